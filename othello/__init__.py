@@ -1,0 +1,37 @@
+"""The game of Othello and its data. Knows no model, and loads torch only for `OthelloDataset`."""
+
+from typing import TYPE_CHECKING
+
+from othello.data.vocabulary import to_xy
+from othello.engine.bitboard import unpack
+from othello.engine.board import BLACK, EMPTY, WHITE, Board, IllegalMoveError
+from othello.engine.generate import generate_games
+from othello.engine.notation import parse_square, square_name, to_array, to_transcript
+from othello.engine.replay import Replay, replay
+from othello.errors import OthelloError
+from othello.lazy import lazy_exports
+from othello.records.importer import read_games
+
+if TYPE_CHECKING:
+    from othello.data.dataset import OthelloDataset
+
+__getattr__ = lazy_exports(__name__, OthelloDataset="data.dataset")
+__all__ = [
+    "BLACK",
+    "EMPTY",
+    "WHITE",
+    "Board",
+    "IllegalMoveError",
+    "OthelloDataset",
+    "OthelloError",
+    "Replay",
+    "generate_games",
+    "parse_square",
+    "read_games",
+    "replay",
+    "square_name",
+    "to_array",
+    "to_transcript",
+    "to_xy",
+    "unpack",
+]

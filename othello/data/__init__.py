@@ -1,0 +1,1 @@
+"""Games on disk and as training batches."""

@@ -1,0 +1,43 @@
+"""`OthelloDataset`: games one at a time, for a DataLoader."""
+
+import itertools
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch.utils.data import IterableDataset, get_worker_info
+
+from othello.data.batches import GameBatches
+from othello.data.shards import Shards
+from othello.storage import PathLike
+
+Example = tuple[torch.Tensor, torch.Tensor]
+_READ_AHEAD = 256
+
+
+class OthelloDataset(IterableDataset[Example]):
+    """An endless stream of (x int32 (59,), y int64 (59,)) from a folder of shards.
+
+    Each epoch is every game once, in a new order. DataLoader workers share each epoch between
+    them. With `seed=None` a seed is drawn here, so that the workers agree on it.
+    """
+
+    def __init__(self, dir: PathLike = "data/train", seed: int | None = None) -> None:
+        self._batches = GameBatches(Shards(dir), seed)
+        self.n_games = len(self._batches)
+        self.seed = self._batches.sampler.seed
+
+    def __iter__(self) -> Iterator[Example]:
+        return stream_examples(self._batches.batch)
+
+
+def stream_examples(
+    read: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+) -> Iterator[Example]:
+    """This worker's share of an endless stream, which `read` gives at any positions."""
+    worker = get_worker_info()
+    offset, stride = (worker.id, worker.num_workers) if worker else (0, 1)
+    for first in itertools.count(0, _READ_AHEAD):
+        inputs, labels = read(offset + stride * np.arange(first, first + _READ_AHEAD))
+        for one, other in zip(inputs, labels, strict=True):
+            yield torch.from_numpy(one), torch.from_numpy(other)

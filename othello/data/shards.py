@@ -1,0 +1,51 @@
+"""`.bin` shards: no header, N * 60 int8 squares, each game padded with -1."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from othello.data.rows import Rows
+from othello.engine.notation import MAX_MOVES, PAD
+from othello.errors import OthelloError, require
+from othello.storage import PathLike, allow_open_files, list_files
+
+SHARD_GAMES = 100_000
+
+
+class Shards(Rows):
+    """Every shard of a folder, in name order, memory-mapped and checked for size and range."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder)
+        require(self.folder.is_dir(), f"{folder}: no such folder. Run prepare_data.py first.")
+        self.paths = list_files(self.folder, "*.bin")
+        require(self.paths, f"{folder} holds no .bin shards")
+        allow_open_files(len(self.paths))
+        super().__init__([_map_shard(path) for path in self.paths])
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return Shards, (self.folder,)  # a spawned worker maps the files again and copies nothing
+
+
+def in_chunks(games: np.ndarray) -> Iterator[np.ndarray]:
+    """Views of at most a shard's worth of games, to bound the memory that work on them needs."""
+    for first in range(0, len(games), SHARD_GAMES):
+        yield games[first : first + SHARD_GAMES]
+
+
+def _map_shard(path: Path) -> np.ndarray:
+    size = path.stat().st_size
+    require(size, f"{path} is empty")
+    require(
+        size % MAX_MOVES == 0,
+        f"{path} is cut short or not a shard: {size} bytes is not a whole number of 60-byte games",
+    )
+    games = np.memmap(path, np.int8, "r", shape=(size // MAX_MOVES, MAX_MOVES))
+    if games.min() < PAD or games.max() > 63:
+        game, move = divmod(int(np.argmax((games < PAD) | (games > 63))), MAX_MOVES)
+        raise OthelloError(
+            f"{path}, game {game + 1}, move {move + 1}: the value {games[game, move]} is out of "
+            "range (squares are 0 to 63, and -1 pads)"
+        )
+    return games

@@ -1,0 +1,91 @@
+"""Writing a data folder, in constant memory and all or nothing."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from othello.data.folder import FORMAT_VERSION, MANIFEST, SPLITS
+from othello.data.shards import SHARD_GAMES
+from othello.data.split import Split
+from othello.errors import require
+from othello.storage import atomic_folder, list_files, write_json
+
+SKIPPED = "skipped.txt"
+
+
+def require_writable(path: Path, overwrite: bool) -> None:
+    """Refuse to replace a data folder unasked, and to replace anything else at all."""
+    require(not path.is_file(), f"{path} is a file, not a data folder")
+    own = {path / name for name in (MANIFEST, SKIPPED, *SPLITS)}
+    own.update(shard for split in SPLITS for shard in list_files(path / split, "*.bin"))
+    present = [entry for entry in [*path.glob("*"), *path.glob("*/*")] if entry.name != ".DS_Store"]
+    for entry in present:
+        require(
+            entry in own,
+            f"{path} holds {entry.relative_to(path)}, which is no part of a data folder and would "
+            "be lost, so even --overwrite does not replace it. Choose another --data_dir.",
+        )
+    require(overwrite or not present, f"{path} already holds data. Pass --overwrite to replace it.")
+
+
+def write_data_folder(
+    path: Path,
+    chunks: Iterable[np.ndarray],
+    split: Split,
+    source: dict[str, Any],
+    *,
+    n_games: int | None = None,
+    skipped: Sequence[str] = (),
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Split chunks of legal games into shards, keeping their order, and return the manifest.
+
+    `source` says where the games came from, and `n_games` sizes the progress bar.
+    """
+    with atomic_folder(path) as folder:
+        require_writable(path, overwrite)
+        train, val = (_ShardWriter(folder / name) for name in SPLITS)
+        with tqdm(total=n_games, desc="games", unit_scale=True, disable=None, delay=1) as progress:
+            for games in chunks:
+                is_val = split.is_val(games)
+                train.add(games[~is_val])
+                val.add(games[is_val])
+                progress.update(len(games))
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "source": source,
+            **asdict(split),
+            "counts": {"train": train.count, "val": val.count},
+            "checksums": train.checksums() | val.checksums(),
+        }
+        write_json(folder / MANIFEST, manifest)
+        if skipped:
+            text = "".join(f"{line}\n" for line in skipped)
+            (folder / SKIPPED).write_text(text, "utf-8", "backslashreplace")
+    return manifest
+
+
+class _ShardWriter:
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir()
+        self.folder = folder
+        self.count = 0
+        self._digests: dict[str, Any] = {}
+
+    def add(self, games: np.ndarray) -> None:
+        while len(games):
+            number, used = divmod(self.count, SHARD_GAMES)
+            part, games = games[: SHARD_GAMES - used], games[SHARD_GAMES - used :]
+            name = f"games_{number:05d}.bin"
+            with (self.folder / name).open("ab") as file:
+                file.write(part.data)
+            self._digests.setdefault(name, hashlib.sha256()).update(part.data)
+            self.count += len(part)
+
+    def checksums(self) -> dict[str, str]:
+        return {f"{self.folder.name}/{name}": d.hexdigest() for name, d in self._digests.items()}

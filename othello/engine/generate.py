@@ -1,0 +1,76 @@
+"""Games in which every move is drawn uniformly from the legal ones."""
+
+import numpy as np
+from numba import njit
+
+from othello.engine.bitboard import (
+    ONE,
+    START_BLACK,
+    START_WHITE,
+    ZERO,
+    flips,
+    legal_moves,
+    popcount,
+)
+from othello.engine.hashing import derive_key, draw
+from othello.engine.notation import MAX_MOVES, PAD
+from othello.engine.threads import run_in_slices
+
+_LANES = 256  # games played side by side: enough for SIMD, few enough for the first-level cache
+
+
+def generate_games(
+    n_games: int, seed: int = 0, *, start: int = 0, threads: int | None = None
+) -> np.ndarray:
+    """Games `start` to `start + n_games` of the seed's endless sequence, as (n_games, 60) int8.
+
+    Game i depends on the seed and on i alone, so neither threads nor chunking change it.
+    """
+    if n_games < 0 or start < 0:
+        raise ValueError(f"n_games and start cannot be negative: got {n_games} and {start}")
+    games = np.empty((n_games, MAX_MOVES), np.int8)
+    key = derive_key(seed, "games")
+    run_in_slices(lambda part: _play(games[part], key, start + part.start), n_games, threads)
+    return games
+
+
+@njit(cache=True, forceinline=True)
+def _nth_square(bits: np.uint64, n: np.uint64) -> np.uint64:
+    """The square of the n-th set bit, counted from 0, by a binary search with no branch."""
+    square = ZERO
+    for level in range(6):
+        width = np.uint64(32 >> level)
+        below = popcount((bits >> square) & ((ONE << width) - ONE))
+        beyond = ZERO - np.uint64(n >= below)
+        n -= below & beyond
+        square += width & beyond
+    return square
+
+
+@njit(cache=True, nogil=True)
+def _play(games: np.ndarray, key: np.uint64, start: int) -> None:
+    me, opponent = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)
+    keys, legal = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)
+    squares = np.empty(_LANES, np.uint64)
+    for first in range(0, len(games), _LANES):
+        lanes = min(_LANES, len(games) - first)
+        for i in range(lanes):
+            me[i], opponent[i], keys[i] = START_BLACK, START_WHITE, draw(key, start + first + i)
+        # One short loop for each part of a move: those without a branch are vectorised.
+        for t in range(MAX_MOVES):
+            for i in range(lanes):
+                legal[i] = legal_moves(me[i], opponent[i])
+            for i in range(lanes):
+                if legal[i] == 0:  # a forced pass, or the end of the game
+                    me[i], opponent[i] = opponent[i], me[i]
+                    legal[i] = legal_moves(me[i], opponent[i])
+            for i in range(lanes):
+                # Scaling 56 random bits by the number of moves is uniform to one part in 2**50.
+                n = ((draw(keys[i], t) >> np.uint64(8)) * popcount(legal[i])) >> np.uint64(56)
+                squares[i] = _nth_square(legal[i], n)
+            for i in range(lanes):
+                move = (ONE << squares[i]) & legal[i]
+                turned = flips(me[i], opponent[i], move)
+                me[i], opponent[i] = opponent[i] ^ turned, me[i] | turned | move
+            for i in range(lanes):
+                games[first + i, t] = np.int8(squares[i]) if legal[i] else PAD

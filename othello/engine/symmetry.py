@@ -1,0 +1,50 @@
+"""The four symmetries of the start position, and what makes two games the same game."""
+
+import numpy as np
+from numba import njit
+
+from othello.engine.hashing import GOLDEN, derive_key, mix
+from othello.engine.notation import PAD, SQUARES
+
+_GRID = np.arange(64).reshape(8, 8)
+SYMMETRIES = np.array(
+    [[*grid.flat, PAD] for grid in (_GRID, _GRID[::-1, ::-1], _GRID.T, _GRID[::-1, ::-1].T)],
+    dtype=np.int8,
+)
+"""(4, 65): where the identity, the half turn and the two diagonal mirrors send each square.
+The last column, which index -1 reaches, keeps padding as it is."""
+
+# Each symmetry sends a different one of the four openings to f5, so the first move settles
+# which of them gives a game's canonical form.
+_TO_F5 = np.equal(SYMMETRIES, SQUARES["f5"]).argmax(axis=0)
+
+
+def transform(games: np.ndarray, symmetry: int | np.ndarray) -> np.ndarray:
+    """Apply one symmetry (0 to 3), or one for each game, to (N, 60) games."""
+    return SYMMETRIES[np.asarray(symmetry)[..., None], games]
+
+
+def canonical(games: np.ndarray) -> np.ndarray:
+    """(N, 60) games turned to open f5. Games that differ only by a symmetry become equal."""
+    return transform(games, _TO_F5[games[:, 0]])
+
+
+def game_hashes(games: np.ndarray, seed: int = 0) -> np.ndarray:
+    """A seeded uint64 for each game, the same for its four symmetric forms."""
+    return _hashes(games, SYMMETRIES, _TO_F5, derive_key(seed, "split"))
+
+
+@njit(cache=True, nogil=True)
+def _hashes(
+    games: np.ndarray, symmetries: np.ndarray, to_f5: np.ndarray, key: np.uint64
+) -> np.ndarray:
+    hashes = np.empty(len(games), np.uint64)
+    for g in range(len(games)):
+        table, state = symmetries[to_f5[games[g, 0]]], key
+        for first in range(0, 60, 6):  # six moves to a word: a tenth of the mixing
+            word = np.uint64(0)
+            for t in range(first, first + 6):
+                word = (word << np.uint64(8)) | np.uint64(table[games[g, t]] + 1)
+            state = mix((state ^ word) + GOLDEN)
+        hashes[g] = state
+    return hashes

@@ -1,0 +1,28 @@
+"""The errors and notices that users see."""
+
+import sys
+
+from tqdm import tqdm
+
+
+class OthelloError(ValueError):
+    """A mistake in input or settings. The scripts print its message alone, with no traceback."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal ended the work. The message says what was saved and how to go on."""
+
+    def __init__(self, message: str, signal: int) -> None:
+        super().__init__(message)
+        self.signal = signal
+
+
+def notice(message: str) -> None:
+    """Tell the user something on stderr, without breaking a progress bar."""
+    tqdm.write(message, file=sys.stderr)
+
+
+def require(condition: object, message: str) -> None:
+    """Raise `OthelloError(message)` unless the condition holds."""
+    if not condition:
+        raise OthelloError(message)

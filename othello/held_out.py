@@ -1,0 +1,96 @@
+"""Chooses the games on which a run is scored."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from othello.config import Settings
+from othello.data.folder import DataFolder
+from othello.data.sampler import Sampler
+from othello.data.shards import Shards
+from othello.data.split import distinct
+from othello.engine.generate import generate_games
+from othello.errors import OthelloError, notice
+from othello.runs import Run, Step
+from othello.storage import checksum
+
+# Far along the seed's sequence, where no data folder reaches, so that a model that was trained on
+# this seed's games, exported and imported again is still scored on games that it never saw.
+_FRESH_START = 2**62
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnalysisConfig(Settings):
+    """The settings of every script that studies a run."""
+
+    load_dir: Path | None = None
+    """The run. By default, the newest in runs/."""
+    step: Step = "last"
+    """The checkpoint: a step, the last one, or the best by validation loss."""
+    data_dir: Path | None = None
+    """Take the games from this folder's val/, and not from the run's own data."""
+    tag: str | None = None
+    """Keep this analysis apart, under analyses/TAG in the run."""
+    seed: int = 0
+    """Decides every random choice."""
+    device: str = "auto"
+    """auto, cpu, cuda, cuda:N or mps."""
+
+
+class HeldOut(NamedTuple):
+    games: np.ndarray
+    """(N, 60), in a seeded random order, no two alike even up to symmetry."""
+    description: dict[str, Any]
+    """What a result records of them."""
+
+
+def held_out_games(run: Run, n_games: int, seed: int = 0, data_dir: Path | None = None) -> HeldOut:
+    """Up to `n_games` validation games; fresh random ones for a run that has no data folder."""
+    data = run.training_data() if data_dir is None else DataFolder(data_dir)
+    description: dict[str, Any] = {"dir": None, "fingerprint": None, "kind": "random"}
+    overlap = None
+    if data is None:
+        notice(f"{run.path} has no data folder: using fresh random games from seed {seed}")
+        games = distinct(generate_games(n_games, seed, start=_FRESH_START))
+    elif data.val is None:
+        raise OthelloError(
+            f"{data.path} has no validation games, and training games are never scored. "
+            "Name a folder that has some with --data_dir."
+        )
+    else:
+        games = _draw_distinct(data.val, n_games, seed)
+        description = {
+            "dir": str(data.path.resolve()),
+            "fingerprint": data.fingerprint,
+            "kind": data.kind,
+        }
+        # The split of a folder with a manifest keeps all copies of a game on one side.
+        overlap = 0 if data_dir is None and data.manifest else _overlap(run, games)
+    if len(games) < n_games:
+        notice(f"Only {len(games):,} distinct held-out games, fewer than the {n_games:,} asked for")
+    facts = {"n_games": len(games), "sha256": checksum(games), "overlap_with_training": overlap}
+    return HeldOut(games, description | facts)
+
+
+def _draw_distinct(shards: Shards, n_games: int, seed: int) -> np.ndarray:
+    sampler, drawn = Sampler(len(shards), seed), min(n_games, len(shards))
+    while True:
+        games = distinct(shards.take(sampler(np.arange(drawn))))
+        if len(games) >= n_games or drawn == len(shards):
+            return games[:n_games]
+        drawn = min(2 * drawn, len(shards))
+
+
+def _overlap(run: Run, games: np.ndarray) -> int | None:
+    try:
+        training = run.training_data()
+    except OthelloError:
+        training = None
+    if training is None:
+        notice("The run's training games are not at hand, so the overlap with them is unknown")
+        return None
+    count = training.count_in_training(games)
+    notice(f"Overlap with the training games, up to symmetry: {count:,} of these {len(games):,}")
+    return count

@@ -1,0 +1,134 @@
+"""Reads every game under some paths, and accounts for every record and file that it leaves out."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from othello.errors import OthelloError, notice, require
+from othello.records.detect import READERS, detect
+from othello.records.record import (
+    GARBLED,
+    ILLEGAL,
+    Block,
+    Format,
+    Item,
+    NoGamesError,
+    Record,
+    Source,
+    Text,
+    excerpt,
+)
+from othello.records.sources import open_sources
+from othello.records.validate import validate
+from othello.storage import PathLike
+
+Paths = PathLike | Iterable[PathLike]
+
+
+@dataclass
+class ImportReport:
+    """What an import read, and what it left out."""
+
+    files: dict[str, int] = field(default_factory=dict)
+    """The number of records in each file that has any."""
+    passed_over: list[str] = field(default_factory=list)
+    """The files that hold no games."""
+    skipped: Counter[str] = field(default_factory=Counter)
+    """The number of records left out, by reason."""
+    skipped_lines: list[str] = field(default_factory=list)
+    """For each of them: file, place and reason."""
+
+    @property
+    def read(self) -> int:
+        return sum(self.files.values())
+
+
+def read_games(
+    source: Paths,
+    *,
+    format: Format | None = None,
+    moves_column: str | None = None,
+    skip_invalid: bool = False,
+) -> np.ndarray:
+    """The games in files, archives or folders as (N, 60) int8, in input order, duplicates too.
+
+    An illegal or garbled game raises `OthelloError` unless `skip_invalid` is set.
+    """
+    return import_games(
+        source, format=format, moves_column=moves_column, skip_invalid=skip_invalid
+    )[0]
+
+
+def import_games(
+    source: Paths,
+    *,
+    format: Format | None = None,
+    moves_column: str | None = None,
+    skip_invalid: bool = False,
+) -> tuple[np.ndarray, ImportReport]:
+    """As `read_games`, with the report of what was left out."""
+    require(format in (None, *READERS), f"unknown format {format!r}: use {', '.join(READERS)}")
+    paths = [Path(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
+    report, chunks = ImportReport(), list[np.ndarray]()
+    hidden: list[str] = []
+    for file in open_sources(paths, hidden):
+        try:
+            chunks += _read_file(
+                replace(file, moves_column=moves_column), format, skip_invalid, report
+            )
+        except NoGamesError as reason:
+            report.passed_over.append(file.name)
+            notice(f"Passed over {file.name}: {reason}")
+        except OthelloError as error:
+            raise OthelloError(f"{file.name}: {error}") from None
+    for name in hidden:
+        report.passed_over.append(name)
+        notice(f"Passed over {name}: it is hidden")
+    reasons = f" (skipped: {tally(report.skipped)})" if report.skipped else ""
+    require(any(map(len, chunks)), f"no games in {', '.join(map(str, paths))}{reasons}")
+    return np.concatenate(chunks), report
+
+
+def tally(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {reason}" for reason, count in sorted(counts.items()))
+
+
+def _read_file(
+    source: Source, format: Format | None, skip_invalid: bool, report: ImportReport
+) -> list[np.ndarray]:
+    reader = READERS[format or detect(source)]
+    source.file.seek(0)
+    chunks, skipped = [], Counter[str]()
+    for games, skips in validate(_without_text(reader(source), source.name)):
+        chunks.append(games)
+        for place, (reason, detail) in skips:
+            if reason in (ILLEGAL, GARBLED) and not skip_invalid:
+                raise OthelloError(
+                    f"{place}: {detail}. Pass --skip_invalid to leave such games out."
+                )
+            skipped[reason] += 1
+            report.skipped_lines.append(f"{source.name}: {place}: {detail or reason}")
+    n_records = sum(map(len, chunks)) + skipped.total()
+    if not n_records:
+        raise NoGamesError("it holds no games")
+    if skipped:
+        notice(f"{source.name}: skipped {tally(skipped)}")
+    report.files[source.name] = report.files.get(source.name, 0) + n_records
+    report.skipped += skipped
+    return chunks
+
+
+def _without_text(items: Iterator[Item], name: str) -> Iterator[Record | Block]:
+    first, count = None, 0
+    for item in items:
+        if isinstance(item, Text):
+            first, count = first or item, count + 1
+        else:
+            yield item
+    if first:
+        more = f" and {count - 1:,} more" if count > 1 else ""
+        notice(f"{name}: read as a title or comment: line {first.line} {excerpt(first.text)}{more}")

@@ -1,0 +1,127 @@
+"""PGN: tags in brackets, then numbered moves."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from othello.records.movetext import is_result, looks_like_a_game, parse_moves
+from othello.records.record import (
+    GARBLED,
+    OTHER_SIZE,
+    OTHER_START,
+    Game,
+    Item,
+    Record,
+    Skip,
+    Source,
+    Text,
+    attempt,
+)
+from othello.records.text import read_lines, require_short
+
+TAG_START = re.compile(r"""\s*\[\s*[A-Za-z]\w*\s+["'\u201c]""")
+_TAG = re.compile(r"""\s*\[\s*(\w+)\s+["'\u201c](.*?)["'\u201d]\s*\]""", re.DOTALL)
+_MARK = re.compile(r"([{}();#%]|//)")
+_START = "---------------------------OX------XO---------------------------X"
+_MAX_TAG_LINES = 4
+
+
+@dataclass
+class _Draft:
+    """A game that is being read."""
+
+    line: int = 0
+    tags: dict[str, str] = field(default_factory=dict)
+    moves: str = ""
+    in_comment: bool = False
+    variations: int = 0
+    fault: str = ""
+
+    def add_moves(self, line: str) -> None:
+        """Keep what is outside comments and variations, both of which can span lines."""
+        for piece in _MARK.split(line):
+            if self.in_comment:
+                self.in_comment = piece != "}"
+            elif piece == "{":
+                self.in_comment = True
+            elif piece in (";", "#", "%", "//"):
+                break
+            elif piece == "(" or (piece == ")" and self.variations):
+                self.variations += 1 if piece == "(" else -1
+            elif not self.variations and piece.strip():
+                self.moves += piece if piece == ")" else " " + piece.strip()
+
+    def has_ended(self) -> bool:
+        is_open = self.in_comment or self.variations
+        return not is_open and is_result(self.moves.rpartition(" ")[2])
+
+    def parse(self) -> Game | Skip:
+        if self.fault or self.in_comment or self.variations:
+            return Skip(GARBLED, self.fault or "a comment or variation is never closed")
+        size = self.tags.get("boardsize") or self.tags.get("size") or "8"
+        if size.lower() not in ("8", "8x8"):
+            return Skip(OTHER_SIZE)
+        if not _is_start(self.tags.get("fen", "")):
+            return Skip(OTHER_START)
+        return parse_moves(self.moves)
+
+
+def read(source: Source) -> Iterator[Item]:
+    draft, n_games = _Draft(), 0
+
+    def finish() -> Iterator[Record]:
+        nonlocal draft, n_games
+        if draft.line:
+            n_games += 1
+            yield attempt(f"game {n_games} (line {draft.line})", draft.parse)
+        draft = _Draft()
+
+    for number, line in _joined_lines(source):
+        while tag := _TAG.match(line):
+            # A game with no moves ends where one of its tags comes again.
+            name = tag[1].lower()
+            if draft.moves or draft.in_comment or name in draft.tags:
+                yield from finish()
+            draft.line = draft.line or number
+            draft.tags[name], line = tag[2], line[tag.end() :]
+        if TAG_START.match(line) and not draft.in_comment:
+            if draft.moves:
+                yield from finish()
+            draft.line, draft.fault = draft.line or number, f"the tag on line {number} never ends"
+            continue
+        draft.add_moves(line)
+        require_short(len(draft.moves), f"the game at line {draft.line or number}")
+        if not draft.line and draft.moves:
+            if looks_like_a_game(draft.moves) or re.match(r"\s*[0-9]+\.\s*\w\w\b", draft.moves):
+                draft.line = number
+            else:  # between games: a title
+                yield Text(number, line)
+                draft = _Draft()
+        if draft.has_ended():
+            yield from finish()
+    if draft.in_comment or draft.variations:
+        draft.line = draft.line or number
+    yield from finish()
+
+
+def _joined_lines(source: Source) -> Iterator[tuple[int, str]]:
+    """The lines, with a tag that is split over several of them made whole."""
+    start, held = 0, ""
+    for number, line in read_lines(source):
+        if held and (TAG_START.match(line) or number - start >= _MAX_TAG_LINES):
+            yield start, held
+            held = ""
+        start, held = (start, f"{held} {line}") if held else (number, line)
+        if not TAG_START.match(held) or _TAG.match(held):
+            yield start, held
+            held = ""
+    if held:
+        yield start, held
+
+
+def _is_start(fen: str) -> bool:
+    """Whether a FEN tag, as 64 symbols or with runs of empty squares counted, is the start."""
+    board, _, side = fen.strip().partition(" ")
+    cells = re.sub(r"[1-8]", lambda run: "-" * int(run[0]), board.replace("/", ""))
+    written = (cells + side.strip()[:1]).upper().translate(str.maketrans("*BW.", "XXO-"))
+    return not fen.strip() or written in (_START, _START[:64])

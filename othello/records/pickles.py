@@ -1,0 +1,119 @@
+"""Pickles of plain containers and numbers, such as Li's synthetic games.
+
+The `pickle` module is not used. Even with imports forbidden, a few bytes can make it exhaust memory
+or overflow the C stack. This reader knows only the opcodes that build data, so it cannot run code.
+"""
+
+import io
+import pickletools
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from othello.errors import OthelloError, require
+from othello.records.json_games import LIST_NAMES
+from othello.records.limits import MAX_NESTING, MAX_PICKLE
+from othello.records.record import Item, Source
+from othello.records.values import is_one_game, records_from
+
+_OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
+_SMALL_NUMBERS = re.compile(rb"(?:K.)+", re.DOTALL)  # BININT1, nearly all of a file of games
+_SCALAR = re.compile(r"(BIN)?(INT[12]?|FLOAT)|LONG[14]?|(SHORT_)?(BIN)?(STRING|UNICODE8?)")
+_SCALARS = {opcode.name for opcode in pickletools.opcodes if _SCALAR.fullmatch(opcode.name)}
+_CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
+_SHORT_TUPLES = {"EMPTY_TUPLE": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
+
+
+def read(source: Source) -> Iterator[Item]:
+    require(source.size <= MAX_PICKLE, f"it is larger than the limit of {MAX_PICKLE:,} bytes")
+    games = (game for value in load_plain(source.file.read()) for game in _games_in(value))
+    numbered = ((f"game {number}", game) for number, game in enumerate(games, start=1))
+    yield from records_from(numbered, source.moves_column)
+
+
+def _games_in(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        lists = [value[name] for name in LIST_NAMES if isinstance(value.get(name), list)]
+        return [game for games in lists for game in games] if lists else [value]
+    return value if isinstance(value, list) and not (value and is_one_game(value)) else [value]
+
+
+def load_plain(data: bytes) -> Iterator[Any]:
+    """Each value pickled in `data`, made of lists, dicts, text and numbers. Tuples become lists."""
+    file = io.BytesIO(data)
+    while file.tell() < len(data):
+        try:
+            value = _load(data, file)
+        except OthelloError:
+            raise
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+            raise OthelloError(
+                f"the pickle is cut short or damaged at byte {file.tell()}"
+            ) from None
+        _require_shallow(value)
+        yield value
+
+
+def _load(data: bytes, file: io.BytesIO) -> Any:
+    stack: list[Any] = []
+    below_marks: list[list[Any]] = []
+    memo: dict[int, Any] = {}
+    while True:
+        if numbers := _SMALL_NUMBERS.match(data, file.tell()):
+            stack.extend(numbers[0][1::2])
+            file.seek(numbers.end())
+        opcode = _OPCODES[file.read(1)]
+        name = opcode.name
+        argument: Any = opcode.arg.reader(file) if opcode.arg else None
+        if name in ("MEMOIZE", "BINPUT", "LONG_BINPUT", "PUT"):
+            memo[len(memo) if argument is None else argument] = stack[-1]
+        elif name in ("BINGET", "LONG_BINGET", "GET"):
+            stack.append(memo[argument])
+        elif name in ("EMPTY_LIST", "EMPTY_DICT"):
+            stack.append([] if name == "EMPTY_LIST" else {})
+        elif name == "MARK":
+            below_marks.append(stack)
+            stack = []
+        elif name in ("APPENDS", "SETITEMS", "LIST", "TUPLE", "DICT"):
+            items, stack = stack, below_marks.pop()
+            if name in ("LIST", "TUPLE", "DICT"):
+                stack.append({} if name == "DICT" else [])
+            _fill(stack[-1], items)
+        elif name in ("APPEND", "SETITEM"):
+            items = _pop(stack, 1 if name == "APPEND" else 2)
+            _fill(stack[-1], items)
+        elif name in _SHORT_TUPLES:
+            stack.append(_pop(stack, _SHORT_TUPLES[name]))
+        elif name in _SCALARS or name in _CONSTANTS:
+            stack.append(_CONSTANTS.get(name, argument))
+        elif name == "STOP":
+            (value,) = stack + below_marks
+            return value
+        elif name not in ("PROTO", "FRAME"):
+            raise OthelloError(
+                f"the pickle holds more than plain containers and numbers ({name} near byte "
+                f"{file.tell()}), and loading it could run code. Save the games as plain lists."
+            )
+
+
+def _pop(stack: list[Any], count: int) -> list[Any]:
+    return [stack.pop() for _ in range(count)][::-1]
+
+
+def _fill(container: Any, items: list[Any]) -> None:
+    if isinstance(container, dict):
+        container.update(zip(items[::2], items[1::2], strict=True))
+    else:
+        container.extend(items)
+
+
+def _require_shallow(value: Any) -> None:
+    """Visits a shared container once a level, so that cycles and sharing cannot make it slow."""
+    level = [value] if isinstance(value, list | dict) else []
+    for _ in range(MAX_NESTING):
+        members = (each.values() if isinstance(each, dict) else each for each in level)
+        inner = {
+            id(item): item for items in members for item in items if type(item) in (list, dict)
+        }
+        level = list(inner.values())
+    require(not level, f"the pickle is nested deeper than the limit of {MAX_NESTING} levels")

@@ -1,0 +1,63 @@
+"""Text as a stream, whatever its encoding and line endings."""
+
+import codecs
+import io
+import json
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from othello.errors import OthelloError
+from othello.records.limits import MAX_LINE
+from othello.records.record import Source
+
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\u00ad"))
+
+
+def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
+    """Bytes that are not UTF-8 are read as Windows-1252. Moves are ASCII in every code page."""
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("othello_windows", _as_windows_text)
+
+
+@contextmanager
+def open_text(source: Source) -> Iterator[io.TextIOWrapper]:
+    """The file from its start, with every line ending read as a newline."""
+    encoding = json.detect_encoding(source.head(4))  # by a BOM, or by the zero bytes of UTF-16
+    errors = "othello_windows" if encoding.startswith("utf-8") else "replace"
+    text = io.TextIOWrapper(source.file, encoding, errors)
+    try:
+        yield text
+    finally:
+        text.detach()  # or the wrapper would close a file that it does not own
+
+
+def sample(source: Source, size: int = 2**17) -> str:
+    """The start of the text, for telling its format."""
+    with open_text(source) as text:
+        return text.read(size)
+
+
+def read_lines(source: Source, *, verbatim: bool = False) -> Iterator[tuple[int, str]]:
+    """Each line with its number, from 1, and without its ending.
+
+    Formats with quoting need `verbatim`: a full-width comma in a name must not become a comma.
+    """
+    with open_text(source) as text:
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 1), ""), start=1):
+            require_short(len(line), f"line {number}")
+            line = line.lstrip("\ufeff").rstrip("\n\x1a")  # joined files; DOS's end-of-file mark
+            yield number, line if verbatim else plain(line)
+
+
+def require_short(length: int, place: str) -> None:
+    if length > MAX_LINE:
+        raise OthelloError(f"{place} is longer than the limit of {MAX_LINE:,} characters")
+
+
+def plain(text: str) -> str:
+    """Full-width letters and no-break spaces as plain ones, and zero-width marks gone."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_INVISIBLE)

@@ -1,0 +1,127 @@
+"""Games held as plain values, as in JSON and pickles, and the choice of the field that has them."""
+
+import re
+import reprlib
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from othello.engine.notation import PAD
+from othello.errors import OthelloError
+from othello.records.movetext import looks_like_a_game, opens_a_game, parse_moves, try_moves
+from othello.records.record import Game, GarbledError, NoGamesError, Record, Skip, attempt, excerpt
+
+SAMPLE = 1000
+"""Rows or items looked at to find the moves."""
+_MOVES_NAMES = re.compile(
+    r"(?:game|full|all)?(?:moves|move(?:list|sequence|string|text|history)|transcript|history|kifu)"
+)
+
+
+def names_moves(name: object) -> bool:
+    """Whether a column or field is plainly named for a game's moves."""
+    return bool(_MOVES_NAMES.fullmatch(re.sub(r"[^a-z]", "", str(name).lower())))
+
+
+def choose_column(candidates: Sequence[str]) -> int:
+    """Which of the named columns that hold games is the one to read."""
+    named = [i for i, name in enumerate(candidates) if names_moves(name)]
+    if len(candidates) > 1 and len(named) != 1:
+        listed = " and ".join(map(excerpt, candidates))
+        raise OthelloError(f"{listed} could each be the moves: choose one with --moves_column")
+    return named[0] if named else 0
+
+
+def is_one_game(items: Sequence[Any]) -> bool:
+    """Whether a list is of single moves, and not of games."""
+    if all(isinstance(item, str) for item in items):
+        lengths = [len(try_moves(item)) for item in items[:SAMPLE]]
+        return len(items) > 1 and max(lengths) == 1 and not _all_open(items)
+    return all(item is None or type(item) is int for item in items)
+
+
+def records_from(items: Iterable[tuple[str, Any]], field: str | None) -> Iterator[Record]:
+    """Records from (place, value) pairs, where a value is a game or an object that has one."""
+    items = iter(items)
+    first = list(islice(items, SAMPLE))
+    values = [value for _, value in first]
+    objects = [value for value in values if isinstance(value, dict)]
+    if objects:
+        field = _moves_field(objects, field)
+    if not (field and objects) and not any(map(_seems_a_game, values)):
+        raise NoGamesError("it holds no list of games")
+    for place, value in chain(first, items):
+        yield attempt(place, _parse, value, field)
+
+
+def parse_value(value: Any) -> Game:
+    """A transcript, a list of squares, or a list of move names."""
+    if value is None or isinstance(value, str):
+        return parse_moves(value or "")
+    if not isinstance(value, list | tuple):
+        raise GarbledError(f"{reprlib.repr(value)} is not a game")
+    if all(item is None or isinstance(item, str) for item in value):
+        return parse_moves(" ".join("pass" if item in (None, "-") else item for item in value))
+    end = len(value)
+    while end and type(value[end - 1]) is int and value[end - 1] in (PAD, -100):
+        end -= 1
+    squares, passes = bytearray(), []
+    for item in value[:end]:
+        if type(item) is int and 0 <= item < 64:
+            squares.append(item)
+        elif item is None or item in ("pass", PAD):
+            passes.append(len(squares))
+        else:
+            shown = (
+                "a huge number" if type(item) is int and abs(item) > 2**64 else reprlib.repr(item)
+            )
+            raise GarbledError(f"move {len(squares) + 1}: {shown} is not a square (0 to 63)")
+    return Game(bytes(squares), tuple(passes))
+
+
+def _parse(value: Any, field: str | None) -> Game | Skip:
+    if isinstance(value, Skip):
+        return value
+    if isinstance(value, dict):
+        if field not in value:
+            raise GarbledError(f"it has no {field or 'moves'!r} field")
+        value = value[field]
+    return parse_value(value)
+
+
+def _moves_field(objects: list[dict[Any, Any]], chosen: str | None) -> str | None:
+    names = list(dict.fromkeys(name for item in objects for name in item if isinstance(name, str)))
+    if chosen in names:
+        return chosen
+    candidates = []
+    for name in names:
+        values = [item[name] for item in objects if item.get(name)]
+        # One move, such as an opening or a round called "F5", is a game only under a plain name.
+        if names_moves(name):
+            holds_games = any(map(_seems_a_game, values))
+        else:
+            holds_games = 2 * sum(map(_is_a_game, values)) > len(values)
+        if holds_games:
+            candidates.append(name)
+    if candidates and chosen is not None:
+        listed = ", ".join(map(excerpt, names[:20]))
+        raise OthelloError(f"it has no field {chosen!r} (--moves_column); its fields are {listed}")
+    return candidates[choose_column(candidates)] if candidates else None
+
+
+def _is_a_game(value: Any) -> bool:
+    try:
+        squares = parse_value(value).squares
+    except GarbledError:
+        return False
+    return len(squares) > 1 and opens_a_game(squares)
+
+
+def _seems_a_game(value: Any) -> bool:
+    if isinstance(value, list | tuple) and value:
+        return type(value[0]) is int or (isinstance(value[0], str) and looks_like_a_game(value[0]))
+    return isinstance(value, Skip) or (isinstance(value, str) and looks_like_a_game(value))
+
+
+def _all_open(transcripts: Sequence[str]) -> bool:
+    return all(opens_a_game(try_moves(text)) for text in transcripts)

@@ -1,0 +1,192 @@
+"""The run folder: where its files are, and what it remembers."""
+
+import importlib.metadata
+import json
+import os
+import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal
+
+from othello.data.folder import DataFolder
+from othello.errors import OthelloError, notice, require
+from othello.storage import PathLike, checksum, exclusive, read_json, read_versioned, write_json
+
+FORMAT_VERSION = 1
+RUNS = Path("runs")
+WEIGHTS = "model.safetensors"
+Step = int | Literal["best", "last"]
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run folder. It is a run from the moment that it has a `config.json` and a `run.json`."""
+
+    path: Path
+
+    @classmethod
+    def open(cls, path: PathLike | None = None) -> "Run":
+        """An existing run; with no path, the newest one in `runs/`."""
+        if path is None:
+            runs = [run for run in map(cls, sorted(RUNS.glob("*"))) if run.exists()]
+            require(runs, f"there is no run in {RUNS}/: run train.py first, or pass --load_dir")
+            newest = max(runs, key=lambda run: str(run.record()["created"]))
+            notice(f"Using the newest run, {newest.path}")
+            return newest
+        run = cls(Path(path))
+        require(run.path.is_dir(), f"{path}: no such run folder")
+        require(run.exists(), f"{path} holds no run: it lacks config.json or run.json")
+        run.record()
+        return run
+
+    @classmethod
+    def new(cls, label: str) -> "Run":
+        """Reserve a fresh folder in `runs/`, named by the time."""
+        stem = f"{datetime.now():%Y%m%d_%H%M%S}_{label}"
+        path, copies = RUNS / stem, 1
+        while True:
+            try:
+                path.mkdir(parents=True)
+                return cls(path)
+            except FileExistsError:
+                copies += 1
+                path = RUNS / f"{stem}_{copies}"
+
+    def exists(self) -> bool:
+        return (self.path / "config.json").is_file() and (self.path / "run.json").is_file()
+
+    def require_unused(self, advice: str) -> None:
+        """Refuse a folder where starting a run would overwrite something."""
+        for name in ("config.json", "checkpoints", "metrics.jsonl"):
+            require(not (self.path / name).exists(), f"{self.path} already holds {name}. {advice}")
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        require(not self.path.is_file(), f"{self.path} is a file, not a run folder")
+        self.path.mkdir(parents=True, exist_ok=True)
+        with exclusive(self.path / ".lock", f"another process is writing to the run {self.path}"):
+            yield
+
+    def create(self, settings: dict[str, Any], **facts: Any) -> None:
+        """Write the run's records. `config.json` comes last, so a kill leaves no half-made run."""
+        created = datetime.now(UTC).isoformat(timespec="microseconds")
+        record = {"format_version": FORMAT_VERSION, "created": created, "versions": versions()}
+        write_json(self.path / "run.json", record | facts)
+        write_json(self.path / "config.json", settings)
+
+    def record(self) -> dict[str, Any]:
+        return read_versioned(self.path / "run.json", FORMAT_VERSION, "created", "model", "data")
+
+    def settings(self) -> dict[str, Any]:
+        return read_json(self.path / "config.json")
+
+    @property
+    def metrics_path(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    def metrics(self) -> list[dict[str, Any]]:
+        """The rows of `metrics.jsonl`, less a last line that is still being written."""
+        text = self.metrics_path.read_text() if self.metrics_path.exists() else ""
+        try:
+            return [json.loads(line) for line in text.split("\n")[:-1] if line.strip()]
+        except ValueError as error:
+            raise OthelloError(f"{self.metrics_path} is damaged: {error}") from None
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    def steps(self) -> list[int]:
+        return saved_steps(self.checkpoints)
+
+    def weights(self, step: int) -> Path:
+        return step_folder(self.checkpoints, step) / WEIGHTS
+
+    def resolve_step(self, step: Step = "last") -> int:
+        steps = self.steps()
+        require(steps, f"{self.path} has no checkpoint yet")
+        if step == "last":
+            return steps[-1]
+        if step == "best":
+            return self._best_step(steps)
+        require(step in steps, f"{self.path} has no checkpoint at step {step!r}; it has {steps}")
+        return step
+
+    def describe_model(self, step: int) -> dict[str, Any]:
+        """What a result records of the model that it is about."""
+        record = self.record()
+        return {
+            "step": step,
+            "checkpoint": checksum(self.weights(step)),
+            "architecture": record["model"]["architecture"],
+            "trained_on": record.get("targets"),
+        }
+
+    def describe_data(self, data: DataFolder) -> dict[str, Any]:
+        """What `run.json` keeps of the training data."""
+        return {
+            "dir": str(data.path.resolve()),
+            "relative_dir": os.path.relpath(data.path.resolve(), self.path.resolve()),
+            "fingerprint": data.fingerprint,
+        }
+
+    def training_data(self) -> DataFolder | None:
+        """The folder that the run was trained on, unchanged; None for an imported model."""
+        remembered = self.record()["data"]
+        if remembered is None:
+            return None
+        # The relative path finds data that was moved or copied along with the run.
+        places = [(self.path / remembered["relative_dir"]).resolve(), Path(remembered["dir"])]
+        found = [place for place in dict.fromkeys(places) if (place / "train").is_dir()]
+        for place in found:
+            data = DataFolder(place)
+            if data.fingerprint == remembered["fingerprint"]:
+                return data
+        fault = "has changed since" if found else "is missing"
+        raise OthelloError(
+            f"the data that {self.path} was trained on, {(found or places)[-1]}, {fault}"
+            f"{' (another fingerprint)' if found else ''}. Name a folder with --data_dir."
+        )
+
+    def analysis_dir(self, tag: str | None = None) -> Path:
+        """Where dumps, probes, results and figures go."""
+        if tag is None:
+            return self.path
+        require(
+            re.fullmatch(r"[^./\\:\0][^/\\:\0]*", tag),
+            f"--tag {tag!r} must be a plain folder name: no slash, colon or leading dot",
+        )
+        return self.path / "analyses" / tag
+
+    def _best_step(self, steps: list[int]) -> int:
+        losses = {row["step"]: row["val_loss"] for row in self.metrics() if "val_loss" in row}
+        saved = [step for step in steps if step in losses]
+        require(saved, f"{self.path} has no validation loss, so it has no best step")
+        best, overall = min(saved, key=losses.__getitem__), min(losses, key=losses.__getitem__)
+        if losses[overall] < losses[best]:
+            notice(f"Step {overall} has the lowest validation loss but no checkpoint; using {best}")
+        return best
+
+
+def step_folder(checkpoints: Path, step: int) -> Path:
+    return checkpoints / f"step_{step}"
+
+
+def saved_steps(checkpoints: Path) -> list[int]:
+    names = (re.fullmatch(r"step_([0-9]+)", path.name) for path in checkpoints.glob("step_*"))
+    return sorted(int(name[1]) for name in names if name)
+
+
+def versions() -> dict[str, str]:
+    """The versions of the libraries that can change a run's numbers."""
+    found = {"python": platform.python_version()}
+    for name in ("othello-world-models", "torch", "numpy", "numba", "safetensors"):
+        try:
+            found[name] = importlib.metadata.version(name)
+        except importlib.metadata.PackageNotFoundError:
+            found[name] = "not installed"
+    return found
