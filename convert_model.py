@@ -1,0 +1,93 @@
+"""import | export other toolkits' checkpoints"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from othello.cli import clean_exit, parse_command
+from othello.config import Settings
+from othello.errors import require
+from othello.runs import Run, Step
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportConfig(Settings):
+    """Make a run from a minGPT or TransformerLens checkpoint."""
+
+    ALTERNATIVES = (("source", "hf_repo"),)
+
+    source: Path | None = None
+    """A state dict, or an exported folder. A config.json beside the weights is read too."""
+    hf_repo: str | None = None
+    """A Hugging Face repository, in place of --source."""
+    hf_file: str | None = None
+    """The weights file in that repository."""
+    run_dir: Path | None = None
+    """The run to make. By default a new folder in runs/."""
+    n_heads: int | None = None
+    """The number of heads, for a file that does not say. 8 by default, as in Li's model."""
+    seed: int = 0
+    """Decides the weights of the untrained twin."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.at_least(1, "n_heads")
+        require(self.source or self.hf_repo, "give --source, or --hf_repo and --hf_file")
+        require(bool(self.hf_repo) == bool(self.hf_file), "--hf_repo and --hf_file go together")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportConfig(Settings):
+    """Write a run's transformer as a folder that minGPT or TransformerLens can load."""
+
+    load_dir: Path | None = None
+    """The run. By default, the newest in runs/."""
+    step: Step = "last"
+    """The checkpoint: a step, the last one, or the best by validation loss."""
+    format: Literal["mingpt", "transformer_lens"] = "transformer_lens"
+    """The layout of the weights."""
+    output: Path | None = None
+    """The folder to make."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.output, "give --output, the folder to make")
+
+
+def run(config: ImportConfig | ExportConfig) -> None:
+    from models.exchange import files
+    from models.exchange.convert import export_model, import_model
+
+    if isinstance(config, ExportConfig):
+        assert config.output is not None
+        export_model(Run.open(config.load_dir), config.format, config.output, config.step)
+        print(f"Wrote {config.output / files.WEIGHTS} and {config.output / files.CONFIG}")
+        return
+    if config.source is not None:
+        path, source = files.find_weights(config.source), str(config.source)
+    else:
+        repository, name = str(config.hf_repo), str(config.hf_file)
+        path, source = (
+            files.download(repository, name),
+            f"{repository}/{name}",
+        )
+    imported = import_model(
+        path, config.run_dir, n_heads=config.n_heads, seed=config.seed, source=source
+    )
+    print(
+        f"Imported {source} as {imported.path}: step 1 is the model, and step 0 its untrained twin"
+    )
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    commands: dict[str, type[ImportConfig | ExportConfig]] = {
+        "import": ImportConfig,
+        "export": ExportConfig,
+    }
+    with clean_exit():
+        run(parse_command(commands, argv))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,37 @@
+"""Sequence models of Othello, their training and their checkpoints. Knows no probe.
+
+Shape letters, here and in `probing`: B games, T moves, D `d_model`, H heads, P the width of a head,
+E Mamba's inner channels, and N its state size.
+"""
+
+from typing import TYPE_CHECKING
+
+from models.config import ModelConfig
+from models.training.config import OptimizerConfig, TrainerConfig
+from othello.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from models.checkpoint import load_model
+    from models.evaluate import evaluate_model
+    from models.lm import LanguageModel
+    from models.training.callbacks import Callback
+    from models.training.trainer import Trainer
+
+__getattr__ = lazy_exports(
+    __name__,
+    Callback="training.callbacks",
+    LanguageModel="lm",
+    Trainer="training.trainer",
+    evaluate_model="evaluate",
+    load_model="checkpoint",
+)
+__all__ = [
+    "Callback",
+    "LanguageModel",
+    "ModelConfig",
+    "OptimizerConfig",
+    "Trainer",
+    "TrainerConfig",
+    "evaluate_model",
+    "load_model",
+]

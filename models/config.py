@@ -1,0 +1,99 @@
+"""The settings that decide a model's form."""
+
+import re
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+from othello.config import Settings
+from othello.errors import require
+
+Architecture = Literal["transformer", "mamba", "mamba2", "jamba", "reformer", "lstm"]
+
+_MLP = {"mlp_ratio", "activation", "bias"}
+_MAMBA = {"d_state", "expand", "d_conv"}
+_SHARED = {"architecture", "d_model", "n_layers", "norm", "head_bias", "init"}
+_OWN_SETTINGS: dict[Architecture, set[str]] = {
+    "transformer": {"n_heads", "dropout", *_MLP},
+    "mamba": {"dropout", *_MAMBA},
+    "mamba2": {"n_heads", "dropout", *_MAMBA},
+    "jamba": {"n_heads", "dropout", "pattern", *_MLP, *_MAMBA},
+    "reformer": {"n_heads", "ff_chunks", *_MLP},
+    "lstm": {"dropout"},
+}
+
+LI_FORM: dict[str, Any] = {
+    "architecture": "transformer",
+    "mlp_ratio": 4.0,
+    "activation": "gelu",
+    "norm": "layer",
+    "bias": True,
+    "init": "gpt2",
+}
+"""The form of Li et al.'s Othello-GPT, at any size."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig(Settings):
+    """A sequence model's architecture and size."""
+
+    architecture: Architecture = "transformer"
+    """How the blocks mix information across moves."""
+    d_model: int = 128
+    """The width of the residual stream."""
+    n_layers: int = 3
+    """The number of blocks."""
+    n_heads: int = 4
+    """Attention heads, or Mamba-2's heads."""
+    mlp_ratio: float = 2.0
+    """The MLP's width, as a multiple of d_model."""
+    activation: Literal["relu2", "relu", "gelu", "gelu_new"] = "relu2"
+    """The MLP's activation: squared ReLU, ReLU, exact GELU, or GELU's tanh form."""
+    norm: Literal["rms", "layer", "layer_folded"] = "rms"
+    """RMSNorm without weights, LayerNorm, or LayerNorm without weights."""
+    bias: bool = False
+    """Biases in the attention and MLP projections."""
+    head_bias: bool = False
+    """A bias on the logits, which a model has once its LayerNorm is folded in."""
+    dropout: float = 0.0
+    """Dropout on the embeddings, the attention pattern and each block's outputs."""
+    init: Literal["tuned", "gpt2"] = "tuned"
+    """The initial weights: this toolkit's, or GPT-2's normal(0, 0.02) as in Li's model."""
+    d_state: int = 16
+    """Mamba: the size of each channel's state."""
+    expand: int = 2
+    """Mamba: its inner channels, as a multiple of d_model."""
+    d_conv: int = 4
+    """Mamba: the moves that its convolution spans."""
+    pattern: str = "MA"
+    """Jamba: M for a Mamba block and A for attention, repeated to fill n_layers."""
+    ff_chunks: int = 4
+    """Reformer: the pieces in which the MLP goes through the moves."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.at_least(
+            1, "d_model", "n_layers", "n_heads", "d_state", "expand", "d_conv", "ff_chunks"
+        )
+        self.fractions("dropout")
+        require(self.d_mlp >= 1, f"--mlp_ratio {self.mlp_ratio} leaves the MLP with no units")
+        if self.uses("n_heads"):
+            require(
+                self.d_model % self.n_heads == 0,
+                f"--d_model {self.d_model} must be a multiple of --n_heads {self.n_heads}",
+            )
+        if self.uses("pattern"):
+            require(
+                re.fullmatch(r"[MAma]+", self.pattern),
+                f"--pattern {self.pattern!r} must be made of M (Mamba) and A (attention)",
+            )
+        if self.architecture == "reformer":
+            require(self.d_model % 2 == 0, "the reformer's two streams need an even --d_model")
+
+    @property
+    def d_mlp(self) -> int:
+        return round(self.mlp_ratio * self.d_model)
+
+    def uses(self, name: str) -> bool:
+        """False for a model setting that this architecture has no use for."""
+        is_model_setting = name in {field.name for field in fields(ModelConfig)}
+        return not is_model_setting or name in _SHARED | _OWN_SETTINGS[self.architecture]

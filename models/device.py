@@ -1,0 +1,52 @@
+"""Picks the device and the number format that the hardware is good at."""
+
+import ctypes
+import os
+import platform
+import re
+
+import torch
+
+from othello.errors import require
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`auto` is CUDA, else MPS, else the CPU. Under torchrun, `cuda` is this rank's own GPU."""
+    require(
+        re.fullmatch(r"auto|cpu|mps(:0)?|cuda(:[0-9]+)?", name),
+        f"--device must be auto, cpu, cuda, cuda:N or mps, not {name!r}",
+    )
+    has_mps = torch.backends.mps.is_available()
+    if name == "auto":
+        alone = int(os.environ.get("WORLD_SIZE", 1)) == 1  # no backend joins MPS processes
+        name = "cuda" if torch.cuda.is_available() else "mps" if has_mps and alone else "cpu"
+    device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name)
+    if device.type == "cuda":
+        count = torch.cuda.device_count()
+        require(device.index < count, f"--device {name}: torch finds {count} CUDA devices here")
+    require(device.type != "mps" or has_mps, "--device mps: torch finds no MPS device here")
+    return device
+
+
+def has_native_bfloat16(device: torch.device) -> bool:
+    """Where it is only emulated, bfloat16 is many times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    features = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
+
+
+def choose_dtype(name: str, device: torch.device) -> torch.dtype:
+    """The format of matrix products. Weights and optimizer states are always float32."""
+    wants_bfloat16 = name == "bfloat16" or (name == "auto" and has_native_bfloat16(device))
+    return torch.bfloat16 if wants_bfloat16 else torch.float32
+
+
+def keep_freed_memory() -> None:
+    """Tell glibc to reuse freed tensors' memory. By default it hands that back to the system, and
+    the next step pays for a page fault on every page of every activation."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 2**30)
+        libc.mallopt(mmap_threshold, 2**25)

@@ -1,0 +1,1 @@
+"""Checkpoints of other toolkits: one converter a format, as pure functions on state dicts."""

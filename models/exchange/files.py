@@ -1,0 +1,77 @@
+"""Finds and reads other people's checkpoint files, without running anything in them."""
+
+import pickle
+import re
+import warnings
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import torch
+
+from models.exchange.common import State
+from models.tensor_files import read_tensors
+from othello.errors import OthelloError, require
+from othello.extras import import_extra
+from othello.storage import list_files
+
+WEIGHTS, CONFIG, ORIGIN = "model.pth", "config.json", "origin.json"
+_SUFFIXES = (".pth", ".pt", ".ckpt", ".bin", ".safetensors")
+_PREFIXES = re.compile(r"^(?:module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
+
+
+def find_weights(source: Path) -> Path:
+    """`source` itself, or the one weights file in it if it is a folder."""
+    require(source.exists(), f"{source}: no such file or folder")
+    if not source.is_dir():
+        return source
+    files = [file for file in list_files(source, "*") if file.suffix.lower() in _SUFFIXES]
+    require(len(files) == 1, f"{source} holds {len(files)} weights files: name one with --source")
+    return files[0]
+
+
+def download(repository: str, name: str) -> Path:
+    """A file from the Hugging Face hub, with the config beside it if the repository has one."""
+    hub = import_extra("huggingface_hub", "huggingface_hub")
+    try:
+        path = Path(hub.hf_hub_download(repository, name))
+    except Exception as error:  # the hub's client has many errors, and they change between versions
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        raise OthelloError(f"cannot download {name} from {repository}: {cause}") from None
+    for companion in (CONFIG, ORIGIN):
+        try:
+            hub.hf_hub_download(repository, str(PurePosixPath(name).with_name(companion)))
+        except hub.errors.EntryNotFoundError:
+            continue
+    return path
+
+
+def read_state_dict(path: Path) -> State:
+    """The tensors of a file, on the CPU, without the prefixes of DataParallel and torch.compile."""
+    content = read_tensors(path)[0] if path.suffix.lower() == ".safetensors" else _unpickle(path)
+    for wrapper in ("state_dict", "model_state_dict", "model"):
+        if isinstance(content, dict) and isinstance(content.get(wrapper), dict):
+            content = content[wrapper]
+    require(isinstance(content, dict) and content, f"{path} does not hold a state dict")
+    for key, value in content.items():
+        require(isinstance(key, str) and torch.is_tensor(value), f"{path}: {key!r} is not a tensor")
+    state = {_PREFIXES.sub("", key): value.detach() for key, value in content.items()}
+    require(len(state) == len(content), f"{path} has a key both with a prefix and without it")
+    return state
+
+
+def _unpickle(path: Path) -> Any:
+    with path.open("rb") as file:
+        require(
+            file.read(23) != b"version https://git-lfs",
+            f"{path} is a Git LFS pointer, not the file",
+        )
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise OthelloError(
+            f"{path} is not a plain state dict, and loading more than that could run code. "
+            "Save the model with torch.save(model.state_dict(), ...)."
+        ) from None
+    except Exception:  # a damaged file can fail anywhere inside torch.load
+        raise OthelloError(f"{path} is cut short, damaged or not a PyTorch file") from None

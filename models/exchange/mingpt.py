@@ -1,0 +1,110 @@
+"""The minGPT layout of Li et al.'s Othello-GPT (likenneth/othello_world)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from models.config import LI_FORM, ModelConfig
+from models.exchange import common
+from models.exchange.common import State
+from othello.engine.notation import CONTEXT
+from othello.errors import require
+
+NAME = "mingpt"
+CONFIG_KEYS = ("n_head", "n_embd")
+BUFFERS = (".attn.mask",)
+_NAMES = {"embed.weight": "tok_emb.weight", "pos_embed.weight": "pos_emb"} | {
+    f"{ours}.{kind}": f"{theirs}.{kind}"
+    for ours, theirs in [
+        ("attn.out", "attn.proj"),
+        ("mlp.up", "mlp.0"),
+        ("mlp.out", "mlp.2"),
+        ("ln_final", "ln_f"),
+    ]
+    for kind in ("weight", "bias")
+}
+
+
+def recognises(state: State) -> bool:
+    return any(key in ("tok_emb.weight", "pos_emb") or ".attn.query." in key for key in state)
+
+
+def states_heads(state: State) -> bool:
+    return False
+
+
+def read_config(state: State, settings: Mapping[str, Any], n_heads: int | None) -> ModelConfig:
+    _, d_model = common.shape_of(state, "tok_emb.weight", 2)
+    n_layers = common.count_blocks(state)
+    fixed = {"n_embd": d_model, "n_layer": n_layers, "activation": "gelu", "norm": "layer"}
+    common.require_settings(settings, {name: (value,) for name, value in fixed.items()})
+    heads = common.choose_heads(settings.get("n_head"), n_heads)
+    return ModelConfig(**LI_FORM, d_model=d_model, n_layers=n_layers, n_heads=heads)
+
+
+def write_config(config: ModelConfig) -> dict[str, Any]:
+    """The keywords of minGPT's `GPTConfig`."""
+    sizes = {"n_layer": config.n_layers, "n_head": config.n_heads, "n_embd": config.d_model}
+    dropouts = dict.fromkeys(("embd_pdrop", "resid_pdrop", "attn_pdrop"), config.dropout)
+    return {
+        "vocab_size": 61,
+        "block_size": CONTEXT,
+        **sizes,
+        **dropouts,
+        "activation": "gelu",
+        "norm": "layer",
+    }
+
+
+def layout(state: State, found: State, config: ModelConfig) -> State:
+    return to_foreign(state, config)
+
+
+def from_foreign(state: State, config: ModelConfig) -> State:
+    ours = {common.rename(key, common.inverse(_NAMES)): value for key, value in state.items()}
+    return ours | {"pos_embed.weight": ours["pos_embed.weight"][0]}
+
+
+def to_foreign(state: State, config: ModelConfig) -> State:
+    lacks = {
+        "--norm layer": config.norm == "rms",
+        "--activation gelu": config.activation != "gelu",
+        "--mlp_ratio 4": config.d_mlp != 4 * config.d_model,
+    }
+    require(
+        not any(lacks.values()),
+        "minGPT cannot express this model: it needs one trained with "
+        f"{' '.join(flag for flag, is_lacking in lacks.items() if is_lacking)}. "
+        "Export it with --format transformer_lens.",
+    )
+    state = common.with_zero_biases(state)
+    for norm in [
+        "ln_final",
+        *(f"blocks.{i}.ln{n}" for i in range(config.n_layers) for n in (1, 2)),
+    ]:
+        state.setdefault(f"{norm}.weight", torch.ones(config.d_model))
+        state.setdefault(f"{norm}.bias", torch.zeros(config.d_model))
+    if "head.bias" in state:
+        state["ln_final.bias"] = state["ln_final.bias"] + _shift_for(
+            state["head.weight"], state.pop("head.bias")
+        )
+    state["pos_embed.weight"] = state["pos_embed.weight"][None]
+    for i in range(config.n_layers):
+        state[f"blocks.{i}.attn.mask"] = torch.ones(1, 1, CONTEXT, CONTEXT).tril()
+    return {common.rename(key, _NAMES): value for key, value in state.items()}
+
+
+def _shift_for(head: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
+    """minGPT's head has no bias. Find the shift of its input that adds the same to the logits,
+    give or take a constant, which changes no probability."""
+    system = F.pad(head, (0, 1), value=1.0).double()
+    shift = (torch.linalg.pinv(system, rtol=1e-5) @ bias.double())[:-1].float()
+    error = head @ shift - bias
+    require(
+        (error - error.mean()).abs().max() < 1e-5,
+        "minGPT cannot express this model: its head has a bias, which cannot be moved into the "
+        "last LayerNorm. Export it with --format transformer_lens.",
+    )
+    return shift

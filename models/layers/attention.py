@@ -1,0 +1,66 @@
+"""Causal self-attention."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from models.config import ModelConfig
+from models.hooks import HookPoint
+from models.layers.norm import EPSILON
+from othello.engine.notation import CONTEXT
+
+
+class Attention(nn.Module):
+    """Attention as plain matrix products. At 59 moves they beat the CPU's fused kernel, and they
+    leave the pattern open to hooks."""
+
+    mask: Tensor
+
+    def __init__(self, config: ModelConfig, width: int) -> None:
+        super().__init__()
+        self.n_heads = config.n_heads
+        self.query = nn.Linear(width, config.d_model, bias=config.bias)
+        self.key = nn.Linear(width, config.d_model, bias=config.bias)
+        self.value = nn.Linear(width, config.d_model, bias=config.bias)
+        self.hook_q, self.hook_k, self.hook_v = (
+            HookPoint(),
+            HookPoint(),
+            HookPoint(),
+        )  # (B, T, H, P)
+        self.hook_pattern = HookPoint()  # (B, H, T, T)
+        self.dropout = nn.Dropout(config.dropout if config.uses("dropout") else 0.0)
+        self.hook_z = HookPoint()  # (B, T, H, P)
+        self.out = nn.Linear(config.d_model, width, bias=config.bias)
+        future = torch.full((CONTEXT, CONTEXT), -torch.inf).triu(1)
+        self.register_buffer("mask", future, persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k = self.queries_and_keys(x)
+        q, k, v = self.hook_q(q), self.hook_k(k), self.hook_v(self.by_head(self.value(x)))
+        length, scale = x.shape[1], q.shape[-1] ** -0.5
+        scores = q.transpose(1, 2) @ k.permute(0, 2, 3, 1) * scale + self.mask[:length, :length]
+        pattern = self.dropout(self.hook_pattern(scores.softmax(dim=-1)))
+        z = self.hook_z((pattern @ v.transpose(1, 2)).transpose(1, 2))
+        return self.out(z.flatten(2))
+
+    def queries_and_keys(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return self.by_head(self.query(x)), self.by_head(self.key(x))
+
+    def by_head(self, x: Tensor) -> Tensor:
+        return x.unflatten(-1, (self.n_heads, -1))
+
+
+class SharedQKAttention(Attention):
+    """The Reformer's attention (Kitaev et al., 2020): a key is its own query, normalised.
+
+    A move would then attend mostly to itself, so it may do so only if it is the first.
+    """
+
+    def __init__(self, config: ModelConfig, width: int) -> None:
+        super().__init__(config, width)
+        del self.key
+        self.mask.diagonal()[1:] = -torch.inf
+
+    def queries_and_keys(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        q = self.by_head(self.query(x))
+        return q, F.rms_norm(q, q.shape[-1:], eps=EPSILON)

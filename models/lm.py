@@ -1,0 +1,67 @@
+"""The language model: embeddings, a stack of blocks of any architecture, and a head."""
+
+import torch
+from torch import Tensor, nn
+
+from models.architectures import build_blocks
+from models.config import ModelConfig
+from models.hooks import HookedModule, HookPoint
+from models.init import initialise
+from models.layers.attention import Attention
+from models.layers.norm import make_norm
+from othello.data.vocabulary import CENTRE_TOKENS, VOCAB_SIZE
+from othello.engine.notation import CONTEXT
+from othello.errors import OthelloError
+
+CENTRE_LOGIT = -1e4
+"""Probability zero, yet finite, so that sums and gradients over all the logits stay finite."""
+
+
+class LanguageModel(HookedModule):
+    """Tokens (B, T) to next-move logits (B, T, 65), for any T up to 59.
+
+    The weights follow from `config` and `seed` alone; torch's global generator is left as it was.
+    """
+
+    is_centre: Tensor
+
+    def __init__(self, config: ModelConfig, seed: int = 0) -> None:
+        super().__init__()
+        self.config = config
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed % 2**64)
+            self.embed = nn.Embedding(VOCAB_SIZE, config.d_model)
+            self.hook_embed = HookPoint()
+            blocks = build_blocks(config)
+            # Attention cannot see the order of moves; a recurrence can.
+            self.pos_embed = None
+            if any(isinstance(part, Attention) for part in blocks.modules()):
+                self.pos_embed = nn.Embedding(CONTEXT, config.d_model)
+                self.hook_pos_embed = HookPoint()
+            self.dropout = nn.Dropout(config.dropout if config.uses("dropout") else 0.0)
+            self.blocks = blocks
+            self.ln_final = make_norm(config, config.d_model)
+            self.head = nn.Linear(config.d_model, VOCAB_SIZE, bias=config.head_bias)
+            initialise(self)
+        is_centre = torch.isin(torch.arange(VOCAB_SIZE), torch.tensor(CENTRE_TOKENS))
+        self.register_buffer("is_centre", is_centre, persistent=False)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        if tokens.ndim != 2 or not 1 <= tokens.shape[1] <= CONTEXT:
+            raise OthelloError(f"tokens must be (games, 1 to 59 moves), not {tuple(tokens.shape)}")
+        x = self.hook_embed(self.embed(tokens))
+        if self.pos_embed is not None:
+            positions = torch.arange(tokens.shape[1], device=tokens.device).expand_as(tokens)
+            x = x + self.hook_pos_embed(self.pos_embed(positions))
+        return self.unembed(self.blocks(self.dropout(x)))
+
+    def unembed(self, residual: Tensor) -> Tensor:
+        """The residual stream (..., D), at any layer, to logits (..., 65)."""
+        return self.head(self.ln_final(residual)).masked_fill(self.is_centre, CENTRE_LOGIT)
+
+    @property
+    def device(self) -> torch.device:
+        return self.head.weight.device
+
+    def n_parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())

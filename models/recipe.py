@@ -1,0 +1,113 @@
+"""The settings of a run on Othello games, and the presets."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from models.config import LI_FORM, ModelConfig
+from models.training.config import OptimizerConfig, TrainerConfig
+from othello.data.batches import Targets
+from othello.errors import notice
+
+_PAPER_STEPS = 250 * 20_000_000 // 4096
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "smoke": {
+        "d_model": 32,
+        "n_layers": 2,
+        "max_steps": 60,
+        "warmup_steps": 5,
+        "eval_interval": 30,
+        "eval_iters": 2,
+        "checkpoint_interval": 30,
+    },
+    "quick": {},
+    "paper": LI_FORM
+    | {
+        "d_model": 512,
+        "n_layers": 8,
+        "n_heads": 8,
+        "dropout": 0.1,
+        "optimizer": "adamw",
+        "lr": 5e-4,
+        "weight_decay": 0.1,
+        "grad_clip": 1.0,
+        "batch_size": 4096,
+        "micro_batch_size": 256,
+        "max_steps": _PAPER_STEPS,
+        "schedule": "constant * linear_warmup * cosine_decay",
+        "warmup_steps": _PAPER_STEPS // 50,
+        "final_lr_fraction": 0.1,
+        "eval_interval": 10_000,
+        "eval_iters": 2,
+        "checkpoint_interval": 10_000,
+    },
+}
+
+CHANGEABLE = frozenset(
+    {
+        *("data_dir", "run_dir", "resume", "max_steps", "epochs", "patience"),
+        *("device", "dtype", "compile", "micro_batch_size", "recompute_activations"),
+        *("eval_interval", "checkpoint_interval", "tensorboard", "wandb"),
+    }
+)
+"""What a resumed run may set anew. Any other change would make it a different experiment."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _RunSettings:
+    data_dir: Path | None = None
+    """The data folder. By default data/, or for a resumed run its own."""
+    run_dir: Path | None = None
+    """The run folder. By default a new one in runs/."""
+    targets: Targets = "next_move"
+    """What to predict. legal_moves tells the model more than transcripts do; random games only."""
+    augment: bool = False
+    """Turn or mirror each training game at random. Tournament records all open f5."""
+    checkpoint_interval: int = 1000
+    """Steps between checkpoints. There is also one at step 0 and at the end."""
+    patience: int | None = None
+    """Stop after this many evaluations with no better validation loss, and save at each best."""
+    compile: bool | None = None
+    """Use torch.compile. By default it is used where the run is long enough for it to pay."""
+    recompute_activations: bool = False
+    """Save memory, at a cost in time, by running each block again in the backward pass."""
+    tensorboard: bool = False
+    """Log to tensorboard/ in the run folder."""
+    wandb: bool = False
+    """Log to Weights & Biases. WANDB_PROJECT and its other variables apply."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(OptimizerConfig, TrainerConfig, ModelConfig, _RunSettings):
+    """Everything that decides a training run."""
+
+    PRESETS = PRESETS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.at_least(1, "checkpoint_interval", "patience")
+
+    def to_saved(self) -> dict[str, Any]:
+        """For `config.json`. It names no run folder, so as a `--config` it starts a new run."""
+        settings = Recipe.taken_from(self).to_json()
+        del settings["run_dir"]
+        return settings
+
+    def changes_from(self, saved: dict[str, Any], free: frozenset[str] = CHANGEABLE) -> list[str]:
+        """The settings that matter and that differ from a run's saved ones, in words."""
+        before = Recipe(**saved).to_saved()
+        return [
+            f"{name} {before[name]} -> {value}"
+            for name, value in self.to_saved().items()
+            if value != before[name] and name not in free and self.uses(name)
+        ]
+
+    def note_unused(self, flags: Mapping[str, Any]) -> None:
+        """Say which of the settings that the user chose this architecture has no use for."""
+        from_preset = Recipe.load(flags.get("preset"))
+        for name, default in vars(from_preset).items():
+            was_chosen = name in flags or (flags.get("config") and getattr(self, name) != default)
+            if was_chosen and not self.uses(name):
+                notice(f"Ignoring --{name}: the {self.architecture} architecture has no use for it")

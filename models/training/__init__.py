@@ -1,0 +1,1 @@
+"""Training: a general loop, its callbacks, schedules and optimizers."""

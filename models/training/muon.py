@@ -1,0 +1,65 @@
+"""Muon (Jordan et al., 2024): momentum, with each matrix's update made nearly orthogonal.
+
+This is the update of `torch.optim.Muon`. That class takes one matrix at a time and always works in
+bfloat16, which most CPUs only emulate. Here matrices of one shape go together, in float32.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_COEFFICIENTS = (3.4445, -4.7750, 2.0315)
+_ITERATIONS = 5
+
+
+def orthogonalise(X: Tensor) -> Tensor:
+    """Push the singular values of a batch of wide matrices towards 1, by Newton-Schulz steps.
+
+    A step is X <- (a + b G + c G^2) X with G = X X^T.
+    """
+    a, b, c = _COEFFICIENTS
+    X = X / X.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    for _ in range(_ITERATIONS):
+        G = X @ X.mT
+        X = torch.baddbmm(X, torch.baddbmm(G, G, G, beta=b, alpha=c), X, beta=a)
+    return X
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(
+        self,
+        matrices: Iterable[Tensor],
+        lr: float,
+        momentum: float = 0.95,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(matrices, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            by_shape = defaultdict(list)
+            for matrix in group["params"]:
+                if matrix.grad is not None:
+                    by_shape[_wide(matrix).shape].append(matrix)
+            for matrices in by_shape.values():
+                self._update(matrices, group["lr"], group["momentum"], group["weight_decay"])
+
+    def _update(self, matrices: list[Any], lr: float, momentum: float, weight_decay: float) -> None:
+        directions = []
+        for matrix in matrices:
+            if "momentum" not in self.state[matrix]:
+                self.state[matrix]["momentum"] = torch.zeros_like(matrix)
+            mean = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - momentum)
+            directions.append(_wide(matrix.grad.lerp(mean, momentum)))  # Nesterov's look ahead
+        for matrix, update in zip(matrices, orthogonalise(torch.stack(directions)), strict=True):
+            rows, columns = matrix.shape
+            size = lr * max(1, rows / columns) ** 0.5
+            _wide(matrix).mul_(1 - lr * weight_decay).sub_(update * size)
+
+
+def _wide(matrix: Tensor) -> Tensor:
+    return matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
