@@ -1,0 +1,140 @@
+"""Runs games through a model, and writes what its layers hold beside the true boards."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from models.checkpoint import load_model
+from models.hooks import residual_name
+from models.lm import LanguageModel
+from othello import replay, to_xy
+from othello.engine.notation import CONTEXT, MAX_MOVES
+from othello.errors import OthelloError, notice, require
+from othello.held_out import HeldOut
+from othello.runs import Run
+from othello.storage import atomic_folder, checksum, write_json
+from probing.dump import FORMAT_VERSION, LAYER_RECORD, RECORD, Dump, Weights, layer_folder
+
+
+@torch.no_grad()
+def residuals(model: LanguageModel, games: np.ndarray, layers: Sequence[int]) -> dict[int, Tensor]:
+    """Each layer's activations (B, 59, D), from one forward pass."""
+    x = torch.from_numpy(to_xy(games)[0]).to(model.device)
+    _, cache = model.run_with_cache(x, [residual_name(layer) for layer in layers])
+    return {layer: cache[residual_name(layer)] for layer in layers}
+
+
+def load_with_control(run: Run, step: int, device: str) -> dict[Weights, LanguageModel]:
+    return {
+        "trained": load_model(run.path, step, device),
+        "untrained": load_model(run.path, 0, device),
+    }
+
+
+def write_dump(
+    path: Path,
+    run: Run,
+    step: int,
+    held_out: HeldOut,
+    layers: Sequence[int],
+    *,
+    batch_size: int,
+    seed: int,
+    device: str = "auto",
+) -> Dump:
+    """Dump a checkpoint's activations, and the untrained model's, in place of any earlier dump.
+
+    Other layers of an earlier dump are kept if it is of the same checkpoint, games and batches.
+    """
+    models, games = load_with_control(run, step, device), held_out.games
+    _require_disk(path, len(games), len(models) * len(layers), models["trained"].config.d_model)
+    starts = range(0, len(games), batch_size)
+    names = [f"batch_{i:0{max(4, len(str(len(starts))))}d}" for i in range(len(starts))]
+    record = {
+        "format_version": FORMAT_VERSION,
+        **run.describe_model(step),
+        "untrained_checkpoint": checksum(run.weights(0)),
+        "data": held_out.description,
+        "seed": seed,
+        "batch_size": batch_size,
+        "game_files": [f"{name}_games.npy" for name in names],
+    }
+    with atomic_folder(path) as folder:
+        sums: dict[Path, dict[str, str]] = {}
+        for name, first in zip(
+            tqdm(names, "activations", disable=None, leave=False), starts, strict=True
+        ):
+            batch = games[first : first + batch_size]
+            _save(folder / "games" / f"{name}_games.npy", batch)
+            boards = _save(folder / f"{name}_boards.npy", replay(batch).boards)
+            for weights, model in models.items():
+                for layer, values in residuals(model, batch, layers).items():
+                    file = layer_folder(folder, layer, weights) / f"{name}_activations.npy"
+                    sums.setdefault(file.parent, {}).update(
+                        boards | _save(file, values.cpu().numpy())
+                    )
+        for weights, key in zip(models, ("checkpoint", "untrained_checkpoint"), strict=True):
+            for layer in layers:
+                place = layer_folder(folder, layer, weights)
+                stamp = {
+                    "format_version": FORMAT_VERSION,
+                    "layer": layer,
+                    "checkpoint": record[key],
+                }
+                write_json(place / LAYER_RECORD, stamp | {"checksums": sums[place]})
+        kept = _keep_other_layers(path, folder, record, layers)
+        write_json(folder / RECORD, record | {"layers": sorted([*layers, *kept])})
+    return Dump(path)
+
+
+def _require_disk(path: Path, n_games: int, n_layers: int, width: int) -> None:
+    needed = n_games * (MAX_MOVES + CONTEXT * (64 + 4 * n_layers * width))
+    free = shutil.disk_usage(
+        next(parent for parent in path.resolve().parents if parent.exists())
+    ).free
+    sizes = f"{needed / 1e6:,.1f} MB of disk, and {free / 1e6:,.0f} MB is free"
+    require(
+        needed < 0.98 * free,
+        f"{path} would need {sizes}. Use fewer games or layers, or train_probe.py --stream.",
+    )
+    notice(f"The dump needs {sizes}")
+
+
+def _save(path: Path, array: np.ndarray) -> dict[str, str]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.save(path, array)
+    return {path.name: checksum(path)}
+
+
+def _keep_other_layers(
+    old: Path, new: Path, record: dict[str, Any], layers: Sequence[int]
+) -> list[int]:
+    if not (old / RECORD).exists():
+        return []
+    with suppress(OthelloError):
+        earlier = Dump(old)
+        others = [layer for layer in earlier.layers if layer not in layers]
+        if all(earlier.record.get(key) == value for key, value in record.items()):
+            both: tuple[Weights, ...] = ("trained", "untrained")
+            for folder in [
+                earlier.activations(layer, weights) for layer in others for weights in both
+            ]:
+                shutil.copytree(folder, new / folder.relative_to(old), copy_function=_link_or_copy)
+            return others
+    notice(f"Replacing {old}, which is of another checkpoint or other games")
+    return []
+
+
+def _link_or_copy(source: str, destination: str) -> None:
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copyfile(source, destination)

@@ -1,0 +1,51 @@
+"""The settings of activation dumps and of probes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from othello.config import Settings
+from othello.errors import require
+from probing.targets import Target
+
+ProbeKind = Literal["linear", "mlp"]
+DEFAULT_GAMES = 2000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProbeConfig(Settings):
+    """Which probes to fit, and how."""
+
+    layer: tuple[int, ...] = ()
+    """The layers: L is the stream after block L, and 0 the embeddings. By default, all."""
+    target: tuple[Target, ...] = ("mine_yours", "black_white")
+    """What the probes read off each square."""
+    probe: tuple[ProbeKind, ...] = ("linear",)
+    """Linear, or with one hidden ReLU layer."""
+    held_out: float = 0.2
+    """Share of games, never of positions, kept for scoring: a game's positions are much alike."""
+    probe_steps: int = 600
+    """Adam steps for each probe."""
+    probe_batch_size: int = 1024
+    """Positions in each of those steps."""
+    probe_hidden: int = 128
+    """The width of an MLP probe's hidden layer."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.at_least(1, "probe_steps", "probe_batch_size", "probe_hidden")
+        self.at_least(0, "layer")
+        require(
+            0 < self.held_out < 1, f"--held_out must be above 0 and below 1, not {self.held_out}"
+        )
+        require(self.target and self.probe, "--target and --probe each need at least one name")
+
+    def n_fitting(self, n_games: int) -> int:
+        """How many games, from the first, are fitted on. They are in a random order already."""
+        require(n_games >= 2, "probing needs two games or more: some to fit on, and some to score")
+        return n_games - min(max(1, round(n_games * self.held_out)), n_games - 1)
+
+
+def choose_layers(asked: tuple[int, ...], n_layers: int) -> list[int]:
+    for layer in asked:
+        require(0 <= layer <= n_layers, f"--layer {layer}: this model's layers are 0 to {n_layers}")
+    return sorted(set(asked or range(n_layers + 1)))
