@@ -52,7 +52,7 @@ def read_model(path: Path, n_heads: int | None = None) -> LanguageModel:
     if not settings:
         guessed = n_heads is None and not converter.states_heads(state)
         heads = f", and {config.n_heads} heads (set --n_heads if not)" if guessed else ""
-        notice(f"No config beside {path}: assuming Li's form, exact GELU and LayerNorm{heads}")
+        notice(f"No config beside {path}: assuming Li's form (GELU, LayerNorm){heads}")
     return model.eval()
 
 
@@ -64,7 +64,7 @@ def import_model(
     seed: int = 0,
     source: str = "",
 ) -> Run:
-    """Make a run whose step 1 is the file's model, and whose step 0 is a freshly initialised twin."""
+    """Make a run whose step 1 is the file's model, and step 0 a freshly initialised twin."""
     model = read_model(path, n_heads)
     origin = _origin_beside(path)
     config = replace(model.config, init=origin.get("init", model.config.init))

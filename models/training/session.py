@@ -81,11 +81,11 @@ def _check(recipe: Recipe, data: DataFolder) -> None:
     require(len(data.train), f"{data.path} has no training games")
     require(
         not (recipe.augment and data.excluded_opening),
-        f"--augment would bring back {data.excluded_opening}, the opening that {data.path} excludes",
+        f"--augment would bring back {data.excluded_opening}, which {data.path} excludes",
     )
     require(
         recipe.targets == "next_move" or data.kind == "random",
-        f"--targets legal_moves is for random games from prepare_data.py, and {data.path} holds "
+        f"--targets legal_moves needs random games from prepare_data.py; {data.path} holds "
         "recorded games or bare shards, whose moves need not be uniform over the legal ones",
     )
     require(

@@ -12,10 +12,10 @@ from othello.records.record import GARBLED, Item, Skip, Source
 from othello.records.text import open_text, read_lines, require_short, sample
 from othello.records.values import SAMPLE, is_one_game, records_from
 
-LIST_NAMES = ("games", "data", "records", "items", "results")
+LIST_NAMES = ("games", "transcripts", "matches", "records", "data", "items", "rows", "results")
 """Keys under which an outer object may keep its list of games."""
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
-_SPACE = re.compile(r"\s*")
+_SPACE = re.compile(r"(?:\s+|//[^\n]*\n|```[a-z]*)*+")  # with comments and Markdown's fences
 _TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
 
 
@@ -30,15 +30,17 @@ def read(source: Source) -> Iterator[Item]:
 
 
 def _is_json_lines(source: Source) -> bool:
-    """Whether the file has several lines, of which one of the first is a whole value."""
+    """Whether the file has several lines, and the first is a whole value."""
     lines = [line for line in sample(source).split("\n") if not _is_comment(line)]
-    if source.name.lower().endswith((".jsonl", ".ndjson")):
-        return len(lines) > 1
-    return len(lines) > 1 and not isinstance(_decode_line(lines[0], "its first line"), Skip)
+    if len(lines) < 2 or lines[0].strip() in ("[", "{") or lines[0].rstrip().endswith(","):
+        return False
+    # In a file that is named so, a broken first line is one bad record, not another format.
+    tried = lines[:10] if source.name.lower().endswith((".jsonl", ".ndjson")) else lines[:1]
+    return any(not isinstance(_decode_line(line, "a line"), Skip) for line in tried)
 
 
 def _is_comment(line: str) -> bool:
-    return not line.strip() or line.lstrip().startswith(("#", "//"))
+    return not line.strip() or line.lstrip().startswith(("#", "//", "```"))
 
 
 def _lines(source: Source) -> Iterator[tuple[str, Any]]:

@@ -25,7 +25,8 @@ _TOKEN = re.compile(
 )
 _RESULT = re.compile(
     r"""(?:[\s0-9,;:|/.+*='"\[\]\u2013\u2044-]
-    | \b(?:black|white|draw|tie|wins?|won|resign(?:s|ed)?|result|score|[bwx])\b)*+""",
+    | \b(?:black|white|draw|tie|wins?|won|resign(?:s|ed)?|result|score)\b
+    | \b[bw][+-](?:[0-9]|r\b))*+""",
     re.VERBOSE,
 )
 _COMMENT = re.compile(r"\{[^{}]*\}|\([^()]*\)|/\*[^*]*\*/|(?:#|//).*")

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from othello.engine.board import Board
 from othello.errors import OthelloError
+from othello.records import transcripts
 from othello.records.movetext import looks_like_a_game, opens_a_game, parse_moves, try_moves
 from othello.records.record import (
     Game,
     GarbledError,
     Item,
-    NoGamesError,
     Source,
     Text,
     attempt,
@@ -24,7 +24,7 @@ from othello.records.text import read_lines, sample
 from othello.records.values import SAMPLE, choose_column, names_moves, parse_value
 
 _DELIMITERS = "\t,;|"
-_COMMENT = re.compile(r"\s*(?:#(?![0-9]+[\t,;|])|//)")  # "#12," is a row's number
+_COMMENT = re.compile(r"\s*(?:#(?![0-9]+[\t,;|])|//|```)")  # "#12," is a row's number
 _SQUARE_LIST = re.compile(r"\[[0-9]{1,2}(?:, ?[0-9]{1,2}){0,99}\]")
 
 
@@ -34,12 +34,15 @@ class Layout(NamedTuple):
     header: list[str] | None
     first_line: int
     """The lines above this one are titles and the header."""
+    is_guess: bool
+    """Whether neither a header nor the user has said that there are columns."""
 
 
 def read(source: Source) -> Iterator[Item]:
     layout = find_layout(source)
-    if layout is None:
-        raise NoGamesError("no column holds transcripts")
+    if layout is None:  # one column, or one move a cell
+        yield from transcripts.read(source)
+        return
     passed_over: list[Text] = []
 
     def lines() -> Iterator[str]:
@@ -76,8 +79,13 @@ def find_layout(source: Source) -> Layout | None:
         if not any(len(row) > 1 for row in rows.values()):
             continue
         columns = _game_columns(rows)
+        widths = [len(row) for row in rows.values() if _has_game(row, columns)]
+        if widths and 2 * widths.count(1) >= len(widths):  # transcripts, with a stray delimiter
+            continue
         above = _above_the_games(rows, columns)
         line, header = _header(above, max(columns, default=0), chosen)
+        if columns and header is None and chosen is None and _game_runs_on(rows, columns[0]):
+            continue
         names = dict(enumerate(header or []))
         if chosen is not None and (columns or _index(header, chosen) is not None):
             column = _chosen_column(header, chosen)
@@ -85,10 +93,8 @@ def find_layout(source: Source) -> Layout | None:
             column = columns[choose_column([names.get(i) or f"column {i + 1}" for i in columns])]
         else:
             continue
-        if header is None and chosen is None and _game_runs_on(rows, column):
-            continue
         first_line = line + 1 if header else max(above, default=0) + 1
-        return Layout(delimiter, column, header, first_line)
+        return Layout(delimiter, column, header, first_line, header is None and chosen is None)
     return None
 
 
@@ -188,7 +194,11 @@ def _parse(cells: list[str], layout: Layout) -> Game:
             "the row has more cells than the header, so its moves may be split or out of place: "
             f"quote any cell that holds {layout.delimiter!r}"
         )
-    return _parse_cell(cells[layout.column])
+    game = _parse_cell(cells[layout.column])
+    following = len(try_moves("".join(cells[layout.column + 1 : layout.column + 2])))
+    if following and (len(game.squares) == 1 or (following > 1 and layout.is_guess)):
+        raise GarbledError("the moves seem to go on in the next cell: put a game in one cell")
+    return game
 
 
 def _parse_cell(cell: str) -> Game:

@@ -32,7 +32,8 @@ def open_text(source: Source) -> Iterator[io.TextIOWrapper]:
     try:
         yield text
     finally:
-        text.detach()  # or the wrapper would close a file that it does not own
+        if not text.closed:
+            text.detach()  # or the wrapper would close a file that it does not own
 
 
 def sample(source: Source, size: int = 2**17) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from othello.engine.notation import MAX_MOVES
 from othello.records.movetext import (
     is_result,
     looks_like_a_game,
@@ -40,17 +41,18 @@ def read(source: Source) -> Iterator[Item]:
 def is_blank(line: str) -> bool:
     """Whether a line is only a comment, or only separators, as a spreadsheet's empty row is."""
     text = strip_comments(line).strip()
-    return not text.strip(",;|\t \"'=-*_") or text.startswith(("%", ";", "-- "))
+    return not text.strip(",;|\t \"'=-*_") or text.startswith(("%", ";", "-- ", "```"))
 
 
 def _continues(game: str, line: str) -> bool:
     """Whether a line carries on a game with numbered moves, and does not start the next one."""
     numbers = _MOVE_NUMBER.findall(game) if game[0].isdigit() else []
     # More than two moves to a number means that the number counts games, not moves.
-    if not numbers or int(numbers[0]) != 1 or len(try_moves(game)) > 2 * len(numbers) + 1:
+    if not numbers or int(numbers[0]) != 1 or len(try_moves(game)) > 2 * len(numbers):
         return False
-    if is_result(game.split()[-1]):
+    if is_result(game.split()[-1]) or len(numbers) > 2 * MAX_MOVES:
         return False
-    if following := _MOVE_NUMBER.search(line):
-        return int(following[1]) != 1
+    if following := _MOVE_NUMBER.findall(line):
+        most = 2 * len(following) + (not line[0].isdigit())  # a wrapped line may open with a reply
+        return int(following[0]) != 1 and len(try_moves(line)) <= most
     return is_result(line) or len(try_moves(line)) == 1

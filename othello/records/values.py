@@ -61,14 +61,16 @@ def parse_value(value: Any) -> Game:
     if not isinstance(value, list | tuple):
         raise GarbledError(f"{reprlib.repr(value)} is not a game")
     if all(item is None or isinstance(item, str) for item in value):
+        if any(item and len(item) > 4 and len(try_moves(item)) > 2 for item in value):
+            raise GarbledError(f"{reprlib.repr(value)} is a list of games, not of one game's moves")
         return parse_moves(" ".join("pass" if item in (None, "-") else item for item in value))
     end = len(value)
     while end and type(value[end - 1]) is int and value[end - 1] in (PAD, -100):
         end -= 1
     squares, passes = bytearray(), []
     for item in value[:end]:
-        if type(item) is int and 0 <= item < 64:
-            squares.append(item)
+        if type(item) in (int, float) and item in range(64):
+            squares.append(int(item))
         elif item is None or item in ("pass", PAD):
             passes.append(len(squares))
         else:
@@ -98,7 +100,7 @@ def _moves_field(objects: list[dict[Any, Any]], chosen: str | None) -> str | Non
         values = [item[name] for item in objects if item.get(name)]
         # One move, such as an opening or a round called "F5", is a game only under a plain name.
         if names_moves(name):
-            holds_games = any(map(_seems_a_game, values))
+            holds_games = any(isinstance(value, list | str) for value in values)
         else:
             holds_games = 2 * sum(map(_is_a_game, values)) > len(values)
         if holds_games:
@@ -119,7 +121,9 @@ def _is_a_game(value: Any) -> bool:
 
 def _seems_a_game(value: Any) -> bool:
     if isinstance(value, list | tuple) and value:
-        return type(value[0]) is int or (isinstance(value[0], str) and looks_like_a_game(value[0]))
+        return type(value[0]) in (int, float) or (
+            isinstance(value[0], str) and looks_like_a_game(value[0])
+        )
     return isinstance(value, Skip) or (isinstance(value, str) and looks_like_a_game(value))
 
 

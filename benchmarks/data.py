@@ -1,0 +1,87 @@
+"""Making, importing and batching games."""
+
+import itertools
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+import tyro
+from torch.utils.data import DataLoader
+
+from benchmarks.measure import calls_per_second, print_header, print_row, run_python
+from benchmarks.peers import pgx_batch, plain_python_game
+from models.training.data import to_device
+from othello import OthelloDataset
+from othello.data.batches import GameBatches
+from othello.data.shards import Shards
+
+
+def generation(scratch: Path) -> None:
+    run_python(
+        "prepare_data.py", "--n_games", 10_000, "--data_dir", scratch / "warm"
+    )  # numba's cache
+    large = run_python("prepare_data.py", "--n_games", 20_000_000, "--data_dir", scratch / "large")
+    usage = run_python("prepare_data.py", "--n_games", 5_000_000, "--data_dir", scratch / "data")
+    ours = 5_000_000 / usage.seconds
+    print_header("Random games", "Games a second", "prepare_data.py is")
+    print_row(f"prepare_data.py, 5 million ({usage.seconds:.1f} s)", f"{ours:,.0f}", "")
+    for name, rate in {
+        "pgx, jitted, batches of 2,048": 2048 * calls_per_second(pgx_batch(2048), 5),
+        "plain Python, one core": calls_per_second(plain_python_game, 3),
+    }.items():
+        print_row(name, f"{rate:,.0f}", f"{ours / rate:,.0f}x")
+    print(f"\n20 million games: {large.seconds:.1f} s, peak memory {large.peak_mb:.0f} MB")
+
+
+def batches(folder: Path, size: int) -> None:
+    source, starts = GameBatches(Shards(folder), seed=0), itertools.count(0, size)
+
+    def read() -> object:
+        return to_device(source.batch(np.arange(size) + next(starts)), torch.device("cpu"))
+
+    loader = iter(DataLoader(OthelloDataset(folder, seed=0), size))
+    ours, theirs = (size * calls_per_second(work, 3) for work in (read, lambda: next(loader)))
+    print_row(
+        f"{size} of {len(source):,}", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}x"
+    )
+
+
+def importing(records: Path, scratch: Path) -> None:
+    print_header("Import", "Seconds", "Peak MB", "Summary")
+    run_python("prepare_data.py", "--source", records, "--data_dir", scratch / "imported")
+    run_python(
+        "prepare_data.py", "--export", scratch / "games.txt", "--data_dir", scratch / "imported"
+    )
+    for source, copies in itertools.product((records, scratch / "games.txt"), (1, 10)):
+        arguments = (
+            "--source",
+            *[source] * copies,
+            "--data_dir",
+            scratch / "imported",
+            "--overwrite",
+        )
+        usage = run_python("prepare_data.py", *arguments)
+        summary = usage.output.splitlines()[0]
+        print_row(
+            f"{source.name} x {copies}", f"{usage.seconds:.1f}", f"{usage.peak_mb:.0f}", summary
+        )
+
+
+def main(records: Path | None = None) -> None:
+    """Args:
+    records: A folder of records, such as WTHOR's, to time the import on.
+    """
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        generation(scratch)
+        run_python("prepare_data.py", "--data_dir", scratch / "default")
+        print_header("Games in a batch", "Whole batches, games/s", "Per-game DataLoader", "Ratio")
+        for folder, size in itertools.product(("default", "large"), (48, 256, 4096)):
+            batches(scratch / folder / "train", size)
+        if records:
+            importing(records.resolve(), scratch)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,69 @@
+"""Our recipe, then the baseline for the same wall time, on the CPU."""
+
+import tempfile
+from pathlib import Path
+
+import torch
+import tyro
+from torch import nn
+
+from benchmarks.baseline import make_baseline, train_baseline
+from benchmarks.measure import calls_per_second, print_header, print_row, run_python
+from benchmarks.quality import TITLES, quality
+from models import LanguageModel, load_model
+from models.device import choose_dtype
+from othello.data.batches import GameBatches
+from othello.data.folder import DataFolder
+from othello.engine.notation import CONTEXT
+from othello.held_out import held_out_games
+from othello.runs import Run
+
+
+def flops_per_game(model: LanguageModel) -> int:
+    """The matrix products of a forward and a backward pass. The optimizer's do not count."""
+    weights = sum(part.weight.numel() for part in model.modules() if isinstance(part, nn.Linear))
+    attention = 2 * CONTEXT * model.config.d_model * model.config.n_layers
+    return 6 * CONTEXT * (weights + attention)
+
+
+def peak_flops(dtype: torch.dtype) -> float:
+    """The best of several timings of a 2,048-square product."""
+    a, b = torch.randn(2, 2048, 2048).to(dtype)
+    return 2 * 2048**3 * max(calls_per_second(lambda: a @ b, 0.5) for _ in range(6))
+
+
+def main(preset: str = "quick", seed: int = 0) -> None:
+    """Our time is that of the whole train.py command: start-up, compiling, evaluations and
+    checkpoints. The baseline's is all spent in its training loop."""
+    with tempfile.TemporaryDirectory() as name:
+        data, run = Path(name) / "data", Run(Path(name) / "run")
+        shared = "--preset", preset, "--seed", seed, "--data_dir", data
+        run_python("prepare_data.py", *shared)
+        dtype = choose_dtype("auto", torch.device("cpu"))
+        peak = peak_flops(dtype)
+        seconds = run_python("train.py", *shared, "--run_dir", run.path, "--device", "cpu").seconds
+        baseline = make_baseline(seed)
+        seen = train_baseline(baseline, GameBatches(DataFolder(data).train, seed), seconds)
+
+        games = held_out_games(run, 5000, seed).games
+        print(
+            f"{seconds:.0f} s each; the matrix-multiply peak in {dtype} is {peak / 1e9:.0f} GFLOP/s"
+        )
+        print_header("Recipe", "Games", "Games/s", "Share of peak", *TITLES)
+        illegal, ours = [], run.metrics()[-1]["examples"]
+        for label, model, count in (
+            (preset, load_model(run.path), ours),
+            ("baseline", baseline, seen),
+        ):
+            scores, share = quality(model, games), flops_per_game(model) * count / seconds / peak
+            print_row(
+                label, f"{count:,}", f"{count / seconds:.0f}", f"{share:.0%}", *scores.cells()
+            )
+            illegal.append(1 - scores.legal)
+        print(
+            f"\n1/{illegal[1] / illegal[0]:.1f} of the illegal rate; {ours / seen:.2f}x the games/s"
+        )
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

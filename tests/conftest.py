@@ -1,0 +1,51 @@
+import os
+
+# Tests run side by side on few cores, and their models are too small to gain from threads.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import shutil
+
+import pytest
+from hypothesis import settings
+
+import create_data_probing
+import prepare_data
+import train
+from tests.helpers import SHARED, TINY
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_dir(tmp_path_factory):
+    path = tmp_path_factory.mktemp("shared") / "data"
+    prepare_data.run(prepare_data.PrepareConfig(data_dir=path, n_games=3000, val_fraction=0.1))
+    return path
+
+
+@pytest.fixture(scope="session")
+def finished_run(data_dir, tmp_path_factory):
+    path = tmp_path_factory.mktemp("shared") / "run"
+    train.run(train.TrainConfig(data_dir=data_dir, run_dir=path, **TINY))
+    return path
+
+
+@pytest.fixture
+def run_dir(finished_run, tmp_path):
+    """A tiny finished run that a test may change."""
+    return shutil.copytree(finished_run, tmp_path / "run")
+
+
+@pytest.fixture
+def dumped(run_dir):
+    config = create_data_probing.DumpConfig(load_dir=run_dir, total_games=50, batch_size=16)
+    create_data_probing.run(config)
+    return run_dir
+
+
+@pytest.fixture
+def records():
+    if not SHARED.is_dir():
+        pytest.skip("the real game records, ../shared/records, are not here")
+    return SHARED

@@ -1,0 +1,80 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from models import LanguageModel, ModelConfig
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared" / "records"
+TINY = {
+    "d_model": 16,
+    "n_layers": 2,
+    "n_heads": 2,
+    "batch_size": 8,
+    "max_steps": 12,
+    "eval_interval": 4,
+    "eval_iters": 2,
+    "checkpoint_interval": 4,
+    "device": "cpu",
+    "dtype": "float32",
+}
+ARCHITECTURES = ["transformer", "mamba", "mamba2", "jamba", "reformer", "lstm"]
+
+
+def flags(**values):
+    """Keywords as a command line."""
+    words = []
+    for name, value in values.items():
+        if isinstance(value, bool):
+            words.append(f"--{name}" if value else f"--no_{name}")
+        else:
+            words += [f"--{name}", *map(str, value if isinstance(value, list) else [value])]
+    return words
+
+
+def refusal(script, *command, **values):
+    """The one message with which a script turns down these flags."""
+    with pytest.raises(SystemExit) as stop:
+        script.main([*command, *flags(**values)])
+    assert str(stop.value.code).startswith("error: ")
+    return stop.value.code
+
+
+def python(*arguments, **options):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, timeout=400, **{"cwd": ROOT} | options
+    )
+
+
+def read_json(path):
+    return json.loads(path.read_text())
+
+
+def shard_games(folder):
+    shards = [np.fromfile(path, np.int8).reshape(-1, 60) for path in sorted(folder.glob("*.bin"))]
+    return np.concatenate(shards) if shards else np.empty((0, 60), np.int8)
+
+
+def contents(folder):
+    files = (
+        path for path in folder.rglob("*") if path.is_file() and not path.name.endswith("lock")
+    )
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def scrambled(seed=0, **settings):
+    """A small model with no weight at a special value such as 0 or 1, which could hide a fault."""
+    model = LanguageModel(
+        ModelConfig(**{"d_model": 16, "n_layers": 2, "n_heads": 2} | settings), seed
+    )
+    generator = torch.Generator().manual_seed(seed)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.15 * torch.randn(parameter.shape, generator=generator)
+    return model.eval()

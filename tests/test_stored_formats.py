@@ -1,0 +1,99 @@
+"""Files written by each released format version keep opening. The fixtures are never regenerated."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import analyze
+import prepare_data
+import train
+import train_probe
+from models import load_model
+from models.tensor_files import read_tensors, save_tensors
+from othello import OthelloError, generate_games, to_xy
+from othello.data.folder import DataFolder
+from othello.runs import Run
+from probing import ProbingDataset, load_probe
+from tests.helpers import ARCHITECTURES, ROOT, contents, flags, read_json, refusal
+
+FIXTURES = ROOT / "tests/fixtures/format_1"
+
+
+@pytest.fixture
+def old(tmp_path):
+    return shutil.copytree(FIXTURES / "run", tmp_path / "run")
+
+
+def test_a_data_folder_opens_and_its_seed_still_makes_it(old, tmp_path):
+    assert DataFolder(old / "data").fingerprint == Run.open(old).record()["data"]["fingerprint"]
+    prepare_data.main(flags(data_dir=tmp_path / "new", n_games=12, val_fraction=0.3))
+    for split in ("train", "val"):
+        assert contents(tmp_path / "new" / split) == contents(old / "data" / split)
+
+
+def test_a_run_scores_as_it_did_and_resumes(old):
+    recorded = read_json(old / "results/evaluation.json")
+    analyze.main(["evaluate", *flags(load_dir=old)])
+    again = read_json(old / "results/evaluation.json")
+    assert (again["loss"], again["legal_mass"]) == pytest.approx(
+        (recorded["loss"], recorded["legal_mass"]), abs=1e-5
+    )
+    train.main(flags(run_dir=old, resume=True, max_steps=6))
+    assert Run(old).steps() == [0, 4, 6]
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES[1:])
+def test_each_architectures_weights_mean_what_they_did(architecture):
+    x = torch.from_numpy(to_xy(generate_games(1))[0])
+    logits = load_model(FIXTURES / architecture)(x)[0, -1, :8]
+    assert logits.tolist() == pytest.approx(
+        read_json(FIXTURES / architecture / "logits.json"), abs=1e-4
+    )
+
+
+def test_a_dump_a_probe_and_their_results_open(old):
+    (recorded,) = (
+        row
+        for row in read_json(old / "results/probes.json")["probes"]
+        if row["weights"] == "trained"
+    )
+    dataset = ProbingDataset(old / "data_probing/layer_1", old / "data_probing").subset(range(1, 2))
+    activations, boards = dataset.read(dataset.rows)
+    predicted = load_probe(old, layer=1)(torch.from_numpy(activations)).argmax(dim=-1).numpy()
+    assert np.mean(predicted == boards) == pytest.approx(recorded["cell_accuracy"], abs=1e-3)
+    train_probe.main(flags(load_dir=old, target="legal", probe_steps=2))
+    assert recorded in read_json(old / "results/probes.json")["probes"]
+
+
+@pytest.mark.parametrize(
+    ("name", "script", "values"),
+    [
+        ("data/manifest.json", train, {"resume": True}),
+        ("run.json", train, {"resume": True}),
+        ("checkpoints/step_4/trainer.safetensors", train, {"resume": True}),
+        ("data_probing/dump.json", train_probe, {}),
+        ("data_probing/layer_1/layer.json", train_probe, {}),
+        ("results/probes.json", train_probe, {"probe_steps": 1}),
+    ],
+)
+def test_a_newer_version_gets_a_clear_message(old, name, script, values):
+    bump(old / name)
+    folder = {"run_dir" if script is train else "load_dir": old}
+    assert f"{name} has format version 99, which is newer" in refusal(script, **folder, **values)
+
+
+def test_a_newer_probe_gets_a_clear_message(old):
+    bump(old / "probes/step_4/layer_1_mine_yours_linear.safetensors")
+    with pytest.raises(OthelloError, match="newer than this code"):
+        load_probe(old, layer=1)
+
+
+def bump(path):
+    if path.suffix == ".json":
+        path.write_text(json.dumps(read_json(path) | {"format_version": 99}))
+    else:
+        tensors, record = read_tensors(path)
+        save_tensors(path, tensors, record | {"format_version": 99})
