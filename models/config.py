@@ -38,13 +38,13 @@ class ModelConfig(Settings):
 
     architecture: Architecture = "transformer"
     """How the blocks mix information across moves."""
-    d_model: int = 128
+    d_model: int = 96
     """The width of the residual stream."""
-    n_layers: int = 3
+    n_layers: int = 5
     """The number of blocks."""
-    n_heads: int = 4
-    """Attention heads, or Mamba-2's heads."""
-    mlp_ratio: float = 2.0
+    n_heads: int = 0
+    """Attention heads, or Mamba-2's heads. 0 picks as many as leave each at least 16 wide."""
+    mlp_ratio: float = 1.5
     """The MLP's width, as a multiple of d_model."""
     activation: Literal["relu2", "relu", "gelu", "gelu_new"] = "relu2"
     """The MLP's activation: squared ReLU, ReLU, exact GELU, or GELU's tanh form."""
@@ -71,6 +71,9 @@ class ModelConfig(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.n_heads == 0:
+            counts = [n for n in range(1, self.d_model // 16 + 1) if self.d_model % n == 0]
+            object.__setattr__(self, "n_heads", max(counts, default=1))
         self.at_least(
             1, "d_model", "n_layers", "n_heads", "d_state", "expand", "d_conv", "ff_chunks"
         )

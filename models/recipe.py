@@ -16,6 +16,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "smoke": {
         "d_model": 32,
         "n_layers": 2,
+        "batch_size": 32,
         "max_steps": 60,
         "warmup_steps": 5,
         "eval_interval": 30,

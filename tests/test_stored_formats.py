@@ -1,4 +1,4 @@
-"""Files written by each released format version keep opening. The fixtures are never regenerated."""
+"""Files of each released format version keep opening. The fixtures are never regenerated."""
 
 import json
 import shutil

@@ -8,8 +8,8 @@ from models.training.schedule import Schedule, parse_factors
 from othello.config import Pairs, Settings
 from othello.errors import require
 
-DEFAULT_STEPS = 8000
-_DEFAULT_LR = {"muon": 0.015, "adamw": 0.002}
+DEFAULT_STEPS = 10_000
+_DEFAULT_LR = {"muon": 0.011, "adamw": 0.002}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,10 +19,10 @@ class TrainerConfig(Settings):
     ALTERNATIVES: ClassVar[Pairs] = (("max_steps", "epochs"),)
 
     max_steps: int | None = None
-    """The length of the run in optimizer steps. 8,000 if neither this nor --epochs is given."""
+    """The length of the run in optimizer steps. 10,000 if neither this nor --epochs is given."""
     epochs: float | None = None
     """The length of the run in passes over the training data, rounded up to a whole step."""
-    batch_size: int = 32
+    batch_size: int = 48
     """Examples in a step, over all processes."""
     micro_batch_size: int | None = None
     """The most examples in one forward pass. Gradients are accumulated to make up the batch."""
@@ -33,7 +33,7 @@ class TrainerConfig(Settings):
     """The length of linear_warmup. It shrinks to half of a run that is too short for it."""
     steps_per_cycle: int | None = None
     """cosine_decay starts again after this many steps. By default one cycle fills the run."""
-    decay_fraction: float = 0.6
+    decay_fraction: float = 0.7
     """The last share of the run, over which linear_decay falls."""
     final_lr_fraction: float = 0.0
     """Where linear_decay and cosine_decay end, as a share of the peak."""
@@ -85,10 +85,10 @@ class OptimizerConfig(Settings):
     optimizer: Literal["muon", "adamw"] = "muon"
     """Muon on the blocks' matrices with AdamW on the rest, or AdamW on everything."""
     lr: float | None = None
-    """The peak learning rate: by default 0.015 for muon and 0.002 for adamw."""
-    embed_lr_scale: float = 1.0
+    """The peak learning rate: by default 0.011 for muon and 0.002 for adamw."""
+    embed_lr_scale: float = 1.3
     """With muon: AdamW's rate on the embeddings, as a multiple of --lr."""
-    head_lr_scale: float = 0.2
+    head_lr_scale: float = 0.3
     """With muon: AdamW's rate on the head and other small parameters, as a multiple of --lr."""
     momentum: float = 0.95
     """Muon's momentum."""
@@ -98,7 +98,7 @@ class OptimizerConfig(Settings):
     """Adam's decay of the mean squared gradient."""
     eps: float = 1e-8
     """Adam's epsilon."""
-    weight_decay: float = 0.02
+    weight_decay: float = 0.04
     """Decoupled decay, on the matrices of the blocks and of the head."""
 
     def __post_init__(self) -> None:
