@@ -7,9 +7,8 @@ from typing import Any
 from othello.cli import clean_exit, parse_command
 from othello.held_out import AnalysisConfig, held_out_games
 from othello.runs import Run
-from othello.storage import write_json
 from probing.report.table import evaluation_table
-from probing.results import EVALUATION, FORMAT_VERSION
+from probing.results import EVALUATION, FORMAT_VERSION, write_evaluation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +27,7 @@ def run(config: EvaluateConfig) -> dict[str, Any]:
     from models import evaluate_model, load_model
 
     trained = Run.open(config.load_dir)
-    path, step = trained.analysis_dir(config.tag) / EVALUATION, trained.resolve_step(config.step)
+    folder, step = trained.analysis_dir(config.tag), trained.resolve_step(config.step)
     games, data = held_out_games(trained, config.n_games, config.seed, config.data_dir)
     scores = evaluate_model(load_model(trained.path, step, config.device), games)
     results = {
@@ -39,8 +38,8 @@ def run(config: EvaluateConfig) -> dict[str, Any]:
         "seed": config.seed,
         "settings": {"n_games": config.n_games},
     }
-    write_json(path, results)
-    print(f"{evaluation_table(results)}\nWrote {path}")
+    write_evaluation(folder, results)
+    print(f"{evaluation_table(results)}\nWrote {folder / EVALUATION}")
     return results
 
 

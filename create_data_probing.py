@@ -41,7 +41,6 @@ def run(config: DumpConfig) -> Dump:
         held_out,
         layers,
         batch_size=config.batch_size,
-        seed=config.seed,
         device=config.device,
     )
     print(f"Wrote layers {layers} of step {step} on {len(held_out.games):,} games to {path}")

@@ -18,7 +18,7 @@ from othello.config import Settings
 from othello.data.folder import DataFolder
 from othello.data.split import Split
 from othello.errors import notice, require
-from othello.runs import RUNS, Run
+from othello.runs import RUNS, Run, Step
 from othello.storage import checksum, read_json, write_json
 from probing import dump, results
 from probing.config import DEFAULT_GAMES, ProbeConfig, choose_layers
@@ -45,6 +45,8 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
     """The data folder, made if it is missing. By default data/ in the run folder."""
     n_games: int | None = None
     """Random games to generate. By default enough for training to repeat none."""
+    step: Step | None = None
+    """The checkpoint to study. By default the last, or with --patience the best."""
     eval_games: int = analyze.EvaluateConfig.n_games
     """Games on which to score loss and legality."""
     total_games: int = DEFAULT_GAMES
@@ -62,7 +64,7 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
 def run(config: ReproduceConfig) -> Run:
     folder = Run(config.run_dir or _default_run_dir(config))
     if folder.exists():
-        changes = config.changes_from(Run.open(folder.path).settings(), _FREE)
+        changes = config.changes_from(folder, _FREE)
         require(
             not changes,
             f"{folder.path} was trained with other settings ({', '.join(changes)}). "
@@ -71,13 +73,15 @@ def run(config: ReproduceConfig) -> Run:
     data = _data_stage(config, folder)
     _training_stage(config, folder, data)
 
-    shared = {"load_dir": folder.path, "data_dir": None}
+    default_step: Step = "best" if config.patience else "last"
+    step = folder.resolve_step(default_step if config.step is None else config.step)
+    shared = {"load_dir": folder.path, "data_dir": None, "step": step}
     evaluation = analyze.EvaluateConfig.taken_from(config, n_games=config.eval_games, **shared)
     activations = create_data_probing.DumpConfig.taken_from(
         config, batch_size=create_data_probing.DumpConfig.batch_size, **shared
     )
     probes = train_probe.TrainProbeConfig.taken_from(config, total_games=None, **shared)
-    weights, record = folder.weights(folder.resolve_step()), folder.path / dump.FOLDER / dump.RECORD
+    weights, record = folder.weights(step), folder.path / dump.FOLDER / dump.RECORD
     scores, plot = (
         folder.path / results.EVALUATION,
         folder.path / results.FIGURE.with_suffix(".png"),
@@ -88,7 +92,7 @@ def run(config: ReproduceConfig) -> Run:
     if not _stage(
         folder, "probes", train_probe.run, probes, record, folder.path / results.PROBES, plot
     ):
-        print(f"{probe_table(results.read_probe_results(folder.path))}\n\nThe plot is {plot}")
+        print(f"{probe_table(results.read_probe_results(folder.path), step)}\n\nThe plot is {plot}")
     return folder
 
 
@@ -142,6 +146,8 @@ def _training_stage(config: ReproduceConfig, folder: Run, data: Path) -> None:
             games.fingerprint == remembered.get("fingerprint"),
             f"{folder.path} was trained on other games than {data}. Use a new --run_dir.",
         )
+        if remembered != folder.describe_data(games):  # the folder has been moved
+            folder.update_record(data=folder.describe_data(games))
         if config.total_steps(len(games.train)) in folder.steps():
             notice(f"== training: skipped, {folder.path} is finished")
             return

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from models.recipe import Recipe
+from models.recipe import CHANGEABLE, Recipe
 from othello.cli import clean_exit, parse_flags
 from othello.config import read_settings
-from othello.errors import require
+from othello.errors import notice, require
 from othello.runs import Run
 
 
@@ -26,9 +26,14 @@ def configure(**flags: Any) -> TrainConfig:
     given, base = from_file | flags, {}
     if given.get("resume") is True:
         require(given.get("run_dir"), "--resume needs --run_dir")
-        saved = Run.open(given["run_dir"])
-        base = TrainConfig.checked(saved.settings(), saved.path / "config.json")
-        base["data_dir"] = None  # the run finds its data by fingerprint, also after a move
+        folder = Path(given["run_dir"])
+        # A job that was killed before it wrote anything comes back as its whole command line.
+        if not Run(folder).exists() and given.keys() - (CHANGEABLE - {"data_dir"}):
+            notice(f"{folder} holds no run yet: starting one")
+            flags["resume"] = False
+        else:
+            base = TrainConfig.checked(Run.open(folder).settings(), folder / "config.json")
+            base["data_dir"] = None  # the run finds its data by fingerprint, also after a move
     config = TrainConfig.load(base=base, **flags)
     config.note_unused(flags)
     return config

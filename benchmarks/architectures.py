@@ -13,12 +13,12 @@ from othello.held_out import held_out_games
 from othello.runs import Run
 
 SIZES = {
-    "transformer": "--n_layers 3",
-    "mamba": "--n_layers 4 --d_model 120",
-    "mamba2": "--n_layers 4",
-    "jamba": "--n_layers 3 --d_model 112 --mlp_ratio 1.5 --pattern MAM",
-    "reformer": "--n_layers 4 --d_model 168",
-    "lstm": "--n_layers 3 --d_model 120",
+    "transformer": "--n_layers 5",
+    "mamba": "--n_layers 5",
+    "mamba2": "--n_layers 4 --d_model 112",
+    "jamba": "--n_layers 4",
+    "reformer": "--n_layers 5 --d_model 144",
+    "lstm": "--n_layers 4",
 }
 
 

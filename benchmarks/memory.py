@@ -28,7 +28,7 @@ def main() -> None:
                 scratch / f"{millions}M",
             )
 
-        print_header("Width 128, batches of 256", "Peak MB", "Games/s")
+        print_header("Batches of 256", "Peak MB", "Games/s")
         for arguments in (
             "--n_layers 8",
             "--n_layers 8 --recompute_activations",

@@ -32,7 +32,7 @@ def peak_flops(dtype: torch.dtype) -> float:
     return 2 * 2048**3 * max(calls_per_second(lambda: a @ b, 0.5) for _ in range(6))
 
 
-def main(preset: str = "quick", seed: int = 0) -> None:
+def main(preset: str = "quick", seed: int = 0, max_steps: int | None = None) -> None:
     """Our time is that of the whole train.py command: start-up, compiling, evaluations and
     checkpoints. The baseline's is all spent in its training loop."""
     with tempfile.TemporaryDirectory() as name:
@@ -41,7 +41,9 @@ def main(preset: str = "quick", seed: int = 0) -> None:
         run_python("prepare_data.py", *shared)
         dtype = choose_dtype("auto", torch.device("cpu"))
         peak = peak_flops(dtype)
-        seconds = run_python("train.py", *shared, "--run_dir", run.path, "--device", "cpu").seconds
+        length = ("--max_steps", max_steps) if max_steps else ()
+        place = "--run_dir", run.path, "--device", "cpu"
+        seconds = run_python("train.py", *shared, *length, *place).seconds
         baseline = make_baseline(seed)
         seen = train_baseline(baseline, GameBatches(DataFolder(data).train, seed), seconds)
 

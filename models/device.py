@@ -16,6 +16,10 @@ def choose_device(name: str = "auto") -> torch.device:
         re.fullmatch(r"auto|cpu|mps(:0)?|cuda(:[0-9]+)?", name),
         f"--device must be auto, cpu, cuda, cuda:N or mps, not {name!r}",
     )
+    require(
+        name in ("auto", "cpu", "cuda") or int(os.environ.get("LOCAL_WORLD_SIZE", 1)) == 1,
+        f"--device {name} cannot be shared by several processes: use cuda or cpu",
+    )
     has_mps = torch.backends.mps.is_available()
     if name == "auto":
         alone = int(os.environ.get("WORLD_SIZE", 1)) == 1  # no backend joins MPS processes

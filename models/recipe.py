@@ -9,6 +9,7 @@ from models.config import LI_FORM, ModelConfig
 from models.training.config import OptimizerConfig, TrainerConfig
 from othello.data.batches import Targets
 from othello.errors import notice
+from othello.runs import Run
 
 _PAPER_STEPS = 250 * 20_000_000 // 4096
 
@@ -96,9 +97,11 @@ class Recipe(OptimizerConfig, TrainerConfig, ModelConfig, _RunSettings):
         del settings["run_dir"]
         return settings
 
-    def changes_from(self, saved: dict[str, Any], free: frozenset[str] = CHANGEABLE) -> list[str]:
-        """The settings that matter and that differ from a run's saved ones, in words."""
-        before = Recipe(**saved).to_saved()
+    def changes_from(self, run: Run, free: frozenset[str] = CHANGEABLE) -> list[str]:
+        """The settings that matter and that differ from those a run was trained with, in words."""
+        before = Recipe(
+            **Recipe.checked(run.record()["settings"], run.path / "run.json")
+        ).to_saved()
         return [
             f"{name} {before[name]} -> {value}"
             for name, value in self.to_saved().items()

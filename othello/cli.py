@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import field, fields, make_dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_origin, get_type_hints
 
 import tyro
 
@@ -21,11 +21,7 @@ def parse_flags(
     settings: type[Settings], argv: Sequence[str] | None, command: str | None = None
 ) -> dict[str, Any]:
     """The flags that were typed, and only those, as keywords for `settings.load`."""
-    argv = sys.argv[1:] if argv is None else list(argv)
-    for i, word in reversed(list(enumerate(argv))):
-        is_bare = i + 1 == len(argv) or argv[i + 1].startswith("--")
-        if is_bare and "=" not in word and _flag_name(word) in settings.BARE_FLAGS:
-            argv.insert(i + 1, settings.BARE_FLAGS[_flag_name(word)])
+    argv = _normalised(sys.argv[1:] if argv is None else argv, settings)
     extras = [_option("config", Path, "A TOML or JSON file of settings. Flags override it.")]
     if settings.PRESETS:
         presets = Literal[tuple(settings.PRESETS)]  # type: ignore[valid-type]
@@ -85,6 +81,26 @@ def clean_exit() -> Iterator[None]:
     finally:
         if previous is not None:
             signal.signal(signal.SIGTERM, previous)
+
+
+def _normalised(argv: Sequence[str], settings: type[Settings]) -> list[str]:
+    """Fill in bare flags, and join a repeated list flag, of which tyro would keep only the last."""
+    lists = {name for name, kind in get_type_hints(settings).items() if get_origin(kind) is tuple}
+    groups: list[list[str]] = [[]]
+    group, by_name = groups[0], dict[str, list[str]]()
+    for word in argv:
+        if not (name := _flag_name(word)):
+            group.append(word)
+            continue
+        if name not in lists or name not in by_name:
+            by_name[name] = [word.split("=")[0] if name in lists else word]
+            groups.append(by_name[name])
+        group = by_name[name]
+        group += word.split("=", 1)[1:] if name in lists else []
+    for name, value in settings.BARE_FLAGS.items():
+        if len(by_name.get(name, [])) == 1 and "=" not in by_name[name][0]:
+            by_name[name].append(value)
+    return [word for group in groups for word in group]
 
 
 def _flag_name(word: str) -> str:

@@ -33,6 +33,8 @@ class Settings:
     PRESETS: ClassVar[Mapping[str, Values]] = {}
     ALTERNATIVES: ClassVar[Pairs] = ()
     """Pairs of which one may be set. A layer that sets one clears the other from those below."""
+    DEPENDENTS: ClassVar[Pairs] = ()
+    """A layer that changes the first of a pair clears the second from those below."""
     BARE_FLAGS: ClassVar[Mapping[str, str]] = {}
     """For flags whose value may be left out on the command line, the value that they then take."""
 
@@ -70,6 +72,9 @@ class Settings:
             for pair in cls.ALTERNATIVES:
                 if any(_is_set(layer.get(name)) for name in pair):
                     merged = {name: value for name, value in merged.items() if name not in pair}
+            for name, dependent in cls.DEPENDENTS:
+                if name in layer and layer[name] != merged.get(name, getattr(cls, name)):
+                    merged.pop(dependent, None)
             merged |= cls.checked(layer)
         return cls(**merged)
 

@@ -71,7 +71,7 @@ def held_out_games(run: Run, n_games: int, seed: int = 0, data_dir: Path | None 
     if len(games) < n_games:
         notice(f"Only {len(games):,} distinct held-out games, fewer than the {n_games:,} asked for")
     facts = {"n_games": len(games), "sha256": checksum(games), "overlap_with_training": overlap}
-    return HeldOut(games, description | facts)
+    return HeldOut(games, description | facts | {"seed": seed})
 
 
 def _draw_distinct(shards: Shards, n_games: int, seed: int) -> np.ndarray:

@@ -75,13 +75,18 @@ class Run:
         """Write the run's records. `config.json` comes last, so a kill leaves no half-made run."""
         created = datetime.now(UTC).isoformat(timespec="microseconds")
         record = {"format_version": FORMAT_VERSION, "created": created, "versions": versions()}
-        write_json(self.path / "run.json", record | facts)
+        write_json(self.path / "run.json", record | facts | {"settings": settings})
         write_json(self.path / "config.json", settings)
 
     def record(self) -> dict[str, Any]:
-        return read_versioned(self.path / "run.json", FORMAT_VERSION, "created", "model", "data")
+        keys = "created", "model", "data", "settings", "versions"
+        return read_versioned(self.path / "run.json", FORMAT_VERSION, *keys)
+
+    def update_record(self, **facts: Any) -> None:
+        write_json(self.path / "run.json", self.record() | facts)
 
     def settings(self) -> dict[str, Any]:
+        """`config.json`. Users edit that, so `run.json` has the settings that were really used."""
         return read_json(self.path / "config.json")
 
     @property

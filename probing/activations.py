@@ -47,13 +47,16 @@ def write_dump(
     layers: Sequence[int],
     *,
     batch_size: int,
-    seed: int,
     device: str = "auto",
 ) -> Dump:
     """Dump a checkpoint's activations, and the untrained model's, in place of any earlier dump.
 
     Other layers of an earlier dump are kept if it is of the same checkpoint, games and batches.
     """
+    require(
+        (path / RECORD).exists() or not any(path.glob("*")),
+        f"{path} holds files that this script did not write. Move them, or use a --tag.",
+    )
     models, games = load_with_control(run, step, device), held_out.games
     _require_disk(path, len(games), len(models) * len(layers), models["trained"].config.d_model)
     starts = range(0, len(games), batch_size)
@@ -63,7 +66,6 @@ def write_dump(
         **run.describe_model(step),
         "untrained_checkpoint": checksum(run.weights(0)),
         "data": held_out.description,
-        "seed": seed,
         "batch_size": batch_size,
         "game_files": [f"{name}_games.npy" for name in names],
     }

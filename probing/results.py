@@ -1,4 +1,4 @@
-"""`results/probes.json`: the rows of every probe fitted on one set of games."""
+"""The files in `results/`. A rerun replaces only what it recomputes."""
 
 import json
 from pathlib import Path
@@ -13,6 +13,19 @@ PROBES = Path("results/probes.json")
 EVALUATION = Path("results/evaluation.json")
 FIGURE = Path("figures/accuracy_by_layer")
 _ROW_KEY = ("step", "layer", "target", "probe", "weights")
+
+
+def write_evaluation(analysis_dir: Path, result: dict[str, Any]) -> None:
+    """The latest result is the file's top level. Those of other steps or games go in "earlier"."""
+    path, earlier = analysis_dir / EVALUATION, []
+    if path.exists():
+        previous = read_versioned(path, FORMAT_VERSION, "step", "data")
+        earlier = [*previous.pop("earlier", []), previous]
+
+    def key(each: dict[str, Any]) -> tuple[int, str]:
+        return each["step"], each["data"]["sha256"]
+
+    write_json(path, result | {"earlier": [each for each in earlier if key(each) != key(result)]})
 
 
 def read_probe_results(analysis_dir: Path) -> dict[str, Any]:

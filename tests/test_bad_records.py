@@ -48,6 +48,10 @@ def error_of(tmp_path, name, data, **options):
         ("a.csv", "id,moves\n1,f5,d6,c3\n2,f5d6", "line 2: the row has more cells than the header"),
         ("a.csv", "id,line\n1,???x\n2,f5d6", "line 2"),
         ("a.csv", "id,moves\n1,f5d6\n2\n", "line 3"),
+        ("a.csv", "1,Al,forfeit\n2,Bo,f5d6\n", "line 1"),
+        ("a.csv", "opening,game\nf5d6,?\n", "only 'opening' reads as moves"),
+        ("a.tsv", 'name\tmoves\n"Al\tf5d6\nBo"\tf5f6\n', "line 2: broken quoting"),
+        ("a.json", '[{"opening": "f5d6", "game": {"moves": "f5d6c3"}}]', "only 'opening'"),
         ("a.csv", "f5d6c3,1\nf5f6,0\nf5d6,c3d3\n", "line 3: the moves seem to go on"),
         ("a.csv", 'id,moves\n1,f5d6\n2,"f5f6\n3,f5f4\n', "line 3: broken quoting"),
         (

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -25,11 +26,9 @@ def configure(*words):
 def test_defaults_then_preset_then_file_then_flags(tmp_path, name, text, encoding):
     (tmp_path / name).write_bytes(text.encode(encoding))
     default = train.TrainConfig()
-    config = configure(
-        "--n-heads", default.n_heads, f"--config={tmp_path / name}", "--preset", "smoke"
-    )
-    assert (config.batch_size, config.d_model) == (default.batch_size, 32)
-    assert (config.n_layers, config.lr, config.n_heads) == (5, 1.0, default.n_heads)
+    config = configure("--n-heads", 0, f"--config={tmp_path / name}", "--preset", "smoke")
+    assert (config.beta1, config.d_model) == (default.beta1, 32)
+    assert (config.n_layers, config.lr, config.n_heads) == (5, 1.0, 2)
 
 
 def test_a_later_layers_length_replaces_an_earlier_one(tmp_path):
@@ -41,6 +40,17 @@ def test_a_later_layers_length_replaces_an_earlier_one(tmp_path):
     assert (by_file.d_model, by_file.max_steps, by_file.epochs) == (32, None, 2)
     assert (by_flag.max_steps, by_flag.epochs) == (9, None)
     assert "not both" in refusal(train, max_steps=1, epochs=1)
+
+
+def test_a_repeated_list_flag_adds_up():
+    words = ["--source", "a", "b", "--seed=1", "--source=c", "--exclude-opening"]
+    expected = {"source": tuple(map(Path, "abc")), "seed": 1, "exclude_opening": "f5"}
+    assert parse_flags(prepare_data.PrepareConfig, words) == expected
+
+
+def test_another_optimizer_does_not_inherit_a_rate():
+    assert configure("--preset", "paper", "--optimizer", "muon").lr == train.TrainConfig().lr
+    assert configure("--preset", "paper", "--optimizer", "adamw").lr == 5e-4
 
 
 def test_switches():

@@ -136,6 +136,13 @@ def test_bad_shards(tmp_path, content, message):
         OthelloDataset(tmp_path)
 
 
+def test_a_shard_cut_between_games_is_caught_by_the_manifest(data_dir, tmp_path):
+    (shard,) = shutil.copytree(data_dir, tmp_path / "data").glob("train/*.bin")
+    shard.write_bytes(shard.read_bytes()[:600])
+    with pytest.raises(OthelloError, match="cut short"):
+        OthelloDataset(shard.parent)
+
+
 @pytest.mark.parametrize("workers", [0, 2])
 def test_probing_epochs_pair_every_real_position_once(pairs, workers):
     activations, boards, expected = pairs

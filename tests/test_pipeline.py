@@ -12,6 +12,7 @@ import reproduce
 import train
 import train_probe
 from othello import generate_games, to_transcript
+from othello.runs import Run
 from tests.helpers import ARCHITECTURES, TINY, contents, flags, read_json, refusal
 
 SMALL = TINY | {"eval_games": 20, "total_games": 20, "probe_steps": 5}
@@ -69,6 +70,14 @@ def test_recorded_games_and_a_change_in_them(tmp_path, capsys, monkeypatch):
     assert stages_run(capsys, source=source) == []
     source.write_text("f5d6")
     assert "other settings or records" in refusal(reproduce, source=source, **SMALL)
+
+
+def test_early_stopping_studies_the_best_step(tmp_path, capsys):
+    stages_run(
+        capsys, run_dir=tmp_path, patience=1, n_games=60, val_fraction=0.8, max_steps=200, lr=0.1
+    )
+    step = read_json(tmp_path / "results/evaluation.json")["step"]
+    assert step == Run(tmp_path).resolve_step("best") < Run(tmp_path).resolve_step("last") < 200
 
 
 def test_default_data_feeds_the_default_preset_without_a_repeat():

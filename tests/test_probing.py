@@ -277,6 +277,25 @@ def test_scoring_refuses_without_its_own_validation_games(tmp_path):
     assert "has changed" in refusal(create_data_probing, load_dir=tmp_path / "r")
 
 
+def test_evaluations_of_other_steps_are_kept(run_dir):
+    for step in (12, 0, 4, 0):
+        analyze.main(["evaluate", *flags(load_dir=run_dir, step=step, n_games=5)])
+    results = read_json(run_dir / "results/evaluation.json")
+    assert [each["step"] for each in [*results["earlier"], results]] == [12, 4, 0]
+
+
+def test_a_curve_of_unlike_probes_says_so(dumped, capsys):
+    probe_rows(dumped)
+    assert "same settings" not in capsys.readouterr().out
+    probe_rows(dumped, layer=1, probe_steps=1)
+    assert "not all fitted with the same settings" in capsys.readouterr().out
+
+
+def test_another_tools_dump_is_not_replaced(dumped):
+    (dumped / "data_probing/dump.json").unlink()
+    assert "did not write" in refusal(create_data_probing, load_dir=dumped)
+
+
 def test_bad_flags(run_dir):
     assert "layers are 0 to 2" in refusal(create_data_probing, load_dir=run_dir, layer=3)
     assert "plain folder name" in refusal(create_data_probing, load_dir=run_dir, tag="../x")

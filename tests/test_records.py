@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from othello import OthelloError, generate_games, read_games, to_array, to_transcript
 from othello.records.importer import import_games
 from tests.helpers import read_json
-from tests.record_writers import BINARY, TEXT, encode, plies
+from tests.record_writers import BINARY, TEXT, encode, npy, plies
 
 POOL = [tuple(game[game >= 0].tolist()) for game in generate_games(12, seed=5)]
 POOL += [POOL[0][:2], POOL[1][:7], (37, 43, 34, 45, 52, 29, 38, 44, 20)]
@@ -88,6 +88,19 @@ def test_round_trip(tmp_path_factory, name, games, encoding, ending, saved_as):
         '{"moves": "f5d6c3d3c4", "opening": "f5d6"}',
         '["f5", "d6", "c3", "d3", "c4"]',
         "[37, 43, 18, 19, 26, -1, -1]",
+        "f5//d6//c3//d3//c4 \u22124",
+        "F5\nF5 D6 (Perpendicular)\nE6 - 2023\nGames opening f5 d6\nf5d6c3d3c4\nC4",
+        "Game 1\n/*\nf5f6\n*/\nGame #1: f5d6c3d3c4 # Tiger, f5d6c3",
+        "1. f5 d6\n2. c3 d3\n3. c4\nBlack wins 33-31",
+        "Club games, 2024\nf5d6c3, d3c4",
+        "Round,F5\nF5 D6 (Perpendicular)\nid,moves\n#N/A,f5d6c3d3c4",
+        'opening,game\nf5d6,"[37 43 18 19 26]"',
+        'name\tmoves\n"Al" Smith\tf5d6c3d3c4',
+        'note,moves\n"one\n# two",f5d6c3d3c4',
+        'F5\n[Event "x"]\n1. f5 d6; 2. c3 d3; 3. c4',
+        "# (;GM[Othello]B[d3];)\n(;GM[Othello]B[f5]W[d6]B[c3]W[d3]B[c4];)",
+        '{"opening": "f5d6", "mine": ["f5d6c3d3c4"], "results": [37, 27]}',
+        '{"moves": "f5d6c3d3c4", "data": []}',
     ],
 )
 def test_spellings_of_one_game(tmp_path, text):
@@ -99,6 +112,10 @@ def test_spellings_of_one_game(tmp_path, text):
 )
 def test_spellings_of_a_pass(tmp_path, word):
     assert read_text(tmp_path, f"d3 c3 b3 b2 f5 a3 a1 c1 {word} e3") == ["d3c3b3b2f5a3a1c1e3"]
+
+
+def test_every_list_of_games_in_a_wrapper_is_read(tmp_path):
+    assert read_text(tmp_path, '{"train": ["f5d6"], "test": [[37, 45]]}') == ["f5d6", "f5f6"]
 
 
 def test_numbered_games_are_not_joined(tmp_path):
@@ -134,6 +151,10 @@ def test_a_mixed_folder_names_what_it_passes_over(tmp_path, capsys):
         "logo.png": b"\x89PNG\r\n\x1a\n" + bytes(range(256)),
         "WTHOR.JOU": bytes([20, 24, 1, 1, 0, 0, 0, 0, 1]) + bytes(27),
         "empty.txt": b"",
+        "log.txt": b"Most games open f5 d6.\ncommit a1b2c3d4\nF5\n",
+        "scores.json": b"[33, 31, 40]",
+        "labels.npy": npy(np.arange(10)),
+        "weights.bin": bytes(range(200, 256)),
         "._2.wtb": bytes(50),
     }
     for name, data in others.items():

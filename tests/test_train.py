@@ -124,13 +124,31 @@ def test_refusals_leave_the_run_as_it_was(run_dir, data_dir, tmp_path):
     for values, message in [
         ({"data_dir": data_dir}, "Pass --resume"),
         ({"resume": True, "data_dir": tmp_path / "other"}, "other data"),
-        ({"resume": True, "d_model": 128}, "d_model 16 -> 128"),
+        ({"resume": True, "d_model": 96}, "d_model 16 -> 96"),
         ({"resume": True, "lr": 0.5}, "lr"),
         ({"resume": True, "max_steps": 5}, "already past"),
     ]:
         assert message in refusal(train, run_dir=run_dir, **values)
     assert contents(run_dir) == before
     assert "no such run" in refusal(train, run_dir=tmp_path / "nothing", resume=True)
+
+
+def test_an_edited_config_json_cannot_change_a_run(run_dir):
+    text = (run_dir / "config.json").read_text()
+    (run_dir / "config.json").write_text(text.replace('"n_heads": 2', '"n_heads": 1'))
+    assert "n_heads 2 -> 1" in refusal(train, run_dir=run_dir, resume=True, max_steps=14)
+
+
+def test_the_whole_command_with_resume_starts_a_run_that_left_nothing(
+    data_dir, finished_run, tmp_path
+):
+    train.main(flags(data_dir=data_dir, run_dir=tmp_path / "run", resume=True, **TINY))
+    assert last_weights(tmp_path / "run") == last_weights(finished_run)
+
+
+def test_a_resume_that_rounds_differently_says_so(run_dir, capsys):
+    train.main(flags(run_dir=run_dir, resume=True, max_steps=13, dtype="bfloat16"))
+    assert "dtype float32 -> bfloat16" in capsys.readouterr().err
 
 
 def test_data_that_does_not_suit_the_settings(tmp_path):
@@ -154,9 +172,9 @@ def test_data_that_does_not_suit_the_settings(tmp_path):
 
 def test_divergence_is_a_clean_error(data_dir, tmp_path):
     assert "not finite" in refusal(
-        train, data_dir=data_dir, run_dir=tmp_path, **TINY | {"lr": 1e30}
+        train, data_dir=data_dir, run_dir=tmp_path, **TINY | {"lr": 1e12, "checkpoint_interval": 1}
     )
-    assert all(each.isfinite().all() for each in load_model(tmp_path).parameters())
+    assert load_model(tmp_path)(torch.arange(1, 20)[None]).isfinite().all()
 
 
 def test_an_unused_model_flag_is_ignored_with_a_notice(data_dir, tmp_path, capsys):

@@ -9,7 +9,7 @@ import torch
 
 from models.tensor_files import load_weights, read_tensors, save_tensors
 from models.training.callbacks import Callback, evaluations_since_best
-from models.training.trainer import NonFiniteError, Trainer
+from models.training.trainer import Trainer
 from othello.errors import notice, require
 from othello.runs import WEIGHTS, saved_steps, step_folder
 from othello.storage import atomic_folder, check_version
@@ -49,13 +49,9 @@ class Checkpointer(Callback):
     def _save(self, trainer: Trainer) -> None:
         folder = step_folder(self.folder, trainer.step)
         if not folder.exists():
-            weights = trainer.model.state_dict()
-            if not all(torch.isfinite(tensor).all() for tensor in weights.values()):
-                raise NonFiniteError(
-                    f"the weights are not finite at step {trainer.step}: not saved"
-                )
+            trainer.require_sound()  # or the last good state would be pruned for a broken one
             with atomic_folder(folder) as partial:
-                save_tensors(partial / WEIGHTS, weights)
+                save_tensors(partial / WEIGHTS, trainer.model.state_dict())
                 save_tensors(partial / STATE, *_state(trainer))
         for state in self.folder.glob(f"step_*/{STATE}"):
             if state.parent != folder:

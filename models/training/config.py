@@ -82,6 +82,8 @@ class TrainerConfig(Settings):
 class OptimizerConfig(Settings):
     """How gradients become updates."""
 
+    DEPENDENTS = (("optimizer", "lr"),)
+
     optimizer: Literal["muon", "adamw"] = "muon"
     """Muon on the blocks' matrices with AdamW on the rest, or AdamW on everything."""
     lr: float | None = None

@@ -1,12 +1,15 @@
 """Trains a language model on a data folder, in a run folder: new, or resumed."""
 
 import os
+import re
 import shlex
 import signal
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+
+import torch
 
 from models.config import ModelConfig
 from models.device import choose_device, keep_freed_memory
@@ -22,7 +25,7 @@ from models.training.optimizers import make_optimizers
 from models.training.trainer import Trainer
 from othello.data.batches import GameBatches
 from othello.data.folder import DataFolder
-from othello.errors import Interrupted, notice, require
+from othello.errors import Interrupted, OthelloError, notice, require
 from othello.extras import import_extra
 from othello.runs import Run, versions
 from othello.storage import checksum, write_json
@@ -42,6 +45,13 @@ def train_run(recipe: Recipe, *, resume: bool = False) -> Run:
         except KeyboardInterrupt as stop:
             number = stop.signal if isinstance(stop, Interrupted) else signal.SIGINT
             raise Interrupted(f"Interrupted. {_resume_advice(run)}", number) from None
+        except RuntimeError as error:
+            if not re.search("out of memory|can't allocate memory", str(error)):
+                raise
+            raise OthelloError(
+                f"out of memory on {device}. Resume {run.path} with a smaller --micro_batch_size "
+                "or with --recompute_activations, or train a smaller model."
+            ) from None
         if trainer.signal:
             if trainer.rank:
                 raise SystemExit(128 + trainer.signal)
@@ -59,7 +69,7 @@ def train_run(recipe: Recipe, *, resume: bool = False) -> Run:
 def _resumed_data(recipe: Recipe) -> DataFolder:
     require(recipe.run_dir, "--resume needs --run_dir")
     run = Run.open(recipe.run_dir)
-    changes = recipe.changes_from(run.settings())
+    changes = recipe.changes_from(run)
     require(
         not changes,
         f"{run.path} cannot resume with other settings ({', '.join(changes)}). "
@@ -114,8 +124,6 @@ def _claim(recipe: Recipe, data: DataFolder, resume: bool, held: ExitStack) -> R
         run.create(
             recipe.to_saved(), model=model, data=run.describe_data(data), targets=recipe.targets
         )
-    elif run.record()["versions"] != versions():
-        notice("Library versions have changed since this run began: it may not repeat bit for bit")
     return run
 
 
@@ -142,7 +150,7 @@ def _fit(recipe: Recipe, data: DataFolder, run: Run, resume: bool) -> Trainer:
     if trainer.rank == 0:
         if resume:  # so that the next resume finishes the new plan
             write_json(run.path / "config.json", recipe.to_saved())
-            write_json(run.path / "run.json", run.record() | {"data": run.describe_data(data)})
+            run.update_record(data=run.describe_data(data), settings=recipe.to_saved())
         epochs = trainer.total_steps * recipe.batch_size / len(data.train)
         notice(
             f"{run.path}: {recipe.architecture} of {model.n_parameters():,} parameters on "
@@ -151,9 +159,38 @@ def _fit(recipe: Recipe, data: DataFolder, run: Run, resume: bool) -> Trainer:
             f"({epochs:.2f} epochs), on {recipe.targets} targets"
         )
     if trainer.step < trainer.total_steps:
-        compile_blocks(model, trainer, recipe.compile)
+        compiled = compile_blocks(model, trainer, recipe.compile)
+        if trainer.rank == 0:
+            _record_execution(run, trainer, compiled)
     trainer.fit()
     return trainer
+
+
+def _record_execution(run: Run, trainer: Trainer, compiled: bool) -> None:
+    """Note what affects the rounding, and say if a resume has changed any of it."""
+    now = {
+        "device": trainer.device.type,
+        "dtype": str(trainer.dtype).removeprefix("torch."),
+        "compiled": compiled,
+        "processes": trainer.world_size,
+        "threads": torch.get_num_threads(),
+        "micro_batch_size": trainer.config.micro_batch_size,
+        **versions(),
+    }
+    earlier = run.record().get("execution", [])
+    before = earlier[-1] if earlier else {}
+    changes = [
+        f"{key} {before.get(key)} -> {value}"
+        for key, value in now.items()
+        if before.get(key) != value
+    ]
+    if changes:
+        run.update_record(execution=[*earlier, {"from_step": trainer.step, **now}])
+        if earlier:
+            notice(
+                f"Changed since this run last trained: {', '.join(changes)}. "
+                "It will not repeat an unbroken run bit for bit."
+            )
 
 
 def _callbacks(recipe: Recipe, run: Run) -> list[Callback]:
@@ -189,4 +226,6 @@ def _resume_advice(run: Run) -> str:
             os.environ.get("LOCAL_WORLD_SIZE", "1"),
         ]
         command = [sys.executable, *launcher, str(script)]
-    return f"To resume:\n{shlex.join([*command, '--run_dir', str(run.path), '--resume'])}"
+    on_several = int(os.environ.get("GROUP_WORLD_SIZE", 1)) > 1
+    where = " on this machine alone (add torchrun's node flags for several)" if on_several else ""
+    return f"To resume{where}:\n{shlex.join([*command, '--run_dir', str(run.path), '--resume'])}"

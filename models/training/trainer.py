@@ -1,8 +1,8 @@
 """A training loop for any torch model."""
 
 import math
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -111,14 +111,10 @@ class Trainer:
         """Pause the run after this step, with no last evaluation. It reaches every process."""
         self.signal = signal
 
-    @torch.no_grad()
     def evaluate(self) -> dict[str, float]:
         """The losses on the first `eval_iters` batches of each split, with no example twice."""
-        was_training, size = self.model.training, self.config.batch_size
-        losses = {}
-        self.model.eval()
-        # Compiling a second graph, for these few batches, would cost more than it saves.
-        with torch.compiler.set_stance("force_eager"), self.autocast():
+        losses, size = {}, self.config.batch_size
+        with self._evaluating():
             for name, data in (("train_loss", self.train_data), ("val_loss", self.val_data)):
                 if data is None:
                     continue
@@ -129,12 +125,28 @@ class Trainer:
                 )
                 for first in range(0, end, size):
                     for batch in self._load(data, first, min(first + size, end)):
-                        sums += self._as_sums(*self.loss_fn(self.model, batch))
+                        sums += self._as_sums(*self._loss(self.model, batch))
                 total, count = distributed.sum_over_ranks(sums).tolist()
                 if count:
                     losses[name] = self._finite(total / count, name.replace("_", " "))
-        self.model.train(was_training)
         return losses
+
+    def require_sound(self) -> None:
+        """Raise `NonFiniteError` if the last update broke the model. Needs no other rank."""
+        if not all(each.isfinite().all() for each in self.model.state_dict().values()):
+            self._finite(math.nan, "value of a weight")
+        with self._evaluating():
+            batch = self._load(self.train_data, 0, self.config.batch_size)[0]
+            self._finite(self._loss(self.model, batch)[0].item(), "loss")
+
+    @contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        was_training = self.model.training
+        self.model.eval()
+        # Compiling a second graph, for these few batches, would cost more than it saves.
+        with torch.no_grad(), torch.compiler.set_stance("force_eager"):
+            yield
+        self.model.train(was_training)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(
@@ -148,8 +160,7 @@ class Trainer:
         for batch in micro_batches:
             waits = isinstance(model, DistributedDataParallel) and batch is not micro_batches[-1]
             with model.no_sync() if waits else nullcontext():  # type: ignore[operator]
-                with self.autocast():
-                    loss, count = self.loss_fn(model, batch)
+                loss, count = self._loss(model, batch)
                 loss.backward()
             sums += self._as_sums(loss, count)
         total, number = distributed.sum_over_ranks(sums).tolist()
@@ -193,13 +204,22 @@ class Trainer:
         positions = np.arange(first + self.rank, end, self.world_size)
         size = self.config.micro_batch_size or self.config.batch_size
         pieces = (positions[i : i + size] for i in range(0, len(positions), size))
-        return [to_device(data.batch(piece), self.device) for piece in pieces]
+        # MPS is not safe to use from the prefetching thread, so `_loss` makes that copy.
+        device = torch.device("cpu") if self.device.type == "mps" else self.device
+        return [to_device(data.batch(piece), device) for piece in pieces]
+
+    def _loss(self, model: nn.Module, batch: list[Tensor]) -> tuple[Tensor, Tensor | int]:
+        with self.autocast():
+            return self.loss_fn(model, [each.to(self.device) for each in batch])
 
     def _seed(self, purpose: str) -> None:
         seed = int(derive_key(self.config.seed, f"{purpose} on rank {self.rank}"))
         torch.default_generator.manual_seed(seed)
-        if self.device.type != "cpu":
-            torch.get_device_module(self.device).manual_seed(seed)
+        if self.device.type == "cuda":
+            with torch.cuda.device(self.device):
+                torch.cuda.manual_seed(seed)
+        elif self.device.type == "mps":
+            torch.mps.manual_seed(seed)
 
     def _as_sums(self, loss: Tensor, count: Tensor | int) -> Tensor:
         return torch.stack(
@@ -210,7 +230,7 @@ class Trainer:
         if not math.isfinite(value):
             raise NonFiniteError(
                 f"the {name} is not finite ({value}) at step {self.step}, so training has stopped. "
-                "Earlier checkpoints are intact. A lower --lr or a --grad_clip may help."
+                "Earlier checkpoints are intact. Try a new run with a lower --lr or a --grad_clip."
             )
         return value
 

@@ -2,12 +2,14 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from othello.data.batches import GameBatches
+from othello.data.folder import MANIFEST, SPLITS, DataFolder
 from othello.data.shards import Shards
 from othello.storage import PathLike
 
@@ -23,6 +25,9 @@ class OthelloDataset(IterableDataset[Example]):
     """
 
     def __init__(self, dir: PathLike = "data/train", seed: int | None = None) -> None:
+        folder = Path(dir)
+        if folder.name in SPLITS and (folder.parent / MANIFEST).exists():
+            DataFolder(folder.parent)  # checksums catch a shard that is cut between two games
         self._batches = GameBatches(Shards(dir), seed)
         self.n_games = len(self._batches)
         self.seed = self._batches.sampler.seed

@@ -36,6 +36,8 @@ def read_npy(source: Source) -> Iterator[Item]:
     as_squares, as_tokens = (
         np.isin(values[:, 0], each).sum() for each in (openings, to_li_tokens(openings))
     )
+    if not as_squares and not as_tokens:
+        raise NoGamesError("no row starts with an opening move, as a square or as Li's token")
     if as_tokens > as_squares:
         yield from blocks(values, _LI_TOKENS, "one of Li's tokens (0 to 60)")
     else:
@@ -43,6 +45,8 @@ def read_npy(source: Source) -> Iterator[Item]:
 
 
 def read_bin(source: Source) -> Iterator[Item]:
+    if not OPENINGS.intersection(source.head(3 * MAX_MOVES)[::MAX_MOVES]):
+        raise NoGamesError("it does not start with an opening move, as a shard does")
     require(
         source.size % MAX_MOVES == 0,
         f"it is cut short or not a shard: {source.size} bytes is not a multiple of 60",

@@ -6,8 +6,8 @@ from pathlib import PurePath
 from othello.errors import OthelloError, require
 from othello.records import arrays, ggf, json_games, pgn, pickles, tables, transcripts, wthor
 from othello.records.limits import MAX_LINE
-from othello.records.movetext import looks_like_a_game
 from othello.records.record import Format, NoGamesError, Reader, Source
+from othello.records.table_layout import find_layout
 from othello.records.text import require_short, sample
 
 READERS: dict[Format, Reader] = {
@@ -75,7 +75,7 @@ def _text_format(source: Source, text: str, suffix: str) -> Format | None:
     lines = text.split("\n")
     if _JSON.match(text):
         return "json"
-    if ggf.GAME_START.search(text):
+    if any(ggf.GAME_START.search(line) for line in lines if not ggf.is_comment(line)):
         return "ggf"
     if any(map(pgn.TAG_START.match, lines)):
         return "pgn"
@@ -83,8 +83,8 @@ def _text_format(source: Source, text: str, suffix: str) -> Format | None:
         return "json"
     if len(lines) == 1:  # one line fills the sample: refuse it here if it is over the limit
         require_short(len(sample(source, MAX_LINE + 1).split("\n")[0]), "line 1")
-    if tables.find_layout(source):
+    if find_layout(source):
         return "csv"
-    if any(looks_like_a_game(line) and not transcripts.is_blank(line) for line in lines):
+    if any(map(transcripts.is_record, lines)):
         return "pgn" if suffix == ".pgn" else "transcripts"
     return None

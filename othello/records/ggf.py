@@ -55,11 +55,15 @@ def read(source: Source) -> Iterator[Item]:
                     yield Text(line + offset, words)
 
 
+def is_comment(line: str) -> bool:
+    return line.lstrip().startswith(("#", "//"))
+
+
 def _pieces(source: Source) -> Iterator[tuple[int, str]]:
     """The text cut before each game, with the line on which each piece starts."""
     start, piece = 1, ""
     for number, line in read_lines(source):
-        before, *games = _GAME_STARTS.split(line)
+        before, *games = _GAME_STARTS.split("" if is_comment(line) else line)
         piece += before
         for game in games:
             yield start, piece
@@ -80,6 +84,10 @@ def _parse(properties: list[tuple[str, str]]) -> Game | Skip:
             raise GarbledError(f"{excerpt(header['BO'])} is not a board")
         if size != "8" or board != _START:
             return Skip(OTHER_START if size == "8" else OTHER_SIZE)
+    elif re.match(r"s?(?!8(?![0-9]))[0-9]", header.get("TY", "")):  # the type names the size too
+        return Skip(OTHER_SIZE)
+    elif "r" in header.get("TY", ""):
+        return Skip(OTHER_START)
     squares, passes, colours = bytearray(), [], bytearray()
     for name, value in properties:
         if name not in ("B", "W"):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import deque
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
@@ -10,10 +11,14 @@ from othello.errors import OthelloError, require
 from othello.records.limits import MAX_LINE, MAX_NESTING
 from othello.records.record import GARBLED, Item, Skip, Source
 from othello.records.text import open_text, read_lines, require_short, sample
-from othello.records.values import SAMPLE, is_one_game, records_from
+from othello.records.values import (
+    SAMPLE,
+    is_list_of_games,
+    is_one_game,
+    records_from,
+    require_no_other_game,
+)
 
-LIST_NAMES = ("games", "transcripts", "matches", "records", "data", "items", "rows", "results")
-"""Keys under which an outer object may keep its list of games."""
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
 _SPACE = re.compile(r"(?:\s+|//[^\n]*\n|```[a-z]*)*+")  # with comments and Markdown's fences
 _TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
@@ -82,34 +87,43 @@ class _Stream:
     def games(self) -> Iterator[Any]:
         while opener := self._peek():
             if opener == "[":
-                yield from self._list_of_games()
+                first, rest = self._list()
+                is_game = 0 < len(first) < SAMPLE and is_one_game(first)
+                yield from [first] if is_game else chain(first, rest)
             elif opener == "{":
                 yield from self._outer_object()
             else:
                 yield self._value()
 
-    def _list_of_games(self) -> Iterator[Any]:
+    def _list(self) -> tuple[list[Any], Iterator[Any]]:
+        """The first items of the list that starts here, and the rest, still to be read."""
         items = (self._value() for _ in self._members("]"))
-        first = list(islice(items, SAMPLE))
-        yield from (
-            [first] if 0 < len(first) < SAMPLE and is_one_game(first) else chain(first, items)
-        )
+        return list(islice(items, SAMPLE)), items
 
     def _outer_object(self) -> Iterator[Any]:
+        """Every list of games in the object, or else the object itself."""
         fields, is_wrapper = [], False
         for _ in self._members("}"):
-            key = self._value()
+            key = str(self._value())
             self._expect(":")
-            if str(key).lower() in LIST_NAMES and self._peek() == "[":
+            if self._peek() != "[":
+                fields.append((key, self._value()))
+                continue
+            first, rest = self._list()
+            if is_list_of_games(key, first):
                 is_wrapper = True
-                yield from self._list_of_games()
+                yield from chain(first, rest)
             else:
-                fields.append((str(key), self._value()))
-        if not is_wrapper:
-            try:
-                yield _object(fields)
-            except ValueError as error:
-                raise self._error(str(error), self._at) from None
+                fields.append((key, first))
+                deque(rest, maxlen=0)  # too long for a game, and not a list of them
+        try:
+            outer = _object(fields)
+        except ValueError as error:
+            raise self._error(str(error), self._at) from None
+        if is_wrapper:
+            require_no_other_game(outer)
+        else:
+            yield outer
 
     def _members(self, closer: str) -> Iterator[None]:
         """Stop once before each member of the list or object that starts here."""

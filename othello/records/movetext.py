@@ -24,12 +24,12 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _RESULT = re.compile(
-    r"""(?:[\s0-9,;:|/.+*='"\[\]\u2013\u2044-]
+    r"""(?:[\s0-9,;:|/.+*='"\[\]\u2013\u2044\u2212-]
     | \b(?:black|white|draw|tie|wins?|won|resign(?:s|ed)?|result|score)\b
     | \b[bw][+-](?:[0-9]|r\b))*+""",
     re.VERBOSE,
 )
-_COMMENT = re.compile(r"\{[^{}]*\}|\([^()]*\)|/\*[^*]*\*/|(?:#|//).*")
+_COMMENT = re.compile(r"\{[^{}]*\}|\([^()]*\)|/\*[^*]*\*/|(?:#|(?<!\w)//|//(?![a-hA-H][1-8])).*")
 _SIGNED = re.compile(r"\+[a-h][1-8](?:[+-][a-h][1-8])++(?![a-z])")
 _LIKE_A_GAME = re.compile(r"[a-h][1-8][^a-z]{0,6}[a-h][1-8]|^\W*[a-h][1-8]\w", re.IGNORECASE)
 
@@ -94,7 +94,24 @@ def looks_like_a_game(text: str) -> bool:
     return bool(_LIKE_A_GAME.search(text) or try_moves(text))
 
 
+def is_title(text: str) -> bool:
+    """Whether a line above the first game is a title, such as "F5 D6 openings, 2024"."""
+    text = re.sub(r"\{.*\}|(?:#|//).*", "", text).strip()
+    if not looks_like_a_game(text):
+        return True
+    if len(_SQUARE.findall(text.lower())) > 3 or re.match(r"[\W\d]*[a-h][1-8]", text):
+        return False
+    is_plain_game = try_moves(text) and not re.search(r"\(|[0-9]{4}", text)
+    return not is_plain_game and bool(re.search(r"[^\W\d]{4}|\b[0-9]{4}\b", text))
+
+
+def is_outcome(text: str) -> bool:
+    """Whether text is only a result, in figures or in words."""
+    return bool(re.search(r"[-*]|win|draw", text.lower()) and _RESULT.fullmatch(text.lower()))
+
+
 def is_result(text: str) -> bool:
+    """Whether a word is a score, such as 37-27 or 1/2-1/2, or the * of an unfinished game."""
     return bool(re.fullmatch(r"\*|[0-9]{1,2}(?:/2)?\s?[-:\u2013]\s?[0-9]{1,2}(?:/2)?", text))
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from othello.records.movetext import is_result, looks_like_a_game, parse_moves
+from othello.records.movetext import is_result, is_title, parse_moves, try_moves
 from othello.records.record import (
     GARBLED,
     OTHER_SIZE,
@@ -39,6 +39,8 @@ class _Draft:
 
     def add_moves(self, line: str) -> None:
         """Keep what is outside comments and variations, both of which can span lines."""
+        if line.count(";") > 1 and try_moves(line.split(";", 1)[1]):  # separators, not a comment
+            line = line.replace(";", " ")
         for piece in _MARK.split(line):
             if self.in_comment:
                 self.in_comment = piece != "}"
@@ -51,12 +53,15 @@ class _Draft:
             elif not self.variations and piece.strip():
                 self.moves += piece if piece == ")" else " " + piece.strip()
 
+    @property
+    def is_open(self) -> bool:
+        return self.in_comment or self.variations > 0
+
     def has_ended(self) -> bool:
-        is_open = self.in_comment or self.variations
-        return not is_open and is_result(self.moves.rpartition(" ")[2])
+        return not self.is_open and is_result(self.moves[-20:].rpartition(" ")[2])
 
     def parse(self) -> Game | Skip:
-        if self.fault or self.in_comment or self.variations:
+        if self.fault or self.is_open:
             return Skip(GARBLED, self.fault or "a comment or variation is never closed")
         size = self.tags.get("boardsize") or self.tags.get("size") or "8"
         if size.lower() not in ("8", "8x8"):
@@ -89,17 +94,20 @@ def read(source: Source) -> Iterator[Item]:
                 yield from finish()
             draft.line, draft.fault = draft.line or number, f"the tag on line {number} never ends"
             continue
+        if draft.moves and not draft.is_open and re.match(r"\s*1\.\s*\w", line):
+            yield from finish()  # games with neither tags nor results
         draft.add_moves(line)
         require_short(len(draft.moves), f"the game at line {draft.line or number}")
         if not draft.line and draft.moves:
-            if looks_like_a_game(draft.moves) or re.match(r"\s*[0-9]+\.\s*\w\w\b", draft.moves):
+            is_label = is_title(line) or len(draft.moves.strip()) == 2
+            if not is_label or re.match(r"\s*[0-9]+\.\s*\w\w\b", draft.moves):
                 draft.line = number
             else:  # between games: a title
                 yield Text(number, line)
                 draft = _Draft()
         if draft.has_ended():
             yield from finish()
-    if draft.in_comment or draft.variations:
+    if draft.is_open:
         draft.line = draft.line or number
     yield from finish()
 

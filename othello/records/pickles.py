@@ -11,10 +11,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from othello.errors import OthelloError, require
-from othello.records.json_games import LIST_NAMES
 from othello.records.limits import MAX_NESTING, MAX_PICKLE
 from othello.records.record import Item, Source
-from othello.records.values import is_one_game, records_from
+from othello.records.values import (
+    is_list_of_games,
+    is_one_game,
+    records_from,
+    require_no_other_game,
+)
 
 _OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
 _SMALL_NUMBERS = re.compile(rb"(?:K.)+", re.DOTALL)  # BININT1, nearly all of a file of games
@@ -33,8 +37,15 @@ def read(source: Source) -> Iterator[Item]:
 
 def _games_in(value: Any) -> list[Any]:
     if isinstance(value, dict):
-        lists = [value[name] for name in LIST_NAMES if isinstance(value.get(name), list)]
-        return [game for games in lists for game in games] if lists else [value]
+        lists = [
+            each
+            for name, each in value.items()
+            if isinstance(each, list) and is_list_of_games(name, each)
+        ]
+        if not lists:
+            return [value]
+        require_no_other_game(value)
+        return [game for games in lists for game in games]
     return value if isinstance(value, list) and not (value and is_one_game(value)) else [value]
 
 

@@ -5,37 +5,54 @@ from collections.abc import Iterator
 
 from othello.engine.notation import MAX_MOVES
 from othello.records.movetext import (
+    is_outcome,
     is_result,
+    is_title,
     looks_like_a_game,
     parse_moves,
     strip_comments,
     try_moves,
 )
 from othello.records.record import Item, Source, Text, attempt
-from othello.records.text import read_lines, require_short
+from othello.records.text import read_lines, require_short, sample
 
 _MOVE_NUMBER = re.compile(r"(?<![A-Za-z0-9:-])([0-9]{1,2})(?:[.):]+\s*|\s+)(?=[A-Za-z-])")
+_GAME_LABEL = re.compile(r"^\s*(?:game\s*#?\s*[0-9]+\s*(?::|$)|\[[0-9]+\](?=\s))", re.IGNORECASE)
+_ROUND = re.compile(r"[A-H][1-8]")
 
 
 def read(source: Source) -> Iterator[Item]:
-    start, game = 0, ""
-    for number, line in read_lines(source):
-        if is_blank(line):
-            if line.strip() and looks_like_a_game(line):
-                yield Text(number, line)
-            continue
+    # Among games in small letters, a lone "F5" is a round and not a game of one move.
+    has_rounds = bool(re.search(r"[a-h][1-8]", sample(source)))
+    start, game, in_comment = 0, "", False
+    for number, written in read_lines(source):
+        line = _GAME_LABEL.sub("", written)
         text = strip_comments(line).strip()
-        if game and _continues(game, text):
+        is_comment = in_comment or text.startswith("/*")
+        in_comment = is_comment and "*/" not in line
+        if is_comment or is_blank(line):
+            if looks_like_a_game(line):
+                yield Text(number, line)
+        elif game and _continues(game, text):
             game += " " + text
             require_short(len(game), f"the game at line {start}")
-        elif game or looks_like_a_game(text):
+        elif (has_rounds and _ROUND.fullmatch(text)) or (not game and is_title(line)):
+            yield Text(number, line)
+        else:
             if game:
                 yield attempt(f"line {start}", parse_moves, game)
             start, game = number, text
-        else:  # above the first game: a title or a header
-            yield Text(number, line)
     if game:
         yield attempt(f"line {start}", parse_moves, game)
+
+
+def is_record(line: str) -> bool:
+    """Whether a line marks its file as one of games. A sentence that names two squares does not."""
+    text = strip_comments(_GAME_LABEL.sub("", line)).strip()
+    if is_blank(text) or _ROUND.fullmatch(text) or is_title(text):
+        return False
+    opening, five_moves = r"^[\W\d]*(?:d3|c4|f5|e6)", r"(?:[a-h][1-8][^a-z]{0,6}){5}"
+    return bool(try_moves(text) or re.search(f"{opening}|{five_moves}", text.lower()))
 
 
 def is_blank(line: str) -> bool:
@@ -55,4 +72,4 @@ def _continues(game: str, line: str) -> bool:
     if following := _MOVE_NUMBER.findall(line):
         most = 2 * len(following) + (not line[0].isdigit())  # a wrapped line may open with a reply
         return int(following[0]) != 1 and len(try_moves(line)) <= most
-    return is_result(line) or len(try_moves(line)) == 1
+    return is_outcome(line) or len(try_moves(line)) == 1

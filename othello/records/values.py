@@ -7,8 +7,15 @@ from itertools import chain, islice
 from typing import Any
 
 from othello.engine.notation import PAD
-from othello.errors import OthelloError
-from othello.records.movetext import looks_like_a_game, opens_a_game, parse_moves, try_moves
+from othello.errors import OthelloError, require
+from othello.records.movetext import (
+    OPENINGS,
+    PASS,
+    looks_like_a_game,
+    opens_a_game,
+    parse_moves,
+    try_moves,
+)
 from othello.records.record import Game, GarbledError, NoGamesError, Record, Skip, attempt, excerpt
 
 SAMPLE = 1000
@@ -23,13 +30,36 @@ def names_moves(name: object) -> bool:
     return bool(_MOVES_NAMES.fullmatch(re.sub(r"[^a-z]", "", str(name).lower())))
 
 
+def names_openings(name: object) -> bool:
+    """Openings read as games, but beside other columns they are not the games."""
+    return "opening" in str(name).lower()
+
+
 def choose_column(candidates: Sequence[str]) -> int:
     """Which of the named columns that hold games is the one to read."""
-    named = [i for i, name in enumerate(candidates) if names_moves(name)]
-    if len(candidates) > 1 and len(named) != 1:
-        listed = " and ".join(map(excerpt, candidates))
-        raise OthelloError(f"{listed} could each be the moves: choose one with --moves_column")
-    return named[0] if named else 0
+    games = [i for i, name in enumerate(candidates) if not names_openings(name)]
+    chosen = [i for i in games if names_moves(candidates[i])] or games
+    listed = " and ".join(map(excerpt, candidates))
+    require(
+        chosen, f"only {listed} reads as moves. If that holds the games, pass it as --moves_column"
+    )
+    require(len(chosen) == 1, f"{listed} could each be the moves: choose one with --moves_column")
+    return chosen[0]
+
+
+def is_list_of_games(name: object, items: Sequence[Any]) -> bool:
+    """Whether the field of an outer object holds its games, to judge by the first `items`."""
+    if names_openings(name) or not items or is_one_game(items):
+        return False
+    members = (item.values() if isinstance(item, dict) else [item] for item in items[:SAMPLE])
+    return any(_is_a_game(value) for values in members for value in values)
+
+
+def require_no_other_game(fields: dict[Any, Any]) -> None:
+    """Beside lists of games, an outer object must not be a game itself."""
+    for name, value in fields.items():
+        is_game = names_moves(name) and _is_a_game(value)
+        require(not is_game, f"it holds both a game, in {name!r}, and lists of games")
 
 
 def is_one_game(items: Sequence[Any]) -> bool:
@@ -71,7 +101,11 @@ def parse_value(value: Any) -> Game:
     for item in value[:end]:
         if type(item) in (int, float) and item in range(64):
             squares.append(int(item))
-        elif item is None or item in ("pass", PAD):
+        elif (
+            item is None
+            or item == PAD
+            or (isinstance(item, str) and re.fullmatch(PASS, item.lower()))
+        ):
             passes.append(len(squares))
         else:
             shown = (
@@ -120,11 +154,11 @@ def _is_a_game(value: Any) -> bool:
 
 
 def _seems_a_game(value: Any) -> bool:
-    if isinstance(value, list | tuple) and value:
-        return type(value[0]) in (int, float) or (
-            isinstance(value[0], str) and looks_like_a_game(value[0])
-        )
-    return isinstance(value, Skip) or (isinstance(value, str) and looks_like_a_game(value))
+    first = value[0] if isinstance(value, list | tuple) and value else value
+    if isinstance(first, str):
+        return looks_like_a_game(first)
+    is_squares = first is not value and type(first) in (int, float) and first in OPENINGS
+    return is_squares or isinstance(value, Skip)
 
 
 def _all_open(transcripts: Sequence[str]) -> bool:

@@ -19,7 +19,14 @@ def describe_games(data: dict[str, Any]) -> str:
 
 def probes_caption(results: dict[str, Any], step: int | None = None) -> str:
     row, data = next(iter(curves(results, step)[0].trained.values())), results["data"]
+    shown = [
+        each
+        for curve in curves(results, step)
+        for each in (*curve.trained.values(), *curve.untrained.values())
+    ]
+    is_mixed = any(each["settings"] != row["settings"] for each in shown)
     return (
         f"{describe_model(row)}; {describe_games(data)}: probes fitted on {data['n_fitting']:,}, "
         f"scored on the other {data['n_scored']:,}"
+        + ("; the probes were not all fitted with the same settings" if is_mixed else "")
     )
