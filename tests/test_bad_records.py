@@ -48,6 +48,7 @@ def error_of(tmp_path, name, data, **options):
         ("a.csv", "id,moves\n1,f5,d6,c3\n2,f5d6", "line 2: the row has more cells than the header"),
         ("a.csv", "id,line\n1,???x\n2,f5d6", "line 2"),
         ("a.csv", "id,moves\n1,f5d6\n2\n", "line 3"),
+        ("a.csv", 'id,moves\n1,f5d6\n2,"f5f6', "line 3: broken quoting"),
         ("a.csv", "1,Al,forfeit\n2,Bo,f5d6\n", "line 1"),
         ("a.csv", "opening,game\nf5d6,?\n", "only 'opening' reads as moves"),
         ("a.tsv", 'name\tmoves\n"Al\tf5d6\nBo"\tf5f6\n', "line 2: broken quoting"),

@@ -105,7 +105,7 @@ def test_mamba_matches_mambapy(length):
 @pytest.mark.parametrize("architecture", ["mamba", "mamba2", "jamba"])
 @pytest.mark.parametrize(("init", "optimizer"), [("tuned", "muon"), ("gpt2", "adamw")])
 def test_step_sizes_and_A_are_safe_from_init_and_decay(architecture, init, optimizer):
-    model = LanguageModel(ModelConfig(architecture=architecture, d_model=16, init=init))
+    model = LanguageModel(ModelConfig(architecture=architecture, d_model=32, init=init))
     mamba = model.blocks[0].mamba
     assert 0.00099 < F.softplus(mamba.dt_bias).min() < F.softplus(mamba.dt_bias).max() < 0.101
     assert 0.99 < mamba.A_log.exp().min() < mamba.A_log.exp().max() < 16.01

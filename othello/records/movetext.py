@@ -29,7 +29,7 @@ _RESULT = re.compile(
     | \b[bw][+-](?:[0-9]|r\b))*+""",
     re.VERBOSE,
 )
-_COMMENT = re.compile(r"\{[^{}]*\}|\([^()]*\)|/\*[^*]*\*/|(?:#|(?<!\w)//|//(?![a-hA-H][1-8])).*")
+_COMMENT = re.compile(r"\{[^{}]*\}|\([^()]*\)|/\*[^*]*\*/|(?:[#%]|(?<!\w)//|//(?![a-hA-H][1-8])).*")
 _SIGNED = re.compile(r"\+[a-h][1-8](?:[+-][a-h][1-8])++(?![a-z])")
 _LIKE_A_GAME = re.compile(r"[a-h][1-8][^a-z]{0,6}[a-h][1-8]|^\W*[a-h][1-8]\w", re.IGNORECASE)
 

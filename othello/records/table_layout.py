@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice, takewhile
 from typing import NamedTuple
@@ -33,14 +33,13 @@ class Layout(NamedTuple):
 
 def find_layout(source: Source) -> Layout | None:
     """How to read the text as a table; None if it is none, as with `f5,d6,c3` on each line."""
-    lines = [
-        "" if is_comment(line) else line + "\n" for line in sample(source).split("\n")[:SAMPLE]
-    ]
+    lines = list(enumerate(sample(source).split("\n")[:SAMPLE], start=1))
     tables = []
     for delimiter in _DELIMITERS:
         rows: Rows = {}
         with suppress(csv.Error):
-            rows.update((line, row) for line, row in split_rows(lines, delimiter) if any(row))
+            found = split_rows(lines, delimiter, lambda _, line: is_comment(line))
+            rows.update((line, row) for line, row in found if any(row))
         tables.append((sum(len(row) > 1 for row in rows.values()), delimiter, rows))
     # Of two delimiters that both give a column of games, the one in more rows is the file's own.
     for n_split, delimiter, rows in sorted(tables, key=lambda table: -table[0]):
@@ -49,9 +48,24 @@ def find_layout(source: Source) -> Layout | None:
     return None
 
 
-def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    return ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
+def split_rows(
+    lines: Iterable[tuple[int, str]], delimiter: str, skip: Callable[[int, str], bool]
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row, with the line on which it ends. `skip` never sees a line inside a quoted cell."""
+    last_end, at_the_end = 0, False
+
+    def kept() -> Iterator[str]:
+        nonlocal at_the_end
+        for number, line in lines:
+            yield "" if number == last_end + 1 and skip(number, line) else line + "\n"
+        at_the_end = True
+
+    reader = csv.reader(kept(), delimiter=delimiter, skipinitialspace=True)
+    for row in reader:
+        if at_the_end:  # csv's strict mode says so too, but also refuses a name like "Al" Smith
+            raise csv.Error("a quote is never closed")
+        last_end = reader.line_num
+        yield last_end, [cell.strip() for cell in row]
 
 
 def is_comment(line: str) -> bool:

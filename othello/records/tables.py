@@ -30,16 +30,14 @@ def read(source: Source) -> Iterator[Item]:
     header_line = layout.first_line - 1 if any(map(names_moves, layout.header or [])) else 0
     last_line = 0
 
-    def lines() -> Iterator[str]:
-        for number, line in read_lines(source, verbatim=True):
-            in_a_cell = number > last_line + 1
-            is_row = number >= layout.first_line and (in_a_cell or not is_comment(line))
-            if not is_row and number != header_line and re.search(r"\w", line):
-                passed_over.append(Text(number, line))
-            yield line + "\n" if is_row else ""
+    def skip(number: int, line: str) -> bool:
+        is_text = number < layout.first_line or is_comment(line)
+        if is_text and number != header_line and re.search(r"\w", line):
+            passed_over.append(Text(number, line))
+        return is_text
 
     try:
-        for end, cells in split_rows(lines(), layout.delimiter):
+        for end, cells in split_rows(read_lines(source, verbatim=True), layout.delimiter, skip):
             place = f"line {last_line + 1}"
             for cell in cells if end > last_line + 1 else []:
                 holds_rows = "\n" in cell and layout.delimiter in cell and looks_like_a_game(cell)

@@ -16,7 +16,7 @@ from othello.records.movetext import (
 from othello.records.record import Item, Source, Text, attempt
 from othello.records.text import read_lines, require_short, sample
 
-_MOVE_NUMBER = re.compile(r"(?<![A-Za-z0-9:-])([0-9]{1,2})(?:[.):]+\s*|\s+)(?=[A-Za-z-])")
+_MOVE_NUMBER = re.compile(r"(?<![A-Za-z0-9:-])([0-9]{1,2})(?:[.):]+[\s,;]*|[\s,;]+)(?=[A-Za-z-])")
 _GAME_LABEL = re.compile(r"^\s*(?:game\s*#?\s*[0-9]+\s*(?::|$)|\[[0-9]+\](?=\s))", re.IGNORECASE)
 _ROUND = re.compile(r"[A-H][1-8]")
 
