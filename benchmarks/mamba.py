@@ -31,15 +31,18 @@ def games_per_second(
     return size * calls_per_second(step, seconds, warm_up=2)
 
 
-def main(batch_size: int = 48, seconds: float = 8) -> None:
+def main(batch_size: int = 48, seconds: float = 4) -> None:
     """All in float32. Ours pays for Muon, and mambapy has the cheaper AdamW."""
     keep_freed_memory()
     config = ModelConfig(architecture="mamba", n_layers=4, d_model=128)
     peer, ours = LanguageModel(config), LanguageModel(config)
     peer.blocks = Mamba(MambaConfig(d_model=128, n_layers=4))
-    theirs = games_per_second(peer, [torch.optim.AdamW(peer.parameters())], batch_size, seconds)
+    optimizers = [torch.optim.AdamW(peer.parameters())]
+    theirs, best = max(
+        (games_per_second(peer, optimizers, n, seconds), n) for n in (4, 8, 16, batch_size)
+    )
     print_header("Mamba, 4 x 128", "Games/s", "Ratio")
-    print_row("mambapy, parallel scan", f"{theirs:.0f}", "")
+    print_row(f"mambapy, at its best batch size ({best})", f"{theirs:.0f}", "")
     for name, call in (("ours, eager", call_block), ("ours, compiled", torch.compile(call_block))):
         ours.blocks.call = call
         rate = games_per_second(ours, make_optimizers(ours, OptimizerConfig()), batch_size, seconds)
