@@ -106,6 +106,13 @@ def test_training_batches_are_the_datasets_stream(shards):
     )
 
 
+def test_reading_ahead_does_not_change_the_stream(shards):
+    batches, positions = GameBatches(Shards(shards), seed=3), np.arange(40_000)
+    in_pieces = [batches.games(piece) for piece in np.array_split(positions, 777)]
+    assert np.array_equal(np.concatenate(in_pieces), GAMES[Sampler(300, 3)(positions)])
+    assert np.array_equal(batches.games(positions[:9]), in_pieces[0][:9])
+
+
 def test_augmentation_gives_every_symmetry_and_repeats(tmp_path):
     canonical(GAMES).tofile(tmp_path / "a.bin")
     positions = np.arange(600)

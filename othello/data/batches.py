@@ -9,10 +9,12 @@ from othello.data.shards import Shards
 from othello.data.vocabulary import to_xy
 from othello.engine.bitboard import unpack
 from othello.engine.hashing import derive_key, draw
+from othello.engine.notation import MAX_MOVES
 from othello.engine.replay import replay
 from othello.engine.symmetry import transform
 
 Targets = Literal["next_move", "legal_moves"]
+_WINDOW = 16_384
 
 
 class GameBatches:
@@ -29,12 +31,30 @@ class GameBatches:
         self.shards, self.augment, self.targets = shards, augment, targets
         self.sampler = Sampler(len(shards), seed)
         self._symmetry_key = derive_key(self.sampler.seed, "symmetries")
+        self._window = 0, np.empty((0, MAX_MOVES), np.int8)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_window": (0, self._window[1][:0].copy())}
 
     def __len__(self) -> int:
         return len(self.shards)
 
     def games(self, positions: np.ndarray) -> np.ndarray:
-        """(B, 60) squares. A game's symmetry follows from its position, so it repeats too."""
+        """(B, 60) squares.
+
+        A read costs much the same for one game from each shard as for many, so small batches come
+        from a window of the stream that is read ahead.
+        """
+        low, high = int(positions.min()), int(positions.max())
+        if high - low >= _WINDOW // 4:
+            return self._read(positions)
+        first, games = self._window  # one attribute, so that threads never see half an update
+        if low < first or high >= first + len(games):
+            first, games = self._window = low, self._read(np.arange(low, low + _WINDOW))
+        return games.take(positions - first, axis=0)
+
+    def _read(self, positions: np.ndarray) -> np.ndarray:
+        """A game's symmetry follows from its position, so it repeats too."""
         games = self.shards.take(self.sampler(positions))
         if self.augment:
             games = transform(games, np.array([draw(self._symmetry_key, p) % 4 for p in positions]))
