@@ -22,7 +22,7 @@ SIZES = {
 }
 
 
-def main(max_steps: int = 600, names: tuple[str, ...] = tuple(SIZES)) -> None:
+def main(max_steps: int = 400, names: tuple[str, ...] = tuple(SIZES)) -> None:
     """Everything but the sizes is the default recipe. Speed leaves out start-up and compiling."""
     with tempfile.TemporaryDirectory() as scratch:
         data = Path(scratch) / "data"

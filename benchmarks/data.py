@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import torch
 import tyro
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, RandomSampler
 
 from benchmarks.measure import calls_per_second, print_header, print_row, run_python
-from benchmarks.peers import pgx_batch, plain_python_game
+from benchmarks.peers import PerGameDataset, pgx_batch, plain_python_game
 from models.training.data import to_device
 from othello import OthelloDataset
 from othello.data.batches import GameBatches
@@ -18,10 +18,6 @@ from othello.data.shards import Shards
 
 
 def generation(scratch: Path) -> None:
-    run_python(
-        "prepare_data.py", "--n_games", 10_000, "--data_dir", scratch / "warm"
-    )  # numba's cache
-    large = run_python("prepare_data.py", "--n_games", 20_000_000, "--data_dir", scratch / "large")
     usage = run_python("prepare_data.py", "--n_games", 5_000_000, "--data_dir", scratch / "data")
     ours = 5_000_000 / usage.seconds
     print_header("Random games", "Games a second", "prepare_data.py is")
@@ -31,7 +27,6 @@ def generation(scratch: Path) -> None:
         "plain Python, one core": calls_per_second(plain_python_game, 3),
     }.items():
         print_row(name, f"{rate:,.0f}", f"{ours / rate:,.0f}x")
-    print(f"\n20 million games: {large.seconds:.1f} s, peak memory {large.peak_mb:.0f} MB")
 
 
 def batches(folder: Path, size: int) -> None:
@@ -40,11 +35,13 @@ def batches(folder: Path, size: int) -> None:
     def read() -> object:
         return to_device(source.batch(np.arange(size) + next(starts)), torch.device("cpu"))
 
-    loader = iter(DataLoader(OthelloDataset(folder, seed=0), size))
-    ours, theirs = (size * calls_per_second(work, 3) for work in (read, lambda: next(loader)))
-    print_row(
-        f"{size} of {len(source):,}", f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}x"
-    )
+    games = PerGameDataset(folder)
+    order = RandomSampler(games, replacement=True)  # spares it the time to shuffle millions
+    loaders = DataLoader(games, size, sampler=order), DataLoader(OthelloDataset(folder, 0), size)
+    ours = size * calls_per_second(read, 1.5)
+    others = [size * calls_per_second(iter(loader).__next__, 1.5) for loader in loaders]
+    cells = (f"{rate:,.0f} ({ours / rate:.1f}x)" for rate in others)
+    print_row(f"{size} of {len(source):,}", f"{ours:,.0f}", *cells)
 
 
 def importing(records: Path, scratch: Path) -> None:
@@ -68,17 +65,22 @@ def importing(records: Path, scratch: Path) -> None:
         )
 
 
-def main(records: Path | None = None) -> None:
-    """Args:
-    records: A folder of records, such as WTHOR's, to time the import on.
-    """
+def main(records: Path | None = None, only_batches: bool = False) -> None:
+    """`records` is a folder, such as WTHOR's, to time the import on."""
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        generation(scratch)
-        run_python("prepare_data.py", "--data_dir", scratch / "default")
-        print_header("Games in a batch", "Whole batches, games/s", "Per-game DataLoader", "Ratio")
-        for folder, size in itertools.product(("default", "large"), (48, 256, 4096)):
+        run_python("prepare_data.py", "--data_dir", scratch / "default")  # fills numba's cache too
+        large = run_python(
+            "prepare_data.py", "--n_games", 20 * 10**6, "--data_dir", scratch / "large"
+        )
+        print(f"20 million games: {large.seconds:.1f} s, peak memory {large.peak_mb:.0f} MB")
+        print_header(
+            "Games in a batch", "Whole batches", "Per-game DataLoader", "Over OthelloDataset"
+        )
+        for folder, size in itertools.product(("default", "large"), (48, 256)):
             batches(scratch / folder / "train", size)
+        if not only_batches:
+            generation(scratch)
         if records:
             importing(records.resolve(), scratch)
 

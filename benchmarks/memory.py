@@ -43,7 +43,7 @@ def main() -> None:
             print_row(f"`{arguments}`", f"{max(usage.own_mb):.0f}", speed)
 
         print_header("A tiny model", "MB at 60% of the time", "MB at 85%")
-        for data, steps in (("2M", 2000), ("20M", 2000), ("20M", 8000)):
+        for data, steps in (("2M", 2000), ("20M", 2000), ("20M", 6000)):
             own = train(scratch, data, f"{TINY} --max_steps {steps}").own_mb
             marks = (f"{own[int(share * len(own))]:.0f}" for share in (0.6, 0.85))
             print_row(f"{data} games, {steps:,} steps", *marks)

@@ -1,8 +1,15 @@
-"""Other ways to make random games, to compare ours with."""
+"""Other ways to make and to read games, to compare ours with."""
 
 import random
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset
+
+from othello.data.shards import SHARD_GAMES
 
 
 def _rays(square: int) -> list[list[int]]:
@@ -49,6 +56,22 @@ def plain_python_game() -> list[int]:
                 board[square] = colour
         colour = -colour
     return game
+
+
+class PerGameDataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
+    """The usual way: each index reads one game from a memory map."""
+
+    def __init__(self, folder: Path) -> None:
+        paths = sorted(folder.glob("*.bin"))
+        self.shards = [np.asarray(np.memmap(path, np.int8, "r")).reshape(-1, 60) for path in paths]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.shards))
+
+    def __getitem__(self, index: int) -> tuple[torch.Tensor, torch.Tensor]:
+        shard, row = divmod(index, SHARD_GAMES)
+        tokens = self.shards[shard][row].astype(np.int64) + 1
+        return torch.from_numpy(tokens[:-1].astype(np.int32)), torch.from_numpy(tokens[1:])
 
 
 def pgx_batch(size: int) -> Callable[[], object]:
