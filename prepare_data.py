@@ -70,6 +70,7 @@ class PrepareConfig(GamesConfig):
     PRESETS = {
         "smoke": {"n_games": 4_000},
         "quick": {},
+        "hour": {"n_games": 2_000_000},
         "paper": {"n_games": PAPER_GAMES},
     }
 

@@ -25,6 +25,14 @@ PRESETS: dict[str, dict[str, Any]] = {
         "checkpoint_interval": 30,
     },
     "quick": {},
+    "hour": {
+        "d_model": 160,
+        "n_layers": 6,
+        "mlp_ratio": 2.0,
+        "batch_size": 96,
+        "lr": 0.01,
+        "max_steps": 7_000,
+    },
     "paper": LI_FORM
     | {
         "d_model": 512,

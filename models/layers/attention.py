@@ -6,19 +6,21 @@ from torch import Tensor, nn
 
 from models.config import ModelConfig
 from models.hooks import HookPoint
+from models.layers.fused_attention import can_fuse, fused_attention
 from models.layers.norm import EPSILON
 from othello.engine.notation import CONTEXT
 
 
 class Attention(nn.Module):
-    """Attention as plain matrix products. At 59 moves they beat the CPU's fused kernel, and they
-    leave the pattern open to hooks."""
+    """Attention as plain matrix products, which leave the pattern open to hooks."""
 
     mask: Tensor
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
         self.n_heads = config.n_heads
+        self.fused = False
+        """Use the fused CPU kernel where it applies. It has first derivatives only."""
         self.query = nn.Linear(width, config.d_model, bias=config.bias)
         self.key = nn.Linear(width, config.d_model, bias=config.bias)
         self.value = nn.Linear(width, config.d_model, bias=config.bias)
@@ -37,11 +39,15 @@ class Attention(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         q, k = self.queries_and_keys(x)
         q, k, v = self.hook_q(q), self.hook_k(k), self.hook_v(self.by_head(self.value(x)))
-        length, scale = x.shape[1], q.shape[-1] ** -0.5
+        return self.out(self.hook_z(self.attend(q, k, v)).flatten(2))
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        if self.fused and can_fuse(q) and not (self.dropout.p or self.hook_pattern.functions):
+            return fused_attention(q, k, v)
+        length, scale = q.shape[1], q.shape[-1] ** -0.5
         scores = q.transpose(1, 2) @ k.permute(0, 2, 3, 1) * scale + self.mask[:length, :length]
         pattern = self.dropout(self.hook_pattern(scores.softmax(dim=-1)))
-        z = self.hook_z((pattern @ v.transpose(1, 2)).transpose(1, 2))
-        return self.out(z.flatten(2))
+        return (pattern @ v.transpose(1, 2)).transpose(1, 2)
 
     def queries_and_keys(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return self.by_head(self.query(x)), self.by_head(self.key(x))

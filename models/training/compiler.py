@@ -5,6 +5,7 @@ import logging
 import numpy as np
 import torch
 
+from models.layers.attention import Attention
 from models.layers.block import call_block
 from models.lm import LanguageModel
 from models.training.data import to_device
@@ -34,6 +35,9 @@ def compile_blocks(model: LanguageModel, trainer: Trainer, wanted: bool | None) 
     if trainer.rank == 0:
         notice("Compiling the model (half a minute the first time, then cached)")
     logging.getLogger("torch._inductor").setLevel(logging.ERROR)
+    for part in model.modules():
+        if type(part) is Attention:  # the reformer's has another mask
+            part.fused = True
     model.blocks.call = torch.compile(call_block, dynamic=False)
     share = len(range(trainer.rank, trainer.config.batch_size, trainer.world_size))
     positions = np.arange(min(share, trainer.config.micro_batch_size or share))

@@ -11,6 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from models.training import distributed
+
 _COEFFICIENTS = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
 
@@ -28,15 +30,27 @@ def orthogonalise(X: Tensor) -> Tensor:
     return X
 
 
+def _orthogonalise_together(X: Tensor) -> Tensor:
+    """Every process has the same X, and works on its own share of it."""
+    share = slice(distributed.rank(), None, distributed.world_size())
+    result = torch.zeros_like(X)
+    result[share] = orthogonalise(X[share])
+    return distributed.sum_over_ranks(result)
+
+
 class Muon(torch.optim.Optimizer):
+    """With `replicated`, all processes step together on equal gradients, and divide the work."""
+
     def __init__(
         self,
         matrices: Iterable[Tensor],
         lr: float,
         momentum: float = 0.95,
         weight_decay: float = 0.0,
+        replicated: bool = False,
     ) -> None:
         super().__init__(matrices, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
+        self.defaults["replicated"] = replicated
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -55,7 +69,9 @@ class Muon(torch.optim.Optimizer):
                 self.state[matrix]["momentum"] = torch.zeros_like(matrix)
             mean = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - momentum)
             directions.append(_wide(matrix.grad.lerp(mean, momentum)))  # Nesterov's look ahead
-        for matrix, update in zip(matrices, orthogonalise(torch.stack(directions)), strict=True):
+        is_shared = self.defaults["replicated"] and distributed.world_size() > 1
+        updates = (_orthogonalise_together if is_shared else orthogonalise)(torch.stack(directions))
+        for matrix, update in zip(matrices, updates, strict=True):
             rows, columns = matrix.shape
             size = lr * max(1, rows / columns) ** 0.5
             _wide(matrix).mul_(1 - lr * weight_decay).sub_(update * size)

@@ -33,4 +33,6 @@ def make_optimizers(model: LanguageModel, config: OptimizerConfig) -> list[Optim
         {"params": rest, "lr": head_lr, "weight_decay": 0.0},
     ]
     adamw = AdamW(groups, betas=(config.beta1, config.beta2), eps=config.eps, fused=True)
-    return [Muon(matrices, lr, config.momentum, decay), adamw] if uses_muon else [adamw]
+    if not uses_muon:
+        return [adamw]
+    return [Muon(matrices, lr, config.momentum, decay, replicated=True), adamw]
