@@ -1,8 +1,8 @@
-"""games -> model -> activations -> probes, in one command"""
+"""games -> model -> activations -> probes -> report, in one command"""
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,26 +12,32 @@ import create_data_probing
 import prepare_data
 import train
 import train_probe
-from models.recipe import CHANGEABLE, PRESETS, Recipe
+from models.recipe import INCIDENTAL, PRESETS, Recipe
 from othello.cli import clean_exit, parse_flags
-from othello.config import Settings
 from othello.data.folder import DataFolder
 from othello.data.split import Split
 from othello.errors import notice, require
 from othello.runs import RUNS, Run, Step
-from othello.storage import checksum, read_json, write_json
+from othello.stages import stage
+from othello.storage import checksum, read_json
 from probing import dump, results
 from probing.config import DEFAULT_GAMES, ProbeConfig, choose_layers
+from probing.interventions.config import DEFAULT_CASES, TooFewCases
 from probing.report.table import evaluation_table, probe_table
 
-_SMOKE_ANALYSIS = {"eval_games": 150, "total_games": 150, "probe_steps": 50}
-# What may differ between two calls on one run folder: how the training is run, not what it is.
-_FREE = CHANGEABLE - {"max_steps", "epochs", "patience"}
+_SMOKE_ANALYSIS = {
+    "eval_games": 150,
+    "total_games": 150,
+    "probe_steps": 50,
+    "n_cases": 30,
+    "n_calibration": 20,
+}
+_SALIENCY_MOVES = "f5d6c3d3c4f4f6f3e6e7"  # ten moves of a well-known opening
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
-    """Make games, train a model, score it, probe it and plot the result.
+    """Make games, train a model, score it, probe it, edit it, and write a report.
 
     Stages that are already done with the same settings are skipped.
     """
@@ -51,64 +57,131 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
     """Games on which to score loss and legality."""
     total_games: int = DEFAULT_GAMES
     """Games for the probes, fitting and scoring together."""
+    checkpoints: int = 4
+    """Earlier checkpoints in which the best layer is probed too."""
+    n_cases: int = DEFAULT_CASES
+    """Games from which cases for the interventions are generated."""
+    n_calibration: int = analyze.InterveneConfig.n_calibration
+    """Further games, on whose cases the interventions' layers and scale are chosen."""
+    pretrained: bool = False
+    """Study the bundled model, and train nothing."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.at_least(2, "eval_games", "total_games")
-        choose_layers(self.layer, self.n_layers)
+        self.at_least(1, "n_cases", "n_calibration")
+        self.at_least(0, "checkpoints")
+        if self.pretrained:  # a preset may set the analyses' sizes, but nothing may ask for a model
+            changes = min((self._changes_from_preset(name) for name in PRESETS), key=len)
+            require(not changes, f"--pretrained trains nothing, so leave out {', '.join(changes)}")
+        else:
+            choose_layers(self.layer, self.n_layers)
         require(
             0 < self.val_fraction < 1, "--val_fraction must leave games to train and to score on"
         )
 
+    def _changes_from_preset(self, preset: str) -> list[str]:
+        free = INCIDENTAL | {"seed"}
+        wanted = vars(Recipe.load(preset)).items()
+        return [f"--{key}" for key, value in wanted if key not in free and vars(self)[key] != value]
+
 
 def run(config: ReproduceConfig) -> Run:
     folder = Run(config.run_dir or _default_run_dir(config))
-    if folder.exists():
-        changes = config.changes_from(folder, _FREE)
-        require(
-            not changes,
-            f"{folder.path} was trained with other settings ({', '.join(changes)}). "
-            "Changed training settings need a new --run_dir.",
-        )
-    data = _data_stage(config, folder)
-    _training_stage(config, folder, data)
-
+    if config.pretrained:
+        data = _pretrained_stage(config, folder)
+    else:
+        _require_same_training(config, folder)
+        _training_stage(config, folder, _data_stage(config, folder))
+        data = None
     default_step: Step = "best" if config.patience else "last"
     step = folder.resolve_step(default_step if config.step is None else config.step)
-    shared = {"load_dir": folder.path, "data_dir": None, "step": step}
+    shared = {"load_dir": folder.path, "data_dir": data, "step": step}
+    _probing_stages(config, folder, shared)
+    _editing_stages(config, folder, shared)
+
+    page = folder.path / results.REPORT
+    inputs = sorted((folder.path / results.PROBES.parent).glob("*.json"))
+    report = analyze.ReportConfig(load_dir=(folder.path,), step=step)
+    if not stage(folder, "report", analyze.run, report, [*inputs, page]):
+        print(f"The report is {page}")
+    return folder
+
+
+def _probing_stages(config: ReproduceConfig, folder: Run, shared: dict[str, Any]) -> None:
     evaluation = analyze.EvaluateConfig.taken_from(config, n_games=config.eval_games, **shared)
     activations = create_data_probing.DumpConfig.taken_from(
         config, batch_size=create_data_probing.DumpConfig.batch_size, **shared
     )
     probes = train_probe.TrainProbeConfig.taken_from(config, total_games=None, **shared)
-    weights, record = folder.weights(step), folder.path / dump.FOLDER / dump.RECORD
-    scores, plot = (
-        folder.path / results.EVALUATION,
-        folder.path / results.FIGURE.with_suffix(".png"),
-    )
-    if not _stage(folder, "evaluation", analyze.run, evaluation, weights, scores):
+    step, place = shared["step"], folder.path
+    weights, record = folder.weights(step), place / dump.FOLDER / dump.RECORD
+    scores, plot = place / results.EVALUATION, place / results.FIGURE.with_suffix(".png")
+    if not stage(folder, "evaluation", analyze.run, evaluation, [weights, scores]):
         print(evaluation_table(read_json(scores)))
-    _stage(folder, "activations", create_data_probing.run, activations, weights, record)
-    if not _stage(
-        folder, "probes", train_probe.run, probes, record, folder.path / results.PROBES, plot
+    stage(folder, "activations", create_data_probing.run, activations, [weights, record])
+    if not stage(folder, "probes", train_probe.run, probes, [record, place / results.PROBES, plot]):
+        print(probe_table(results.read_probe_results(place), step))
+
+
+def _editing_stages(config: ReproduceConfig, folder: Run, shared: dict[str, Any]) -> None:
+    if "mine_yours" not in config.target or "linear" not in config.probe or config.layer == (0,):
+        notice("== interventions: skipped, they need linear mine_yours probes of a block")
+        return
+    chosen = {"seed": config.seed, "device": config.device, "n_calibration": config.n_calibration}
+    edits = analyze.InterveneConfig(n_cases=config.n_cases, **chosen, **shared)
+    saliency = analyze.SaliencyConfig(moves=_SALIENCY_MOVES, **chosen, **shared)
+    for name, settings, output in (
+        ("interventions", edits, results.INTERVENTIONS),
+        ("saliency", saliency, results.SALIENCY),
     ):
-        print(f"{probe_table(results.read_probe_results(folder.path), step)}\n\nThe plot is {plot}")
-    return folder
+        files = [folder.path / results.PROBES, folder.path / output]
+        try:
+            stage(folder, name, analyze.run, settings, files)
+        except TooFewCases as error:  # the report is still worth having
+            notice(f"Leaving out the {name}: {error}")
+
+
+def _pretrained_stage(config: ReproduceConfig, folder: Run) -> Path | None:
+    """Returns the data to score on. With none, the scripts take fresh random games."""
+    from models.pretrained import pretrained_run
+
+    is_wanted = config.data_dir or config.source or config.n_games or config.exclude_opening
+    pretrained_run(folder.path)
+    return _data_stage(config, folder) if is_wanted else None
+
+
+def _require_same_training(config: ReproduceConfig, folder: Run) -> None:
+    if folder.exists():
+        require(
+            "pretrained" not in folder.record(),
+            f"{folder.path} holds the bundled model. Pass --pretrained, or use a new --run_dir.",
+        )
+        changes = config.changes_from(folder, INCIDENTAL)
+        require(
+            not changes,
+            f"{folder.path} was trained with other settings ({', '.join(changes)}). "
+            "Changed training settings need a new --run_dir.",
+        )
 
 
 def _default_run_dir(config: ReproduceConfig) -> Path:
     """The same command finds its run again, and another command gets another folder."""
-    recipe = {name: value for name, value in config.to_saved().items() if name not in _FREE}
+    recipe = {name: value for name, value in config.to_saved().items() if name not in INCIDENTAL}
     games = prepare_data.GamesConfig.taken_from(config).to_json()
     digest = checksum(json.dumps([recipe, games, str(config.data_dir)]).encode())
-    return RUNS / f"{config.architecture}_{'records' if config.source else 'games'}_{digest[:6]}"
+    label = "pretrained" if config.pretrained else config.architecture
+    return RUNS / f"{label}_{'records' if config.source else 'games'}_{digest[:6]}"
 
 
 def _data_stage(config: ReproduceConfig, folder: Run) -> Path:
     path = config.data_dir or folder.path / "data"
     wanted = prepare_data.PrepareConfig.taken_from(config, data_dir=path, n_games=_n_games(config))
     if not any((path / split).exists() for split in ("train", "val")):
-        require(not folder.exists(), f"{path} is missing: name the run's data with --data_dir")
+        require(
+            config.pretrained or not folder.exists(),
+            f"{path} is missing: name the run's data with --data_dir",
+        )
         notice("== games")
         prepare_data.run(wanted)
         return path
@@ -135,7 +208,8 @@ def _n_games(config: ReproduceConfig) -> int | None:
     if config.source or config.n_games or config.max_steps is None:
         return config.n_games
     for_training = config.max_steps * config.batch_size / (1 - config.val_fraction)
-    for_scoring = max(config.eval_games, config.total_games) / config.val_fraction
+    for_studying = config.total_games + config.n_cases + config.n_calibration
+    for_scoring = max(config.eval_games, for_studying) / config.val_fraction
     return min(math.ceil(1.1 * max(for_training, for_scoring)) + 1000, prepare_data.PAPER_GAMES)
 
 
@@ -157,34 +231,6 @@ def _training_stage(config: ReproduceConfig, folder: Run, data: Path) -> None:
             config, run_dir=folder.path, data_dir=data, resume=folder.exists()
         )
     )
-
-
-def _stage(
-    folder: Run, name: str, work: Callable[[Any], object], settings: Settings, *files: Path
-) -> bool:
-    """Do the work, unless it was done with these settings and its input and output `files` are as
-    it left them. Returns whether it ran."""
-
-    def state() -> dict[str, Any]:
-        chosen = {
-            key: value
-            for key, value in settings.to_json().items()
-            if key not in ("load_dir", "device")
-        }
-        return {
-            "settings": chosen,
-            "files": [checksum(file) if file.exists() else None for file in files],
-        }
-
-    ledger = folder.path / "stages.json"
-    done = read_json(ledger) if ledger.exists() else {}
-    if done.get(name) == state():
-        notice(f"== {name}: skipped, done with the same settings")
-        return False
-    notice(f"== {name}")
-    work(settings)
-    write_json(ledger, done | {name: state()})
-    return True
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -21,10 +21,13 @@ class TrainProbeConfig(ProbeConfig, AnalysisConfig):
     """Compute the activations as they are needed, with no dump on disk."""
     total_games: int | None = None
     """With --stream: the games to use, 2,000 by default. Without it, the dump decides."""
+    checkpoints: int = 0
+    """Also probe the best layer in up to this many earlier checkpoints, evenly spaced."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.at_least(2, "total_games")
+        self.at_least(0, "checkpoints")
         require(
             self.stream or self.total_games is None,
             "--total_games goes with --stream; for a dump, give it to create_data_probing.py",
@@ -42,7 +45,7 @@ def run(config: TrainProbeConfig) -> dict[str, Any]:
         material = study.from_model(trained, config, probes, config.total_games or DEFAULT_GAMES)
     else:
         material = study.from_dump(trained, config, probes)
-    results = study.run_study(trained, material, config, probes)
+    results = study.run_study(trained, material, config, probes, config.checkpoints)
     folder = trained.analysis_dir(config.tag)
     save_figure(accuracy_figure(results, material.step), folder / FIGURE)
     print(probe_table(results, material.step))

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from models.checkpoint import load_model
     from models.evaluate import evaluate_model
     from models.lm import LanguageModel
+    from models.pretrained import load_pretrained
     from models.training.callbacks import Callback
     from models.training.trainer import Trainer
 
@@ -24,6 +25,7 @@ __getattr__ = lazy_exports(
     Trainer="training.trainer",
     evaluate_model="evaluate",
     load_model="checkpoint",
+    load_pretrained="pretrained",
 )
 __all__ = [
     "Callback",
@@ -34,4 +36,5 @@ __all__ = [
     "TrainerConfig",
     "evaluate_model",
     "load_model",
+    "load_pretrained",
 ]

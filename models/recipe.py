@@ -63,6 +63,8 @@ CHANGEABLE = frozenset(
     }
 )
 """What a resumed run may set anew. Any other change would make it a different experiment."""
+INCIDENTAL = CHANGEABLE - {"max_steps", "epochs", "patience"}
+"""How a training is run, and not what it is."""
 
 
 @dataclass(frozen=True, kw_only=True)

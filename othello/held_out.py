@@ -12,6 +12,7 @@ from othello.data.sampler import Sampler
 from othello.data.shards import Shards
 from othello.data.split import distinct
 from othello.engine.generate import generate_games
+from othello.engine.symmetry import game_hashes
 from othello.errors import OthelloError, notice
 from othello.runs import Run, Step
 from othello.storage import checksum
@@ -46,21 +47,30 @@ class HeldOut(NamedTuple):
     """What a result records of them."""
 
 
-def held_out_games(run: Run, n_games: int, seed: int = 0, data_dir: Path | None = None) -> HeldOut:
-    """Up to `n_games` validation games; fresh random ones for a run that has no data folder."""
+def held_out_games(
+    run: Run,
+    n_games: int,
+    seed: int = 0,
+    data_dir: Path | None = None,
+    apart_from: dict[str, Any] | None = None,
+) -> HeldOut:
+    """Up to `n_games` validation games; fresh random ones for a run that has no data folder.
+
+    With `apart_from`, the "data" of a `probes.json`, none is a game that its probes were fitted on.
+    """
     data = run.training_data() if data_dir is None else DataFolder(data_dir)
     description: dict[str, Any] = {"dir": None, "fingerprint": None, "kind": "random"}
     overlap = None
     if data is None:
         notice(f"{run.path} has no data folder: using fresh random games from seed {seed}")
-        games = distinct(generate_games(n_games, seed, start=_FRESH_START))
+        games = _draw_apart(None, None, n_games, seed, apart_from)
     elif data.val is None:
         raise OthelloError(
             f"{data.path} has no validation games, and training games are never scored. "
             "Name a folder that has some with --data_dir."
         )
     else:
-        games = _draw_distinct(data.val, n_games, seed)
+        games = _draw_apart(data.val, data.fingerprint, n_games, seed, apart_from)
         description = {
             "dir": str(data.path.resolve()),
             "fingerprint": data.fingerprint,
@@ -74,7 +84,23 @@ def held_out_games(run: Run, n_games: int, seed: int = 0, data_dir: Path | None 
     return HeldOut(games, description | facts | {"seed": seed})
 
 
-def _draw_distinct(shards: Shards, n_games: int, seed: int) -> np.ndarray:
+def _draw_apart(
+    shards: Shards | None,
+    fingerprint: str | None,
+    n_games: int,
+    seed: int,
+    used: dict[str, Any] | None,
+) -> np.ndarray:
+    if used is None or used["fingerprint"] != fingerprint:
+        return _draw_distinct(shards, n_games, seed)
+    fitted = _draw_distinct(shards, used["n_fitting"], used["seed"])
+    games = _draw_distinct(shards, n_games + len(fitted), seed)
+    return games[~np.isin(game_hashes(games), game_hashes(fitted))][:n_games]
+
+
+def _draw_distinct(shards: Shards | None, n_games: int, seed: int) -> np.ndarray:
+    if shards is None:
+        return distinct(generate_games(n_games, seed, start=_FRESH_START))
     sampler, drawn = Sampler(len(shards), seed), min(n_games, len(shards))
     while True:
         games = distinct(shards.take(sampler(np.arange(drawn))))

@@ -6,7 +6,7 @@ import os
 import platform
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -156,6 +156,21 @@ class Run:
             f"the data that {self.path} was trained on, {(found or places)[-1]}, {fault}"
             f"{' (another fingerprint)' if found else ''}. Name a folder with --data_dir."
         )
+
+    def training_games(self) -> dict[str, Any]:
+        """The `kind` and number of the training games, as far as they are known. Folders that
+        differ only in seed have the same `source`."""
+        record = self.record()
+        if "pretrained" in record:
+            return record["pretrained"]["training_games"]
+        with suppress(OthelloError):
+            if data := self.training_data():
+                made = data.manifest or {}
+                source = [made.get(key) for key in ("source", "val_fraction", "exclude_opening")]
+                digest = checksum(json.dumps(source).encode()) if made else data.fingerprint
+                return {"kind": data.kind, "n_games": len(data.train), "source": digest}
+        fingerprint = (record["data"] or {}).get("fingerprint")
+        return {"kind": "unknown", "n_games": None, "source": fingerprint}
 
     def analysis_dir(self, tag: str | None = None) -> Path:
         """Where dumps, probes, results and figures go."""

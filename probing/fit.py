@@ -50,18 +50,41 @@ def fit_probes(
 
     The probes share only their batches, so each comes out as it would if it were fitted alone.
     """
+    return _fit(batches, config, seed, device, shifts=[0])[0]
+
+
+def fit_with_control(
+    batches: Iterator[Positions],
+    config: ProbeConfig,
+    seed: int = 0,
+    device: torch.device | str = "cpu",
+) -> tuple[dict[Key, Probe], dict[Key, Probe]]:
+    """`fit_probes`, and the same probes fitted on shuffled labels: each position gets the board of
+    its neighbour in the shuffled batch. A batch of one has no neighbour, and so no control."""
+    fitted = _fit(batches, config, seed, device, [0, 1][: config.probe_batch_size])
+    return fitted[0], fitted.get(1, {})
+
+
+def _fit(
+    batches: Iterator[Positions],
+    config: ProbeConfig,
+    seed: int,
+    device: torch.device | str,
+    shifts: list[int],
+) -> dict[int, dict[Key, Probe]]:
+    """A set of probes for each number of places by which the labels are shifted."""
     first = list(islice(batches, max(1, _WHITENING_POSITIONS // config.probe_batch_size)))
     whitenings = {
         layer: Whitening.of(torch.cat([batch.activations[layer] for batch in first]).to(device))
         for layer in first[0].activations
     }
-    probes: dict[Key, Probe] = {}
-    for layer, target, kind in product(whitenings, first[0].labels, config.probe):
+    probes: dict[tuple[int, Target, ProbeKind, int], Probe] = {}
+    for layer, target, kind, shift in product(whitenings, first[0].labels, config.probe, shifts):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed % 2**64)
             hidden = config.probe_hidden if kind == "mlp" else 0
             probe = Probe(len(whitenings[layer].mean), len(CLASSES[target]), hidden)
-        probes[layer, target, kind] = probe.to(device)
+        probes[layer, target, kind, shift] = probe.to(device)
 
     groups = [
         {"params": probe.parameters(), "lr": _LEARNING_RATES[key[2]]}
@@ -76,21 +99,25 @@ def fit_probes(
             for layer, (mean, matrix) in whitenings.items()
         }
         answers = {
-            target: _one_hot(labels.to(device), target) for target, labels in batch.labels.items()
+            (target, shift): _one_hot(labels.to(device).roll(shift, 0), target)
+            for target, labels in batch.labels.items()
+            for shift in shifts
         }
-        for (layer, target, _), probe in probes.items():
+        for (layer, target, _, shift), probe in probes.items():
             scores = probe.by_class(inputs[layer])
             # The gradient of the cross-entropy, written out: autograd's own is twice the work.
             scores.backward(
-                F.softmax(scores.detach(), dim=1).sub_(answers[target]).div_(len(scores))
+                F.softmax(scores.detach(), dim=1).sub_(answers[target, shift]).div_(len(scores))
             )
         optimizer.step()
         optimizer.zero_grad()
         decay.step()
 
-    for (layer, _, _), probe in probes.items():
+    fitted: dict[int, dict[Key, Probe]] = {shift: {} for shift in shifts}
+    for (layer, target, kind, shift), probe in probes.items():
         probe.fold_in(*whitenings[layer])
-    return {key: probe.cpu().eval().requires_grad_(False) for key, probe in probes.items()}
+        fitted[shift][layer, target, kind] = probe.cpu().eval().requires_grad_(False)
+    return fitted
 
 
 def _one_hot(labels: Tensor, target: Target) -> Tensor:

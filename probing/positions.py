@@ -19,6 +19,7 @@ from probing.targets import Target, make_labels
 
 _SCORING_BATCH = 4096
 _GAMES_AT_ONCE = 256
+_KEPT_BYTES = 2**27
 
 
 class Positions(NamedTuple):
@@ -26,6 +27,8 @@ class Positions(NamedTuple):
     """By layer, (n, D)."""
     labels: dict[Target, Tensor]
     """By target, (n, 64)."""
+    rows: np.ndarray | None = None
+    """Each position's place, as `59 * game + move`. Scoring needs it for its intervals."""
 
 
 class PositionSource(Protocol):
@@ -70,11 +73,12 @@ class DumpedPositions:
         for layer, dataset in self._datasets.items():
             values, boards = dataset.read(rows)  # every layer has the same boards
             activations[layer] = torch.from_numpy(values)
-        return Positions(activations, labels_at(self._states, rows, self._targets, boards))
+        return Positions(activations, labels_at(self._states, rows, self._targets, boards), rows)
 
 
 class StreamedPositions:
-    """Holds the activations of a few hundred games at a time, and computes them anew each epoch."""
+    """Holds the activations of a few hundred games at a time, and computes them anew each epoch,
+    unless those of all the fitting games take less than 128 MB."""
 
     def __init__(
         self,
@@ -89,27 +93,36 @@ class StreamedPositions:
         self._fitting, self._scoring = games[:n_fitting], games[n_fitting:]
 
     def fitting(self, batch_size: int) -> Iterator[Positions]:
-        sampler, size = (
-            Sampler(len(self._fitting), self._seed),
-            max(_GAMES_AT_ONCE, batch_size // 8),
-        )
+        games, size = self._fitting, max(_GAMES_AT_ONCE, batch_size // 8)
+        sampler = Sampler(len(games), self._seed)
+        n_bytes = 4 * len(games) * CONTEXT * len(self._layers) * self._model.config.d_model
+        kept = self._residuals(games) if n_bytes < _KEPT_BYTES else {}
         for first in itertools.count(0, size):
-            games = self._fitting[sampler(np.arange(first, first + size))]
-            yield from self._batches(games, batch_size, seed=self._seed + first)
+            chosen = sampler(np.arange(first, first + size))
+            activations = {layer: values[chosen] for layer, values in kept.items()}
+            yield from self._batches(games[chosen], activations, batch_size, self._seed + first)
 
     def scoring(self) -> Iterator[Positions]:
         for first in range(0, len(self._scoring), _GAMES_AT_ONCE):
-            yield from self._batches(
-                self._scoring[first : first + _GAMES_AT_ONCE], _SCORING_BATCH, 0
-            )
+            games = self._scoring[first : first + _GAMES_AT_ONCE]
+            yield from self._batches(games, {}, _SCORING_BATCH, 0, first)
 
-    def _batches(self, games: np.ndarray, batch_size: int, seed: int) -> Iterator[Positions]:
-        states, activations = replay(games), residuals(self._model, games, self._layers)
+    def _residuals(self, games: np.ndarray) -> dict[int, Tensor]:
+        pieces = np.array_split(games, -(-len(games) // 64))  # small enough for the CPU's cache
+        parts = [residuals(self._model, piece, self._layers) for piece in pieces]
+        return {layer: torch.cat([part[layer] for part in parts]) for layer in self._layers}
+
+    def _batches(
+        self, games: np.ndarray, known: dict[int, Tensor], size: int, seed: int, first: int = 0
+    ) -> Iterator[Positions]:
+        states, activations = replay(games), known or self._residuals(games)
         rows = np.flatnonzero(states.mover)
         rows = rows[Sampler(len(rows), seed)(np.arange(len(rows)))]
-        for batch in np.array_split(rows, max(1, round(len(rows) / batch_size))):
+        for batch in np.array_split(rows, max(1, round(len(rows) / size))):
             chosen = {layer: values.flatten(0, 1)[batch] for layer, values in activations.items()}
-            yield Positions(chosen, labels_at(states, batch, self._targets))
+            yield Positions(
+                chosen, labels_at(states, batch, self._targets), CONTEXT * first + batch
+            )
 
 
 def labels_at(

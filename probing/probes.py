@@ -39,6 +39,15 @@ class Probe(nn.Module):
         scores = nn.functional.linear(features, self.weight.mT.flatten(1).T, self.bias.T.flatten())
         return scores.unflatten(-1, (-1, 64))
 
+    def predict(self, activations: Tensor) -> Tensor:
+        """The likeliest class of each square, (..., 64): `argmax`, but many times faster."""
+        best, *others = self.by_class(activations).unbind(dim=-2)
+        predicted = torch.zeros_like(best, dtype=torch.long)
+        for index, scores in enumerate(others, start=1):
+            predicted = torch.maximum(predicted, (scores > best) * index)
+            best = torch.maximum(best, scores)
+        return predicted
+
     @torch.no_grad()
     def fold_in(self, mean: Tensor, matrix: Tensor) -> None:
         """Make a probe that was fitted on `(x - mean) @ matrix` take x itself."""
@@ -70,6 +79,12 @@ def save_probe(probe: Probe, path: Path, record: dict[str, Any]) -> None:
     save_tensors(
         path, probe.state_dict(), {"format_version": FORMAT_VERSION, "shape": shape, **record}
     )
+
+
+def saved_layers(analysis_dir: Path, step: int, n_layers: int, probe: ProbeKind) -> list[int]:
+    """The layers that have a `mine_yours` probe of this step and kind."""
+    names = (ProbeName(step, layer, "mine_yours", probe) for layer in range(n_layers + 1))
+    return [name.layer for name in names if name.path(analysis_dir).is_file()]
 
 
 def load_probe(

@@ -1,26 +1,62 @@
 """The files in `results/`. A rerun replaces only what it recomputes."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from othello.errors import notice
 from othello.runs import Run
-from othello.storage import checksum, read_versioned, write_json
+from othello.storage import checksum, exclusive, read_versioned, write_bytes, write_json
 
 FORMAT_VERSION = 1
 PROBES = Path("results/probes.json")
 EVALUATION = Path("results/evaluation.json")
-FIGURE = Path("figures/accuracy_by_layer")
+EXAMPLES = Path("results/examples.json")
+INTERVENTIONS = Path("results/interventions.json")
+SALIENCY = Path("results/saliency.json")
+REPORT = Path("report.html")
+FIGURES = Path("figures")
+FIGURE = FIGURES / "accuracy_by_layer"
 _ROW_KEY = ("step", "layer", "target", "probe", "weights")
+
+
+@contextmanager
+def locked(analysis_dir: Path) -> Iterator[None]:
+    """Held while results are read and written back, so that two scripts lose none of them."""
+    analysis_dir.mkdir(parents=True, exist_ok=True)
+    busy = f"another process is writing to {analysis_dir}"
+    with exclusive(analysis_dir / ".results.lock", busy, wait=60):
+        yield
+
+
+def read_rows(path: Path) -> list[dict[str, Any]]:
+    """The "results" of a file, oldest first; none if there is no file."""
+    return read_versioned(path, FORMAT_VERSION, "results")["results"] if path.exists() else []
+
+
+def merge_rows(path: Path, rows: list[dict[str, Any]], *key: str) -> None:
+    """Add rows to a file's "results", in place of those that agree with one of them in `key`."""
+    new = [[row[name] for name in key] for row in rows]
+    kept = [row for row in read_rows(path) if [row[name] for name in key] not in new]
+    lines = ",\n".join(json.dumps(row, allow_nan=False) for row in kept + rows)  # they hold boards
+    write_bytes(
+        path, f'{{"format_version": {FORMAT_VERSION}, "results": [\n{lines}\n]}}\n'.encode()
+    )
+
+
+def read_evaluations(analysis_dir: Path) -> list[dict[str, Any]]:
+    """Every evaluation, oldest first."""
+    if not (analysis_dir / EVALUATION).exists():
+        return []
+    latest = read_versioned(analysis_dir / EVALUATION, FORMAT_VERSION, "step", "data")
+    return [*latest.pop("earlier", []), latest]
 
 
 def write_evaluation(analysis_dir: Path, result: dict[str, Any]) -> None:
     """The latest result is the file's top level. Those of other steps or games go in "earlier"."""
-    path, earlier = analysis_dir / EVALUATION, []
-    if path.exists():
-        previous = read_versioned(path, FORMAT_VERSION, "step", "data")
-        earlier = [*previous.pop("earlier", []), previous]
+    path, earlier = analysis_dir / EVALUATION, read_evaluations(analysis_dir)
 
     def key(each: dict[str, Any]) -> tuple[int, str]:
         return each["step"], each["data"]["sha256"]
@@ -42,7 +78,12 @@ def make_room(run: Run, analysis_dir: Path, data: dict[str, Any]) -> None:
     tag = f"earlier_{checksum(json.dumps(earlier).encode())[:8]}"
     while run.analysis_dir(tag).exists():
         tag += "_again"
-    for part in (Path("probes"), FIGURE.with_suffix(".png"), FIGURE.with_suffix(".pdf"), PROBES):
+    figures = [
+        path.relative_to(analysis_dir)
+        for pattern in ("accuracy_*", "probe_*")
+        for path in (analysis_dir / FIGURES).glob(pattern)
+    ]
+    for part in (Path("probes"), *figures, EXAMPLES, PROBES):
         if (analysis_dir / part).exists():
             (run.analysis_dir(tag) / part).parent.mkdir(parents=True, exist_ok=True)
             (analysis_dir / part).rename(run.analysis_dir(tag) / part)
@@ -54,17 +95,24 @@ def merge_probe_results(
     header: dict[str, Any],
     rows: list[dict[str, Any]],
     baselines: dict[str, Any],
+    transfer: list[dict[str, Any]] | None = None,
 ) -> dict[str, Any]:
     """Add rows to the file, in place of those for the same probes, and return all that it holds."""
     earlier: dict[str, Any] = {"probes": [], "baselines": {}}
     if (analysis_dir / PROBES).exists():
         earlier = read_probe_results(analysis_dir)
-    by_key = {tuple(row[name] for name in _ROW_KEY): row for row in earlier["probes"] + rows}
+
+    def key(row: dict[str, Any]) -> tuple[Any, ...]:
+        return tuple(row[name] for name in _ROW_KEY)
+
+    by_key, refitted = {key(row): row for row in earlier["probes"] + rows}, set(map(key, rows))
+    kept = [row for row in earlier.get("transfer", []) if key(row) not in refitted]
     results = {
         "format_version": FORMAT_VERSION,
         **header,
-        "probes": [by_key[key] for key in sorted(by_key)],
+        "probes": sorted(by_key.values(), key=key),
         "baselines": earlier["baselines"] | baselines,
+        "transfer": sorted(kept + (transfer or []), key=key),
     }
     write_json(analysis_dir / PROBES, results)
     return results

@@ -1,26 +1,29 @@
 """A whole probing study of one checkpoint: fit, score, add the controls, and save."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from models.checkpoint import model_config
+from models.checkpoint import load_model, model_config
 from models.device import choose_device
 from othello.data.folder import DataFolder
 from othello.errors import notice, require
 from othello.held_out import AnalysisConfig, held_out_games
 from othello.runs import Run
-from othello.storage import checksum, exclusive
+from othello.storage import checksum
+from probing import examples, results
 from probing.activations import load_with_control
-from probing.config import ProbeConfig, choose_layers
+from probing.config import ProbeConfig, ProbeKind, choose_layers
 from probing.dump import FOLDER, REDO, Dump, Weights
-from probing.fit import fit_probes
-from probing.metrics import score_most_common, score_probes
+from probing.fit import Key, fit_probes, fit_with_control
+from probing.metrics import Scorer, Scores, score_most_common, score_probes
 from probing.positions import DumpedPositions, PositionSource, StreamedPositions
-from probing.probes import ProbeName, save_probe
-from probing.results import make_room, merge_probe_results
+from probing.probes import Probe, ProbeName, load_probe, save_probe, saved_layers
+from probing.report.curves import headline
+from probing.targets import Target
 
 
 class Material(NamedTuple):
@@ -54,35 +57,126 @@ def from_model(run: Run, analysis: AnalysisConfig, config: ProbeConfig, n_games:
 
 
 def run_study(
-    run: Run, material: Material, analysis: AnalysisConfig, config: ProbeConfig
+    run: Run,
+    material: Material,
+    analysis: AnalysisConfig,
+    config: ProbeConfig,
+    checkpoints: int = 0,
 ) -> dict[str, Any]:
-    """Fit and score the probes, save them, and return the updated `probes.json`."""
-    step, games, description, sources = material
-    n_fitting, device = config.n_fitting(len(games)), choose_device(analysis.device)
-    data = description | {"n_fitting": n_fitting, "n_scored": len(games) - n_fitting}
-    settings = {name: value for name, value in vars(config).items() if name.startswith("probe_")}
-    settings["streamed"] = isinstance(sources["trained"], StreamedPositions)
+    """Fit and score the probes, save them, and return the updated `probes.json`.
 
-    fitted, rows = {}, {}
-    for weights, source in sources.items():
-        model = run.describe_model(step if weights == "trained" else 0)
-        probes = fit_probes(source.fitting(config.probe_batch_size), config, analysis.seed, device)
-        for key, scores in score_probes(probes, source.scoring()).items():
-            name = ProbeName(model["step"], *key, weights)
-            provenance = {"seed": analysis.seed, "settings": settings, "games": data["sha256"]}
-            fitted[name], rows[name] = probes[key], name._asdict() | scores | model | provenance
+    The first target's best layer is probed in that many earlier `checkpoints` too.
+    """
+    step, games, description, sources = material
+    n_fitting = config.n_fitting(len(games))
+    data = description | {"n_fitting": n_fitting, "n_scored": len(games) - n_fitting}
+    study = _Study(run, analysis, data["sha256"])
+    study.probe_trained(sources["trained"], step, config)
+    study.probe(sources["untrained"], 0, config, "untrained")
+
+    layer = study.best_layer(config.target[0], config.probe[0])
+    one = replace(config, layer=(layer,), target=config.target[:1], probe=config.probe[:1])
+    for earlier in _spaced([each for each in run.steps() if 0 < each < step], checkpoints):
+        model = load_model(run.path, earlier, analysis.device)
+        source = StreamedPositions(model, games, one.layer, one.target, n_fitting, analysis.seed)
+        study.probe(source, earlier, one)
     baselines: dict[str, Any] = {
-        target: score_most_common(games[:n_fitting], games[n_fitting:], target)
+        target: score_most_common(games[:n_fitting], games[n_fitting:], target, analysis.seed)
         for target in config.target
     }
 
     folder = run.analysis_dir(analysis.tag)
-    folder.mkdir(parents=True, exist_ok=True)
-    with exclusive(folder / ".results.lock", f"another process is writing to {folder}", wait=60):
-        make_room(run, folder, data)
-        for name, probe in fitted.items():
-            save_probe(probe, name.path(folder), rows[name])
-        return merge_probe_results(folder, {"data": data}, list(rows.values()), baselines)
+    with results.locked(folder):
+        results.make_room(run, folder, data)
+        for name, probe in study.probes.items():
+            save_probe(probe, name.path(folder), study.rows[name])
+        merged = results.merge_probe_results(
+            folder, {"data": data}, list(study.rows.values()), baselines, study.transfer
+        )
+        _write_examples(run, step, analysis, games[n_fitting:][: examples.N_GAMES], data)
+    return merged
+
+
+@dataclass
+class _Study:
+    """The probes that have been fitted so far, and their rows for `probes.json`."""
+
+    run: Run
+    analysis: AnalysisConfig
+    games: str
+    probes: dict[ProbeName, Probe] = field(default_factory=dict)
+    rows: dict[ProbeName, dict[str, Any]] = field(default_factory=dict)
+    transfer: list[dict[str, Any]] = field(default_factory=list)
+
+    def probe(
+        self, source: PositionSource, step: int, config: ProbeConfig, weights: Weights = "trained"
+    ) -> None:
+        seed, device = self.analysis.seed, choose_device(self.analysis.device)
+        probes = fit_probes(source.fitting(config.probe_batch_size), config, seed, device)
+        scores = score_probes(probes, source.scoring(), seed)
+        self._keep(probes, scores, source, step, config, weights)
+
+    def probe_trained(self, source: PositionSource, step: int, config: ProbeConfig) -> None:
+        """As `probe`, with the shuffled-label control, and every probe tried on every layer."""
+        seed, device = self.analysis.seed, choose_device(self.analysis.device)
+        batches = source.fitting(config.probe_batch_size)
+        probes, shuffled = fit_with_control(batches, config, seed, device)
+        scorer, control = Scorer(probes, (layer for layer, _, _ in probes)), Scorer(shuffled)
+        for batch in source.scoring():
+            scorer.add(batch)
+            control.add(batch)
+        scores = scorer.scores(seed)
+        for key, each in control.scores(seed, breakdown=False).items():
+            scores[key]["shuffled"] = each
+        self._keep(probes, scores, source, step, config, "trained")
+        self.transfer += [
+            ProbeName(step, *key)._asdict() | {"on_layer": layer} | tally.scores(seed, False)
+            for (key, layer), tally in scorer.tallies.items()
+        ]
+
+    def best_layer(self, target: Target, kind: ProbeKind) -> int:
+        wanted = target, kind, "trained"
+        names = [name for name in self.rows if (name.target, name.probe, name.weights) == wanted]
+        return max(names, key=lambda name: headline(self.rows[name])).layer
+
+    def _keep(
+        self,
+        probes: Mapping[Key, Probe],
+        scores: Mapping[Key, Scores],
+        source: PositionSource,
+        step: int,
+        config: ProbeConfig,
+        weights: Weights,
+    ) -> None:
+        settings = {key: value for key, value in vars(config).items() if key.startswith("probe_")}
+        settings["streamed"] = isinstance(source, StreamedPositions)
+        provenance = self.run.describe_model(step)
+        provenance |= {"seed": self.analysis.seed, "settings": settings, "games": self.games}
+        for key, probe in probes.items():
+            name = ProbeName(step, *key, weights)
+            self.probes[name], self.rows[name] = probe, name._asdict() | scores[key] | provenance
+
+
+def _spaced(steps: list[int], count: int) -> list[int]:
+    places = np.linspace(0, len(steps) - 1, min(count, len(steps)))
+    return [steps[round(place)] for place in places]
+
+
+def _write_examples(
+    run: Run, step: int, analysis: AnalysisConfig, games: np.ndarray, data: dict[str, Any]
+) -> None:
+    """From every saved probe of this step, so that a rerun of one layer leaves the others in."""
+    folder = run.analysis_dir(analysis.tag)
+    layers = saved_layers(folder, step, model_config(run).n_layers, "linear")
+    probes = {layer: load_probe(run.path, layer, step=step, tag=analysis.tag) for layer in layers}
+    if probes:
+        model = load_model(run.path, step, analysis.device)
+        row = run.describe_model(step) | {
+            "data": data,
+            "games": examples.example_games(model, probes, games),
+            "directions": {str(i): examples.principal_directions(probes[i]) for i in layers},
+        }
+        results.merge_rows(folder / results.EXAMPLES, [row], "step")
 
 
 def _require_current(dump: Dump, run: Run, step: int, data_dir: Path | None) -> None:

@@ -11,6 +11,7 @@ from hypothesis import settings
 import create_data_probing
 import prepare_data
 import train
+import train_probe
 from tests.helpers import SHARED, TINY
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -49,3 +50,17 @@ def records():
     if not SHARED.is_dir():
         pytest.skip("the real game records, ../shared/records, are not here")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def probed_run(finished_run, tmp_path_factory):
+    path = shutil.copytree(finished_run, tmp_path_factory.mktemp("shared") / "run")
+    create_data_probing.run(create_data_probing.DumpConfig(load_dir=path, total_games=50))
+    train_probe.run(train_probe.TrainProbeConfig(load_dir=path, probe_steps=20, checkpoints=2))
+    return path
+
+
+@pytest.fixture
+def probed(probed_run, tmp_path):
+    """The tiny run with its default probes, which a test may change."""
+    return shutil.copytree(probed_run, tmp_path / "run")

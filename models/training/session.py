@@ -76,7 +76,9 @@ def _resumed_data(recipe: Recipe) -> DataFolder:
         "Use a new --run_dir.",
     )
     remembered = run.record()["data"]
-    require(remembered, f"{run.path} holds an imported model: it has no training to resume")
+    require(
+        remembered, f"{run.path} holds an imported or bundled model: it has no training to resume"
+    )
     data = DataFolder(recipe.data_dir) if recipe.data_dir else run.training_data()
     assert data is not None
     require(

@@ -1,8 +1,19 @@
 """Says which model and which games a result is about."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from probing.report.curves import curves
+
+KINDS = {"random": "random ", "records": "recorded "}
+TARGET_NAMES = {
+    "mine_yours": "mine / yours",
+    "black_white": "black / white",
+    "parity": "mine / yours by parity",
+    "flipped": "flipped",
+    "legal": "legal",
+}
+_PROBE_NAMES = {"linear": "linear probe", "mlp": "MLP probe"}
 
 
 def describe_model(result: dict[str, Any]) -> str:
@@ -11,10 +22,34 @@ def describe_model(result: dict[str, Any]) -> str:
 
 
 def describe_games(data: dict[str, Any]) -> str:
-    kind = {"random": "random ", "records": "recorded "}.get(data["kind"], "")
+    kind = KINDS.get(data["kind"], "")
     overlap = data["overlap_with_training"]
     warning = f" ({overlap:,} of them are training games)" if overlap else ""
     return f"{data['n_games']:,} {kind}games{warning}"
+
+
+def describe_probe(row: dict[str, Any]) -> str:
+    return f"{TARGET_NAMES[row['target']]}, {_PROBE_NAMES[row['probe']]}"
+
+
+def describe_method(row: dict[str, Any]) -> str:
+    is_added = row["method"] == "add"
+    return "vector addition" if is_added else f"gradient descent ({_PROBE_NAMES[row['probe']]})"
+
+
+def describe_layers(layers: Sequence[int]) -> str:
+    is_span = len(layers) > 2 and layers[-1] - layers[0] == len(layers) - 1
+    return f"{layers[0]} to {layers[-1]}" if is_span else ", ".join(map(str, layers))
+
+
+def describe_plan(row: dict[str, Any]) -> str:
+    layers = f"layer{'s' * (len(row['layers']) > 1)} {describe_layers(row['layers'])}"
+    return f"{describe_method(row)} at {layers}, scale {row['scale']:g}"
+
+
+def describe_cases(row: dict[str, Any]) -> str:
+    kind = "cases from a file" if row["cases"] == "file" else f"{row['cases']} boards"
+    return f"{row['n_cases']:,} {kind}"
 
 
 def probes_caption(results: dict[str, Any], step: int | None = None) -> str:

@@ -16,6 +16,30 @@ class Curve(NamedTuple):
     untrained: dict[int, Row]
     most_common: Row
 
+    @property
+    def best(self) -> Row:
+        """The trained model's row with the highest score."""
+        return max(self.trained.values(), key=headline)
+
+
+def headline(row: Row) -> float:
+    """F1 for a yes-or-no target, and otherwise the share of squares right."""
+    return row.get("f1", row["cell_accuracy"])
+
+
+def through_training(results: dict[str, Any]) -> list[Row]:
+    """By step, the rows of the probe that was fitted at the most checkpoints. 0 is untrained."""
+    by_probe: dict[tuple[int, str, str], dict[int, Row]] = {}
+    for row in results["probes"]:
+        by_probe.setdefault((row["layer"], row["target"], row["probe"]), {})[row["step"]] = row
+
+    def interest(rows: dict[int, Row]) -> tuple[int, bool, bool, float]:
+        last = rows[max(rows)]
+        return len(rows), last["target"] == "mine_yours", last["probe"] == "linear", headline(last)
+
+    chosen = max(by_probe.values(), key=interest)
+    return [chosen[step] for step in sorted(chosen)]
+
 
 def curves(results: dict[str, Any], step: int | None = None) -> list[Curve]:
     """The curves of one checkpoint: by default the latest that has probes. `mine_yours` leads."""

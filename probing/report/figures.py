@@ -1,69 +1,137 @@
-"""Figures. Each plot is a function that takes and returns matplotlib axes."""
+"""Curves of probe accuracy, from the contents of `probes.json`. Bands are 95% intervals.
 
-import textwrap
-from pathlib import Path
+Here and in the other `*_figures` modules, each plot takes and returns matplotlib axes.
+"""
+
+from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import StrMethodFormatter
 
-from othello.storage import atomic_file
-from probing.report.captions import probes_caption
-from probing.report.curves import curves
+from probing.report.captions import TARGET_NAMES, describe_probe, probes_caption
+from probing.report.curves import curves, through_training
+from probing.report.style import (
+    GREY,
+    legend_below,
+    line,
+    new_figure,
+    probe_style,
+    save_figure,
+    series_of,
+    tidy,
+)
 
-# Okabe and Ito's colour-blind-safe palette. Markers repeat the difference, for print in grey.
-_STYLES = {
-    "mine_yours": ("#0072B2", "o", "mine / yours"),
-    "black_white": ("#D55E00", "s", "black / white"),
-    "parity": ("#009E73", "^", "mine / yours by parity"),
-    "flipped": ("#CC79A7", "D", "flipped"),
-    "legal": ("#E69F00", "v", "legal"),
+__all__ = [
+    "accuracy_figure",
+    "plot_accuracy_by_layer",
+    "plot_accuracy_by_move",
+    "plot_accuracy_through_training",
+    "plot_transfer",
+    "save_figure",
+]
+
+LAYER_AXIS = "Layer (0 is the embeddings)"
+AXIS_LABELS = {
+    "cell_accuracy": "Squares right (%)",
+    "board_accuracy": "Whole boards right (%)",
+    "f1": "F1 (%)",
 }
-_AXIS_LABELS = {"cell_accuracy": "Squares right (%)", "board_accuracy": "Whole boards right (%)"}
+_CONTROLS: dict[str, dict[str, Any]] = {
+    "same probe, untrained model": {"linestyle": "--", "linewidth": 1.2},
+    "most common state": {"linestyle": ":", "linewidth": 1.2},
+    "shuffled labels": {"linestyle": "-.", "linewidth": 1.0},
+}
+_UNTRAINED, _MOST_COMMON, _SHUFFLED = _CONTROLS.values()
 
 
 def plot_accuracy_by_layer(
-    ax: Axes, results: dict[str, Any], metric: str = "cell_accuracy", step: int | None = None
+    ax: Axes,
+    results: dict[str, Any],
+    metric: str = "cell_accuracy",
+    step: int | None = None,
+    targets: Collection[str] = TARGET_NAMES,
 ) -> Axes:
-    """Probe accuracy by layer with both controls, from the contents of `probes.json`."""
+    """Each probe with its controls."""
     for curve in curves(results, step):
-        colour, marker, name = _STYLES[curve.target]
-        layers = sorted(curve.trained)
-        trained, untrained = (
-            [100 * rows[i][metric] for i in layers] for rows in (curve.trained, curve.untrained)
-        )
-        fill = colour if curve.probe == "linear" else "white"
-        style: dict[str, Any] = {"color": colour, "marker": marker, "markerfacecolor": fill}
-        ax.plot(
-            layers, trained, linewidth=2, label=f"{name}, {curve.probe} probe", zorder=3, **style
-        )
-        ax.plot(layers, untrained, linestyle="--", linewidth=1.2, markersize=3.5, **style)
-        ax.axhline(100 * curve.most_common[metric], color=colour, linestyle=":", linewidth=1.2)
-    ax.set(xlabel="Layer (0 is the embeddings)", ylabel=_AXIS_LABELS[metric])
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.grid(axis="y", alpha=0.25)
-    return ax
+        if curve.target not in targets or metric not in curve.most_common:
+            continue
+        style, layers = probe_style(curve.target, curve.probe), sorted(curve.trained)
+        rows, label = [curve.trained[i] for i in layers], describe_probe(curve.best)
+        line(ax, layers, series_of(rows, metric), linewidth=2, label=label, zorder=3, **style)
+        untrained = series_of([curve.untrained[i] for i in layers], metric)
+        line(ax, layers, untrained, markersize=3.5, **style | _UNTRAINED)
+        ax.axhline(100 * curve.most_common[metric], color=style["color"], **_MOST_COMMON)
+        shuffled = [100 * row.get("shuffled", {}).get(metric, np.nan) for row in rows]
+        ax.plot(layers, shuffled, markersize=2, **style | _SHUFFLED)
+    return tidy(ax, LAYER_AXIS, AXIS_LABELS[metric])
 
 
 def accuracy_figure(results: dict[str, Any], step: int | None = None) -> Figure:
-    figure = Figure(figsize=(9, 4.3), layout="constrained")
-    for ax, metric in zip(figure.subplots(1, 2), _AXIS_LABELS, strict=True):
-        plot_accuracy_by_layer(ax, results, metric, step)
-    controls = [
-        Line2D([], [], color="0.3", linestyle="--", label="same probe, untrained model"),
-        Line2D([], [], color="0.3", linestyle=":", label="most common state"),
+    """Boards are scored by square and as a whole, and the yes-or-no targets by F1."""
+    found = curves(results, step)
+    binary = {curve.target for curve in found if "f1" in curve.most_common}
+    boards = {curve.target for curve in found} - binary
+    panels = {"cell_accuracy": boards, "board_accuracy": boards, "f1": binary}
+    panels = {metric: targets for metric, targets in panels.items() if targets}
+    width = 9 / min(len(panels), 2.5)
+    figure, axes = new_figure(probes_caption(results, step), len(panels), width, 4.5)
+    for ax, (metric, targets) in zip(axes, panels.items(), strict=True):
+        plot_accuracy_by_layer(ax, results, metric, step, targets)
+    for label, style in _CONTROLS.items():
+        axes[0].plot([], [], color=GREY, label=label, **style)
+    return legend_below(figure, 3)
+
+
+def plot_accuracy_by_move(ax: Axes, results: dict[str, Any], step: int | None = None) -> Axes:
+    """The first probe at its best layer, with its controls."""
+    curve = curves(results, step)[0]
+    best, colour = curve.best, probe_style(curve.target, curve.probe)["color"]
+    label = f"{describe_probe(best)}, layer {best['layer']}"
+    for row, style in (
+        (best, {"label": label, "color": colour, "linewidth": 2}),
+        (curve.untrained[best["layer"]], {"label": "same probe, untrained model", **_UNTRAINED}),
+        (curve.most_common, {"label": "most common state", **_MOST_COMMON}),
+    ):
+        if "by_move" in row:
+            line(ax, range(1, 60), row["by_move"], **{"color": GREY} | style)
+    return tidy(ax, "Moves played", AXIS_LABELS["cell_accuracy"], legend=True)
+
+
+def plot_accuracy_through_training(ax: Axes, results: dict[str, Any]) -> Axes:
+    """The probe that has been fitted at the most checkpoints."""
+    rows = through_training(results)
+    last, metric = rows[-1], "f1" if "f1" in rows[-1] else "cell_accuracy"
+    label, style = describe_probe(last), probe_style(last["target"], last["probe"])
+    steps = [row["step"] for row in rows]
+    line(ax, steps, series_of(rows, metric), label=f"{label}, layer {last['layer']}", **style)
+    baseline = 100 * results["baselines"][last["target"]][metric]
+    ax.axhline(baseline, color=GREY, label="most common state", **_MOST_COMMON)
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    return tidy(ax, "Training step", AXIS_LABELS[metric], legend=True)
+
+
+def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) -> Axes:
+    """The first probe of each layer, tried as it is on every other layer."""
+    best = curves(results, step)[0].best
+    rows = [
+        row
+        for row in results["transfer"]
+        if all(row[name] == best[name] for name in ("step", "target", "probe"))
     ]
-    handles = figure.axes[0].get_legend_handles_labels()[0] + controls
-    figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
-    figure.suptitle(textwrap.fill(probes_caption(results, step), 110), fontsize=10)
-    return figure
-
-
-def save_figure(figure: Figure, stem: Path) -> None:
-    """As PNG and as PDF. With no date in them, equal results give equal files."""
-    for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
-        with atomic_file(stem.with_suffix(f".{kind}")) as partial:
-            figure.savefig(partial, format=kind, dpi=160, metadata=metadata)
+    layers = sorted({row[name] for row in rows for name in ("layer", "on_layer")})
+    grid = np.full((len(layers), len(layers)), np.nan)
+    for row in rows:
+        grid[layers.index(row["layer"]), layers.index(row["on_layer"])] = 100 * row["cell_accuracy"]
+    image = ax.imshow(grid, cmap="cividis")
+    for i, j in np.argwhere(np.isfinite(grid)):
+        colour = "black" if image.norm(grid[i, j]) > 0.55 else "white"
+        ax.text(j, i, f"{grid[i, j]:.0f}", ha="center", va="center", color=colour, fontsize=9)
+    ax.set_xticks(range(len(layers)), map(str, layers))
+    ax.set_yticks(range(len(layers)), map(str, layers))
+    ax.set(xlabel="Tried on layer", ylabel="Fitted on layer")
+    ax.set_title(describe_probe(best), fontsize=10)
+    ax.figure.colorbar(image, ax=ax, label=AXIS_LABELS["cell_accuracy"], shrink=0.85)
+    return ax

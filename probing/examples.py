@@ -1,0 +1,68 @@
+"""What the figures and the game viewer show of the linear `mine_yours` probes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from models.lm import LanguageModel
+from othello import BLACK, replay, to_xy, unpack
+from othello.engine.notation import CONTEXT, to_squares
+from othello.engine.replay import MINE, YOURS
+from probing.activations import residuals
+from probing.probes import Probe
+
+N_GAMES = 4
+
+
+def as_diagram(labels: np.ndarray, mover: int) -> str:
+    """64 `mine_yours` labels as X for black, O for white and . for empty."""
+    return "".join((".OX" if mover == BLACK else ".XO")[label] for label in labels)
+
+
+def move_probabilities(logits: Tensor) -> list[Any]:
+    """Logits (..., 65) as probabilities by square, to four places."""
+    return logits.double().softmax(dim=-1)[..., 1:].round(decimals=4).tolist()
+
+
+@torch.no_grad()
+def example_games(
+    model: LanguageModel, probes: Mapping[int, Probe], games: np.ndarray
+) -> list[dict[str, Any]]:
+    """For each position of each game: the board, each layer's reading of it, and the next move."""
+    states = replay(games)
+    boards, legal = states.boards, unpack(states.legal)
+    probabilities = move_probabilities(
+        model(torch.from_numpy(to_xy(games)[0]).to(model.device)).cpu()
+    )
+    readings = {
+        layer: probes[layer].predict(values.cpu()).numpy()
+        for layer, values in residuals(model, games, sorted(probes)).items()
+    }
+
+    def position(g: int, t: int) -> dict[str, Any]:
+        mover = states.mover[g, t]
+        return {
+            "mover": "black" if mover == BLACK else "white",
+            "board": as_diagram(boards[g, t], mover),
+            "probed": {str(i): as_diagram(each[g, t], mover) for i, each in readings.items()},
+            "legal": np.flatnonzero(legal[g, t]).tolist(),
+            "probabilities": probabilities[g][t],
+        }
+
+    return [
+        {"moves": moves, "positions": [position(g, t) for t in range(min(len(moves), CONTEXT))]}
+        for g, moves in enumerate(map(to_squares, games))
+    ]
+
+
+def principal_directions(probe: Probe) -> dict[str, Any]:
+    """The 64 unit "mine minus yours" directions on their first two principal components."""
+    directions = F.normalize((probe.weight[..., MINE] - probe.weight[..., YOURS]).T.double())
+    U, S, _ = torch.linalg.svd(directions - directions.mean(dim=0), full_matrices=False)
+    S, points = F.pad(S, (0, 1)), F.pad(U * S, (0, 1))  # a model may be one unit wide
+    explained = S[:2].square() / S.square().sum().clamp(min=1e-12)
+    return {"points": points[:, :2].round(decimals=4).tolist(), "explained": explained.tolist()}

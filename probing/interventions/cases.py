@@ -1,0 +1,132 @@
+"""Cases for an intervention: a position, and the disc to flip or erase in it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from othello import Replay, replay, unpack
+from othello.engine.bitboard import legal_moves
+from othello.engine.hashing import derive_key
+from othello.engine.notation import CENTRE, CONTEXT, MAX_MOVES, PAD
+from othello.engine.replay import MINE, YOURS, check_games
+from probing.interventions.config import Edit
+
+_SWAPS = np.array([(i, i + gap) for gap in (2, 4, 6) for i in range(CONTEXT - gap)])
+
+
+@dataclass(frozen=True)
+class Cases:
+    games: np.ndarray
+    """(n, 60): the 1 to 59 moves that lead to each position."""
+    squares: np.ndarray
+    """(n,): the disc to edit."""
+    edit: Edit
+
+    def __len__(self) -> int:
+        return len(self.squares)
+
+    def take(self, index: np.ndarray) -> "Cases":
+        return Cases(self.games[index], self.squares[index], self.edit)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return (self.games != PAD).sum(axis=1)
+
+    @cached_property
+    def positions(self) -> Replay:
+        return replay(self.games).take(CONTEXT * np.arange(len(self)) + self.lengths - 1)
+
+    @property
+    def present(self) -> np.ndarray:
+        """(n,): the square's `mine_yours` label."""
+        return self.positions.boards[np.arange(len(self)), self.squares].astype(np.int64)
+
+    @property
+    def wanted(self) -> np.ndarray:
+        """(n,): its label after the edit."""
+        return (MINE + YOURS - self.present) * (self.edit == "flip")
+
+    @property
+    def edited_legal(self) -> np.ndarray:
+        """(n,) bitboards: the moves on the edited board, of the other side if one must pass."""
+        mine, yours = self.positions.mine, self.positions.yours
+        disc = np.uint64(1) << self.squares.astype(np.uint64)
+        if self.edit == "flip":
+            return _moves_to_play(mine ^ disc, yours ^ disc)
+        return _moves_to_play(mine & ~disc, yours & ~disc)
+
+    def is_telling(self) -> np.ndarray:
+        """Li's rule: not a centre disc, and other legal moves than before. There must be some."""
+        after = self.edited_legal
+        return ~np.isin(self.squares, CENTRE) & (after != self.positions.legal) & (after != 0)
+
+
+class Reachable(NamedTuple):
+    cases: Cases
+    witnesses: np.ndarray
+    """(n, 60): for each case, a legal game that ends on its edited board."""
+
+
+def arbitrary_cases(
+    games: np.ndarray, edit: Edit, seed: int = 0, lengths: np.ndarray | None = None
+) -> Cases:
+    """At most one case a game: a random disc, after a number of moves drawn from `lengths`, by
+    default 1 to 59. Most of the edited boards cannot arise in play."""
+    random = np.random.default_rng(derive_key(seed, f"cases to {edit}"))
+    choices = np.arange(1, CONTEXT + 1) if lengths is None else lengths
+    found = []
+    for game in games:
+        length = min(random.choice(choices), (game != PAD).sum())
+        squares = random.permutation(game[:length])
+        options = Cases(_cut(np.tile(game, (length, 1)), length), squares, edit)
+        found.append(options.take(np.flatnonzero(options.is_telling())[:1]))
+    return _joined(found, edit)
+
+
+def reachable_cases(games: np.ndarray, seed: int = 0) -> Reachable:
+    """At most one flip a game, whose edited board another legal game reaches with the same side
+    to play. That game is found by swapping two moves. The case is as near to a random move number
+    as the game allows."""
+    random = np.random.default_rng(derive_key(seed, "reachable cases"))
+    found, witnesses = [], [games[:0]]
+    for game in games:
+        twins = np.tile(game, (len(_SWAPS), 1))
+        twins[np.arange(len(twins))[:, None], _SWAPS] = game[_SWAPS[:, ::-1]]
+        faults = check_games(twins).faults
+        twins = _cut(twins, np.where(faults < 0, MAX_MOVES, faults))
+        own, other = replay(game[None]), replay(twins)
+        differing = own.yours ^ other.yours
+        twin, move = np.nonzero(
+            (own.mover == other.mover)
+            & ((own.mine | own.yours) == (other.mine | other.yours))
+            & (np.bitwise_count(differing) == 1)
+        )
+        squares = unpack(differing[twin, move]).argmax(axis=1)
+        options = Cases(_cut(np.tile(game, (len(twin), 1)), move + 1), squares, "flip")
+        distance = np.abs(move - random.integers(CONTEXT)) + random.random(len(move))
+        order = np.argsort(distance)
+        chosen = order[options.is_telling()[order]][:1]
+        found.append(options.take(chosen))
+        witnesses.append(_cut(twins[twin[chosen]], move[chosen] + 1))
+    return Reachable(_joined(found, "flip"), np.concatenate(witnesses))
+
+
+def _cut(games: np.ndarray, lengths: np.ndarray | int) -> np.ndarray:
+    return np.where(np.arange(MAX_MOVES) < np.reshape(lengths, (-1, 1)), games, np.int8(PAD))
+
+
+def _joined(parts: list[Cases], edit: Edit) -> Cases:
+    games = np.concatenate([np.empty((0, MAX_MOVES), np.int8), *(each.games for each in parts)])
+    squares = np.concatenate([np.empty(0, np.int64), *(each.squares for each in parts)])
+    return Cases(games, squares, edit)
+
+
+@njit(cache=True)
+def _moves_to_play(mine: np.ndarray, yours: np.ndarray) -> np.ndarray:
+    moves = np.empty_like(mine)
+    for i in range(len(mine)):
+        moves[i] = legal_moves(mine[i], yours[i]) or legal_moves(yours[i], mine[i])
+    return moves

@@ -1,0 +1,46 @@
+"""The settings of interventions."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from othello.errors import OthelloError, require
+from othello.held_out import AnalysisConfig
+from probing.config import ProbeKind
+
+Edit = Literal["flip", "erase"]
+Method = Literal["add", "gradient"]
+DEFAULT_CASES = 500
+
+
+class TooFewCases(OthelloError):
+    """The held-out games are too few to give a case."""
+
+
+class Plan(NamedTuple):
+    """Where and how strongly to edit."""
+
+    method: Method
+    layers: tuple[int, ...]
+    scale: float
+    """For `add`, the edit's length as a share of the activation's. For `gradient`, the most that
+    the descent can move each coordinate, as a share of the activation's root mean square."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CalibrationConfig(AnalysisConfig):
+    """How an edit's layers and scale are chosen."""
+
+    layer: tuple[int, ...] = ()
+    """The layers that calibration may edit. By default, all from 1 that have a probe."""
+    scale: tuple[float, ...] = (0.1, 0.2, 0.35, 0.6, 1.0, 1.7)
+    """The sizes of edit that calibration tries, as shares of the activation's size."""
+    probe: ProbeKind = "linear"
+    """The mine_yours probe that the gradient method descends through."""
+    n_calibration: int = 200
+    """Cases, from games of their own, on which the layers and the scale are chosen."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.at_least(0, "layer", "scale")
+        self.at_least(1, "n_calibration")
+        require(self.scale, "--scale needs at least one value")

@@ -1,0 +1,193 @@
+"""A whole intervention study of one checkpoint: cases, calibration, scores and their controls."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from models.checkpoint import load_model
+from othello import unpack
+from othello.engine.notation import to_squares
+from othello.engine.symmetry import game_hashes
+from othello.errors import notice, require
+from othello.held_out import HeldOut, held_out_games
+from othello.intervals import estimate
+from othello.runs import Run
+from othello.storage import checksum
+from probing import results
+from probing.config import ProbeKind, choose_layers
+from probing.examples import as_diagram, move_probabilities
+from probing.interventions.calibration import Calibration, calibrate
+from probing.interventions.case_file import read_cases
+from probing.interventions.cases import Cases, arbitrary_cases, reachable_cases
+from probing.interventions.config import (
+    DEFAULT_CASES,
+    CalibrationConfig,
+    Edit,
+    Method,
+    Plan,
+    TooFewCases,
+)
+from probing.interventions.trial import Probes, Trial, score_plans
+from probing.probes import ProbeName, load_probe, saved_layers
+
+ROW_KEY = ("step", "source", "cases", "edit", "method", "probe")
+
+
+class Subject:
+    """A checkpoint, with the saved probes that edits go through."""
+
+    def __init__(self, config: CalibrationConfig) -> None:
+        self.config, self.run = config, Run.open(config.load_dir)
+        self.folder = self.run.analysis_dir(config.tag)
+        self.step = self.run.resolve_step(config.step)
+        self.model = load_model(self.run.path, self.step, config.device)
+
+    def kind(self, method: Method) -> ProbeKind:
+        """Only a linear probe has a direction to add."""
+        return self.config.probe if method == "gradient" else "linear"
+
+    def probes(self, method: Method) -> Probes:
+        config, kind, n_layers = self.config, self.kind(method), self.model.config.n_layers
+        saved = [layer for layer in saved_layers(self.folder, self.step, n_layers, kind) if layer]
+        layers = choose_layers(config.layer, n_layers) if config.layer else saved
+        tag = f" --tag {config.tag}" if config.tag else ""
+        require(
+            layers,
+            f"{self.folder} has no {kind} mine_yours probes of step {self.step} to edit through. "
+            f"Fit them with train_probe.py --stream --probe {kind} --step {self.step}{tag}",
+        )
+        place = "mine_yours", kind, self.step, config.tag
+        return {i: load_probe(self.run.path, i, *place).to(self.model.device) for i in layers}
+
+    def games(self, count: int) -> HeldOut:
+        """Held-out games on which no probe was fitted."""
+        config, probed = self.config, results.read_probe_results(self.folder)["data"]
+        return held_out_games(self.run, count, config.seed, config.data_dir, apart_from=probed)
+
+    def calibrate(self, method: Method, cases: Cases) -> Calibration:
+        if not len(cases):
+            raise TooFewCases("too few held-out games to calibrate on. Name more with --data_dir.")
+        return calibrate(self.model, self.probes(method), cases, method, self.config.scale)
+
+    def describe(self, plan: Plan) -> dict[str, Any]:
+        """What a result records of the model, the plan and the probes."""
+        kind = self.kind(plan.method)
+        files = (ProbeName(self.step, i, "mine_yours", kind).path(self.folder) for i in plan.layers)
+        return {
+            **self.run.describe_model(self.step),
+            **plan._asdict(),
+            "probe": kind,
+            "probe_checksums": [checksum(file) for file in files],
+            "seed": self.config.seed,
+        }
+
+
+def run_interventions(
+    subject: Subject,
+    edits: Sequence[Edit] = ("flip", "erase"),
+    methods: Sequence[Method] = ("add", "gradient"),
+    n_cases: int | None = None,
+    file: Path | None = None,
+) -> list[dict[str, Any]]:
+    """Score each edit and method, add the rows to `interventions.json`, and return them."""
+    config, given = subject.config, read_cases(file) if file else None
+    for method in methods:
+        subject.probes(method)  # a missing one is refused before any work
+    n_scored = (n_cases or DEFAULT_CASES) if given is None else 0
+    games, data = subject.games(config.n_calibration + n_scored)
+    share = config.n_calibration / (config.n_calibration + n_scored)
+    for_calibration, for_scoring = np.split(games, [max(1, round(share * len(games)))])
+    source = checksum(file) if file else data["sha256"]
+    shared = {"source": source, "file": file and file.name, "data": data}
+    settings = {"scales": config.scale, "n_calibration": config.n_calibration, "n_cases": n_scored}
+
+    rows = []
+    for edit in tqdm(dict.fromkeys(edits), "interventions", disable=None, leave=False):
+        scored = _cases_to_score(given, for_scoring, edit, config.seed)
+        # A file's cases are calibrated at their own lengths, and never on their own positions.
+        tuning = arbitrary_cases(for_calibration, edit, config.seed + 1, given and given.lengths)
+        taken = np.concatenate([game_hashes(each.games) for each in scored.values()])
+        tuning = tuning.take(np.flatnonzero(~np.isin(game_hashes(tuning.games), taken)))
+        for method in dict.fromkeys(methods):
+            calibration = subject.calibrate(method, tuning)
+            facts = {"calibration": {"n_cases": len(tuning), "error": calibration.error}}
+            facts |= subject.describe(calibration.best) | shared | {"settings": settings}
+            rows += [
+                {"edit": edit, "cases": name} | _score(subject, cases, calibration) | facts
+                for name, cases in scored.items()
+            ]
+    with results.locked(subject.folder):
+        results.merge_rows(subject.folder / results.INTERVENTIONS, rows, *ROW_KEY)
+    return rows
+
+
+def _cases_to_score(
+    given: Cases | None, games: np.ndarray, edit: Edit, seed: int
+) -> dict[str, Cases]:
+    if given is not None:
+        cases = Cases(given.games, given.squares, edit)
+        playable = np.flatnonzero(cases.edited_legal)
+        if len(playable) < len(cases):
+            notice(f"Leaving out {len(cases) - len(playable)} cases where {edit} leaves no move")
+        sets = {"file": cases.take(playable)}
+    else:
+        # With a disc fewer and the same side to move, a board is reachable only through a pass.
+        sets = {"reachable": reachable_cases(games, seed).cases} if edit == "flip" else {}
+        sets["arbitrary"] = arbitrary_cases(games, edit, seed)
+    sets = {name: cases for name, cases in sets.items() if len(cases)}
+    if not sets:
+        raise TooFewCases(f"no case to {edit} is left: there are too few cases or held-out games")
+    return sets
+
+
+def _score(subject: Subject, cases: Cases, calibration: Calibration) -> dict[str, Any]:
+    seed, probes = subject.config.seed, subject.probes(calibration.best.method)
+    plans = [calibration.best, *calibration.by_layer]
+    errors = score_plans(subject.model, probes, cases, plans, seed)
+
+    def summary(**by_case: np.ndarray) -> dict[str, Any]:
+        found = {name: estimate(values, seed=seed) for name, values in by_case.items()}
+        intervals = {name: each.interval for name, each in found.items()}
+        return {name: float(each.mean) for name, each in found.items()} | {"intervals": intervals}
+
+    return {
+        "n_cases": len(cases),
+        **summary(
+            error=errors.edited[0],
+            null_error=errors.null,
+            random_error=errors.random[0],
+            unedited_error=errors.unedited,
+        ),
+        "moves": [int(cases.lengths.min()), int(cases.lengths.max())],
+        "by_layer": [
+            {"layer": plan.layers[0], "scale": plan.scale}
+            | summary(error=errors.edited[i], random_error=errors.random[i])
+            for i, plan in enumerate(calibration.by_layer, start=1)
+        ],
+        "example": _example(subject, probes, cases, calibration.best),
+    }
+
+
+def _example(subject: Subject, probes: Probes, cases: Cases, plan: Plan) -> dict[str, Any]:
+    """The first case of those nearest to move 20, however it turns out."""
+    case = cases.take(np.abs(cases.lengths - 20).argmin(keepdims=True))
+    trial, mover = Trial(subject.model, probes, case), case.positions.mover[0]
+    board, edited = case.positions.boards[0], case.positions.boards[0].copy()
+    edited[case.squares] = case.wanted
+
+    def side(labels: np.ndarray, legal: np.ndarray, logits: Any) -> dict[str, Any]:
+        return {
+            "board": as_diagram(labels, mover),
+            "legal": np.flatnonzero(unpack(legal)).tolist(),
+            "probabilities": move_probabilities(logits[0].cpu()),
+        }
+
+    return {
+        "moves": to_squares(case.games[0]),
+        "square": int(case.squares[0]),
+        "before": side(board, case.positions.legal, trial.unedited()),
+        "after": side(edited, case.edited_legal, trial.edited(plan).logits),
+    }

@@ -1,0 +1,246 @@
+"""Several runs side by side. Runs that differ only in seed are one row, with mean and spread."""
+
+import json
+import statistics
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from models.recipe import INCIDENTAL
+from probing.report.analyses import Analyses, population
+from probing.report.captions import KINDS, describe_method
+from probing.report.curves import Row
+from probing.report.figures import AXIS_LABELS, LAYER_AXIS
+from probing.report.findings import model_in_words
+from probing.report.gallery import Picture
+from probing.report.sheets import Column, Sheet
+from probing.report.style import MARKERS, PALETTE, line, new_figure, tidy
+
+
+class Group(NamedTuple):
+    label: str
+    """Its number. Figures use that, since names can be long."""
+    members: list[Analyses]
+
+
+class _Entry(NamedTuple):
+    """What one run gives to a table."""
+
+    games: tuple[str, str]
+    """Which table: the population of the games, and its name."""
+    protocol: Hashable
+    """Figures are averaged only where this is equal."""
+    text: Row
+    figures: Row
+
+
+def group_by_seed(runs: Sequence[Analyses]) -> list[Group]:
+    groups: list[list[Analyses]] = []
+    for run in runs:
+        for members in groups:
+            is_new_seed = all(_seed(run) != _seed(each) for each in members)
+            if is_new_seed and _recipe(run) == _recipe(members[0]):
+                members.append(run)
+                break
+        else:
+            groups.append([run])
+    return [Group(f"Model {number}", members) for number, members in enumerate(groups, start=1)]
+
+
+def comparison_findings(groups: list[Group], sheets: list[Sheet]) -> list[str]:
+    count = sum(len(group.members) for group in groups)
+    sentences = [
+        f"These {count} runs are of {len(groups)} different model{'s' * (len(groups) > 1)}. Runs "
+        "that differ only in seed are shown as their mean ± their standard deviation."
+    ]
+    for sheet in sheets:
+        for key, what in (
+            ("legal_top1", "the top move is legal"),
+            ("cell_accuracy", "the best linear probe is right"),
+        ):
+            if listed := [f"{row[key]:.1%} for {row['model']}" for row in sheet.rows if key in row]:
+                sentences.append(f"{sheet.title}: {what} {', '.join(listed)}.")
+    return [*sentences, "Each run's own report follows, with the published values beside it."]
+
+
+def comparison_sheets(groups: list[Group]) -> Iterator[Sheet]:
+    yield _models(groups)
+    yield from _sheets(
+        "prediction",
+        "Predicting moves",
+        groups,
+        _prediction,
+        Column("legal_top1", "Top move legal %", ".2%"),
+        Column("legal_mass", "Legal mass %", ".2%"),
+        Column("loss", "Loss", ".3f"),
+        Column("loss_floor", "Floor", ".3f"),
+    )
+    yield from _sheets(
+        "probes",
+        "Linear mine/yours probes",
+        groups,
+        _probes,
+        Column("n_fitting", "Games fitted on", ",d"),
+        Column("cell_accuracy", "Best layer: squares right %", ".2%"),
+        Column("board_accuracy", "Whole boards %", ".1%"),
+        Column("untrained", "Untrained %", ".2%"),
+    )
+    yield from _sheets(
+        "interventions",
+        "Interventions",
+        groups,
+        _interventions,
+        Column("edit", "Edit"),
+        Column("method", "Method"),
+        Column("cases", "Cases"),
+        Column("error", "Error", ".2f"),
+        Column("null_error", "No edit", ".2f"),
+        Column("random_error", "Random direction", ".2f"),
+    )
+
+
+def plot_comparison(ax: Axes, rows: Sequence[Row]) -> Axes:
+    """The rows of a comparison's probe table, by layer. A band is one standard deviation."""
+    for i, row in enumerate(rows):
+        layers = sorted(int(key[6:]) for key in row if key[:6] == "layer_" and key[6:].isdigit())
+        mean, sd = (
+            np.array([row.get(f"layer_{layer}{part}", 0) for layer in layers])
+            for part in ("", "_sd")
+        )
+        series = {"mean": list(mean), "low": list(mean - sd), "high": list(mean + sd)}
+        style = {"color": PALETTE[i % 6], "marker": MARKERS[(i + i // 6) % 6]}
+        line(ax, layers, series, label=row["model"], **style)
+    return tidy(ax, LAYER_AXIS, AXIS_LABELS["cell_accuracy"], legend=True)
+
+
+def comparison_pictures(sheets: list[Sheet]) -> Iterator[Picture]:
+    for sheet in sheets:
+        if sheet.name.startswith("comparison_probes"):
+            figure, (ax,) = new_figure(sheet.title)
+            plot_comparison(ax, sheet.rows)
+            yield Picture(sheet.name, figure, "Bands are one standard deviation over seeds.")
+
+
+def _seed(run: Analyses) -> int:
+    return run.record["settings"]["seed"]
+
+
+def _recipe(run: Analyses) -> str:
+    settings = {
+        name: value
+        for name, value in run.record["settings"].items()
+        if name not in INCIDENTAL | {"seed"}
+    }
+    # Nothing is known of how an imported model was trained, so it is like no other.
+    origin = id(run) if "imported" in run.record else run.training_games["source"]
+    return json.dumps([settings, run.step, origin], sort_keys=True)
+
+
+def _models(groups: list[Group]) -> Sheet:
+    settings = [group.members[0].record["settings"] for group in groups]
+    varying = [
+        name
+        for name in dict.fromkeys(name for each in settings for name in each)
+        if name not in INCIDENTAL | {"seed", "architecture", "d_model", "n_layers"}
+        and len({str(each[name]) for each in settings if name in each}) > 1
+    ]
+    rows = [
+        {
+            "model": _name(group),
+            "runs": ", ".join(each.name for each in group.members),
+            "form": model_in_words(first),
+            "step": first.step,
+            "games_seen": first.games_seen,
+            "training_games": KINDS.get(first.training_games["kind"], "unknown").strip(),
+            "settings": ", ".join(f"{name} {own[name]}" for name in varying if name in own),
+        }
+        for group, own in zip(groups, settings, strict=True)
+        for first in group.members[:1]
+    ]
+    columns = (
+        Column("model", ""),
+        Column("runs", "Runs"),
+        Column("form", "Form"),
+        Column("step", "Step", ",d"),
+        Column("games_seen", "Games seen", ",d"),
+        Column("training_games", "Their kind"),
+        Column("settings", "Other settings that differ"),
+    )
+    return Sheet("comparison_models", "The models", rows, columns)
+
+
+def _name(group: Group) -> str:
+    is_told_more = group.members[0].model["trained_on"] == "legal_moves"
+    return group.label + (" (legal_moves targets)" if is_told_more else "")
+
+
+def _sheets(
+    name: str,
+    title: str,
+    groups: list[Group],
+    entries: Callable[[Analyses], Iterator[_Entry]],
+    *columns: Column,
+) -> Iterator[Sheet]:
+    """A table for each population of games, since results on different data are never mixed."""
+    tables: dict[str, dict[Hashable, list[_Entry]]] = {}
+    for group in groups:
+        for entry in (entry for run in group.members for entry in entries(run)):
+            key = group.label, entry.protocol, *entry.text.values()
+            named = entry._replace(text={"model": _name(group)} | entry.text)
+            tables.setdefault(entry.games[0], {}).setdefault(key, []).append(named)
+    note = "Each run is scored on its own sample of these games."
+    for number, table in enumerate(tables.values(), start=1):
+        games = next(iter(table.values()))[0].games[1]
+        shown = (Column("model", ""), Column("n_runs", "Runs", "d"), *columns)
+        rows = [_averaged(each) for each in table.values()]
+        yield Sheet(f"comparison_{name}_{number}", f"{title}, on {games}", rows, shown, note)
+
+
+def _averaged(entries: list[_Entry]) -> Row:
+    row = entries[0].text | {"n_runs": len(entries)}
+    for name in entries[0].figures:
+        values = [entry.figures[name] for entry in entries]
+        row[name] = statistics.fmean(values)
+        if len(values) > 1:
+            row[f"{name}_sd"] = statistics.stdev(values)
+    return row
+
+
+def _games(data: dict[str, Any]) -> tuple[str, str]:
+    name = "random games" if data["kind"] == "random" else f"games {data['fingerprint'][:8]}"
+    return population(data), name.replace("games ", "the recorded games ")
+
+
+def _picked(row: Row, *names: str) -> Row:
+    return {name: row[name] for name in names}
+
+
+def _prediction(run: Analyses) -> Iterator[_Entry]:
+    if row := run.evaluation:
+        figures = _picked(row, "legal_top1", "legal_mass", "loss", "loss_floor")
+        yield _Entry(_games(row["data"]), None, {}, figures)
+
+
+def _probes(run: Analyses) -> Iterator[_Entry]:
+    if curve := run.curve():
+        best, data = curve.best, run.probes["data"]
+        figures = _picked(best, "cell_accuracy", "board_accuracy")
+        figures["untrained"] = curve.untrained[best["layer"]]["cell_accuracy"]
+        figures |= {f"layer_{i}": row["cell_accuracy"] for i, row in curve.trained.items()}
+        fitting = best["settings"]["probe_steps"], best["settings"]["probe_batch_size"]
+        protocol = tuple(sorted(curve.trained)), fitting
+        yield _Entry(_games(data), protocol, {"n_fitting": data["n_fitting"]}, figures)
+
+
+def _interventions(run: Analyses) -> Iterator[_Entry]:
+    seen = set()
+    for row in (row for rows in run.interventions for row in rows):
+        games = (
+            (row["source"], f"the cases in {row['file']}") if row["file"] else _games(row["data"])
+        )
+        text = {"edit": row["edit"], "method": describe_method(row), "cases": row["cases"]}
+        if (key := (games[0], *text.values())) not in seen:  # a run counts once: its latest
+            seen.add(key)
+            yield _Entry(games, None, text, _picked(row, "error", "null_error", "random_error"))

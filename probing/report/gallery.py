@@ -1,0 +1,135 @@
+"""Every figure that a checkpoint's results allow, each with a sentence on how to read it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from probing.report import board_figures, edit_figures, figures, model_figures, published
+from probing.report.analyses import Analyses
+from probing.report.captions import describe_games, describe_model, describe_probe, probes_caption
+from probing.report.curves import Row, headline
+from probing.report.findings import headline_intervention
+from probing.report.style import legend_below, new_figure, probe_style, save_figure, tidy
+
+_MAPS_SHOWN = 6
+
+
+class Picture(NamedTuple):
+    name: str
+    """The files' stem."""
+    figure: Figure
+    caption: str
+
+
+def save_pictures(pictures: Iterable[Picture], folder: Path) -> list[Path]:
+    """As PNG and PDF. Returns the PNG files."""
+    files = []
+    for name, figure, _ in pictures:
+        save_figure(figure, folder / name)
+        files.append(folder / f"{name}.png")
+    return files
+
+
+def prediction_pictures(analyses: Analyses) -> Iterator[Picture]:
+    result = analyses.evaluation
+    if "logit_lens" not in result:
+        return
+    title = f"{describe_model(result)}; {describe_games(result['data'])}"
+    if result["history"]:
+        figure = _single(describe_model(result), model_figures.plot_loss, result)
+        yield Picture("loss", figure, "Loss through training, on a fixed sample of games.")
+    figure = _single(title, model_figures.plot_legality_by_move, result)
+    yield Picture("legality_by_move", figure, "How often the top move is legal, through the game.")
+    figure = _single(title, model_figures.plot_logit_lens, result)
+    caption = "The logit lens: what the model would play if it stopped at each layer."
+    yield Picture("logit_lens", figure, caption)
+
+
+def probe_pictures(analyses: Analyses) -> Iterator[Picture]:
+    if not analyses.curves:
+        return
+    results, step, best = analyses.probes, analyses.step, analyses.curves[0].best
+    title = probes_caption(results, step)
+    caption = "Probe accuracy by layer, with its controls."
+    yield Picture("accuracy_by_layer", figures.accuracy_figure(results, step), caption)
+    caption = "Our probes, and Nanda et al.'s published ones of Li's model, on one scale."
+    yield Picture("accuracy_beside_published", _beside_published(analyses, title), caption)
+    if "by_move" in best:
+        figure = _single(title, figures.plot_accuracy_by_move, results, step)
+        yield Picture("accuracy_by_move", figure, "Probe accuracy through the game.")
+        figure = _single(title, board_figures.plot_accuracy_by_square, results, step, height=4.8)
+        yield Picture("accuracy_by_square", figure, "Probe accuracy on each square.")
+        figure = _single(title, figures.plot_transfer, results, step, height=4.8)
+        caption = "Each layer's probe, tried unchanged on the other layers."
+        yield Picture("probe_transfer", figure, caption)
+    if analyses.has_training_curve:
+        figure = _single(title, figures.plot_accuracy_through_training, results)
+        yield Picture("accuracy_through_training", figure, "A new probe at each checkpoint.")
+    if analyses.examples and (curve := analyses.curve()):
+        layer = str(curve.best["layer"])
+        caption = "The first scored game, half way through. Wrong squares are crossed."
+        yield Picture("probe_board", _board_pair(analyses.examples, layer), caption)
+        title = f"{describe_model(best)}; the linear probe of layer {layer}"
+        directions = analyses.examples["directions"][layer]
+        figure = _single(title, board_figures.plot_probe_directions, directions, height=4.8)
+        caption = "PCA of the 64 directions that tell mine from yours."
+        yield Picture("probe_directions", figure, caption)
+
+
+def intervention_pictures(groups: list[list[Row]]) -> Iterator[Picture]:
+    """Each group is the rows of one file of cases, or set of games. The first is the latest."""
+    for number, rows in enumerate(groups, start=1):
+        suffix = "" if number == 1 else f"_{number}"
+        source = f"Cases from {rows[0]['file'] or describe_games(rows[0]['data'])}."
+        caption = f"The error when one layer alone is edited. {source}"
+        yield Picture(f"error_by_layer{suffix}", edit_figures.error_figure(rows), caption)
+        caption = f"One case, chosen by its length and not by its outcome. {source}"
+        figure = edit_figures.edit_figure(headline_intervention(rows))
+        yield Picture(f"edit_example{suffix}", figure, caption)
+
+
+def saliency_pictures(rows: list[Row]) -> Iterator[Picture]:
+    """The latest few."""
+    for row in rows[-_MAPS_SHOWN:]:
+        caption = (
+            f"Latent saliency for {row['move']} (the star) after {row['moves']}. Red discs are "
+            "those whose flip makes the move less likely. The discs that it would turn are framed."
+        )
+        yield Picture(edit_figures.saliency_name(row), edit_figures.saliency_figure(row), caption)
+
+
+def _single(title: str, plot: Callable[..., Axes], *arguments: Any, height: float = 4.0) -> Figure:
+    figure, (ax,) = new_figure(title, height=height)
+    plot(ax, *arguments)
+    return figure
+
+
+def _board_pair(examples: Row, layer: str) -> Figure:
+    positions = examples["games"][0]["positions"]
+    move = len(positions) // 2
+    board, probed = positions[move]["board"], positions[move]["probed"][layer]
+    figure, axes = new_figure(f"{describe_model(examples)}; after {move + 1} moves", 2, 4.0, 4.3)
+    right = sum(one == other for one, other in zip(board, probed, strict=True))
+    board_figures.plot_board(axes[0], board).set_title("The true board", fontsize=10)
+    title = f"Read from layer {layer}: {right} of 64 right"
+    board_figures.plot_board(axes[1], probed, board).set_title(title, fontsize=10)
+    return figure
+
+
+def _beside_published(analyses: Analyses, title: str) -> Figure:
+    figure, (ours, theirs) = new_figure(title, 2, 4.5, 4.5, sharey=True)
+    for curve in analyses.curves:
+        layers, label = sorted(curve.trained), describe_probe(curve.best)
+        scores = [100 * headline(curve.trained[layer]) for layer in layers]
+        ours.plot(layers, scores, label=label, **probe_style(curve.target, curve.probe))
+    for (target, probe), values in published.NANDA_PERCENT.items():
+        label = describe_probe({"target": target, "probe": probe})
+        theirs.plot(range(1, 9), values, label=label, **probe_style(target, probe))
+    ours.set_title(f"This run: {analyses.n_parameters:,} parameters", fontsize=10)
+    theirs.set_title(f"Published: {published.LI_PARAMETERS:,} parameters", fontsize=10)
+    tidy(ours, figures.LAYER_AXIS, "Squares right, or F1 for flipped and legal (%)")
+    tidy(theirs, "Layer", "")
+    return legend_below(figure, 3)

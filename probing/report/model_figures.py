@@ -1,0 +1,46 @@
+"""Plots of how well a model predicts moves, from the contents of `evaluation.json`."""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import StrMethodFormatter
+
+from probing.report.figures import LAYER_AXIS
+from probing.report.style import BLUE, GREY, RED, line, series_of, tidy
+
+_LEGAL_AXIS = "Top move is legal (%)"
+
+
+def plot_loss(ax: Axes, evaluation: dict[str, Any]) -> Axes:
+    """The floor is drawn only if both the training games and the scored ones are random."""
+    history = evaluation["history"]
+    history = history[1:] if len(history) > 3 else history  # step 0 would flatten the rest
+    for name, label, style in (
+        ("train_loss", "training games", {"color": RED, "linestyle": "--"}),
+        ("val_loss", "validation games", {"color": BLUE, "marker": "o", "markersize": 3}),
+    ):
+        if rows := [row for row in history if name in row]:
+            ax.plot(
+                [row["step"] for row in rows], [row[name] for row in rows], label=label, **style
+            )
+    if evaluation["data"]["kind"] == evaluation["training_games"]["kind"] == "random":
+        label = "floor: uniform over the legal moves"
+        ax.axhline(evaluation["loss_floor"], color=GREY, linestyle=":", label=label)
+    ax.set_xlim(left=0)
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    return tidy(ax, "Training step", "Loss (nats)", legend=True)
+
+
+def plot_legality_by_move(ax: Axes, evaluation: dict[str, Any]) -> Axes:
+    line(ax, range(1, 60), evaluation["legal_by_move"], color=BLUE)
+    return tidy(ax, "Moves played", _LEGAL_AXIS)
+
+
+def plot_logit_lens(ax: Axes, evaluation: dict[str, Any]) -> Axes:
+    rows = evaluation["logit_lens"]
+    for name, label, style in (
+        ("legal_top1", "top move is legal", {"color": BLUE, "marker": "o"}),
+        ("legal_mass", "probability on legal moves", {"color": RED, "marker": "s"}),
+    ):
+        line(ax, [row["layer"] for row in rows], series_of(rows, name), label=label, **style)
+    return tidy(ax, LAYER_AXIS, "Through the final norm and the head (%)", legend=True)

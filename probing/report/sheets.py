@@ -1,0 +1,62 @@
+"""A table that is shown on the page and written as CSV."""
+
+import csv
+import io
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from othello.storage import write_bytes
+from probing.report.curves import Row
+
+
+class Column(NamedTuple):
+    key: str
+    title: str
+    format: str = ""
+    """A format specification, such as ".2%". Text has none."""
+
+    def show(self, row: Row) -> tuple[str, str]:
+        """The cell, and its interval or spread."""
+
+        def shown(suffix: str = "") -> str:
+            value = row.get(self.key + suffix)
+            return "" if value is None else format(value, self.format).removesuffix("%")
+
+        if shown("_sd"):
+            return shown(), f"± {shown('_sd')}"
+        return shown(), f"{shown('_low')} to {shown('_high')}" if shown("_low") else ""
+
+
+class Sheet(NamedTuple):
+    name: str
+    """The file's stem."""
+    title: str
+    rows: list[Row]
+    """The CSV has every key. A row with `published` set is marked on the page."""
+    columns: tuple[Column, ...] = ()
+    """What the page shows. A sheet with none is only a file."""
+    note: str = ""
+
+    def write(self, folder: Path) -> None:
+        text, keys = io.StringIO(), dict.fromkeys(key for row in self.rows for key in row)
+        writer = csv.DictWriter(text, list(keys))
+        writer.writeheader()
+        writer.writerows({key: _inert(value) for key, value in row.items()} for row in self.rows)
+        # Without the byte-order mark, Excel garbles names that are not ASCII.
+        write_bytes(folder / f"{self.name}.csv", text.getvalue().encode("utf-8-sig", "replace"))
+
+
+def measured(result: Row, *names: str) -> Row:
+    """Those of the named figures that a result has, each with `_low` and `_high` if it can."""
+    row = {}
+    for name in filter(result.__contains__, names):
+        row[name] = result[name]
+        if ends := result.get("intervals", {}).get(name):
+            row[f"{name}_low"], row[f"{name}_high"] = ends
+    return row
+
+
+def _inert(value: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value
