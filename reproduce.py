@@ -128,9 +128,9 @@ def _editing_stages(config: ReproduceConfig, folder: Run, shared: dict[str, Any]
     if "mine_yours" not in config.target or "linear" not in config.probe or config.layer == (0,):
         notice("== interventions: skipped, they need linear mine_yours probes of a block")
         return
-    chosen = {"seed": config.seed, "device": config.device, "n_calibration": config.n_calibration}
-    edits = analyze.InterveneConfig(n_cases=config.n_cases, **chosen, **shared)
-    saliency = analyze.SaliencyConfig(moves=_SALIENCY_MOVES, **chosen, **shared)
+    chosen = shared | {name: getattr(config, name) for name in ("seed", "device", "n_calibration")}
+    edits = analyze.InterveneConfig(n_cases=config.n_cases, **chosen)
+    saliency = analyze.SaliencyConfig(moves=_SALIENCY_MOVES, **chosen)
     for name, settings, output in (
         ("interventions", edits, results.INTERVENTIONS),
         ("saliency", saliency, results.SALIENCY),

@@ -32,11 +32,15 @@ def peak_flops(dtype: torch.dtype) -> float:
     return 2 * 2048**3 * max(calls_per_second(lambda: a @ b, 0.5) for _ in range(6))
 
 
-def main(preset: str = "quick", seed: int = 0, max_steps: int | None = None) -> None:
+def main(
+    preset: str = "quick", seed: int = 0, max_steps: int | None = None, keep: Path | None = None
+) -> None:
     """Our time is that of the whole train.py command: start-up, compiling, evaluations and
-    checkpoints. The baseline's is all spent in its training loop."""
+    checkpoints. The baseline's is all spent in its training loop. With --keep, our run and its
+    data are left in that folder."""
     with tempfile.TemporaryDirectory() as name:
-        data, run = Path(name) / "data", Run(Path(name) / "run")
+        folder = (keep or Path(name)).resolve()
+        data, run = folder / "data", Run(folder / "run")
         shared = "--preset", preset, "--seed", seed, "--data_dir", data
         run_python("prepare_data.py", *shared)
         dtype = choose_dtype("auto", torch.device("cpu"))

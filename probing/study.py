@@ -70,7 +70,7 @@ def run_study(
     step, games, description, sources = material
     n_fitting = config.n_fitting(len(games))
     data = description | {"n_fitting": n_fitting, "n_scored": len(games) - n_fitting}
-    study = _Study(run, analysis, data["sha256"])
+    study = _Study(run, analysis, description["sha256"])
     study.probe_trained(sources["trained"], step, config)
     study.probe(sources["untrained"], 0, config, "untrained")
 

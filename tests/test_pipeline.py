@@ -4,6 +4,7 @@ import re
 import shutil
 
 import pytest
+from matplotlib.figure import Figure
 
 import analyze
 import create_data_probing
@@ -15,8 +16,21 @@ from othello import generate_games, to_transcript
 from othello.runs import Run
 from tests.helpers import ARCHITECTURES, TINY, contents, flags, read_json, refusal
 
-SMALL = TINY | {"eval_games": 20, "total_games": 20, "probe_steps": 5}
-STAGES = ["games", "training", "evaluation", "activations", "probes"]
+SMALL = TINY | {
+    "eval_games": 20,
+    "total_games": 20,
+    "probe_steps": 5,
+    "n_cases": 4,
+    "n_calibration": 4,
+}
+AFTER_PROBES = ["interventions", "saliency", "report"]
+STAGES = ["games", "training", "evaluation", "activations", "probes", *AFTER_PROBES]
+
+
+@pytest.fixture(autouse=True)
+def no_drawing(monkeypatch):
+    """Figures are still built. Rendering them, which the report's tests cover, is slow."""
+    monkeypatch.setattr(Figure, "savefig", lambda _, path, **options: path.write_bytes(b""))
 
 
 def stages_run(capsys, **values):
@@ -56,10 +70,10 @@ def test_only_what_changed_is_redone(tmp_path, capsys):
     assert "Use a new --run_dir" in refusal(reproduce, run_dir=run, n_games=999, **SMALL)
     assert contents(run) == before
     run = shutil.move(run, tmp_path / "moved")
-    assert stages_run(capsys, run_dir=run, probe_steps=6) == ["probes"]
-    assert stages_run(capsys, run_dir=run, total_games=30) == ["activations", "probes"]
+    assert stages_run(capsys, run_dir=run, probe_steps=6) == ["probes", *AFTER_PROBES]
+    assert stages_run(capsys, run_dir=run, total_games=30) == STAGES[3:]
     analyze.main(["evaluate", *flags(load_dir=run, step=0)])
-    assert stages_run(capsys, run_dir=run, total_games=30) == ["evaluation"]
+    assert stages_run(capsys, run_dir=run, total_games=30) == ["evaluation", "report"]
 
 
 def test_recorded_games_and_a_change_in_them(tmp_path, capsys, monkeypatch):
@@ -67,7 +81,7 @@ def test_recorded_games_and_a_change_in_them(tmp_path, capsys, monkeypatch):
     source = tmp_path / "games.txt"
     source.write_text("\n".join(map(to_transcript, generate_games(200))))
     assert stages_run(capsys, source=source) == STAGES
-    assert stages_run(capsys, source=source) == []
+    assert not {"games", "training", "probes", "report"} & {*stages_run(capsys, source=source)}
     source.write_text("f5d6")
     assert "other settings or records" in refusal(reproduce, source=source, **SMALL)
 

@@ -1,6 +1,7 @@
 """A whole intervention study of one checkpoint: cases, calibration, scores and their controls."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -59,8 +60,8 @@ class Subject:
             f"{self.folder} has no {kind} mine_yours probes of step {self.step} to edit through. "
             f"Fit them with train_probe.py --stream --probe {kind} --step {self.step}{tag}",
         )
-        place = "mine_yours", kind, self.step, config.tag
-        return {i: load_probe(self.run.path, i, *place).to(self.model.device) for i in layers}
+        load = partial(load_probe, self.run.path, probe=kind, step=self.step, tag=config.tag)
+        return {layer: load(layer).to(self.model.device) for layer in layers}
 
     def games(self, count: int) -> HeldOut:
         """Held-out games on which no probe was fitted."""
@@ -104,16 +105,18 @@ def run_interventions(
     shared = {"source": source, "file": file and file.name, "data": data}
     settings = {"scales": config.scale, "n_calibration": config.n_calibration, "n_cases": n_scored}
 
-    rows = []
+    rows, lengths = [], None if given is None else given.lengths
     for edit in tqdm(dict.fromkeys(edits), "interventions", disable=None, leave=False):
         scored = _cases_to_score(given, for_scoring, edit, config.seed)
         # A file's cases are calibrated at their own lengths, and never on their own positions.
-        tuning = arbitrary_cases(for_calibration, edit, config.seed + 1, given and given.lengths)
+        tuning = arbitrary_cases(for_calibration, edit, config.seed + 1, lengths)
         taken = np.concatenate([game_hashes(each.games) for each in scored.values()])
         tuning = tuning.take(np.flatnonzero(~np.isin(game_hashes(tuning.games), taken)))
         for method in dict.fromkeys(methods):
             calibration = subject.calibrate(method, tuning)
-            facts = {"calibration": {"n_cases": len(tuning), "error": calibration.error}}
+            facts: dict[str, Any] = {
+                "calibration": {"n_cases": len(tuning), "error": calibration.error}
+            }
             facts |= subject.describe(calibration.best) | shared | {"settings": settings}
             rows += [
                 {"edit": edit, "cases": name} | _score(subject, cases, calibration) | facts

@@ -28,8 +28,8 @@ def plot_accuracy_by_square(ax: Axes, results: dict[str, Any], step: int | None 
     best = curves(results, step)[0].best
     values = 100 * np.array(best["by_square"]["mean"])
     image = _shade(ax, values, cmap="cividis")
-    for square, value in enumerate(values):
-        _write(ax, square, f"{value:.0f}", is_dark=image.norm(value) < 0.55)
+    for square, shade in enumerate(image.norm(values)):
+        _write(ax, square, f"{values[square]:.0f}", is_dark=shade < 0.55)
     ax.set_title(f"{describe_probe(best)}, layer {best['layer']}", fontsize=10)
     ax.figure.colorbar(image, ax=ax, label="Right (%)", shrink=0.85)
     return ax
@@ -42,9 +42,9 @@ def plot_move_probabilities(
     values = 100 * np.array(position["probabilities"])
     image = _shade(ax, values, cmap="Blues", vmin=0, vmax=100 * top if top else values.max())
     _discs(ax, position["board"])
-    for square in np.flatnonzero(values >= 0.5):
+    for square in np.flatnonzero(values >= 0.5).tolist():
         symbol = position["board"][square]
-        is_dark = image.norm(values[square]) > 0.6 if symbol == "." else symbol == "X"
+        is_dark = image.norm(values)[square] > 0.6 if symbol == "." else symbol == "X"
         _write(ax, square, f"{values[square]:.0f}", is_dark)
     _frame(ax, position["legal"], edgecolor="black", linewidth=1.4)
     if edited is not None:
@@ -76,11 +76,9 @@ def plot_probe_directions(ax: Axes, directions: dict[str, Any]) -> Axes:
     ax.plot([], [], color=BLUE, linewidth=0.8, label="along a row")
     ax.plot([], [], color=RED, linewidth=0.8, linestyle="--", label="along a column")
     backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
-    for square, point in enumerate(points):
+    for square, (x, y) in enumerate(points):
         weight = "bold" if square in CENTRE else "normal"
-        ax.text(
-            *point, NAMES[square], ha="center", va="center", size=7, weight=weight, bbox=backing
-        )
+        ax.text(x, y, NAMES[square], ha="center", va="center", size=7, weight=weight, bbox=backing)
     first, second = (
         f"Component {number} ({share:.0%} of the variance)"
         for number, share in enumerate(directions["explained"], start=1)

@@ -110,8 +110,8 @@ def plot_comparison(ax: Axes, rows: Sequence[Row]) -> Axes:
             for part in ("", "_sd")
         )
         series = {"mean": list(mean), "low": list(mean - sd), "high": list(mean + sd)}
-        style = {"color": PALETTE[i % 6], "marker": MARKERS[(i + i // 6) % 6]}
-        line(ax, layers, series, label=row["model"], **style)
+        colour, marker = PALETTE[i % 6], MARKERS[(i + i // 6) % 6]
+        line(ax, layers, series, label=row["model"], color=colour, marker=marker)
     return tidy(ax, LAYER_AXIS, AXIS_LABELS["cell_accuracy"], legend=True)
 
 

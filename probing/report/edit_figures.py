@@ -26,10 +26,10 @@ def plot_error_by_layer(ax: Axes, rows: Sequence[Row]) -> Axes:
     for row in rows:
         i = 0 if row["method"] == "add" else 1 if row["probe"] == "linear" else 2
         points, name = row["by_layer"], describe_method(row)
-        layers, style = [each["layer"] for each in points], {"color": PALETTE[i]}
-        line(ax, layers, series_of(points, "error"), 1, label=name, marker=MARKERS[i], **style)
+        layers, colour = [each["layer"] for each in points], PALETTE[i]
+        line(ax, layers, series_of(points, "error"), 1, label=name, marker=MARKERS[i], color=colour)
         random = [each["random_error"] for each in points]
-        ax.plot(layers, random, linestyle="--", linewidth=1.2, **style)
+        ax.plot(layers, random, linestyle="--", linewidth=1.2, color=colour)
     ax.plot([], [], color=GREY, linestyle="--", label="random direction of the same size")
     ax.axhline(rows[0]["null_error"], color=GREY, linestyle=":", label="no edit")
     floor = "no edit, against the real board"
@@ -55,7 +55,7 @@ def edit_figure(row: Row) -> Figure:
         f"{describe_model(row)}; after {len(example['moves'])} moves; {describe_plan(row)}. "
         "Numbers are move probabilities in percent, and the board's legal moves are framed."
     )
-    figure, axes = new_figure(caption, 2, 4.0, 4.5)
+    figure, axes = new_figure(caption, 2, 4.0, 4.8)
     top = max(before["probabilities"] + after["probabilities"])
     edit = "flipping" if row["edit"] == "flip" else "erasing"
     titles = "Before", f"After {edit} {square_name(square)} inside the model"

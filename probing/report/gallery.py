@@ -111,7 +111,7 @@ def _board_pair(examples: Row, layer: str) -> Figure:
     positions = examples["games"][0]["positions"]
     move = len(positions) // 2
     board, probed = positions[move]["board"], positions[move]["probed"][layer]
-    figure, axes = new_figure(f"{describe_model(examples)}; after {move + 1} moves", 2, 4.0, 4.3)
+    figure, axes = new_figure(f"{describe_model(examples)}; after {move + 1} moves", 2, 4.0, 4.6)
     right = sum(one == other for one, other in zip(board, probed, strict=True))
     board_figures.plot_board(axes[0], board).set_title("The true board", fontsize=10)
     title = f"Read from layer {layer}: {right} of 64 right"

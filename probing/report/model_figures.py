@@ -38,9 +38,10 @@ def plot_legality_by_move(ax: Axes, evaluation: dict[str, Any]) -> Axes:
 
 def plot_logit_lens(ax: Axes, evaluation: dict[str, Any]) -> Axes:
     rows = evaluation["logit_lens"]
-    for name, label, style in (
-        ("legal_top1", "top move is legal", {"color": BLUE, "marker": "o"}),
-        ("legal_mass", "probability on legal moves", {"color": RED, "marker": "s"}),
+    layers = [row["layer"] for row in rows]
+    for name, label, colour, marker in (
+        ("legal_top1", "top move is legal", BLUE, "o"),
+        ("legal_mass", "probability on legal moves", RED, "s"),
     ):
-        line(ax, [row["layer"] for row in rows], series_of(rows, name), label=label, **style)
+        line(ax, layers, series_of(rows, name), label=label, color=colour, marker=marker)
     return tidy(ax, LAYER_AXIS, "Through the final norm and the head (%)", legend=True)

@@ -67,7 +67,7 @@ def new_figure(
 ) -> tuple[Figure, list[Axes]]:
     """Panels side by side, each `width` inches, under a line that says what was measured."""
     figure = Figure(figsize=(panels * width, height), layout="constrained")
-    figure.suptitle(textwrap.fill(caption, int(13.5 * panels * width)), fontsize=9)
+    figure.suptitle(textwrap.fill(caption, int(14.5 * panels * width)), fontsize=9)
     return figure, list(figure.subplots(1, panels, squeeze=False, **options)[0])
 
 
