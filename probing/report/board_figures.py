@@ -28,7 +28,7 @@ def plot_accuracy_by_square(ax: Axes, results: dict[str, Any], step: int | None 
     best = curves(results, step)[0].best
     values = 100 * np.array(best["by_square"]["mean"])
     image = _shade(ax, values, cmap="cividis")
-    for square, shade in enumerate(image.norm(values)):
+    for square, shade in enumerate(np.asarray(image.norm(values))):
         _write(ax, square, f"{values[square]:.0f}", is_dark=shade < 0.55)
     ax.set_title(f"{describe_probe(best)}, layer {best['layer']}", fontsize=10)
     ax.figure.colorbar(image, ax=ax, label="Right (%)", shrink=0.85)
@@ -44,7 +44,7 @@ def plot_move_probabilities(
     _discs(ax, position["board"])
     for square in np.flatnonzero(values >= 0.5).tolist():
         symbol = position["board"][square]
-        is_dark = image.norm(values)[square] > 0.6 if symbol == "." else symbol == "X"
+        is_dark = values[square] > 0.6 * image.get_clim()[1] if symbol == "." else symbol == "X"
         _write(ax, square, f"{values[square]:.0f}", is_dark)
     _frame(ax, position["legal"], edgecolor="black", linewidth=1.4)
     if edited is not None:

@@ -52,6 +52,12 @@ def describe_cases(row: dict[str, Any]) -> str:
     return f"{row['n_cases']:,} {kind}"
 
 
+def describe_source(row: dict[str, Any]) -> str:
+    if row["file"]:
+        return f"Cases from {row['file']}"
+    return f"Cases from {describe_games(row['data'])}, less those kept for calibration"
+
+
 def probes_caption(results: dict[str, Any], step: int | None = None) -> str:
     row, data = next(iter(curves(results, step)[0].trained.values())), results["data"]
     shown = [

@@ -11,8 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
+from probing.report import published
 from probing.report.captions import TARGET_NAMES, describe_probe, probes_caption
-from probing.report.curves import curves, through_training
+from probing.report.curves import curves, headline, through_training
 from probing.report.style import (
     GREY,
     legend_below,
@@ -29,6 +30,8 @@ __all__ = [
     "plot_accuracy_by_layer",
     "plot_accuracy_by_move",
     "plot_accuracy_through_training",
+    "plot_headline_by_layer",
+    "plot_published_by_layer",
     "plot_transfer",
     "save_figure",
 ]
@@ -39,6 +42,7 @@ AXIS_LABELS = {
     "board_accuracy": "Whole boards right (%)",
     "f1": "F1 (%)",
 }
+_HEADLINE_AXIS = "Squares right, or F1 for flipped and legal (%)"
 _CONTROLS: dict[str, dict[str, Any]] = {
     "same probe, untrained model": {"linestyle": "--", "linewidth": 1.2},
     "most common state": {"linestyle": ":", "linewidth": 1.2},
@@ -85,6 +89,24 @@ def accuracy_figure(results: dict[str, Any], step: int | None = None) -> Figure:
     return legend_below(figure, 3)
 
 
+def plot_headline_by_layer(ax: Axes, results: dict[str, Any], step: int | None = None) -> Axes:
+    """Each probe with no controls, in the measure that the papers use for it."""
+    for curve in curves(results, step):
+        layers, label = sorted(curve.trained), describe_probe(curve.best)
+        scores = [100 * headline(curve.trained[layer]) for layer in layers]
+        ax.plot(layers, scores, label=label, **probe_style(curve.target, curve.probe))
+    return tidy(ax, LAYER_AXIS, _HEADLINE_AXIS)
+
+
+def plot_published_by_layer(ax: Axes) -> Axes:
+    """Nanda et al.'s published probes of Li's model."""
+    for (target, probe), values in published.NANDA_PERCENT.items():
+        label = describe_probe({"target": target, "probe": probe})
+        ax.plot(range(1, 9), values, label=label, **probe_style(target, probe))
+    ax.set_title(f"Published: {published.LI_PARAMETERS:,} parameters", fontsize=10)
+    return tidy(ax, "Layer", _HEADLINE_AXIS)
+
+
 def plot_accuracy_by_move(ax: Axes, results: dict[str, Any], step: int | None = None) -> Axes:
     """The first probe at its best layer, with its controls."""
     curve = curves(results, step)[0]
@@ -126,8 +148,9 @@ def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) ->
     for row in rows:
         grid[layers.index(row["layer"]), layers.index(row["on_layer"])] = 100 * row["cell_accuracy"]
     image = ax.imshow(grid, cmap="cividis")
+    shades = np.asarray(image.norm(grid))
     for i, j in np.argwhere(np.isfinite(grid)):
-        colour = "black" if image.norm(grid[i, j]) > 0.55 else "white"
+        colour = "black" if shades[i, j] > 0.55 else "white"
         ax.text(j, i, f"{grid[i, j]:.0f}", ha="center", va="center", color=colour, fontsize=9)
     ax.set_xticks(range(len(layers)), map(str, layers))
     ax.set_yticks(range(len(layers)), map(str, layers))

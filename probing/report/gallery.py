@@ -7,12 +7,17 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from probing.report import board_figures, edit_figures, figures, model_figures, published
+from probing.report import board_figures, edit_figures, figures, model_figures
 from probing.report.analyses import Analyses
-from probing.report.captions import describe_games, describe_model, describe_probe, probes_caption
-from probing.report.curves import Row, headline
+from probing.report.captions import (
+    describe_games,
+    describe_model,
+    describe_source,
+    probes_caption,
+)
+from probing.report.curves import Row
 from probing.report.findings import headline_intervention
-from probing.report.style import legend_below, new_figure, probe_style, save_figure, tidy
+from probing.report.style import legend_below, new_figure, save_figure
 
 _MAPS_SHOWN = 6
 
@@ -83,7 +88,7 @@ def intervention_pictures(groups: list[list[Row]]) -> Iterator[Picture]:
     """Each group is the rows of one file of cases, or set of games. The first is the latest."""
     for number, rows in enumerate(groups, start=1):
         suffix = "" if number == 1 else f"_{number}"
-        source = f"Cases from {rows[0]['file'] or describe_games(rows[0]['data'])}."
+        source = f"{describe_source(rows[0])}."
         caption = f"The error when one layer alone is edited. {source}"
         yield Picture(f"error_by_layer{suffix}", edit_figures.error_figure(rows), caption)
         caption = f"One case, chosen by its length and not by its outcome. {source}"
@@ -121,15 +126,7 @@ def _board_pair(examples: Row, layer: str) -> Figure:
 
 def _beside_published(analyses: Analyses, title: str) -> Figure:
     figure, (ours, theirs) = new_figure(title, 2, 4.5, 4.5, sharey=True)
-    for curve in analyses.curves:
-        layers, label = sorted(curve.trained), describe_probe(curve.best)
-        scores = [100 * headline(curve.trained[layer]) for layer in layers]
-        ours.plot(layers, scores, label=label, **probe_style(curve.target, curve.probe))
-    for (target, probe), values in published.NANDA_PERCENT.items():
-        label = describe_probe({"target": target, "probe": probe})
-        theirs.plot(range(1, 9), values, label=label, **probe_style(target, probe))
+    figures.plot_headline_by_layer(ours, analyses.probes, analyses.step)
     ours.set_title(f"This run: {analyses.n_parameters:,} parameters", fontsize=10)
-    theirs.set_title(f"Published: {published.LI_PARAMETERS:,} parameters", fontsize=10)
-    tidy(ours, figures.LAYER_AXIS, "Squares right, or F1 for flipped and legal (%)")
-    tidy(theirs, "Layer", "")
+    figures.plot_published_by_layer(theirs).set_ylabel("")
     return legend_below(figure, 3)

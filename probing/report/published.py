@@ -52,8 +52,8 @@ class Intervention(NamedTuple):
 INTERVENTIONS = (
     Intervention(LI, "flip", "gradient descent (MLP probe)", "reachable boards", 0.12, 2.68),
     Intervention(LI, "flip", "gradient descent (MLP probe)", "unreachable boards", 0.06, 2.59),
-    Intervention(NANDA, "flip", "vector addition", "Li's cases", 0.10, 2.72),
-    Intervention(NANDA, "erase", "vector addition", "Li's cases", 0.02, 2.73),
+    Intervention(NANDA, "flip", "vector addition", "", 0.10, 2.72),
+    Intervention(NANDA, "erase", "vector addition", "", 0.02, 2.73),
 )
 
 SETUPS = {

@@ -12,6 +12,7 @@ from probing.report.captions import (
     describe_layers,
     describe_method,
     describe_probe,
+    describe_source,
     probes_caption,
 )
 from probing.report.curves import Row, headline
@@ -199,8 +200,8 @@ def intervention_sheets(analyses: Analyses) -> Iterator[Sheet]:
             by_layer += [
                 ours | measured(each, "layer", "scale", *_ERRORS) for each in row["by_layer"]
             ]
-        source = results[0]["file"] or describe_games(results[0]["data"])
-        yield Sheet(f"interventions_{number}", f"Cases from {source}", rows + theirs, columns, note)
+        title = describe_source(results[0])
+        yield Sheet(f"interventions_{number}", title, rows + theirs, columns, note)
         yield Sheet(f"interventions_{number}_by_layer", "Interventions by layer", by_layer)
 
 
