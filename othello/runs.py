@@ -168,7 +168,8 @@ class Run:
                 made = data.manifest or {}
                 source = [made.get(key) for key in ("source", "val_fraction", "exclude_opening")]
                 digest = checksum(json.dumps(source).encode()) if made else data.fingerprint
-                return {"kind": data.kind, "n_games": len(data.train), "source": digest}
+                facts = {"n_games": len(data.train), "exclude_opening": data.excluded_opening}
+                return {"kind": data.kind, **facts, "source": digest}
         fingerprint = (record["data"] or {}).get("fingerprint")
         return {"kind": "unknown", "n_games": None, "source": fingerprint}
 

@@ -12,6 +12,7 @@ from othello.runs import Run, Step
 from othello.storage import PathLike, check_version
 from probing.config import ProbeKind
 from probing.dump import Weights
+from probing.results import probe_file
 from probing.targets import Target
 
 FORMAT_VERSION = 1
@@ -68,8 +69,7 @@ class ProbeName(NamedTuple):
 
     def path(self, analysis_dir: Path) -> Path:
         folder = f"step_{self.step}" if self.weights == "trained" else "untrained"
-        name = f"layer_{self.layer}_{self.target}_{self.probe}.safetensors"
-        return analysis_dir / "probes" / folder / name
+        return analysis_dir / probe_file(folder, self.layer, self.target, self.probe)
 
 
 def save_probe(probe: Probe, path: Path, record: dict[str, Any]) -> None:

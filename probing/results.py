@@ -22,6 +22,10 @@ FIGURE = FIGURES / "accuracy_by_layer"
 _ROW_KEY = ("step", "layer", "target", "probe", "weights")
 
 
+def probe_file(folder: str, layer: int, target: str, probe: str) -> Path:
+    return Path("probes", folder, f"layer_{layer}_{target}_{probe}.safetensors")
+
+
 @contextmanager
 def locked(analysis_dir: Path) -> Iterator[None]:
     """Held while results are read and written back, so that two scripts lose none of them."""
@@ -68,13 +72,20 @@ def read_probe_results(analysis_dir: Path) -> dict[str, Any]:
     return read_versioned(analysis_dir / PROBES, FORMAT_VERSION, "data", "probes", "baselines")
 
 
+def rows_on(analysis_dir: Path, data: dict[str, Any]) -> list[dict[str, Any]]:
+    """The probes that have been fitted and scored on these same games."""
+    if not (analysis_dir / PROBES).exists():
+        return []
+    found = read_probe_results(analysis_dir)
+    is_same = all(found["data"][key] == data[key] for key in ("sha256", "n_fitting"))
+    return found["probes"] if is_same else []
+
+
 def make_room(run: Run, analysis_dir: Path, data: dict[str, Any]) -> None:
     """Move probes that were scored on other games to a tag of their own, so that none is lost."""
-    if not (analysis_dir / PROBES).exists():
+    if not (analysis_dir / PROBES).exists() or rows_on(analysis_dir, data):
         return
     earlier = read_probe_results(analysis_dir)
-    if all(earlier["data"][key] == data[key] for key in ("sha256", "n_fitting")):
-        return
     tag = f"earlier_{checksum(json.dumps(earlier).encode())[:8]}"
     while run.analysis_dir(tag).exists():
         tag += "_again"

@@ -14,6 +14,8 @@ from probing.interventions.config import Method, Plan
 from probing.interventions.study import Subject
 from probing.interventions.trial import Probes, Trial
 
+_ROW_KEY = ("step", "moves", "move", "method", "probe")
+
 
 def latent_saliency(
     model: LanguageModel, probes: Probes, plan: Plan, moves: Moves, move: str | None = None
@@ -54,11 +56,11 @@ def run_saliency(
     games, data = subject.games(config.n_calibration)
     plan = subject.calibrate(method, arbitrary_cases(games, "flip", config.seed + 1)).best
     row = latent_saliency(subject.model, probes, plan, moves, move) | subject.describe(plan)
-    row |= {"data": data, "settings": {"scales": config.scale, "n_calibration": len(games)}}
+    row["data"] = data
     if not row["is_legal"]:
         notice(f"{row['move']} is not a legal move here")
     with results.locked(subject.folder):
-        results.merge_rows(subject.folder / results.SALIENCY, [row], "step", "moves", "move")
+        results.merge_rows(subject.folder / results.SALIENCY, [row], *_ROW_KEY)
     return row
 
 

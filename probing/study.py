@@ -70,13 +70,20 @@ def run_study(
     step, games, description, sources = material
     n_fitting = config.n_fitting(len(games))
     data = description | {"n_fitting": n_fitting, "n_scored": len(games) - n_fitting}
-    study = _Study(run, analysis, description["sha256"])
+    study, folder = _Study(run, analysis, description["sha256"]), run.analysis_dir(analysis.tag)
     study.probe_trained(sources["trained"], step, config)
     study.probe(sources["untrained"], 0, config, "untrained")
 
     layer = study.best_layer(config.target[0], config.probe[0])
+    studied = {  # in full, with controls that a new probe here would lack
+        (row["step"], row["layer"], row["target"], row["probe"])
+        for row in results.rows_on(folder, data)
+        if "shuffled" in row
+    }
     one = replace(config, layer=(layer,), target=config.target[:1], probe=config.probe[:1])
     for earlier in _spaced([each for each in run.steps() if 0 < each < step], checkpoints):
+        if (earlier, layer, *one.target, *one.probe) in studied:
+            continue
         model = load_model(run.path, earlier, analysis.device)
         source = StreamedPositions(model, games, one.layer, one.target, n_fitting, analysis.seed)
         study.probe(source, earlier, one)
@@ -85,7 +92,6 @@ def run_study(
         for target in config.target
     }
 
-    folder = run.analysis_dir(analysis.tag)
     with results.locked(folder):
         results.make_room(run, folder, data)
         for name, probe in study.probes.items():

@@ -182,6 +182,40 @@ def test_only_runs_that_differ_in_seed_alone_are_averaged(data_dir, tmp_path):
     assert [row["loss"] for row in recorded.rows] == losses[4:]
 
 
+def test_edits_through_replaced_probes_are_marked(studied, tmp_path):
+    run = Run(shutil.copytree(studied, tmp_path / "run"))
+    assert "replaced" not in " ".join(findings(Analyses(run)))
+    train_probe.main(flags(load_dir=run.path, probe_steps=1, target="mine_yours"))
+    assert "have since been replaced" in " ".join(findings(Analyses(run)))
+    assert {"Interventions", "A saliency map"} <= Analyses(run).missing().keys()
+
+
+def test_earlier_checkpoints_keep_their_own_studies_and_get_reports(probed, capsys):
+    settings = {"load_dir": probed, "stream": True, "total_games": 50, "probe_steps": 20}
+    best = Analyses(Run(probed)).curve().best["layer"]
+    train_probe.main(flags(**settings, step=4, target="mine_yours"))
+    before = Analyses(Run(probed), 4).curve().trained[best]
+    train_probe.main(flags(load_dir=probed, probe_steps=20, checkpoints=2))
+    assert Analyses(Run(probed), 4).curve().trained[best] == before
+    (probed / "report_tables").mkdir()
+    for name in ("probe_notes", "interventions_1"):
+        (probed / f"report_tables/{name}.csv").touch()
+    run_analysis("report", probed, step=8)
+    assert not (probed / "figures/probe_transfer.png").exists()
+    left = {path.stem for path in (probed / "report_tables").iterdir()}
+    assert left & {"probe_notes", "interventions_1"} == {"probe_notes"}
+    assert "same settings" not in capsys.readouterr().out
+
+
+def test_a_comparison_warns_of_training_games(run_dir, data_dir, tmp_path):
+    shutil.copytree(data_dir / "train", tmp_path / "seen/val")
+    run_analysis("evaluate", run_dir, data_dir=tmp_path / "seen", n_games=7)
+    groups = comparison.group_by_seed([Analyses(Run(run_dir))])
+    text = " ".join(comparison.comparison_findings(groups, [*comparison.comparison_sheets(groups)]))
+    assert "7 of its 7 games are training games" in text
+    assert "recorded" not in text
+
+
 def test_mistakes(run_dir):
     assert "ends in .html" in refusal(
         analyze, "report", load_dir=run_dir, output=run_dir / "run.json"

@@ -44,3 +44,6 @@ class CalibrationConfig(AnalysisConfig):
         self.at_least(0, "layer", "scale")
         self.at_least(1, "n_calibration")
         require(self.scale, "--scale needs at least one value")
+        require(
+            max(self.scale) <= 1000, "--scale is a share of the activation's size: at most 1000"
+        )

@@ -45,13 +45,20 @@ class Subject:
         self.folder = self.run.analysis_dir(config.tag)
         self.step = self.run.resolve_step(config.step)
         self.model = load_model(self.run.path, self.step, config.device)
+        self._probes: dict[ProbeKind, Probes] = {}
 
     def kind(self, method: Method) -> ProbeKind:
         """Only a linear probe has a direction to add."""
         return self.config.probe if method == "gradient" else "linear"
 
     def probes(self, method: Method) -> Probes:
-        config, kind, n_layers = self.config, self.kind(method), self.model.config.n_layers
+        kind = self.kind(method)
+        if kind not in self._probes:
+            self._probes[kind] = self._load(kind)
+        return self._probes[kind]
+
+    def _load(self, kind: ProbeKind) -> Probes:
+        config, n_layers = self.config, self.model.config.n_layers
         saved = [layer for layer in saved_layers(self.folder, self.step, n_layers, kind) if layer]
         layers = choose_layers(config.layer, n_layers) if config.layer else saved
         tag = f" --tag {config.tag}" if config.tag else ""
@@ -60,6 +67,10 @@ class Subject:
             f"{self.folder} has no {kind} mine_yours probes of step {self.step} to edit through. "
             f"Fit them with train_probe.py --stream --probe {kind} --step {self.step}{tag}",
         )
+        if not config.layer and len(saved) < n_layers:
+            notice(
+                f"Only layers {saved} have {kind} probes at step {self.step}, so no other is edited"
+            )
         load = partial(load_probe, self.run.path, probe=kind, step=self.step, tag=config.tag)
         return {layer: load(layer).to(self.model.device) for layer in layers}
 
@@ -83,6 +94,11 @@ class Subject:
             "probe": kind,
             "probe_checksums": [checksum(file) for file in files],
             "seed": self.config.seed,
+            "settings": {
+                "layers": sorted(self.probes(plan.method)),
+                "scales": self.config.scale,
+                "n_calibration": self.config.n_calibration,
+            },
         }
 
 
@@ -101,9 +117,8 @@ def run_interventions(
     games, data = subject.games(config.n_calibration + n_scored)
     share = config.n_calibration / (config.n_calibration + n_scored)
     for_calibration, for_scoring = np.split(games, [max(1, round(share * len(games)))])
-    source = checksum(file) if file else data["sha256"]
+    source = checksum(file or for_scoring)
     shared = {"source": source, "file": file and file.name, "data": data}
-    settings = {"scales": config.scale, "n_calibration": config.n_calibration, "n_cases": n_scored}
 
     rows, lengths = [], None if given is None else given.lengths
     for edit in tqdm(dict.fromkeys(edits), "interventions", disable=None, leave=False):
@@ -117,7 +132,7 @@ def run_interventions(
             facts: dict[str, Any] = {
                 "calibration": {"n_cases": len(tuning), "error": calibration.error}
             }
-            facts |= subject.describe(calibration.best) | shared | {"settings": settings}
+            facts |= subject.describe(calibration.best) | shared
             rows += [
                 {"edit": edit, "cases": name} | _score(subject, cases, calibration) | facts
                 for name, cases in scored.items()

@@ -11,8 +11,11 @@ import safetensors
 from othello.data.folder import DataFolder
 from othello.errors import OthelloError, notice, require
 from othello.runs import Run, Step
+from othello.storage import checksum
 from probing import results
-from probing.report.curves import Curve, Row, curves, through_training
+from probing.config import ProbeConfig
+from probing.report.captions import describe_age, fitting_settings
+from probing.report.curves import Curve, Row, curves, headline, through_training
 
 
 class Analyses:
@@ -43,9 +46,9 @@ class Analyses:
         self.probes = self._probes()
         self.curves = curves(self.probes, self.step) if self.probes else []
         self.examples = _latest(self._rows(results.EXAMPLES))
-        self.saliency = self._rows(results.SALIENCY)
+        self.saliency = self._edits(results.SALIENCY)
         by_source: dict[str, list[Row]] = {}
-        for row in self._rows(results.INTERVENTIONS):
+        for row in self._edits(results.INTERVENTIONS):
             by_source[row["source"]] = [*by_source.pop(row["source"], []), row]
         self.interventions = list(by_source.values())[::-1]
         """The rows of each file of cases, or set of games, apart; the latest first."""
@@ -73,6 +76,13 @@ class Analyses:
         return next((each for each in self.curves if each[:2] == (target, probe)), None)
 
     @property
+    def example_layer(self) -> int | None:
+        """The best layer of those that the example games were read from."""
+        curve, read = self.curve(), self.examples.get("directions", {})
+        rows = [row for row in curve.trained.values() if str(row["layer"]) in read] if curve else []
+        return max(rows, key=headline)["layer"] if rows else None
+
+    @property
     def has_training_curve(self) -> bool:
         return bool(self.probes) and len(through_training(self.probes)) > 2
 
@@ -86,7 +96,7 @@ class Analyses:
                 "analyze.py evaluate",
             ),
             "Linear mine/yours probes, and the game viewer": (
-                board and "by_move" in board.best and self.examples,
+                board and "shuffled" in board.best and self.examples,
                 probe,
             ),
             "Linear and MLP black/white probes, as in Li et al.": (
@@ -101,8 +111,14 @@ class Analyses:
                 self.has_training_curve or not can_trace,
                 f"{probe} --target mine_yours --checkpoints 5",
             ),
-            "Interventions": (self.interventions, "analyze.py intervene"),
-            "A saliency map": (self.saliency, "analyze.py saliency --moves f5d6c3d3c4"),
+            "Interventions": (
+                any(not describe_age(*rows) for rows in self.interventions),
+                "analyze.py intervene",
+            ),
+            "A saliency map": (
+                any(not describe_age(row) for row in self.saliency),
+                "analyze.py saliency --moves f5d6c3d3c4",
+            ),
         }
         return {what: self._command(how) for what, (done, how) in checks.items() if not done}
 
@@ -119,6 +135,8 @@ class Analyses:
             return "train_probe.py --stream"
         data = self.probes["data"]
         words = ["--total_games", str(data["n_games"]), "--seed", str(data["seed"])]
+        for name, value in fitting_settings(self.curves[0].best).items():
+            words += [f"--{name}", str(value)] if value != getattr(ProbeConfig, name) else []
         if data["n_scored"] != round(0.2 * data["n_games"]):
             words += ["--held_out", str(data["n_scored"] / data["n_games"])]
         if data["fingerprint"] != (self.record["data"] or {}).get("fingerprint") and data["dir"]:
@@ -134,6 +152,18 @@ class Analyses:
 
     def _rows(self, file: Path) -> list[Row]:
         return self._current(results.read_rows(self.folder / file))
+
+    def _edits(self, file: Path) -> list[Row]:
+        def checksums(row: Row) -> list[str | None]:
+            files = [
+                self.folder
+                / results.probe_file(f"step_{self.step}", layer, "mine_yours", row["probe"])
+                for layer in row["layers"]
+            ]
+            return [checksum(file) if file.exists() else None for file in files]
+
+        rows = self._rows(file)
+        return [row | {"probes_replaced": checksums(row) != row["probe_checksums"]} for row in rows]
 
     def _current(self, rows: list[Row]) -> list[Row]:
         rows = [

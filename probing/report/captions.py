@@ -25,6 +25,8 @@ def describe_games(data: dict[str, Any]) -> str:
     kind = KINDS.get(data["kind"], "")
     overlap = data["overlap_with_training"]
     warning = f" ({overlap:,} of them are training games)" if overlap else ""
+    if overlap is None and data["dir"]:
+        warning = " (their overlap with the training games is unknown)"
     return f"{data['n_games']:,} {kind}games{warning}"
 
 
@@ -58,6 +60,22 @@ def describe_source(row: dict[str, Any]) -> str:
     return f"Cases from {describe_games(row['data'])}, less those kept for calibration"
 
 
+def describe_age(*rows: dict[str, Any]) -> str:
+    is_stale = any(row.get("probes_replaced") for row in rows)
+    return " The probes that were used for this have since been replaced." if is_stale else ""
+
+
+def describe_training_games(games: dict[str, Any]) -> str:
+    count = f"{games['n_games']:,} " if games["n_games"] else ""
+    skew = f", none opening {games['exclude_opening']}" if games.get("exclude_opening") else ""
+    return f"{count}{KINDS.get(games['kind'], '')}games{skew}"
+
+
+def fitting_settings(row: dict[str, Any]) -> dict[str, int]:
+    """A probe's settings that bear on its score, which streaming does not."""
+    return {name: value for name, value in row["settings"].items() if name.startswith("probe_")}
+
+
 def probes_caption(results: dict[str, Any], step: int | None = None) -> str:
     row, data = next(iter(curves(results, step)[0].trained.values())), results["data"]
     shown = [
@@ -65,7 +83,7 @@ def probes_caption(results: dict[str, Any], step: int | None = None) -> str:
         for curve in curves(results, step)
         for each in (*curve.trained.values(), *curve.untrained.values())
     ]
-    is_mixed = any(each["settings"] != row["settings"] for each in shown)
+    is_mixed = any(fitting_settings(each) != fitting_settings(row) for each in shown)
     return (
         f"{describe_model(row)}; {describe_games(data)}: probes fitted on {data['n_fitting']:,}, "
         f"scored on the other {data['n_scored']:,}"

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from models.recipe import INCIDENTAL
 from probing.report.analyses import Analyses, population
-from probing.report.captions import KINDS, describe_method
+from probing.report.captions import KINDS, describe_layers, describe_method, describe_training_games
 from probing.report.curves import Row
 from probing.report.figures import AXIS_LABELS, LAYER_AXIS
 from probing.report.findings import model_in_words
@@ -30,9 +30,8 @@ class _Entry(NamedTuple):
 
     games: tuple[str, str]
     """Which table: the population of the games, and its name."""
-    protocol: Hashable
-    """Figures are averaged only where this is equal."""
     text: Row
+    """The protocol, and any warning. Figures are averaged only where all of it is equal."""
     figures: Row
 
 
@@ -60,7 +59,7 @@ def comparison_findings(groups: list[Group], sheets: list[Sheet]) -> list[str]:
             ("legal_top1", "the top move is legal"),
             ("cell_accuracy", "the best linear probe is right"),
         ):
-            if listed := [f"{row[key]:.1%} for {row['model']}" for row in sheet.rows if key in row]:
+            if listed := [_in_words(row, key) for row in sheet.rows if key in row]:
                 sentences.append(f"{sheet.title}: {what} {', '.join(listed)}.")
     return [*sentences, "Each run's own report follows, with the published values beside it."]
 
@@ -82,7 +81,7 @@ def comparison_sheets(groups: list[Group]) -> Iterator[Sheet]:
         "Linear mine/yours probes",
         groups,
         _probes,
-        Column("n_fitting", "Games fitted on", ",d"),
+        Column("protocol", "Fitted on"),
         Column("cell_accuracy", "Best layer: squares right %", ".2%"),
         Column("board_accuracy", "Whole boards %", ".1%"),
         Column("untrained", "Untrained %", ".2%"),
@@ -95,6 +94,7 @@ def comparison_sheets(groups: list[Group]) -> Iterator[Sheet]:
         Column("edit", "Edit"),
         Column("method", "Method"),
         Column("cases", "Cases"),
+        Column("protocol", "Calibrated on"),
         Column("error", "Error", ".2f"),
         Column("null_error", "No edit", ".2f"),
         Column("random_error", "Random direction", ".2f"),
@@ -153,7 +153,9 @@ def _models(groups: list[Group]) -> Sheet:
             "form": model_in_words(first),
             "step": first.step,
             "games_seen": first.games_seen,
-            "training_games": KINDS.get(first.training_games["kind"], "unknown").strip(),
+            "training_games": describe_training_games(first.training_games)
+            if first.games_seen
+            else "",
             "settings": ", ".join(f"{name} {own[name]}" for name in varying if name in own),
         }
         for group, own in zip(groups, settings, strict=True)
@@ -165,7 +167,7 @@ def _models(groups: list[Group]) -> Sheet:
         Column("form", "Form"),
         Column("step", "Step", ",d"),
         Column("games_seen", "Games seen", ",d"),
-        Column("training_games", "Their kind"),
+        Column("training_games", "From a set of"),
         Column("settings", "Other settings that differ"),
     )
     return Sheet("comparison_models", "The models", rows, columns)
@@ -187,13 +189,18 @@ def _sheets(
     tables: dict[str, dict[Hashable, list[_Entry]]] = {}
     for group in groups:
         for entry in (entry for run in group.members for entry in entries(run)):
-            key = group.label, entry.protocol, *entry.text.values()
+            key = group.label, *entry.text.values()
             named = entry._replace(text={"model": _name(group)} | entry.text)
             tables.setdefault(entry.games[0], {}).setdefault(key, []).append(named)
     note = "Each run is scored on its own sample of these games."
     for number, table in enumerate(tables.values(), start=1):
         games = next(iter(table.values()))[0].games[1]
-        shown = (Column("model", ""), Column("n_runs", "Runs", "d"), *columns)
+        shown = (
+            Column("model", ""),
+            Column("n_runs", "Runs", "d"),
+            *columns,
+            Column("warning", ""),
+        )
         rows = [_averaged(each) for each in table.values()]
         yield Sheet(f"comparison_{name}_{number}", f"{title}, on {games}", rows, shown, note)
 
@@ -209,8 +216,24 @@ def _averaged(entries: list[_Entry]) -> Row:
 
 
 def _games(data: dict[str, Any]) -> tuple[str, str]:
-    name = "random games" if data["kind"] == "random" else f"games {data['fingerprint'][:8]}"
-    return population(data), name.replace("games ", "the recorded games ")
+    if data["kind"] == "random":
+        return population(data), "random games"
+    return population(data), f"the {KINDS.get(data['kind'], '')}games {data['fingerprint'][:8]}"
+
+
+def _warning(data: dict[str, Any]) -> Row:
+    overlap, text = data["overlap_with_training"], ""
+    if overlap:
+        text = f"{overlap:,} of its {data['n_games']:,} games are training games"
+    elif overlap is None and data["dir"]:
+        text = "the overlap with its training games is unknown"
+    return {"warning": text}
+
+
+def _in_words(row: Row, key: str) -> str:
+    spread = f" ± {100 * row[f'{key}_sd']:.2f}" if f"{key}_sd" in row else ""
+    warning = f" ({row['warning']})" if row["warning"] else ""
+    return f"{row[key]:.2%}{spread} for {row['model']}{warning}"
 
 
 def _picked(row: Row, *names: str) -> Row:
@@ -220,7 +243,7 @@ def _picked(row: Row, *names: str) -> Row:
 def _prediction(run: Analyses) -> Iterator[_Entry]:
     if row := run.evaluation:
         figures = _picked(row, "legal_top1", "legal_mass", "loss", "loss_floor")
-        yield _Entry(_games(row["data"]), None, {}, figures)
+        yield _Entry(_games(row["data"]), _warning(row["data"]), figures)
 
 
 def _probes(run: Analyses) -> Iterator[_Entry]:
@@ -229,9 +252,12 @@ def _probes(run: Analyses) -> Iterator[_Entry]:
         figures = _picked(best, "cell_accuracy", "board_accuracy")
         figures["untrained"] = curve.untrained[best["layer"]]["cell_accuracy"]
         figures |= {f"layer_{i}": row["cell_accuracy"] for i, row in curve.trained.items()}
-        fitting = best["settings"]["probe_steps"], best["settings"]["probe_batch_size"]
-        protocol = tuple(sorted(curve.trained)), fitting
-        yield _Entry(_games(data), protocol, {"n_fitting": data["n_fitting"]}, figures)
+        protocol = (
+            f"{data['n_fitting']:,} games, {best['settings']['probe_steps']} steps of "
+            f"{best['settings']['probe_batch_size']}; "
+            f"layers {describe_layers(sorted(curve.trained))}"
+        )
+        yield _Entry(_games(data), {"protocol": protocol} | _warning(data), figures)
 
 
 def _interventions(run: Analyses) -> Iterator[_Entry]:
@@ -243,4 +269,13 @@ def _interventions(run: Analyses) -> Iterator[_Entry]:
         text = {"edit": row["edit"], "method": describe_method(row), "cases": row["cases"]}
         if (key := (games[0], *text.values())) not in seen:  # a run counts once: its latest
             seen.add(key)
-            yield _Entry(games, None, text, _picked(row, "error", "null_error", "random_error"))
+            tried = row["settings"]
+            text["protocol"] = (
+                f"{tried['n_calibration']} games; layers {describe_layers(tried['layers'])}; "
+                f"scales {' '.join(f'{scale:g}' for scale in tried['scales'])}"
+            )
+            yield _Entry(
+                games,
+                text | _warning(row["data"]),
+                _picked(row, "error", "null_error", "random_error"),
+            )

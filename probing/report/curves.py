@@ -24,7 +24,7 @@ class Curve(NamedTuple):
 
 def headline(row: Row) -> float:
     """F1 for a yes-or-no target, and otherwise the share of squares right."""
-    return row.get("f1", row["cell_accuracy"])
+    return row["f1" if "f1" in row else "cell_accuracy"]
 
 
 def through_training(results: dict[str, Any]) -> list[Row]:
@@ -59,3 +59,9 @@ def curves(results: dict[str, Any], step: int | None = None) -> list[Curve]:
         )
         for name in sorted(names, key=lambda name: (name[0] != "mine_yours", name))
     ]
+
+
+def transfer_rows(results: dict[str, Any], step: int | None = None) -> list[Row]:
+    """How the first curve's probes do on other layers."""
+    best, shared = curves(results, step)[0].best, ("step", "target", "probe")
+    return [row for row in results.get("transfer", []) if all(row[k] == best[k] for k in shared)]

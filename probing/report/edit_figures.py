@@ -72,4 +72,5 @@ def saliency_figure(row: Row) -> Figure:
 
 
 def saliency_name(row: Row) -> str:
-    return f"saliency_{row['moves']}_{row['move']}"
+    how = "_add" if row["method"] == "add" else "_mlp" if row["probe"] == "mlp" else ""
+    return f"saliency_{row['moves']}_{row['move']}{how}"

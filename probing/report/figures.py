@@ -11,9 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
+from othello.errors import require
 from probing.report import published
 from probing.report.captions import TARGET_NAMES, describe_probe, probes_caption
-from probing.report.curves import curves, headline, through_training
+from probing.report.curves import Row, curves, headline, through_training, transfer_rows
 from probing.report.style import (
     GREY,
     legend_below,
@@ -112,13 +113,14 @@ def plot_accuracy_by_move(ax: Axes, results: dict[str, Any], step: int | None = 
     curve = curves(results, step)[0]
     best, colour = curve.best, probe_style(curve.target, curve.probe)["color"]
     label = f"{describe_probe(best)}, layer {best['layer']}"
-    for row, style in (
+    lines: tuple[tuple[Row, dict[str, Any]], ...] = (
         (best, {"label": label, "color": colour, "linewidth": 2}),
         (curve.untrained[best["layer"]], {"label": "same probe, untrained model", **_UNTRAINED}),
         (curve.most_common, {"label": "most common state", **_MOST_COMMON}),
-    ):
+    )
+    for row, style in lines:
         if "by_move" in row:
-            line(ax, range(1, 60), row["by_move"], **{"color": GREY} | style)
+            line(ax, range(1, 60), row["by_move"], 100, **{"color": GREY} | style)
     return tidy(ax, "Moves played", AXIS_LABELS["cell_accuracy"], legend=True)
 
 
@@ -137,12 +139,8 @@ def plot_accuracy_through_training(ax: Axes, results: dict[str, Any]) -> Axes:
 
 def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) -> Axes:
     """The first probe of each layer, tried as it is on every other layer."""
-    best = curves(results, step)[0].best
-    rows = [
-        row
-        for row in results["transfer"]
-        if all(row[name] == best[name] for name in ("step", "target", "probe"))
-    ]
+    rows = transfer_rows(results, step)
+    require(rows, "these probes were not tried on other layers: run train_probe.py on this step")
     layers = sorted({row[name] for row in rows for name in ("layer", "on_layer")})
     grid = np.full((len(layers), len(layers)), np.nan)
     for row in rows:
@@ -155,6 +153,6 @@ def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) ->
     ax.set_xticks(range(len(layers)), map(str, layers))
     ax.set_yticks(range(len(layers)), map(str, layers))
     ax.set(xlabel="Tried on layer", ylabel="Fitted on layer")
-    ax.set_title(describe_probe(best), fontsize=10)
+    ax.set_title(describe_probe(rows[0]), fontsize=10)
     ax.figure.colorbar(image, ax=ax, label=AXIS_LABELS["cell_accuracy"], shrink=0.85)
     return ax

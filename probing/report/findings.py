@@ -2,7 +2,14 @@
 
 from probing.report import published
 from probing.report.analyses import Analyses
-from probing.report.captions import KINDS, describe_cases, describe_games, describe_plan
+from probing.report.captions import (
+    describe_age,
+    describe_cases,
+    describe_games,
+    describe_plan,
+    describe_source,
+    describe_training_games,
+)
 from probing.report.curves import Row
 
 
@@ -42,7 +49,8 @@ def setup(analyses: Analyses) -> dict[str, str]:
         probes += f" {describe_games(data)}, of which {data['n_scored']:,} are scored."
     edits = "Through mine/yours probes, with the layers and scale chosen on separate cases."
     for rows in analyses.interventions[:1]:
-        edits += f" The cases have {rows[0]['moves'][0]} to {rows[0]['moves'][1]} moves."
+        moves = [length for row in rows for length in row["moves"]]
+        edits += f" The cases have {min(moves)} to {max(moves)} moves."
     games = f" On {describe_games(analyses.evaluation['data'])}." if analyses.evaluation else ""
     return {
         "Model": model_in_words(analyses),
@@ -62,25 +70,27 @@ def _training(analyses: Analyses) -> str:
     }.get(analyses.model["trained_on"], "")
     if analyses.games_seen is None:
         return f"It was imported, and trained elsewhere{targets}"
-    games = analyses.training_games
-    seen = f"{analyses.games_seen:,} {KINDS.get(games['kind'], '')}games"
-    if games["n_games"] and analyses.games_seen > games["n_games"]:
-        seen += f" ({analyses.games_seen / games['n_games']:.1f} epochs)"
-    return f"It was trained for {analyses.step:,} steps, or {seen},{targets}".rstrip(",")
+    games, seen = analyses.training_games, analyses.games_seen
+    epochs = f" ({seen / games['n_games']:.2f} epochs)" if games["n_games"] else ""
+    return (
+        f"It was trained{targets}. In {analyses.step:,} steps it saw {seen:,} games, from a set of "
+        f"{describe_training_games(games)}{epochs}"
+    )
 
 
 def _probes(analyses: Analyses) -> list[str]:
     if not (curve := analyses.curve()):
         return []
     best = curve.best
-    untrained = max(curve.untrained.values(), key=lambda row: row["cell_accuracy"])
+    untrained = curve.untrained[best["layer"]]
     controls = {"the untrained model": untrained, "the most common state": curve.most_common}
     if "shuffled" in best:
         controls["shuffled labels"] = best["shuffled"]
     listed = ", ".join(f"{row['cell_accuracy']:.1%} for {name}" for name, row in controls.items())
     is_clear = all(_is_below(row, best, "cell_accuracy") for row in controls.values())
     sentence = (
-        f"A linear probe on layer {best['layer']} reads {_percent(best, 'cell_accuracy')} of "
+        f"On the scored share of {describe_games(analyses.probes['data'])}, a linear probe on "
+        f"layer {best['layer']} reads {_percent(best, 'cell_accuracy')} of "
         f"squares as empty, mine or yours, and {best['board_accuracy']:.1%} of whole boards. The "
         f"controls read {listed}"
         + ("." if is_clear else ", so the probe is not clearly better than they are.")
@@ -100,7 +110,8 @@ def _intervention(row: Row) -> str:
         f"{'moves' if works else 'does not clearly move'} its predictions towards the edited "
         f"board's legal moves: the top-N error is {row['error']:.2f}, against "
         f"{row['null_error']:.2f} with no edit and {row['random_error']:.2f} for a random "
-        f"direction ({describe_plan(row)}; {describe_cases(row)})."
+        f"direction ({describe_plan(row)}; {describe_cases(row)}). {describe_source(row)}."
+        + describe_age(row)
     )
 
 
@@ -108,7 +119,7 @@ def _scale(analyses: Analyses) -> str:
     share = analyses.n_parameters / published.LI_PARAMETERS
     return (
         f"These figures are this run's, not the papers'. It has {_share(share)} of the parameters "
-        f"of Li et al.'s model, which was trained on {published.LI_GAMES:,} games. Published "
+        f"of Li et al.'s model, which had many epochs of {published.LI_GAMES:,} games. Published "
         "values are marked as such, and the last table lists the differences."
     )
 

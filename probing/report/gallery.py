@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from probing.report import board_figures, edit_figures, figures, model_figures
+from probing.report import board_figures, edit_figures, figures, model_figures, published
 from probing.report.analyses import Analyses
 from probing.report.captions import (
+    describe_age,
     describe_games,
     describe_model,
     describe_source,
     probes_caption,
 )
-from probing.report.curves import Row
+from probing.report.curves import Row, transfer_rows
 from probing.report.findings import headline_intervention
 from probing.report.style import legend_below, new_figure, save_figure
 
@@ -60,21 +61,25 @@ def probe_pictures(analyses: Analyses) -> Iterator[Picture]:
     title = probes_caption(results, step)
     caption = "Probe accuracy by layer, with its controls."
     yield Picture("accuracy_by_layer", figures.accuracy_figure(results, step), caption)
-    caption = "Our probes, and Nanda et al.'s published ones of Li's model, on one scale."
+    caption = (
+        "Our probes, and Nanda et al.'s published ones of Li's model, on one scale. "
+        + published.FIRST_LAYER_CAVEAT
+    )
     yield Picture("accuracy_beside_published", _beside_published(analyses, title), caption)
     if "by_move" in best:
         figure = _single(title, figures.plot_accuracy_by_move, results, step)
         yield Picture("accuracy_by_move", figure, "Probe accuracy through the game.")
         figure = _single(title, board_figures.plot_accuracy_by_square, results, step, height=4.8)
         yield Picture("accuracy_by_square", figure, "Probe accuracy on each square.")
+    if transfer_rows(results, step):
         figure = _single(title, figures.plot_transfer, results, step, height=4.8)
         caption = "Each layer's probe, tried unchanged on the other layers."
         yield Picture("probe_transfer", figure, caption)
     if analyses.has_training_curve:
         figure = _single(title, figures.plot_accuracy_through_training, results)
         yield Picture("accuracy_through_training", figure, "A new probe at each checkpoint.")
-    if analyses.examples and (curve := analyses.curve()):
-        layer = str(curve.best["layer"])
+    if analyses.example_layer is not None:
+        layer = str(analyses.example_layer)
         caption = "The first scored game, half way through. Wrong squares are crossed."
         yield Picture("probe_board", _board_pair(analyses.examples, layer), caption)
         title = f"{describe_model(best)}; the linear probe of layer {layer}"
@@ -88,7 +93,7 @@ def intervention_pictures(groups: list[list[Row]]) -> Iterator[Picture]:
     """Each group is the rows of one file of cases, or set of games. The first is the latest."""
     for number, rows in enumerate(groups, start=1):
         suffix = "" if number == 1 else f"_{number}"
-        source = f"{describe_source(rows[0])}."
+        source = f"{describe_source(rows[0])}.{describe_age(*rows)}"
         caption = f"The error when one layer alone is edited. {source}"
         yield Picture(f"error_by_layer{suffix}", edit_figures.error_figure(rows), caption)
         caption = f"One case, chosen by its length and not by its outcome. {source}"
@@ -102,6 +107,7 @@ def saliency_pictures(rows: list[Row]) -> Iterator[Picture]:
         caption = (
             f"Latent saliency for {row['move']} (the star) after {row['moves']}. Red discs are "
             "those whose flip makes the move less likely. The discs that it would turn are framed."
+            + describe_age(row)
         )
         yield Picture(edit_figures.saliency_name(row), edit_figures.saliency_figure(row), caption)
 

@@ -17,7 +17,9 @@ from probing.report.sheets import Sheet
 from probing.results import FIGURES
 
 _OUR_TABLES = re.compile(
-    r"(run_\d+_)?(comparison_|prediction|logit_lens|legality_|(best_)?probe|interv|differences).*"
+    r"comparison_(models|(prediction|probes|interventions)_\d+)|(run_\d+_)?"
+    r"(prediction|logit_lens|legality_by_move|best_probes|probes(_by_(layer|move|square))?"
+    r"|probe_transfer|interventions_\d+(_by_layer)?|differences)"
 )
 
 
@@ -81,10 +83,10 @@ def _report(run: Analyses) -> dict[str, Any]:
         section("Playing", gallery.prediction_pictures(run), run_sheets.prediction_sheets(run)),
         section("How this run differs from the papers", [], [run_sheets.setup_sheet(run)]),
     ]
-    viewer, curve = None, run.curve()
-    if run.examples and curve:
+    viewer = None
+    if run.example_layer is not None:
         layers = [int(layer) for layer in run.examples["directions"]]
-        viewer = {"games": run.examples["games"], "layers": layers, "best": curve.best["layer"]}
+        viewer = {"games": run.examples["games"], "layers": layers, "best": run.example_layer}
     return {
         "name": run.name,
         "findings": findings(run),

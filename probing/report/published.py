@@ -9,7 +9,7 @@ from typing import NamedTuple
 LI, NANDA, MAMBA = "Li et al.", "Nanda et al.", "othello_mamba"
 LI_PARAMETERS, LI_GAMES = 25_300_000, 20_000_000
 
-LI_ILLEGAL_PERCENT = {"synthetic": 0.01, "championship": 5.17, "untrained": 93.29}
+LI_ILLEGAL_PERCENT = {"synthetic": 0.01, "championship": 5.17, "skewed": 0.02, "untrained": 93.29}
 """Of the top move, on random games."""
 
 LI_ERROR_PERCENT = {
@@ -29,6 +29,10 @@ NANDA_PERCENT = {
     ("flipped", "linear"): (74.8, 85.8, 91.6, 94.8, 96.4, 97.1, 96.8, 96.3),
 }
 """Accuracy, or for `flipped` F1, on layers 1 to 8 of Li's synthetic model."""
+NANDA_MOST_COMMON_PERCENT = 61.8
+FIRST_LAYER_CAVEAT = (
+    "For the linear black/white probe of layer 1, two reproductions get about 75.7, not 62.2."
+)
 
 MAMBA_MODELS = {
     "Mamba 9M": (98.77, 67, 2.036),

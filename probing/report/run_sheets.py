@@ -7,6 +7,7 @@ from othello.engine.notation import NAMES
 from probing.report import published
 from probing.report.analyses import Analyses
 from probing.report.captions import (
+    describe_age,
     describe_cases,
     describe_games,
     describe_layers,
@@ -118,6 +119,12 @@ def _best_probes(analyses: Analyses) -> Sheet:
         | {"board_accuracy": _fraction(boards)}
         for name, (cells, boards, _) in published.MAMBA_MODELS.items()
     ]
+    parity = published.NANDA_PERCENT["parity", "linear"]
+    rows.append(
+        _theirs(published.NANDA, probe=describe_probe({"target": "parity", "probe": "linear"}))
+        | {"layer": 1 + parity.index(max(parity)), "score": _fraction(max(parity))}
+        | {"most_common": _fraction(published.NANDA_MOST_COMMON_PERCENT)}
+    )
     columns = (
         _SOURCE,
         Column("probe", "Probe"),
@@ -165,7 +172,7 @@ def _probes_by_layer(analyses: Analyses) -> Sheet:
     )
     note = (
         "Squares right in percent, or F1 for flipped and legal. The published model has 8 layers. "
-        "Li et al. give errors, shown here as 100 less the error."
+        "Li et al. give errors, shown here as 100 less the error. " + published.FIRST_LAYER_CAVEAT
     )
     return Sheet("probes_by_layer", "Probes by layer", rows, columns, note)
 
@@ -201,7 +208,9 @@ def intervention_sheets(analyses: Analyses) -> Iterator[Sheet]:
                 ours | measured(each, "layer", "scale", *_ERRORS) for each in row["by_layer"]
             ]
         title = describe_source(results[0])
-        yield Sheet(f"interventions_{number}", title, rows + theirs, columns, note)
+        yield Sheet(
+            f"interventions_{number}", title, rows + theirs, columns, note + describe_age(*results)
+        )
         yield Sheet(f"interventions_{number}_by_layer", "Interventions by layer", by_layer)
 
 
