@@ -40,13 +40,12 @@ def plot_move_probabilities(
 ) -> Axes:
     """A position's `probabilities` in percent, on its `board`, with its `legal` moves framed."""
     values = 100 * np.array(position["probabilities"])
-    image = _shade(ax, values, cmap="Blues", vmin=0, vmax=100 * top if top else values.max())
+    highest = 100 * top if top else values.max()
+    _shade(ax, values, cmap="Blues", vmin=0, vmax=1.8 * highest)  # light enough to show the frames
     _discs(ax, position["board"])
     for square in np.flatnonzero(values >= 0.5).tolist():
-        symbol = position["board"][square]
-        is_dark = values[square] > 0.6 * image.get_clim()[1] if symbol == "." else symbol == "X"
-        _write(ax, square, f"{values[square]:.0f}", is_dark)
-    _frame(ax, position["legal"], edgecolor="black", linewidth=1.4)
+        _write(ax, square, f"{values[square]:.0f}", is_dark=position["board"][square] == "X")
+    _frame(ax, position["legal"], edgecolor="black", linewidth=1.8)
     if edited is not None:
         _frame(ax, [edited], edgecolor=RED, linewidth=3, linestyle=(0, (1, 0.6)))
     return ax
