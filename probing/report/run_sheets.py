@@ -54,6 +54,8 @@ def prediction_sheets(analyses: Analyses) -> Iterator[Sheet]:
         f"Ours are on {describe_games(result['data'])}; the published values are on random games. "
         "The floor is the best loss possible on random games, and no bound on others."
     )
+    if analyses.untrained and analyses.record["model"]["init"] == "tuned":
+        note += " At step 0 our head is zero: all tokens tie, and the top one is padding."
     yield Sheet("prediction", "Predicting moves", rows, columns, note)
     if "logit_lens" in result:
         ours = _ours(analyses, result)
