@@ -56,8 +56,8 @@ def comparison_findings(groups: list[Group], sheets: list[Sheet]) -> list[str]:
     ]
     for sheet in sheets:
         for key, what in (
-            ("legal_top1", "the top move is legal"),
-            ("cell_accuracy", "the best linear probe is right"),
+            ("legal_top1", "the share of top moves that are legal is"),
+            ("cell_accuracy", "the share of squares that the best layer gets right is"),
         ):
             if listed := [_in_words(row, key) for row in sheet.rows if key in row]:
                 sentences.append(f"{sheet.title}: {what} {', '.join(listed)}.")
