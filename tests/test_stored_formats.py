@@ -85,6 +85,17 @@ def test_a_newer_version_gets_a_clear_message(old, name, script, values):
     assert f"{name} has format version 99, which is newer" in refusal(script, **folder, **values)
 
 
+def test_interventions_saliency_and_examples_reach_the_report(tmp_path):
+    run = shutil.copytree(FIXTURES / "studied", tmp_path / "run")
+    analyze.main(["report", *flags(load_dir=run)])
+    page, row = (run / "report.html").read_text(), read_json(run / "results/interventions.json")
+    assert f"top-N error is {row['results'][0]['error']:.2f}" in page
+    assert "Latent saliency for" in page
+    assert "Step through a game" in page
+    bump(run / "results/saliency.json")
+    assert "format version 99, which is newer" in refusal(analyze, "report", load_dir=run)
+
+
 def test_a_newer_probe_gets_a_clear_message(old):
     bump(old / "probes/step_4/layer_1_mine_yours_linear.safetensors")
     with pytest.raises(OthelloError, match="newer than this code"):
