@@ -13,7 +13,7 @@ from models.lm import LanguageModel
 from othello import replay, to_array, to_xy, unpack
 from othello.data.vocabulary import PAD_TOKEN
 from othello.errors import require
-from othello.intervals import estimate
+from othello.intervals import estimate, with_intervals
 
 _MEASURES = ("loss", "loss_floor", "legal_top1", "legal_mass", "kl_from_uniform")
 
@@ -66,8 +66,7 @@ def evaluate_in_depth(
             name: estimate(measures[:, layer, i], scored.sum(axis=1), seed)
             for i, name in enumerate(_MEASURES)
         }
-        intervals = {name: each.interval for name, each in found.items()}
-        return {name: float(each.mean) for name, each in found.items()} | {"intervals": intervals}
+        return with_intervals(found)
 
     lens = [summary(layer) for layer in range(len(layers) + 1)]
     return {

@@ -46,3 +46,9 @@ def estimate(sums: np.ndarray, counts: np.ndarray | int = 1, seed: int = 0) -> E
         ends = np.nanpercentile(np.concatenate(resampled), [2.5, 97.5], axis=0)
         low, high = np.where((counts > 0).sum(axis=0) > 1, ends, np.nan)
         return Estimate(sums.sum(axis=0) / counts.sum(axis=0), low, high)
+
+
+def with_intervals(estimates: dict[str, Estimate]) -> dict[str, Any]:
+    """Single figures by name, and their intervals under "intervals", as results store them."""
+    intervals = {name: each.interval for name, each in estimates.items()}
+    return {name: float(each.mean) for name, each in estimates.items()} | {"intervals": intervals}

@@ -14,7 +14,7 @@ from othello.engine.notation import to_squares
 from othello.engine.symmetry import game_hashes
 from othello.errors import notice, require
 from othello.held_out import HeldOut, held_out_games
-from othello.intervals import estimate
+from othello.intervals import estimate, with_intervals
 from othello.runs import Run
 from othello.storage import checksum
 from probing import results
@@ -168,8 +168,7 @@ def _score(subject: Subject, cases: Cases, calibration: Calibration) -> dict[str
 
     def summary(**by_case: np.ndarray) -> dict[str, Any]:
         found = {name: estimate(values, seed=seed) for name, values in by_case.items()}
-        intervals = {name: each.interval for name, each in found.items()}
-        return {name: float(each.mean) for name, each in found.items()} | {"intervals": intervals}
+        return with_intervals(found)
 
     return {
         "n_cases": len(cases),
