@@ -39,13 +39,17 @@ class InterveneConfig(CalibrationConfig):
     """Games to generate cases from, one of each kind from each. 500 if not given."""
     edit: tuple[Edit, ...] = ("flip", "erase")
     """What happens to the disc."""
-    method: tuple[Method, ...] = ("add", "gradient")
-    """Nanda's vector addition, or Li's gradient descent through the probe."""
+    method: tuple[Method, ...] = ()
+    """Nanda's vector addition, Li's gradient descent through the probe, or the difference that a
+    regression on the board finds. By default the first two, and for the latch all three."""
+    play_on: tuple[int, ...] = (0,)
+    """Score each edit after this many further legal moves on the edited board."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.at_least(1, "n_cases")
-        require(self.edit and self.method, "--edit and --method each need at least one name")
+        self.at_least(0, "play_on")
+        require(self.edit and self.play_on, "--edit and --play_on each need at least one value")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,8 +60,8 @@ class SaliencyConfig(CalibrationConfig):
     """The game so far, such as f5d6c3."""
     move: str | None = None
     """The move to explain. By default, the model's likeliest."""
-    method: Method = "gradient"
-    """How each disc is flipped: by Nanda's vector addition, or Li's gradient descent."""
+    method: Method | None = None
+    """How each disc is flipped. By default gradient, and for the latch regression."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -135,7 +139,9 @@ def intervene(config: InterveneConfig) -> dict[str, Any]:
 
     keep_freed_memory()
     subject = Subject(config)
-    rows = run_interventions(subject, config.edit, config.method, config.n_cases, config.cases)
+    rows = run_interventions(
+        subject, config.edit, config.method, config.n_cases, config.cases, config.play_on
+    )
     save_pictures(intervention_pictures([rows]), subject.folder / results.FIGURES)
     print(f"{intervention_table(rows)}\nWrote {subject.folder / results.INTERVENTIONS}")
     return {"results": rows}

@@ -71,6 +71,8 @@ class PrepareConfig(GamesConfig):
         "smoke": {"n_games": 4_000},
         "quick": {},
         "hour": {"n_games": 2_000_000},
+        "latch": {},
+        "latch_hour": {"n_games": 4_000_000},
         "paper": {"n_games": PAPER_GAMES},
     }
 

@@ -12,7 +12,7 @@ import create_data_probing
 import prepare_data
 import train
 import train_probe
-from models.recipe import INCIDENTAL, PRESETS, Recipe
+from models.recipe import INCIDENTAL, PRESETS, Bundled, Recipe
 from othello.cli import clean_exit, parse_flags
 from othello.data.folder import DataFolder
 from othello.data.split import Split
@@ -44,6 +44,7 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
 
     PRESETS = PRESETS | {"smoke": PRESETS["smoke"] | _SMOKE_ANALYSIS}
     ALTERNATIVES = Recipe.ALTERNATIVES + prepare_data.GamesConfig.ALTERNATIVES
+    BARE_FLAGS = prepare_data.GamesConfig.BARE_FLAGS | {"pretrained": "True"}
 
     run_dir: Path | None = None
     """The run folder. By default one in runs/ that is named after the training settings."""
@@ -63,8 +64,8 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
     """Games from which cases for the interventions are generated."""
     n_calibration: int = analyze.InterveneConfig.n_calibration
     """Further games, on whose cases the interventions' layers and scale are chosen."""
-    pretrained: bool = False
-    """Study the bundled model, and train nothing."""
+    pretrained: bool | Bundled = False
+    """Study a bundled model, gpt if none is named, and train nothing. --no_pretrained undoes it."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -72,6 +73,11 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
         self.at_least(1, "n_cases", "n_calibration")
         self.at_least(0, "checkpoints")
         if self.pretrained:  # a preset may set the analyses' sizes, but nothing may ask for a model
+            require(
+                self.architecture in ("transformer", self.bundled),
+                f"--pretrained trains nothing, so leave out --architecture {self.architecture}, "
+                "or the preset that sets it. The bundled models are --pretrained gpt and latch.",
+            )
             changes = min((self._changes_from_preset(name) for name in PRESETS), key=len)
             require(not changes, f"--pretrained trains nothing, so leave out {', '.join(changes)}")
         else:
@@ -80,9 +86,13 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
             0 < self.val_fraction < 1, "--val_fraction must leave games to train and to score on"
         )
 
+    @property
+    def bundled(self) -> Bundled:
+        return "gpt" if isinstance(self.pretrained, bool) else self.pretrained
+
     def _changes_from_preset(self, preset: str) -> list[str]:
         free = INCIDENTAL | {"seed"}
-        wanted = vars(Recipe.load(preset)).items()
+        wanted = vars(Recipe.load(preset, architecture=self.architecture)).items()
         return [f"--{key}" for key, value in wanted if key not in free and vars(self)[key] != value]
 
 
@@ -147,7 +157,7 @@ def _pretrained_stage(config: ReproduceConfig, folder: Run) -> Path | None:
     from models.pretrained import pretrained_run
 
     is_wanted = config.data_dir or config.source or config.n_games or config.exclude_opening
-    pretrained_run(folder.path)
+    pretrained_run(folder.path, config.bundled)
     return _data_stage(config, folder) if is_wanted else None
 
 
@@ -170,7 +180,9 @@ def _default_run_dir(config: ReproduceConfig) -> Path:
     recipe = {name: value for name, value in config.to_saved().items() if name not in INCIDENTAL}
     games = prepare_data.GamesConfig.taken_from(config).to_json()
     digest = checksum(json.dumps([recipe, games, str(config.data_dir)]).encode())
-    label = "pretrained" if config.pretrained else config.architecture
+    label = config.architecture
+    if config.pretrained:
+        label = "pretrained" if config.bundled == "gpt" else f"pretrained_{config.bundled}"
     return RUNS / f"{label}_{'records' if config.source else 'games'}_{digest[:6]}"
 
 

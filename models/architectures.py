@@ -1,39 +1,56 @@
-"""What each architecture's blocks are made of. Nothing else in the toolkit tells them apart."""
+"""The architectures, a line each. Reading this table loads no torch."""
 
-from itertools import cycle, islice
+from __future__ import annotations
 
-from models.config import ModelConfig
-from models.layers.attention import Attention
-from models.layers.block import Block, Stack
-from models.layers.lstm import LSTM
-from models.layers.mamba import Mamba
-from models.layers.mamba2 import Mamba2
-from models.layers.mlp import MLP
-from models.layers.reversible import ReversibleBlock, ReversibleStack
+from collections.abc import Mapping
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from models.config import ModelConfig
+    from models.layers.block import Stack
+    from models.layers.parts import Parts
+
+
+class Design(NamedTuple):
+    module: str
+    """The file in `models/layers` whose `PARTS` builds it."""
+    settings: set[str]
+    """Those that it uses, of the settings that not every architecture does."""
+    defaults: Mapping[str, Any] = {}
+    """Where its sizes and rates differ from the fields' own defaults, which are the GPT's."""
+    width_step: int = 1
+    """`d_model` must be a multiple of this."""
+
+
+_STACK = {"n_layers", "norm", "head_bias", "init", "embed_lr_scale", "head_lr_scale"}
+_MLP = {"mlp_ratio", "activation", "bias"}
+_ATTENTION = {"n_heads", "dropout", *_MLP, *_STACK}
+_MAMBA = {"d_state", "expand", "d_conv", "dropout", *_STACK}
+_LATCH = {"n_detectors", "n_head_detectors", "l1_decay"}
+_LATCH_DEFAULTS = {
+    "d_model": 192,
+    "lr": 0.015,
+    "beta2": 0.99,
+    "eps": 1e-10,
+    "weight_decay": 0.01,
+    "warmup_steps": 30,
+}
+
+ARCHITECTURES = {
+    "transformer": Design("transformer", _ATTENTION),
+    "mamba": Design("mamba", _MAMBA),
+    "mamba2": Design("mamba2", {"n_heads", *_MAMBA}),
+    "jamba": Design("jamba", {"pattern", *_ATTENTION, *_MAMBA}),
+    "reformer": Design("reversible", {"n_heads", "ff_chunks", *_MLP, *_STACK}, width_step=2),
+    "lstm": Design("lstm", {"dropout", *_STACK}),
+    "latch": Design("latch", _LATCH, _LATCH_DEFAULTS, width_step=32),
+}
+
+
+def parts_of(config: ModelConfig) -> Parts:
+    return import_module(f"models.layers.{ARCHITECTURES[config.architecture].module}").PARTS
 
 
 def build_blocks(config: ModelConfig) -> Stack:
-    layers = range(config.n_layers)
-    match config.architecture:
-        case "transformer":
-            return Stack(_attention_block(config) for _ in layers)
-        case "mamba":
-            return Stack(Block(config, "mamba", Mamba(config)) for _ in layers)
-        case "mamba2":
-            return Stack(Block(config, "mamba", Mamba2(config)) for _ in layers)
-        case "jamba":
-            letters = islice(cycle(config.pattern.upper()), config.n_layers)
-            return Stack(
-                _attention_block(config)
-                if letter == "A"
-                else Block(config, "mamba", Mamba(config), MLP(config, config.d_model))
-                for letter in letters
-            )
-        case "reformer":
-            return ReversibleStack(ReversibleBlock(config) for _ in layers)
-        case "lstm":
-            return Stack(Block(config, "lstm", LSTM(config)) for _ in layers)
-
-
-def _attention_block(config: ModelConfig) -> Block:
-    return Block(config, "attn", Attention(config, config.d_model), MLP(config, config.d_model))
+    return parts_of(config).blocks(config)

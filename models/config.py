@@ -1,25 +1,17 @@
 """The settings that decide a model's form."""
 
 import re
-from dataclasses import dataclass, fields
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
 
-from othello.config import Settings
+from models.architectures import ARCHITECTURES
+from othello.config import Settings, Values
 from othello.errors import require
 
-Architecture = Literal["transformer", "mamba", "mamba2", "jamba", "reformer", "lstm"]
-
-_MLP = {"mlp_ratio", "activation", "bias"}
-_MAMBA = {"d_state", "expand", "d_conv"}
-_SHARED = {"architecture", "d_model", "n_layers", "norm", "head_bias", "init"}
-_OWN_SETTINGS: dict[Architecture, set[str]] = {
-    "transformer": {"n_heads", "dropout", *_MLP},
-    "mamba": {"dropout", *_MAMBA},
-    "mamba2": {"n_heads", "dropout", *_MAMBA},
-    "jamba": {"n_heads", "dropout", "pattern", *_MLP, *_MAMBA},
-    "reformer": {"n_heads", "ff_chunks", *_MLP},
-    "lstm": {"dropout"},
-}
+if TYPE_CHECKING:
+    Architecture = str
+else:
+    Architecture = Literal[tuple(ARCHITECTURES)]
 
 LI_FORM: dict[str, Any] = {
     "architecture": "transformer",
@@ -37,7 +29,8 @@ class ModelConfig(Settings):
     """A sequence model's architecture and size."""
 
     architecture: Architecture = "transformer"
-    """How the blocks mix information across moves."""
+    """How the blocks mix information across moves. The latch has defaults of its own for the width
+    and the optimizer."""
     d_model: int = 96
     """The width of the residual stream."""
     n_layers: int = 5
@@ -68,15 +61,27 @@ class ModelConfig(Settings):
     """Jamba: M for a Mamba block and A for attention, repeated to fill n_layers."""
     ff_chunks: int = 4
     """Reformer: the pieces in which the MLP goes through the moves."""
+    n_detectors: int = 32
+    """Latch: the detectors with which each move played reads the state."""
+    n_head_detectors: int = 12
+    """Latch: the detectors with which the head judges each move."""
+
+    @classmethod
+    def own_defaults(cls, given: Values) -> Values:
+        design = ARCHITECTURES.get(str(given.get("architecture")))
+        return design.defaults if design else {}
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not self.uses("n_layers"):
+            object.__setattr__(self, "n_layers", 1)
         if self.n_heads == 0:
             counts = [n for n in range(1, self.d_model // 16 + 1) if self.d_model % n == 0]
             object.__setattr__(self, "n_heads", max(counts, default=1))
         self.at_least(
             1, "d_model", "n_layers", "n_heads", "d_state", "expand", "d_conv", "ff_chunks"
         )
+        self.at_least(1, "n_detectors", "n_head_detectors")
         self.fractions("dropout")
         require(self.d_mlp >= 1, f"--mlp_ratio {self.mlp_ratio} leaves the MLP with no units")
         if self.uses("n_heads"):
@@ -89,14 +94,17 @@ class ModelConfig(Settings):
                 re.fullmatch(r"[MAma]+", self.pattern),
                 f"--pattern {self.pattern!r} must be made of M (Mamba) and A (attention)",
             )
-        if self.architecture == "reformer":
-            require(self.d_model % 2 == 0, "the reformer's two streams need an even --d_model")
+        step = ARCHITECTURES[self.architecture].width_step
+        require(
+            self.d_model % step == 0,
+            f"the {self.architecture} needs a --d_model that is a multiple of {step}",
+        )
 
     @property
     def d_mlp(self) -> int:
         return round(self.mlp_ratio * self.d_model)
 
     def uses(self, name: str) -> bool:
-        """False for a model setting that this architecture has no use for."""
-        is_model_setting = name in {field.name for field in fields(ModelConfig)}
-        return not is_model_setting or name in _SHARED | _OWN_SETTINGS[self.architecture]
+        """False for a setting that this architecture has no use for."""
+        users = [each for each, design in ARCHITECTURES.items() if name in design.settings]
+        return not users or self.architecture in users

@@ -1,9 +1,10 @@
 """Named points at which activations can be read or replaced, as in TransformerLens."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+import torch
 from torch import Tensor, nn
 
 from othello.config import suggestion
@@ -12,6 +13,8 @@ from othello.errors import OthelloError, require
 HookFn = Callable[..., Tensor | None]
 """`fn(activation, hook)`. It returns the new activation, or None to keep the one that it got."""
 Names = str | Sequence[str] | Callable[[str], bool]
+Tap = Callable[[str, int, Tensor], Tensor]
+"""A recurrence shows it each named value (B, ...) at each move, and goes on with the result."""
 
 
 class HookPoint(nn.Module):
@@ -78,6 +81,33 @@ def residual_name(layer: int) -> str:
 
 def is_hooked(module: nn.Module) -> bool:
     return any(part.functions for part in module.modules() if isinstance(part, HookPoint))
+
+
+def run_recurrence(run: Callable[[Tap], Tensor], points: Mapping[str, nn.Module]) -> Tensor:
+    """Run a recurrence so that hooks inside it see whole games, and yet their edits feed back.
+
+    A hook that only reads is called once. If any edits, the recurrence runs again: every hook is
+    then called at each move, with that move up to date, and that move's column of it is kept.
+    """
+    columns: dict[str, list[Tensor]] = {name: [] for name in points if is_hooked(points[name])}
+
+    def record(name: str, move: int, x: Tensor) -> Tensor:
+        columns.get(name, []).append(x)
+        return x
+
+    def through_hooks(name: str, move: int, x: Tensor) -> Tensor:
+        if name not in columns:
+            return x
+        columns[name][move] = x
+        return points[name](torch.stack(columns[name], dim=1))[:, move].clone()
+
+    def edits(name: str) -> bool:
+        shown = torch.stack(columns[name], dim=1)
+        before = shown.clone()
+        return points[name](shown) is not shown or not torch.equal(shown, before)
+
+    output = run(record)
+    return run(through_hooks) if any(map(edits, columns)) else output
 
 
 def _select(names: Names, known: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Initial weights for embeddings and linear maps.
 
-Bare parameters, such as Mamba's step sizes and A, keep the values that their own layer gave them.
+Bare parameters, such as Mamba's step sizes and A, keep the values that their own layer gave them,
+and so does everything in a layer that `keeps_own_start`.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 import torch
 from torch import Tensor, nn
 
+from models.layers.layer import layers_of
 from othello.engine.notation import CONTEXT
 
 if TYPE_CHECKING:
@@ -20,14 +22,16 @@ if TYPE_CHECKING:
 @torch.no_grad()
 def initialise(model: LanguageModel) -> None:
     tuned = model.config.init == "tuned"
+    kept = {part for each in layers_of(model) if each.keeps_own_start for part in each.modules()}
     for name, part in model.named_modules():
-        if isinstance(part, nn.Linear):
+        if isinstance(part, nn.Linear) and part not in kept:
             # Each layer calls the projection that writes to the residual stream `out`.
             gain = 0.0 if part is model.head else 0.2 if name.endswith(".out") else 0.6
             part.weight.normal_(std=gain / math.sqrt(part.in_features) if tuned else 0.02)
             if part.bias is not None:
                 part.bias.zero_()
-    model.embed.weight.normal_(std=0.5 if tuned else 0.02)
+    if isinstance(model.embed, nn.Embedding) and model.embed not in kept:
+        model.embed.weight.normal_(std=0.5 if tuned else 0.02)
     if model.pos_embed is not None:
         positions = model.pos_embed.weight
         positions.copy_(0.5 * _random_waves(model.config.d_model) if tuned else 0.0 * positions)

@@ -3,15 +3,15 @@
 An edit cannot reach earlier moves, so what they give to the last one is computed once.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.hooks import residual_name
-from models.layers.attention import Attention
+from models.hooks import is_hooked, residual_name
+from models.layers.layer import Last, Layer
 from models.lm import LanguageModel
 from othello import to_xy
 from othello.engine.notation import CONTEXT, PAD
@@ -22,19 +22,20 @@ Editor = Callable[[int, Tensor], Tensor]
 
 
 class LastMove:
-    """`games` are (B, 60) squares, of 1 to 59 moves each. The model must be in eval mode."""
+    """`games` are (B, 60) squares, of 1 to 59 moves each. The model must be in eval mode.
+
+    `continued` are the same games with further moves. The logits are then those at their ends.
+    """
 
     @torch.no_grad()
-    def __init__(self, model: LanguageModel, games: np.ndarray) -> None:
-        lengths = torch.from_numpy((games != PAD).sum(axis=1)).to(model.device)
-        require(lengths.min() >= 1 and lengths.max() <= CONTEXT, "a position needs 1 to 59 moves")
-        x = torch.from_numpy(to_xy(games)[0][:, : int(lengths.max())]).to(model.device)
+    def __init__(
+        self, model: LanguageModel, games: np.ndarray, continued: np.ndarray | None = None
+    ) -> None:
+        self._model, self._was_hooked = model, is_hooked(model)
+        self._tokens, self._last = _inputs(games, model.device)
+        self._continued = None if continued is None else _inputs(continued, model.device)
         names = [residual_name(layer) for layer in range(len(model.blocks) + 1)]
-        _, cache = model.run_with_cache(x, names)
-        self._model, self._last = model, (torch.arange(len(x), device=x.device), lengths - 1)
-        self._visible = (torch.arange(x.shape[1], device=x.device) < lengths[:, None])[
-            :, None, None
-        ]
+        _, cache = model.run_with_cache(self._tokens, names)
         self._blocks = [
             self._prepare(block, cache[names[i]]) for i, block in enumerate(model.blocks)
         ]
@@ -44,6 +45,23 @@ class LastMove:
     @torch.no_grad()
     def logits(self, layers: Collection[int] = (), edit: Editor = lambda _, x: x) -> Tensor:
         """(B, 65), with `edit` applied at each of `layers` in turn."""
+        edited: dict[int, Tensor] = {}
+
+        def apply(layer: int, x: Tensor) -> Tensor:
+            return edited.setdefault(layer, edit(layer, x))
+
+        if self._was_hooked or is_hooked(self._model):  # the shortcuts pass by the hook points
+            points = {residual_name(layer): layer for layer in layers}
+            logits = self._whole_games(self._tokens, points, apply)[self._last]
+        else:
+            logits = self._last_move_alone(layers, apply)
+        if self._continued is None:
+            return logits
+        tokens, end = self._continued
+        points = {self._lasting_point(layer): layer for layer in layers}
+        return self._whole_games(tokens, points, lambda layer, _: edited[layer])[end]
+
+    def _last_move_alone(self, layers: Collection[int], edit: Editor) -> Tensor:
         first = min(layers, default=len(self._blocks))
         x = self.activations[first]
         for layer in range(first, len(self._blocks) + 1):
@@ -51,31 +69,26 @@ class LastMove:
             x = edit(layer, x) if layer in layers else x
         return self._model.unembed(x)
 
+    def _whole_games(self, tokens: Tensor, points: Mapping[str, int], edit: Editor) -> Tensor:
+        def replace(x: Tensor, hook: object, layer: int) -> Tensor:
+            return x.index_put(self._last, edit(layer, x[self._last]))
+
+        hooks = [(name, partial(replace, layer=layer)) for name, layer in points.items()]
+        return self._model.run_with_hooks(tokens, hooks)
+
+    def _lasting_point(self, layer: int) -> str:
+        block = self._model.blocks[layer - 1] if layer else None
+        state = block.running_state if isinstance(block, Layer) else None
+        return f"blocks.{layer - 1}.{state}" if state else residual_name(layer)
+
     def _prepare(self, block: nn.Module, inputs: Tensor) -> Callable[[Tensor], Tensor]:
-        """The block, as a function of the last move's activations alone."""
-        if type(getattr(block, "attn", None)) is Attention:
-            return self._prepare_attention(block, inputs)
+        if not isinstance(block, Layer):
+            return lambda x: block(inputs.index_put_(self._last, x))[self._last]
+        return block.at_last_move(inputs, self._last, *[self._tokens] * block.reads_tokens)
 
-        def run(x: Tensor) -> Tensor:
-            inputs[self._last] = x
-            return block(inputs)[self._last]
 
-        return run
-
-    def _prepare_attention(self, block: nn.Module, inputs: Tensor) -> Callable[[Tensor], Tensor]:
-        ln1, attn, ln2, mlp = map(block.get_submodule, ("ln1", "attn", "ln2", "mlp"))
-        assert isinstance(attn, Attention)
-        keys, values = (  # (B, H, T, P)
-            attn.by_head(part(ln1(inputs))).transpose(1, 2).contiguous()
-            for part in (attn.key, attn.value)
-        )
-        games, last = self._last
-
-        def run(x: Tensor) -> Tensor:
-            q, k, v = (attn.by_head(part(ln1(x))) for part in (attn.query, attn.key, attn.value))
-            keys[games, :, last], values[games, :, last] = k, v
-            z = F.scaled_dot_product_attention(q[:, :, None], keys, values, self._visible)
-            x = x + attn.out(z.flatten(1))
-            return x + mlp(ln2(x))
-
-        return run
+def _inputs(games: np.ndarray, device: torch.device) -> tuple[Tensor, Last]:
+    lengths = torch.from_numpy((games != PAD).sum(axis=1)).to(device)
+    require(lengths.min() >= 1 and lengths.max() <= CONTEXT, "a position needs 1 to 59 moves")
+    tokens = torch.from_numpy(to_xy(games)[0][:, : int(lengths.max())]).to(device)
+    return tokens, (torch.arange(len(tokens), device=device), lengths - 1)

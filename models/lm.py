@@ -3,18 +3,16 @@
 import torch
 from torch import Tensor, nn
 
-from models.architectures import build_blocks
+from models.architectures import parts_of
 from models.config import ModelConfig
 from models.hooks import HookedModule, HookPoint
 from models.init import initialise
-from models.layers.attention import Attention
-from models.layers.norm import make_norm
-from othello.data.vocabulary import CENTRE_TOKENS, VOCAB_SIZE
+from models.layers.layer import layers_of
+from othello.data.vocabulary import CENTRE_TOKENS, IMPOSSIBLE, VOCAB_SIZE
 from othello.engine.notation import CONTEXT
 from othello.errors import OthelloError
 
-CENTRE_LOGIT = -1e4
-"""Probability zero, yet finite, so that sums and gradients over all the logits stay finite."""
+CENTRE_LOGIT = IMPOSSIBLE
 
 
 class LanguageModel(HookedModule):
@@ -27,21 +25,20 @@ class LanguageModel(HookedModule):
 
     def __init__(self, config: ModelConfig, seed: int = 0) -> None:
         super().__init__()
-        self.config = config
+        self.config, parts = config, parts_of(config)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed % 2**64)
-            self.embed = nn.Embedding(VOCAB_SIZE, config.d_model)
+            self.embed = parts.embed(config)
             self.hook_embed = HookPoint()
-            blocks = build_blocks(config)
-            # Attention cannot see the order of moves; a recurrence can.
+            blocks = parts.blocks(config)
             self.pos_embed = None
-            if any(isinstance(part, Attention) for part in blocks.modules()):
+            if any(layer.needs_positions for layer in layers_of(blocks)):
                 self.pos_embed = nn.Embedding(CONTEXT, config.d_model)
                 self.hook_pos_embed = HookPoint()
             self.dropout = nn.Dropout(config.dropout if config.uses("dropout") else 0.0)
             self.blocks = blocks
-            self.ln_final = make_norm(config, config.d_model)
-            self.head = nn.Linear(config.d_model, VOCAB_SIZE, bias=config.head_bias)
+            self.ln_final = parts.final_norm(config)
+            self.head = parts.head(config)
             initialise(self)
         is_centre = torch.isin(torch.arange(VOCAB_SIZE), torch.tensor(CENTRE_TOKENS))
         self.register_buffer("is_centre", is_centre, persistent=False)
@@ -53,7 +50,7 @@ class LanguageModel(HookedModule):
         if self.pos_embed is not None:
             positions = torch.arange(tokens.shape[1], device=tokens.device).expand_as(tokens)
             x = x + self.hook_pos_embed(self.pos_embed(positions))
-        return self.unembed(self.blocks(self.dropout(x)))
+        return self.unembed(self.blocks(self.dropout(x), tokens))
 
     def unembed(self, residual: Tensor) -> Tensor:
         """The residual stream (..., D), at any layer, to logits (..., 65)."""
@@ -61,7 +58,7 @@ class LanguageModel(HookedModule):
 
     @property
     def device(self) -> torch.device:
-        return self.head.weight.device
+        return self.is_centre.device
 
     def n_parameters(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from models.config import LI_FORM, ModelConfig
 from models.training.config import OptimizerConfig, TrainerConfig
@@ -11,6 +11,7 @@ from othello.data.batches import Targets
 from othello.errors import notice
 from othello.runs import Run
 
+Bundled = Literal["gpt", "latch"]
 _PAPER_STEPS = 250 * 20_000_000 // 4096
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -32,6 +33,15 @@ PRESETS: dict[str, dict[str, Any]] = {
         "batch_size": 96,
         "lr": 0.01,
         "max_steps": 7_000,
+    },
+    "latch": {"architecture": "latch", "batch_size": 128, "max_steps": 5_500},
+    "latch_hour": {
+        "architecture": "latch",
+        "batch_size": 160,
+        "max_steps": 20_000,
+        "lr": 0.013,
+        "weight_decay": 0.007,
+        "l1_decay": 0.015,
     },
     "paper": LI_FORM
     | {
@@ -65,6 +75,9 @@ CHANGEABLE = frozenset(
 """What a resumed run may set anew. Any other change would make it a different experiment."""
 INCIDENTAL = CHANGEABLE - {"max_steps", "epochs", "patience"}
 """How a training is run, and not what it is."""
+_LATER = {"n_detectors", "n_head_detectors", "l1_decay"}
+"""Settings that format 1 began without. They are saved only where they are used, so that other
+runs keep their default folders and still compare as equal to older ones."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,7 +118,9 @@ class Recipe(OptimizerConfig, TrainerConfig, ModelConfig, _RunSettings):
         """For `config.json`. It names no run folder, so as a `--config` it starts a new run."""
         settings = Recipe.taken_from(self).to_json()
         del settings["run_dir"]
-        return settings
+        return {
+            key: value for key, value in settings.items() if key not in _LATER or self.uses(key)
+        }
 
     def changes_from(self, run: Run, free: frozenset[str] = CHANGEABLE) -> list[str]:
         """The settings that matter and that differ from those a run was trained with, in words."""
@@ -113,14 +128,14 @@ class Recipe(OptimizerConfig, TrainerConfig, ModelConfig, _RunSettings):
             **Recipe.checked(run.record()["settings"], run.path / "run.json")
         ).to_saved()
         return [
-            f"{name} {before[name]} -> {value}"
+            f"{name} {before.get(name)} -> {value}"
             for name, value in self.to_saved().items()
-            if value != before[name] and name not in free and self.uses(name)
+            if value != before.get(name) and name not in free and self.uses(name)
         ]
 
     def note_unused(self, flags: Mapping[str, Any]) -> None:
         """Say which of the settings that the user chose this architecture has no use for."""
-        from_preset = Recipe.load(flags.get("preset"))
+        from_preset = Recipe.load(flags.get("preset"), architecture=self.architecture)
         for name, default in vars(from_preset).items():
             was_chosen = name in flags or (flags.get("config") and getattr(self, name) != default)
             if was_chosen and not self.uses(name):

@@ -86,9 +86,12 @@ def clean_exit() -> Iterator[None]:
 def _normalised(argv: Sequence[str], settings: type[Settings]) -> list[str]:
     """Fill in bare flags, and join a repeated list flag, of which tyro would keep only the last."""
     lists = {name for name, kind in get_type_hints(settings).items() if get_origin(kind) is tuple}
+    negated = {f"no_{name}" for name, value in settings.BARE_FLAGS.items() if value == "True"}
     groups: list[list[str]] = [[]]
     group, by_name = groups[0], dict[str, list[str]]()
     for word in argv:
+        if _flag_name(word) in negated:
+            word = f"--{_flag_name(word)[3:]}=False"
         if not (name := _flag_name(word)):
             group.append(word)
             continue

@@ -26,8 +26,17 @@ _KINDS = {
 }
 
 
+class _FillsDefaults(type):
+    """Once a dataclass is made, a value that was given cannot be told from its field's default."""
+
+    def __call__(cls: Any, *args: Any, **given: Any) -> Any:
+        names = {field.name for field in fields(cls)}
+        own = {name: value for name, value in cls.own_defaults(given).items() if name in names}
+        return super().__call__(*args, **own | given)
+
+
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(metaclass=_FillsDefaults):
     """A flat set of settings that checks its own types, however it was made."""
 
     PRESETS: ClassVar[Mapping[str, Values]] = {}
@@ -44,6 +53,11 @@ class Settings:
         for first, second in self.ALTERNATIVES:
             both = _is_set(getattr(self, first)) and _is_set(getattr(self, second))
             require(not both, f"give --{first} or --{second}, not both")
+
+    @classmethod
+    def own_defaults(cls, given: Values) -> Values:
+        """Defaults that follow from the `given` settings, in place of the fields' own."""
+        return {}
 
     @classmethod
     def load(

@@ -1,5 +1,6 @@
 """Chooses the games on which a run is scored."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from othello.data.shards import Shards
 from othello.data.split import distinct
 from othello.engine.generate import generate_games
 from othello.engine.symmetry import game_hashes
-from othello.errors import OthelloError, notice
+from othello.errors import OthelloError, notice, require
 from othello.runs import Run, Step
 from othello.storage import checksum
 
@@ -60,17 +61,17 @@ def held_out_games(
     """
     data = run.training_data() if data_dir is None else DataFolder(data_dir)
     description: dict[str, Any] = {"dir": None, "fingerprint": None, "kind": "random"}
-    overlap = None
+    overlap, used = None, None if apart_from is None else fitting_games(run, apart_from, data)
     if data is None:
         notice(f"{run.path} has no data folder: using fresh random games from seed {seed}")
-        games = _draw_apart(None, None, n_games, seed, apart_from)
+        games = _draw_apart(None, n_games, seed, used)
     elif data.val is None:
         raise OthelloError(
             f"{data.path} has no validation games, and training games are never scored. "
             "Name a folder that has some with --data_dir."
         )
     else:
-        games = _draw_apart(data.val, data.fingerprint, n_games, seed, apart_from)
+        games = _draw_apart(data.val, n_games, seed, used)
         description = {
             "dir": str(data.path.resolve()),
             "fingerprint": data.fingerprint,
@@ -84,16 +85,33 @@ def held_out_games(
     return HeldOut(games, description | facts | {"seed": seed})
 
 
+def fitting_games(run: Run, used: dict[str, Any], folder: DataFolder | None = None) -> np.ndarray:
+    """The games that probes were fitted on, drawn again from the "data" of their `probes.json`.
+
+    They are looked for in `folder`, in the run's own data, and where they were then.
+    """
+    shards = None
+    if used["fingerprint"] is not None:
+        found = [folder]
+        with suppress(OthelloError):
+            found.append(run.training_data())
+        with suppress(OthelloError):
+            found.append(DataFolder(used["dir"]))
+        same = [each for each in found if each and each.fingerprint == used["fingerprint"]]
+        require(
+            same,
+            f"the probes were fitted on games of {used['dir']}, which is missing or has changed. "
+            "Name its new place with --data_dir, or fit them again with train_probe.py --stream.",
+        )
+        shards = same[0].val
+    return _draw_distinct(shards, used["n_fitting"], used["seed"])
+
+
 def _draw_apart(
-    shards: Shards | None,
-    fingerprint: str | None,
-    n_games: int,
-    seed: int,
-    used: dict[str, Any] | None,
+    shards: Shards | None, n_games: int, seed: int, fitted: np.ndarray | None
 ) -> np.ndarray:
-    if used is None or used["fingerprint"] != fingerprint:
+    if fitted is None:
         return _draw_distinct(shards, n_games, seed)
-    fitted = _draw_distinct(shards, used["n_fitting"], used["seed"])
     games = _draw_distinct(shards, n_games + len(fitted), seed)
     return games[~np.isin(game_hashes(games), game_hashes(fitted))][:n_games]
 

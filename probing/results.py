@@ -20,6 +20,8 @@ REPORT = Path("report.html")
 FIGURES = Path("figures")
 FIGURE = FIGURES / "accuracy_by_layer"
 _ROW_KEY = ("step", "layer", "target", "probe", "weights")
+_UNWRITTEN = {"play_on": 0}
+"""What a row means by lacking a key."""
 
 
 def probe_file(folder: str, layer: int, target: str, probe: str) -> Path:
@@ -42,8 +44,12 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
 
 def merge_rows(path: Path, rows: list[dict[str, Any]], *key: str) -> None:
     """Add rows to a file's "results", in place of those that agree with one of them in `key`."""
-    new = [[row[name] for name in key] for row in rows]
-    kept = [row for row in read_rows(path) if [row[name] for name in key] not in new]
+
+    def identity(row: dict[str, Any]) -> list[Any]:
+        return [(_UNWRITTEN | row)[name] for name in key]
+
+    new = list(map(identity, rows))
+    kept = [row for row in read_rows(path) if identity(row) not in new]
     lines = ",\n".join(json.dumps(row, allow_nan=False) for row in kept + rows)  # they hold boards
     write_bytes(
         path, f'{{"format_version": {FORMAT_VERSION}, "results": [\n{lines}\n]}}\n'.encode()

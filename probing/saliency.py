@@ -44,7 +44,7 @@ def latent_saliency(
 
 
 def run_saliency(
-    subject: Subject, moves: Moves, move: str | None = None, method: Method = "gradient"
+    subject: Subject, moves: Moves, move: str | None = None, method: Method | None = None
 ) -> dict[str, Any]:
     """Calibrate a flip, make the map, add it to `saliency.json`, and return it."""
     try:
@@ -52,6 +52,7 @@ def run_saliency(
     except OthelloError as error:
         raise OthelloError(f"--moves: {error}") from None
     require(move is None or board.cells[parse_square(move)] == EMPTY, f"--move {move} is occupied")
+    method = method or (*subject.own_methods, "gradient")[0]
     config, probes = subject.config, subject.probes(method)
     games, data = subject.games(config.n_calibration)
     plan = subject.calibrate(method, arbitrary_cases(games, "flip", config.seed + 1)).best

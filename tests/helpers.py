@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from models import LanguageModel, ModelConfig
+from models.architectures import ARCHITECTURES as DESIGNS
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "records"
@@ -23,7 +24,12 @@ TINY = {
     "device": "cpu",
     "dtype": "float32",
 }
-ARCHITECTURES = ["transformer", "mamba", "mamba2", "jamba", "reformer", "lstm"]
+ARCHITECTURES = list(DESIGNS)
+
+
+def narrow(architecture="transformer", **_):
+    """The width of the tests' small models."""
+    return max(16, DESIGNS[architecture].width_step)
 
 
 def flags(**values):
@@ -71,7 +77,7 @@ def contents(folder):
 def scrambled(seed=0, **settings):
     """A small model with no weight at a special value such as 0 or 1, which could hide a fault."""
     model = LanguageModel(
-        ModelConfig(**{"d_model": 16, "n_layers": 2, "n_heads": 2} | settings), seed
+        ModelConfig(**{"d_model": narrow(**settings), "n_layers": 2, "n_heads": 2} | settings), seed
     )
     generator = torch.Generator().manual_seed(seed)
     with torch.no_grad():

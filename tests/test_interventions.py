@@ -7,23 +7,38 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from sklearn.linear_model import LinearRegression
 
 import analyze
+import prepare_data
 from models import load_model
 from models.hooks import residual_name
 from models.last_move import LastMove
-from othello import EMPTY, Board, OthelloError, generate_games, to_array, to_transcript, unpack
+from othello import (
+    EMPTY,
+    Board,
+    OthelloError,
+    generate_games,
+    replay,
+    to_array,
+    to_transcript,
+    unpack,
+)
 from othello.engine.board import other
 from othello.engine.notation import CENTRE, to_squares
-from othello.held_out import held_out_games
+from othello.held_out import fitting_games, held_out_games
 from othello.runs import Run
 from probing import load_probe
+from probing.activations import residuals
+from probing.dump import Dump
 from probing.interventions import study
 from probing.interventions.calibration import calibrate
 from probing.interventions.case_file import read_cases
 from probing.interventions.cases import Cases, arbitrary_cases, reachable_cases
 from probing.interventions.config import Plan
 from probing.interventions.edits import DESCENT_STEPS, descend
+from probing.interventions.play_on import play_on
+from probing.interventions.regression import fit_regression
 from probing.interventions.trial import Trial, score_plans, top_n_error
 from probing.probes import Probe
 from probing.saliency import latent_saliency
@@ -41,9 +56,9 @@ def edited_board(moves, square, edit):
     return Board(tuple(cells), other(before.to_play))
 
 
-def random_probe(seed, hidden=0):
+def random_probe(seed, hidden=0, width=16):
     torch.manual_seed(seed)
-    probe = Probe(16, 3, hidden).requires_grad_(False)
+    probe = Probe(width, 3, hidden).requires_grad_(False)
     probe.weight.normal_()
     return probe
 
@@ -154,10 +169,11 @@ def test_top_n_error_by_sets():
 @pytest.mark.parametrize("edit", ["flip", "erase"])
 def test_batched_edits_equal_hooks_on_one_game_at_a_time(architecture, edit):
     model = scrambled(architecture=architecture, n_layers=3, bias=True, norm="layer")
-    probes = {layer: random_probe(layer) for layer in range(4)}
+    probes = {i: random_probe(i, width=model.config.d_model) for i in range(len(model.blocks) + 1)}
     cases = arbitrary_cases(generate_games(5), edit)
     trial = Trial(model, probes, cases)
-    for layers in ((0, 2), (1, 2, 3), (), (2,)):  # each must leave no trace for the next
+    for span in ((0, 2), (1, 2, 3), (), (2,), (0, 1)):  # each must leave no trace for the next
+        layers = tuple(layer for layer in span if layer in probes)
         expected = [
             hooked_logits(
                 model, moves, {i: adding(probes[i], moves, at, edit, 0.4) for i in layers}
@@ -183,6 +199,81 @@ def test_descent_follows_lis_loss_for_each_case_alone(hidden):
             (weights * F.cross_entropy(probe(moved), board, reduction="none")).sum().backward()
             optimizer.step()
         torch.testing.assert_close(found[i], moved.detach(), atol=1e-3, rtol=0)
+
+
+def test_the_regression_edit_is_scikit_learns_difference():
+    model, games = scrambled(), generate_games(150, seed=4)
+    boards = replay(games).boards.reshape(-1, 64)
+    x, real = residuals(model, games, [2])[2].flatten(0, 1).double().numpy(), boards[:, 0] >= 0
+    theirs = LinearRegression().fit(np.hstack([boards == 1, boards == 2])[real] * 1.0, x[real])
+    by_state = np.stack([np.zeros((64, 16)), *theirs.coef_.T.reshape(2, 64, 16)])
+    fitted, model.unembed = fit_regression(model, games, [2]), lambda x: x
+    flips = Cases(to_array(["f5d6c3"] * 2), np.array([27, 37]), "flip")  # one is in the centre
+    for cases in (flips, arbitrary_cases(games[:5], "erase")):
+        trial = Trial(model, fitted, cases)
+        change = trial.edited(Plan("regression", (2,), 1.5)).logits - trial.unedited()
+        expected = by_state[cases.wanted, cases.squares] - by_state[cases.present, cases.squares]
+        assert change.numpy() == pytest.approx(1.5 * expected, abs=1e-4)
+    with pytest.raises(OthelloError, match="takes the result of fit_regression"):
+        Trial(model, {2: random_probe(0)}, flips).edited(Plan("regression", (2,), 1.0))
+
+
+@pytest.mark.parametrize("edit", ["flip", "erase"])
+def test_games_go_on_legally_from_the_edited_board(edit):
+    cases = arbitrary_cases(generate_games(40, seed=8), edit)
+    later = play_on(cases, 6)
+    assert len(cases) > len(later.cases) >= (cases.lengths <= 45).sum()
+    for start, at, game, legal in zip(
+        later.cases.games, later.cases.squares, *later[1:], strict=True
+    ):
+        board, moves = edited_board(start, at, edit), to_squares(game)
+        assert moves[:-6] == to_squares(start)
+        for move in moves[-6:]:
+            board = board.play(move)
+        assert np.flatnonzero(legal).tolist() == board.legal_moves() != []
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_playing_on_edits_once_and_the_latch_keeps_the_edit(architecture):
+    model = scrambled(architecture=architecture)
+    probe = random_probe(0, width=model.config.d_model)
+    cases, games, _ = play_on(arbitrary_cases(generate_games(4), "flip"), 2)
+    trial = Trial(model, {1: probe}, cases, games)
+    found = trial.edited(Plan("add", (1,), 0.6)).logits
+    point = "blocks.0.latch.hook_state" if architecture == "latch" else residual_name(1)
+    for start, at, game, logits in zip(cases.games, cases.squares, games, found, strict=True):
+
+        def edit(x, hook, change=adding(probe, start, at, "flip", 0.6)):  # noqa: B008
+            x[0, -3] = change(x[0, -3])
+
+        with torch.no_grad():
+            expected = model.run_with_hooks(torch.tensor([to_squares(game)]) + 1, [(point, edit)])
+        torch.testing.assert_close(logits, expected[0, -1], atol=1e-4, rtol=1e-4)
+    assert not torch.allclose(found, trial.unedited(), atol=1e-3)
+
+
+def test_edits_inside_a_block_of_hooks_heed_them():
+    model, probe = scrambled(), random_probe(0)
+    cases = arbitrary_cases(generate_games(3), "flip")
+    with model.hooks([("blocks.1.attn.hook_z", lambda z, hook: 0 * z)]):
+        found = Trial(model, {1: probe}, cases).edited(Plan("add", (1,), 0.4)).logits
+        expected = [
+            hooked_logits(model, moves, {1: adding(probe, moves, at, "flip", 0.4)})
+            for moves, at in zip(cases.games, cases.squares, strict=True)
+        ]
+    torch.testing.assert_close(found, torch.stack(expected), atol=1e-4, rtol=1e-4)
+
+
+def test_the_probes_games_are_found_again_and_kept_out_of_any_folder(probed, tmp_path):
+    run, used = Run(probed), read_json(probed / "results/probes.json")["data"]
+    fitted = fitting_games(run, used)
+    assert np.array_equal(fitted, Dump(probed / "data_probing").games()[:40])
+    prepare_data.main(flags(data_dir=tmp_path / "larger", n_games=4000, val_fraction=0.1))
+    every, apart = (
+        {*map(to_transcript, held_out_games(run, 999, 0, tmp_path / "larger", but).games)}
+        for but in (None, used)
+    )
+    assert every - apart == {*map(to_transcript, fitted)}
 
 
 def test_the_random_control_is_as_long_as_the_edit(monkeypatch):
@@ -282,6 +373,19 @@ def test_a_rerun_replaces_only_its_own_rows(probed):
     assert [key for key in first if first[key] != changed[key]] == [("erase", "add", "arbitrary")]
 
 
+def test_rows_that_play_on_stand_beside_the_others(probed):
+    shared = FEW | {"load_dir": probed, "n_cases": 10, "edit": "erase", "method": "regression"}
+    for moves in ([0], [2, 4], [2]):
+        analyze.main(["intervene", *flags(**shared, play_on=moves)])
+    rows = read_json(probed / "results/interventions.json")["results"]
+    assert [(row["play_on"], "unedited_error" in row) for row in rows] == [
+        (0, True),
+        (4, False),
+        (2, False),
+    ]
+    assert (probed / "figures/error_playing_on.png").exists()
+
+
 @pytest.mark.parametrize(
     ("command", "values", "message"),
     [
@@ -292,6 +396,7 @@ def test_a_rerun_replaces_only_its_own_rows(probed):
         ("saliency", {}, "give --moves"),
         ("intervene", {"step": 4}, "train_probe.py --stream --probe linear --step 4"),
         ("intervene", {"probe": "mlp"}, "has no mlp mine_yours probes"),
+        ("intervene", {"play_on": 59}, "lower --play_on"),
         ("intervene", {"layer": 7}, "layers are 0 to 2"),
         ("intervene", {"cases": "nowhere.pkl"}, "no such file"),
     ],

@@ -48,10 +48,11 @@ def test_a_layer_is_the_whole_state(architecture):
     model = scrambled(architecture=architecture)
     logits, cache = model.run_with_cache(X)
     assert set(cache) == set(model.hook_points)
-    torch.testing.assert_close(model.unembed(cache["blocks.1.hook_resid_post"]), logits)
-    for layer in range(3):
+    torch.testing.assert_close(model.unembed(cache[residual_name(len(model.blocks))]), logits)
+    # A block that reads the tokens makes its input no whole state, though its output still is.
+    for layer in range(model.blocks[0].reads_tokens, len(model.blocks) + 1):
         name = residual_name(layer)
-        assert cache[name].shape == (4, 59, 16)
+        assert cache[name].shape == (4, 59, model.config.d_model)
         patched = model.run_with_hooks(X.flip(0), [(name, lambda _, hook: cache[hook.name])])
         torch.testing.assert_close(patched, logits)
     torch.testing.assert_close(model(X), logits)

@@ -12,9 +12,10 @@ import prepare_data
 import reproduce
 import train
 import train_probe
+from models import ModelConfig
 from othello import generate_games, to_transcript
 from othello.runs import Run
-from tests.helpers import ARCHITECTURES, TINY, contents, flags, read_json, refusal
+from tests.helpers import ARCHITECTURES, TINY, contents, flags, narrow, read_json, refusal
 
 SMALL = TINY | {
     "eval_games": 20,
@@ -54,11 +55,24 @@ def test_the_scripts_find_each_others_output_by_default(tmp_path, monkeypatch, c
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES[1:])
 def test_every_architecture_goes_through(tmp_path, capsys, architecture):
-    assert stages_run(capsys, run_dir=tmp_path, architecture=architecture) == STAGES
+    form = {"architecture": architecture, "d_model": narrow(architecture)}
+    assert stages_run(capsys, run_dir=tmp_path, **form) == STAGES
     rows = read_json(tmp_path / "results/probes.json")["probes"]
     assert {(row["architecture"], row["layer"]) for row in rows} == {
-        (architecture, i) for i in range(3)
+        (architecture, i) for i in range(ModelConfig(**form, n_layers=2).n_layers + 1)
     }
+
+
+def test_the_latch_alone_is_edited_by_regression_unasked(tmp_path, capsys):
+    for architecture, edits, saliency in (
+        ("latch", {"regression", "add", "gradient"}, "regression"),
+        ("transformer", {"add", "gradient"}, "gradient"),
+    ):
+        run = tmp_path / architecture
+        stages_run(capsys, run_dir=run, architecture=architecture, d_model=32)
+        for name, methods in (("interventions", edits), ("saliency", {saliency})):
+            rows = read_json(run / f"results/{name}.json")["results"]
+            assert {row["method"] for row in rows} == methods
 
 
 def test_only_what_changed_is_redone(tmp_path, capsys):

@@ -11,7 +11,7 @@ import analyze
 import prepare_data
 import train
 import train_probe
-from models import load_model
+from models import LanguageModel, load_model
 from models.tensor_files import read_tensors, save_tensors
 from othello import OthelloError, generate_games, to_xy
 from othello.data.folder import DataFolder
@@ -52,6 +52,12 @@ def test_each_architectures_weights_mean_what_they_did(architecture):
     assert logits.tolist() == pytest.approx(
         read_json(FIXTURES / architecture / "logits.json"), abs=1e-4
     )
+
+
+def test_a_seed_gives_the_untrained_weights_that_it_did(old):
+    stored = load_model(old, step=0)
+    made = LanguageModel(stored.config, Run(old).settings()["seed"])
+    torch.testing.assert_close(made.state_dict(), stored.state_dict())
 
 
 def test_a_dump_a_probe_and_their_results_open(old):

@@ -1,5 +1,7 @@
 """Causal self-attention."""
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -7,13 +9,15 @@ from torch import Tensor, nn
 from models.config import ModelConfig
 from models.hooks import HookPoint
 from models.layers.fused_attention import can_fuse, fused_attention
+from models.layers.layer import Last, Layer
 from models.layers.norm import EPSILON
 from othello.engine.notation import CONTEXT
 
 
-class Attention(nn.Module):
+class Attention(Layer):
     """Attention as plain matrix products, which leave the pattern open to hooks."""
 
+    needs_positions = True
     mask: Tensor
 
     def __init__(self, config: ModelConfig, width: int) -> None:
@@ -55,12 +59,38 @@ class Attention(nn.Module):
     def by_head(self, x: Tensor) -> Tensor:
         return x.unflatten(-1, (self.n_heads, -1))
 
+    def prepare_to_train(self, compiled: bool) -> None:
+        self.fused = compiled
+
+    def at_last_move(self, inputs: Tensor, last: Last, *_: Tensor) -> Callable[[Tensor], Tensor]:
+        """The earlier moves' keys and values are computed once."""
+        games, moves = last
+        visible = (torch.arange(inputs.shape[1], device=moves.device) <= moves[:, None])[
+            :, None, None
+        ]
+        keys, values = (  # (B, H, T, P)
+            self.by_head(part(inputs)).transpose(1, 2).contiguous()
+            for part in (self.key, self.value)
+        )
+
+        def run(x: Tensor) -> Tensor:
+            q, k, v = (self.by_head(part(x)) for part in (self.query, self.key, self.value))
+            keys[games, :, moves], values[games, :, moves] = k, v
+            z = F.scaled_dot_product_attention(q[:, :, None], keys, values, visible)
+            return self.out(z.flatten(1))
+
+        return run
+
 
 class SharedQKAttention(Attention):
     """The Reformer's attention (Kitaev et al., 2020): a key is its own query, normalised.
 
     A move would then attend mostly to itself, so it may do so only if it is the first.
     """
+
+    # The fused kernel and the stored keys both assume the usual mask.
+    prepare_to_train = Layer.prepare_to_train
+    at_last_move = Layer.at_last_move
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__(config, width)

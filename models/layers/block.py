@@ -7,10 +7,11 @@ from torch.utils.checkpoint import checkpoint
 
 from models.config import ModelConfig
 from models.hooks import HookPoint
+from models.layers.layer import Last, Layer
 from models.layers.norm import make_norm
 
 
-class Block(nn.Module):
+class Block(Layer):
     """A mixer across moves, then an MLP if there is one. `name` is the mixer's in hook names."""
 
     def __init__(
@@ -39,9 +40,21 @@ class Block(nn.Module):
             x = x + self.dropout(self.hook_mlp_out(self.mlp(self.ln2(x))))
         return self.hook_resid_post(x)
 
+    def at_last_move(self, inputs: Tensor, last: Last, *_: Tensor) -> Callable[[Tensor], Tensor]:
+        mixer = getattr(self, self.mixer_name)
+        if not isinstance(mixer, Layer):
+            return super().at_last_move(inputs, last)
+        mix = mixer.at_last_move(self.ln1(inputs), last)
 
-def call_block(block: nn.Module, x: Tensor) -> Tensor:
-    return block(x)
+        def run(x: Tensor) -> Tensor:
+            x = x + mix(self.ln1(x))
+            return x if self.mlp is None else x + self.mlp(self.ln2(x))
+
+        return run
+
+
+def call_block(block: nn.Module, x: Tensor, *tokens: Tensor | None) -> Tensor:
+    return block(x, *tokens)
 
 
 class Stack(nn.ModuleList):
@@ -49,13 +62,14 @@ class Stack(nn.ModuleList):
         super().__init__(blocks)
         self.recompute = False
         """In training, keep only each block's input, and run it again in the backward pass."""
-        self.call: Callable[[nn.Module, Tensor], Tensor] = call_block
+        self.call: Callable[..., Tensor] = call_block
         """Compiling this one function serves every block and leaves the weights' names alone."""
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, tokens: Tensor | None = None) -> Tensor:
         for block in self:
+            inputs = (x, tokens) if isinstance(block, Layer) and block.reads_tokens else (x,)
             if self.recompute and self.training:
-                x = checkpoint(self.call, block, x, use_reentrant=False)
+                x = checkpoint(self.call, block, *inputs, use_reentrant=False)
             else:
-                x = self.call(block, x)
+                x = self.call(block, *inputs)
         return x

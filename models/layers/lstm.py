@@ -5,9 +5,14 @@ from torch import Tensor, nn
 
 from models.config import ModelConfig
 from models.hooks import HookPoint
+from models.layers.block import Block
+from models.layers.layer import Layer
+from models.layers.parts import Parts, repeated
 
 
-class LSTM(nn.Module):
+class LSTM(Layer):
+    compiles = False  # torch.compile cannot trace nn.LSTM
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.cell = nn.LSTM(config.d_model, config.d_model, batch_first=True)
@@ -21,3 +26,6 @@ class LSTM(nn.Module):
         with torch.autocast(x.device.type, enabled=False):  # not every CPU has a bfloat16 LSTM
             hidden, _ = self.cell(x)
         return self.out(self.hook_hidden(hidden))
+
+
+PARTS = Parts(repeated(lambda config: Block(config, "lstm", LSTM(config))))

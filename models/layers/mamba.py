@@ -8,6 +8,9 @@ from torch import Tensor, nn
 
 from models.config import ModelConfig
 from models.hooks import HookPoint
+from models.layers.block import Block
+from models.layers.layer import Layer
+from models.layers.parts import Parts, repeated
 from models.layers.scan import selective_scan
 
 
@@ -27,7 +30,7 @@ class CausalConvolution(nn.Module):
         return y
 
 
-class Mamba(nn.Module):
+class Mamba(Layer):
     """The step sizes, A and D are bare parameters, safe from generic init and weight decay."""
 
     def __init__(self, config: ModelConfig) -> None:
@@ -61,3 +64,6 @@ def step_size_bias(size: int) -> Tensor:
 
 def _uniform(bound: float, *shape: int) -> Tensor:
     return torch.empty(shape).uniform_(-bound, bound)
+
+
+PARTS = Parts(repeated(lambda config: Block(config, "mamba", Mamba(config))))

@@ -7,8 +7,11 @@ from torch import Tensor, nn
 
 from models.config import ModelConfig
 from models.hooks import HookPoint
+from models.layers.block import Block
+from models.layers.layer import Layer
 from models.layers.mamba import CausalConvolution, step_size_bias
 from models.layers.norm import EPSILON
+from models.layers.parts import Parts, repeated
 
 
 def matrix_scan(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) -> Tensor:
@@ -25,7 +28,7 @@ def matrix_scan(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) -> Te
     return rearrange(y, "b h t p -> b t h p")
 
 
-class Mamba2(nn.Module):
+class Mamba2(Layer):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         channels, heads = config.expand * config.d_model, config.n_heads
@@ -48,3 +51,6 @@ class Mamba2(nn.Module):
         y = matrix_scan(u, delta, -self.A_log.exp(), B, C) + self.D[:, None] * u
         y = self.hook_scan_out(y.flatten(2)) * F.silu(self.gate(x))
         return self.out(F.rms_norm(y, y.shape[-1:], eps=EPSILON))
+
+
+PARTS = Parts(repeated(lambda config: Block(config, "mamba", Mamba2(config))))

@@ -12,12 +12,16 @@ from models.config import ModelConfig
 from models.hooks import HookPoint, is_hooked
 from models.layers.attention import SharedQKAttention
 from models.layers.block import Stack
+from models.layers.layer import Layer
 from models.layers.mlp import MLP
 from models.layers.norm import make_norm
+from models.layers.parts import Parts, repeated
 
 
-class ReversibleBlock(nn.Module):
+class ReversibleBlock(Layer):
     """y1 = x1 + attention(x2), then y2 = x2 + MLP(y1). The outputs give back the inputs."""
+
+    compiles = False  # torch.compile cannot trace its backward pass
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -50,7 +54,7 @@ class ReversibleBlock(nn.Module):
 class ReversibleStack(Stack):
     """In training it keeps only its last output, so activation memory does not grow with depth."""
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, tokens: Tensor | None = None) -> Tensor:
         if not self.training or is_hooked(self):  # an edit by a hook cannot be undone
             return super().forward(x)
         return _Reversible.apply(x, self, *self.parameters())
@@ -90,3 +94,6 @@ def _rerun(
     for weight, dweight in zip(weights, dweights, strict=True):
         grads[weight] = grads[weight] + dweight if weight in grads else dweight
     return output.detach(), dx
+
+
+PARTS = Parts(repeated(ReversibleBlock, ReversibleStack))

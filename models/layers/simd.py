@@ -105,7 +105,7 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def exp2(_: Any, x: Any) -> Any:
-    """2**x for x <= 0, to about 2e-7. Below 2**-60 it is 0, since denormal numbers are slow."""
+    """2**x for x < 127, to about 2e-7. Below 2**-60 it is 0, since denormal numbers are slow."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         rounder = _constant(1.5 * 2**23 + 127)  # leaves round(x) + 127 in a sum's lowest bits
@@ -120,3 +120,17 @@ def exp2(_: Any, x: Any) -> Any:
         return builder.select(is_tiny, _constant(0), power)
 
     return _VECTOR(x), generate
+
+
+@intrinsic
+def total(_: Any, x: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums = args[0]
+        for shift in (8, 4, 2, 1):
+            partners = _INTEGERS([lane ^ shift for lane in range(LANES)])
+            sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, partners))
+        return builder.extract_element(sums, ir.IntType(32)(0))
+
+    return types.float32(_VECTOR), generate

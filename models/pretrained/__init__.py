@@ -1,7 +1,8 @@
-"""The model that ships with the toolkit. `README.md`, beside this file, is its model card."""
+"""The models that ship with the toolkit. `README.md`, beside this file, has their cards."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 from torch import Tensor
@@ -9,7 +10,9 @@ from torch import Tensor
 from models.config import ModelConfig
 from models.device import choose_device
 from models.lm import LanguageModel
+from models.recipe import Bundled
 from models.tensor_files import read_tensors, require_fit, save_tensors
+from othello.config import suggestion
 from othello.errors import require
 from othello.runs import Run
 from othello.storage import PathLike, atomic_folder, check_version, checksum, write_bytes
@@ -18,34 +21,45 @@ FORMAT_VERSION = 1
 WEIGHTS = Path(__file__).with_name("othello_gpt.safetensors")
 
 
-def load_pretrained(device: str | torch.device = "cpu") -> LanguageModel:
-    """The bundled model, in float32 and in eval mode."""
-    weights, record = _read()
+def weights_file(name: str = "gpt") -> Path:
+    known = get_args(Bundled)
+    require(
+        name in known,
+        f"there is no bundled model {name!r}, only {' and '.join(known)}.{suggestion(name, known)}",
+    )
+    return WEIGHTS if name == "gpt" else WEIGHTS.with_name(f"othello_{name}.safetensors")
+
+
+def load_pretrained(device: str | torch.device = "cpu", name: str = "gpt") -> LanguageModel:
+    """A bundled model, in float32 and in eval mode."""
+    require(device not in get_args(Bundled), f"write load_pretrained(name={device!r})")
+    checkpoints, record = _read(name)
+    weights = checkpoints[record["step"]]
     model = LanguageModel(ModelConfig(**record["model"]))
-    require_fit(weights, model.state_dict(), str(WEIGHTS))
+    require_fit(weights, model.state_dict(), str(weights_file(name)))
     model.load_state_dict(weights)
     return model.to(choose_device(str(device))).eval()
 
 
-def pretrained_run(run_dir: PathLike) -> Run:
-    """The bundled model as a run, for the scripts to study. It is made if it is not there yet.
+def pretrained_run(run_dir: PathLike, name: str = "gpt") -> Run:
+    """A bundled model as a run, for the scripts to study. It is made if it is not there yet.
 
     Step 0 is the model as its training began, made again from its seed.
     """
-    run, digest = Run(Path(run_dir)), checksum(WEIGHTS)
+    run, digest = Run(Path(run_dir)), checksum(weights_file(name))
     if run.exists():
         require(
             run.record().get("pretrained", {}).get("sha256") == digest,
-            f"{run.path} holds another model than the bundled one. Use a new --run_dir.",
+            f"{run.path} holds another model than the bundled {name}. Use a new --run_dir.",
         )
         return run
-    weights, record = _read()
+    checkpoints, record = _read(name)
     settings, config = record["settings"], ModelConfig(**record["model"])
     untrained = LanguageModel(config, settings["seed"]).state_dict()
     with run.lock():
         run.require_unused("Choose another --run_dir.")
         with atomic_folder(run.checkpoints) as folder:
-            for step, state in ((0, untrained), (record["step"], weights)):
+            for step, state in ({0: untrained} | checkpoints).items():
                 save_tensors(folder / run.weights(step).relative_to(run.checkpoints), state)
         write_bytes(run.metrics_path, record["metrics"].encode())
         run.create(
@@ -58,8 +72,9 @@ def pretrained_run(run_dir: PathLike) -> Run:
     return run
 
 
-def bundle(run_dir: PathLike, path: Path = WEIGHTS) -> None:
-    """Make a run's last checkpoint the bundled model, with its settings and its loss curve."""
+def bundle(run_dir: PathLike, path: Path = WEIGHTS, earlier: Sequence[int] = ()) -> None:
+    """Make a run's last checkpoint a bundled model, with its settings and its loss curve. The
+    `earlier` checkpoints go with it, in half precision."""
     run = Run.open(run_dir)
     step, record = run.resolve_step(), run.record()
     facts = {
@@ -71,9 +86,20 @@ def bundle(run_dir: PathLike, path: Path = WEIGHTS) -> None:
         "training_games": run.training_games(),
         "metrics": run.metrics_path.read_text(),
     }
-    save_tensors(path, read_tensors(run.weights(step))[0], facts)
+    tensors = read_tensors(run.weights(step))[0]
+    for each in map(run.resolve_step, earlier):
+        tensors |= {
+            f"{each}/{key}": x.half() for key, x in read_tensors(run.weights(each))[0].items()
+        }
+    save_tensors(path, tensors, facts)
 
 
-def _read() -> tuple[dict[str, Tensor], dict[str, Any]]:
-    weights, record = read_tensors(WEIGHTS)
-    return weights, check_version(record, FORMAT_VERSION, WEIGHTS, "model", "settings", "step")
+def _read(name: str) -> tuple[dict[int, dict[str, Tensor]], dict[str, Any]]:
+    """The weights by step, and the record."""
+    tensors, record = read_tensors(weights_file(name))
+    check_version(record, FORMAT_VERSION, weights_file(name), "model", "settings", "step")
+    checkpoints: dict[int, dict[str, Tensor]] = {}
+    for key, tensor in tensors.items():
+        step, _, parameter = key.rpartition("/")
+        checkpoints.setdefault(int(step or record["step"]), {})[parameter] = tensor.float()
+    return checkpoints, record

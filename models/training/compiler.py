@@ -5,16 +5,14 @@ import logging
 import numpy as np
 import torch
 
-from models.layers.attention import Attention
 from models.layers.block import call_block
+from models.layers.layer import layers_of
 from models.lm import LanguageModel
 from models.training.data import to_device
 from models.training.trainer import Trainer
 from othello.errors import notice
 
 _WORTHWHILE_EXAMPLES = 50_000  # the point at which a CPU has won back half a minute of compiling
-# torch.compile cannot trace nn.LSTM, nor the reformer's own backward pass.
-_EAGER_ARCHITECTURES = ("lstm", "reformer")
 
 
 def compile_blocks(model: LanguageModel, trainer: Trainer, wanted: bool | None) -> bool:
@@ -23,21 +21,21 @@ def compile_blocks(model: LanguageModel, trainer: Trainer, wanted: bool | None) 
     The choice rests on the planned length, not on what is left, so a resumed run repeats it.
     The embeddings stay eager: their compiled gradient is summed in an order that does not repeat.
     """
-    if model.config.architecture in _EAGER_ARCHITECTURES:
+    layers = list(layers_of(model))
+    if not all(layer.compiles for layer in layers):
         if wanted:
             notice(f"The {model.config.architecture} cannot be compiled: training in eager mode")
-        return False
+        wanted = False
     if wanted is None:
         examples = trainer.total_steps * trainer.config.batch_size
         wanted = examples >= _WORTHWHILE_EXAMPLES and trainer.device.type != "mps"
+    for layer in layers:
+        layer.prepare_to_train(wanted)
     if not wanted:
         return False
     if trainer.rank == 0:
         notice("Compiling the model (half a minute the first time, then cached)")
     logging.getLogger("torch._inductor").setLevel(logging.ERROR)
-    for part in model.modules():
-        if type(part) is Attention:  # the reformer's has another mask
-            part.fused = True
     model.blocks.call = torch.compile(call_block, dynamic=False)
     share = len(range(trainer.rank, trainer.config.batch_size, trainer.world_size))
     positions = np.arange(min(share, trainer.config.micro_batch_size or share))

@@ -102,11 +102,13 @@ class OptimizerConfig(Settings):
     """Adam's epsilon."""
     weight_decay: float = 0.04
     """Decoupled decay, on the matrices of the blocks and of the head."""
+    l1_decay: float = 0.03
+    """Latch: decoupled L1 decay on its detectors' weights, as a share of their learning rate."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.lr is None:
             object.__setattr__(self, "lr", _DEFAULT_LR[self.optimizer])
-        self.at_least(0, "lr", "embed_lr_scale", "head_lr_scale", "weight_decay")
+        self.at_least(0, "lr", "embed_lr_scale", "head_lr_scale", "weight_decay", "l1_decay")
         self.fractions("momentum", "beta1", "beta2")
         require(self.eps > 0, f"--eps must be above 0, not {self.eps}")

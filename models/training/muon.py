@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from models.training import distributed
@@ -24,6 +25,7 @@ def orthogonalise(X: Tensor) -> Tensor:
     """
     a, b, c = _COEFFICIENTS
     X = X / X.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    X = F.hardshrink(X, 1e-12)  # an idle unit's momentum decays to denormal numbers, which are slow
     for _ in range(_ITERATIONS):
         G = X @ X.mT
         X = torch.baddbmm(X, torch.baddbmm(G, G, G, beta=b, alpha=c), X, beta=a)
@@ -43,7 +45,7 @@ class Muon(torch.optim.Optimizer):
 
     def __init__(
         self,
-        matrices: Iterable[Tensor],
+        matrices: Iterable[Tensor] | Iterable[dict[str, Any]],
         lr: float,
         momentum: float = 0.95,
         weight_decay: float = 0.0,

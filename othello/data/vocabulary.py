@@ -7,6 +7,8 @@ from othello.engine.notation import CENTRE
 VOCAB_SIZE = 65
 PAD_TOKEN = 0
 CENTRE_TOKENS = tuple(square + 1 for square in CENTRE)
+IMPOSSIBLE = -1e4
+"""A logit of probability zero, yet finite, so that sums and gradients over all logits stay so."""
 
 LI_TO_TOKEN = np.array([token for token in range(VOCAB_SIZE) if token not in CENTRE_TOKENS])
 """(61,): our token for each of Li's."""

@@ -8,7 +8,8 @@ from othello.held_out import AnalysisConfig
 from probing.config import ProbeKind
 
 Edit = Literal["flip", "erase"]
-Method = Literal["add", "gradient"]
+Method = Literal["add", "gradient", "regression"]
+PAPERS_METHODS: tuple[Method, ...] = ("add", "gradient")
 DEFAULT_CASES = 500
 
 
@@ -23,7 +24,8 @@ class Plan(NamedTuple):
     layers: tuple[int, ...]
     scale: float
     """For `add`, the edit's length as a share of the activation's. For `gradient`, the most that
-    the descent can move each coordinate, as a share of the activation's root mean square."""
+    the descent can move each coordinate, as a share of the activation's root mean square. For
+    `regression`, a multiple of the fitted difference between the two states."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +35,8 @@ class CalibrationConfig(AnalysisConfig):
     layer: tuple[int, ...] = ()
     """The layers that calibration may edit. By default, all from 1 that have a probe."""
     scale: tuple[float, ...] = (0.1, 0.2, 0.35, 0.6, 1.0, 1.7)
-    """The sizes of edit that calibration tries, as shares of the activation's size."""
+    """The sizes of edit that calibration tries, as shares of the activation's size, or for
+    regression of the fitted difference."""
     probe: ProbeKind = "linear"
     """The mine_yours probe that the gradient method descends through."""
     n_calibration: int = 200

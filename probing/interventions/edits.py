@@ -1,9 +1,10 @@
-"""The two ways to change what a probe reads on one square. Activations x are (n, D)."""
+"""The ways to change one square inside a model. Activations x are (n, D)."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from probing.interventions.regression import Regression
 from probing.probes import Probe
 
 DESCENT_STEPS = 20
@@ -17,6 +18,13 @@ def add_direction(
     """After Nanda et al.: add a linear probe's direction from the present state to the wanted."""
     direction = (probe.weight[:, squares, wanted] - probe.weight[:, squares, present]).T
     return x + scale * x.norm(dim=-1, keepdim=True) * F.normalize(direction)
+
+
+def add_difference(
+    x: Tensor, fitted: Regression, squares: Tensor, present: Tensor, wanted: Tensor, scale: float
+) -> Tensor:
+    """Take away what the present state adds to the activations, and add what the wanted does."""
+    return x + scale * (fitted.weight[:, squares, wanted] - fitted.weight[:, squares, present]).T
 
 
 def descend(x: Tensor, probe: Probe, squares: Tensor, wanted: Tensor, scale: float) -> Tensor:

@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from tqdm import tqdm
 
 from models.checkpoint import load_model
+from models.layers.layer import layers_of
 from othello import unpack
+from othello.data.folder import DataFolder
 from othello.engine.notation import to_squares
 from othello.engine.symmetry import game_hashes
 from othello.errors import notice, require
-from othello.held_out import HeldOut, held_out_games
+from othello.held_out import HeldOut, fitting_games, held_out_games
 from othello.intervals import estimate, with_intervals
 from othello.runs import Run
 from othello.storage import checksum
@@ -25,16 +28,19 @@ from probing.interventions.case_file import read_cases
 from probing.interventions.cases import Cases, arbitrary_cases, reachable_cases
 from probing.interventions.config import (
     DEFAULT_CASES,
+    PAPERS_METHODS,
     CalibrationConfig,
     Edit,
     Method,
     Plan,
     TooFewCases,
 )
+from probing.interventions.play_on import PlayedOn, play_on
+from probing.interventions.regression import fit_regression
 from probing.interventions.trial import Probes, Trial, score_plans
 from probing.probes import ProbeName, load_probe, saved_layers
 
-ROW_KEY = ("step", "source", "cases", "edit", "method", "probe")
+ROW_KEY = ("step", "source", "cases", "edit", "method", "probe", "play_on")
 
 
 class Subject:
@@ -45,17 +51,28 @@ class Subject:
         self.folder = self.run.analysis_dir(config.tag)
         self.step = self.run.resolve_step(config.step)
         self.model = load_model(self.run.path, self.step, config.device)
-        self._probes: dict[ProbeKind, Probes] = {}
+        self._probes: dict[str, Probes] = {}
+
+    @property
+    def own_methods(self) -> tuple[Method, ...]:
+        """Those that the model's layers ask to have tried by default."""
+        methods = (method for layer in layers_of(self.model) for method in layer.edit_methods)
+        return cast(tuple[Method, ...], tuple(dict.fromkeys(methods)))
 
     def kind(self, method: Method) -> ProbeKind:
         """Only a linear probe has a direction to add."""
         return self.config.probe if method == "gradient" else "linear"
 
     def probes(self, method: Method) -> Probes:
+        """What a method edits through. A regression has the linear probes' layers and games."""
         kind = self.kind(method)
         if kind not in self._probes:
             self._probes[kind] = self._load(kind)
-        return self._probes[kind]
+        if method == "regression" and method not in self._probes:
+            folder = DataFolder(self.config.data_dir) if self.config.data_dir else None
+            games = fitting_games(self.run, results.read_probe_results(self.folder)["data"], folder)
+            self._probes[method] = fit_regression(self.model, games, list(self._probes[kind]))
+        return self._probes[method if method == "regression" else kind]
 
     def _load(self, kind: ProbeKind) -> Probes:
         config, n_layers = self.config, self.model.config.n_layers
@@ -105,11 +122,16 @@ class Subject:
 def run_interventions(
     subject: Subject,
     edits: Sequence[Edit] = ("flip", "erase"),
-    methods: Sequence[Method] = ("add", "gradient"),
+    methods: Sequence[Method] = (),
     n_cases: int | None = None,
     file: Path | None = None,
+    further_moves: Sequence[int] = (0,),
 ) -> list[dict[str, Any]]:
-    """Score each edit and method, add the rows to `interventions.json`, and return them."""
+    """Score each edit and method, add the rows to `interventions.json`, and return them.
+
+    Each edit is made once, and scored after each number of `further_moves`.
+    """
+    methods = methods or (*subject.own_methods, *PAPERS_METHODS)
     config, given = subject.config, read_cases(file) if file else None
     for method in methods:
         subject.probes(method)  # a missing one is refused before any work
@@ -127,6 +149,7 @@ def run_interventions(
         tuning = arbitrary_cases(for_calibration, edit, config.seed + 1, lengths)
         taken = np.concatenate([game_hashes(each.games) for each in scored.values()])
         tuning = tuning.take(np.flatnonzero(~np.isin(game_hashes(tuning.games), taken)))
+        carried_on = _carried_on(scored, further_moves, config.seed)
         for method in dict.fromkeys(methods):
             calibration = subject.calibrate(method, tuning)
             facts: dict[str, Any] = {
@@ -134,8 +157,10 @@ def run_interventions(
             }
             facts |= subject.describe(calibration.best) | shared
             rows += [
-                {"edit": edit, "cases": name} | _score(subject, cases, calibration) | facts
-                for name, cases in scored.items()
+                {"edit": edit, "cases": name, "play_on": n}
+                | _score(subject, cases, calibration)
+                | facts
+                for (name, n), cases in carried_on.items()
             ]
     with results.locked(subject.folder):
         results.merge_rows(subject.folder / results.INTERVENTIONS, rows, *ROW_KEY)
@@ -161,10 +186,22 @@ def _cases_to_score(
     return sets
 
 
-def _score(subject: Subject, cases: Cases, calibration: Calibration) -> dict[str, Any]:
+def _carried_on(
+    sets: dict[str, Cases], further_moves: Sequence[int], seed: int
+) -> dict[tuple[str, int], Cases | PlayedOn]:
+    found: dict[tuple[str, int], Cases | PlayedOn] = {}
+    for (name, cases), n in product(sets.items(), sorted(set(further_moves))):
+        found[name, n] = play_on(cases, n, seed) if n else cases
+        if not len(found[name, n].games):
+            raise TooFewCases(f"none of the {name} cases lasts {n} more moves: lower --play_on")
+    return found
+
+
+def _score(subject: Subject, given: Cases | PlayedOn, calibration: Calibration) -> dict[str, Any]:
+    cases = given if isinstance(given, Cases) else given.cases
     seed, probes = subject.config.seed, subject.probes(calibration.best.method)
     plans = [calibration.best, *calibration.by_layer]
-    errors = score_plans(subject.model, probes, cases, plans, seed)
+    errors = score_plans(subject.model, probes, given, plans, seed)
 
     def summary(**by_case: np.ndarray) -> dict[str, Any]:
         found = {name: estimate(values, seed=seed) for name, values in by_case.items()}
@@ -176,7 +213,7 @@ def _score(subject: Subject, cases: Cases, calibration: Calibration) -> dict[str
             error=errors.edited[0],
             null_error=errors.null,
             random_error=errors.random[0],
-            unedited_error=errors.unedited,
+            **({"unedited_error": errors.unedited} if given is cases else {}),
         ),
         "moves": [int(cases.lengths.min()), int(cases.lengths.max())],
         "by_layer": [

@@ -12,13 +12,16 @@ from models.last_move import LastMove
 from models.lm import LanguageModel
 from othello import unpack
 from othello.engine.hashing import derive_key
+from othello.errors import require
 from probing.interventions.cases import Cases
 from probing.interventions.config import Plan
-from probing.interventions.edits import add_direction, descend
+from probing.interventions.edits import add_difference, add_direction, descend
+from probing.interventions.play_on import PlayedOn
+from probing.interventions.regression import Regression
 from probing.probes import Probe
 
-Probes = Mapping[int, Probe]
-"""`mine_yours` probes by layer, on the model's device."""
+Probes = Mapping[int, Probe | Regression]
+"""By layer, on the model's device: `mine_yours` probes, or for that method regressions."""
 
 _CASES_AT_ONCE = 128
 
@@ -41,10 +44,17 @@ class Outcome(NamedTuple):
 
 
 class Trial:
-    """One batch of cases, on which any number of plans can be tried."""
+    """One batch of cases, on which any number of plans can be tried. With `continued` games, the
+    logits are those at their ends."""
 
-    def __init__(self, model: LanguageModel, probes: Probes, cases: Cases) -> None:
-        self._run, self._probes = LastMove(model, cases.games), probes
+    def __init__(
+        self,
+        model: LanguageModel,
+        probes: Probes,
+        cases: Cases,
+        continued: np.ndarray | None = None,
+    ) -> None:
+        self._run, self._probes = LastMove(model, cases.games, continued), probes
         self._squares, self._present, self._wanted = (
             torch.from_numpy(each).long().to(model.device)
             for each in (cases.squares, cases.present, cases.wanted)
@@ -58,7 +68,13 @@ class Trial:
 
         def edit(layer: int, x: Tensor) -> Tensor:
             probe, squares, wanted = self._probes[layer], self._squares, self._wanted
-            if plan.method == "add":
+            require(
+                isinstance(probe, Regression) == (plan.method == "regression"),
+                "the regression method takes the result of fit_regression, and the others probes",
+            )
+            if isinstance(probe, Regression):
+                changed = add_difference(x, probe, squares, self._present, wanted, plan.scale)
+            elif plan.method == "add":
                 changed = add_direction(x, probe, squares, self._present, wanted, plan.scale)
             else:
                 changed = descend(x, probe, squares, wanted, plan.scale)
@@ -91,13 +107,17 @@ class Errors(NamedTuple):
 
 
 def score_plans(
-    model: LanguageModel, probes: Probes, cases: Cases, plans: list[Plan], seed: int = 0
+    model: LanguageModel, probes: Probes, cases: Cases | PlayedOn, plans: list[Plan], seed: int = 0
 ) -> Errors:
-    n, generator = len(cases), torch.Generator().manual_seed(int(derive_key(seed, "random edits")))
-    errors = Errors(*np.zeros((2, len(plans), n)), *np.zeros((2, n)))
+    """Cases that were played on have no real board, so their `unedited` errors are NaN."""
+    n = len(cases.games)
+    generator = torch.Generator().manual_seed(int(derive_key(seed, "random edits")))
+    errors = Errors(*np.zeros((2, len(plans), n)), *np.full((2, n), np.nan))
     for index, trial, legal in _trials(model, probes, cases):
-        errors.null[index] = top_n_error(trial.unedited(), legal)
-        errors.unedited[index] = top_n_error(trial.unedited(), unpack(cases.positions.legal[index]))
+        logits = trial.unedited()
+        errors.null[index] = top_n_error(logits, legal)
+        if isinstance(cases, Cases):
+            errors.unedited[index] = top_n_error(logits, unpack(cases.positions.legal[index]))
         for i, plan in enumerate(plans):
             outcome = trial.edited(plan)
             errors.edited[i, index] = top_n_error(outcome.logits, legal)
@@ -116,9 +136,12 @@ def mean_errors(
 
 
 def _trials(
-    model: LanguageModel, probes: Probes, cases: Cases
+    model: LanguageModel, probes: Probes, given: Cases | PlayedOn
 ) -> Iterator[tuple[np.ndarray, Trial, np.ndarray]]:
+    cases, games, legal = (
+        (given, None, unpack(given.edited_legal)) if isinstance(given, Cases) else given
+    )
     by_length = np.argsort(cases.lengths, kind="stable")  # so that a batch has little padding
     for index in np.array_split(by_length, -(-len(cases) // _CASES_AT_ONCE)):
-        batch = cases.take(index)
-        yield index, Trial(model, probes, batch), unpack(batch.edited_legal)
+        continued = None if games is None else games[index]
+        yield index, Trial(model, probes, cases.take(index), continued), legal[index]

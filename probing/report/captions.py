@@ -35,8 +35,8 @@ def describe_probe(row: dict[str, Any]) -> str:
 
 
 def describe_method(row: dict[str, Any]) -> str:
-    is_added = row["method"] == "add"
-    return "vector addition" if is_added else f"gradient descent ({_PROBE_NAMES[row['probe']]})"
+    descent = f"gradient descent ({_PROBE_NAMES[row['probe']]})"
+    return {"add": "vector addition", "regression": "regression"}.get(row["method"], descent)
 
 
 def describe_layers(layers: Sequence[int]) -> str:
@@ -51,7 +51,12 @@ def describe_plan(row: dict[str, Any]) -> str:
 
 def describe_cases(row: dict[str, Any]) -> str:
     kind = "cases from a file" if row["cases"] == "file" else f"{row['cases']} boards"
-    return f"{row['n_cases']:,} {kind}"
+    return f"{row['n_cases']:,} {kind}{describe_play_on(row)}"
+
+
+def describe_play_on(row: dict[str, Any]) -> str:
+    n = row.get("play_on")
+    return f", {n} move{'s' * (n > 1)} later" if n else ""
 
 
 def describe_source(row: dict[str, Any]) -> str:

@@ -10,7 +10,13 @@ from matplotlib.axes import Axes
 
 from models.recipe import INCIDENTAL
 from probing.report.analyses import Analyses, population
-from probing.report.captions import KINDS, describe_layers, describe_method, describe_training_games
+from probing.report.captions import (
+    KINDS,
+    describe_layers,
+    describe_method,
+    describe_play_on,
+    describe_training_games,
+)
 from probing.report.curves import Row
 from probing.report.figures import AXIS_LABELS, LAYER_AXIS
 from probing.report.findings import model_in_words
@@ -266,7 +272,8 @@ def _interventions(run: Analyses) -> Iterator[_Entry]:
         games = (
             (row["source"], f"the cases in {row['file']}") if row["file"] else _games(row["data"])
         )
-        text = {"edit": row["edit"], "method": describe_method(row), "cases": row["cases"]}
+        cases = row["cases"] + describe_play_on(row)
+        text = {"edit": row["edit"], "method": describe_method(row), "cases": cases}
         if (key := (games[0], *text.values())) not in seen:  # a run counts once: its latest
             seen.add(key)
             tried = row["settings"]

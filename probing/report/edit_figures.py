@@ -1,6 +1,7 @@
 """Plots of interventions, from rows of `interventions.json` and `saliency.json`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -20,31 +21,56 @@ from probing.report.style import (
     tidy,
 )
 
+_RANDOM = "random direction of the same size"
+_HATCHED: dict[str, Any] = {"facecolor": "white", "hatch": "///"}
+
 
 def plot_error_by_layer(ax: Axes, rows: Sequence[Row]) -> Axes:
     """Rows of one edit on one set of cases. Each layer is edited alone, at its calibrated scale."""
     for row in rows:
-        i = 0 if row["method"] == "add" else 1 if row["probe"] == "linear" else 2
-        points, name = row["by_layer"], describe_method(row)
-        layers, colour = [each["layer"] for each in points], PALETTE[i]
-        line(ax, layers, series_of(points, "error"), 1, label=name, marker=MARKERS[i], color=colour)
+        points, style = row["by_layer"], _style(row)
+        layers = [each["layer"] for each in points]
+        line(ax, layers, series_of(points, "error"), 1, label=describe_method(row), **style)
         random = [each["random_error"] for each in points]
-        ax.plot(layers, random, linestyle="--", linewidth=1.2, color=colour)
-    ax.plot([], [], color=GREY, linestyle="--", label="random direction of the same size")
-    ax.axhline(rows[0]["null_error"], color=GREY, linestyle=":", label="no edit")
-    floor = "no edit, against the real board"
-    ax.axhline(rows[0]["unedited_error"], color=GREY, linestyle="-.", linewidth=1, label=floor)
+        ax.plot(layers, random, linestyle="--", linewidth=1.2, color=style["color"])
+    ax.plot([], [], color=GREY, linestyle="--", label=_RANDOM)
+    return tidy(_controls(ax, rows[0]), "Edited layer", "Top-N error")
+
+
+def plot_error_by_method(ax: Axes, rows: Sequence[Row]) -> Axes:
+    """Rows of one edit on one set of cases, each method at its calibrated layers and scale."""
+    for i, row in enumerate(rows):
+        colour, ends = _style(row)["color"], row["intervals"]["error"]
+        ax.bar(i - 0.18, row["error"], 0.36, color=colour, label=describe_method(row))
+        ax.bar(i + 0.18, row["random_error"], 0.36, **_HATCHED, edgecolor=colour)
+        ax.plot([i - 0.18] * len(ends or ()), ends or (), color="black", linewidth=1.2)
+    ax.bar(0, 0, 0, **_HATCHED, edgecolor=GREY, label=_RANDOM)
+    tidy(_controls(ax, rows[0]), "", "Top-N error")
+    ax.set_xticks(range(len(rows)), [f"{row['method']}\n{row['error']:.2f}" for row in rows])
+    return ax
+
+
+def plot_error_playing_on(ax: Axes, rows: Sequence[Row]) -> Axes:
+    """Rows of one edit on one set of cases, by the moves that were played after the edit."""
+    for name in dict.fromkeys(map(describe_method, rows)):
+        points = sorted((row for row in rows if describe_method(row) == name), key=_moves_later)
+        moves = list(map(_moves_later, points))
+        line(ax, moves, series_of(points, "error"), 1, label=name, **_style(points[0]))
+    null = sorted({_moves_later(row): row["null_error"] for row in rows}.items())
+    ax.plot(*zip(*null, strict=True), color=GREY, linestyle=":", marker="x", label="no edit")
     ax.set_ylim(0, 1.1 * ax.dataLim.y1 + 0.01)
-    ax.set_title(f"{rows[0]['edit'].capitalize()}: {describe_cases(rows[0])}", fontsize=10)
-    return tidy(ax, "Edited layer", "Top-N error")
+    ax.set_title(f"{rows[0]['edit'].capitalize()}: {rows[0]['cases']} cases", fontsize=10)
+    return tidy(ax, "Moves played after the edit", "Top-N error")
 
 
-def error_figure(rows: Sequence[Row]) -> Figure:
+def error_figure(
+    rows: Sequence[Row], plot: Callable[[Axes, Sequence[Row]], Axes] = plot_error_by_layer
+) -> Figure:
     """A panel for each edit and set of cases."""
     names = list(dict.fromkeys((row["edit"], row["cases"]) for row in rows))
     figure, axes = new_figure(describe_model(rows[0]), len(names), (7, 4.4, 3.5)[len(names) - 1])
     for ax, name in zip(axes, names, strict=True):
-        plot_error_by_layer(ax, [row for row in rows if (row["edit"], row["cases"]) == name])
+        plot(ax, [row for row in rows if (row["edit"], row["cases"]) == name])
     return legend_below(figure, 3)
 
 
@@ -72,5 +98,24 @@ def saliency_figure(row: Row) -> Figure:
 
 
 def saliency_name(row: Row) -> str:
-    how = "_add" if row["method"] == "add" else "_mlp" if row["probe"] == "mlp" else ""
+    how = f"_{row['method']}" if row["method"] != "gradient" else "_mlp" * (row["probe"] == "mlp")
     return f"saliency_{row['moves']}_{row['move']}{how}"
+
+
+def _moves_later(row: Row) -> int:
+    return row.get("play_on", 0)
+
+
+def _style(row: Row) -> dict[str, Any]:
+    i = {"add": 0, "regression": 3}.get(row["method"], 1 if row["probe"] == "linear" else 2)
+    return {"color": PALETTE[i], "marker": MARKERS[i]}
+
+
+def _controls(ax: Axes, row: Row) -> Axes:
+    ax.axhline(row["null_error"], color=GREY, linestyle=":", label="no edit")
+    if "unedited_error" in row:
+        floor = "no edit, against the real board"
+        ax.axhline(row["unedited_error"], color=GREY, linestyle="-.", linewidth=1, label=floor)
+    ax.set_ylim(0, 1.1 * ax.dataLim.y1 + 0.01)
+    ax.set_title(f"{row['edit'].capitalize()}: {describe_cases(row)}", fontsize=10)
+    return ax

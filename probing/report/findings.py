@@ -30,7 +30,10 @@ def findings(analyses: Analyses) -> list[str]:
 
 def headline_intervention(rows: list[Row]) -> Row:
     """A flip if there is one, by the method that did best in calibration, not on these cases."""
-    return min(rows, key=lambda row: (row["edit"] != "flip", row["calibration"]["error"]))
+    return min(
+        rows,
+        key=lambda row: (row.get("play_on", 0), row["edit"] != "flip", row["calibration"]["error"]),
+    )
 
 
 def model_in_words(analyses: Analyses) -> str:

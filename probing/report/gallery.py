@@ -94,8 +94,21 @@ def intervention_pictures(groups: list[list[Row]]) -> Iterator[Picture]:
     for number, rows in enumerate(groups, start=1):
         suffix = "" if number == 1 else f"_{number}"
         source = f"{describe_source(rows[0])}.{describe_age(*rows)}"
-        caption = f"The error when one layer alone is edited. {source}"
-        yield Picture(f"error_by_layer{suffix}", edit_figures.error_figure(rows), caption)
+        at_once = [row for row in rows if not row.get("play_on")]
+        if at_once:
+            figure = edit_figures.error_figure(at_once, edit_figures.plot_error_by_method)
+            caption = f"Every method that was tried, as calibrated. {source}"
+            yield Picture(f"error_by_method{suffix}", figure, caption)
+        if any(len(row["by_layer"]) > 1 for row in at_once):
+            caption = f"The error when one layer alone is edited. {source}"
+            yield Picture(f"error_by_layer{suffix}", edit_figures.error_figure(at_once), caption)
+        if len(at_once) < len(rows):
+            figure = edit_figures.error_figure(rows, edit_figures.plot_error_playing_on)
+            caption = (
+                "One edit, and then random legal moves on the edited board. Games that end too "
+                f"soon are left out. {source}"
+            )
+            yield Picture(f"error_playing_on{suffix}", figure, caption)
         caption = f"One case, chosen by its length and not by its outcome. {source}"
         figure = edit_figures.edit_figure(headline_intervention(rows))
         yield Picture(f"edit_example{suffix}", figure, caption)

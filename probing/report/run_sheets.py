@@ -203,7 +203,11 @@ def intervention_sheets(analyses: Analyses) -> Iterator[Sheet]:
         rows, by_layer = [], []
         for row in results:
             ours = _ours(analyses, row, edit=row["edit"], method=describe_method(row))
-            ours |= {"cases": describe_cases(row), "file": row["file"]}
+            ours |= {
+                "cases": describe_cases(row),
+                "play_on": row.get("play_on", 0),
+                "file": row["file"],
+            }
             plan = {"layers": describe_layers(row["layers"]), "scale": row["scale"]}
             rows.append(ours | plan | measured(row, *_ERRORS))
             by_layer += [

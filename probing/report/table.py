@@ -66,15 +66,17 @@ def probe_table(results: dict[str, Any], step: int | None = None) -> str:
 
 def intervention_table(rows: list[Row]) -> str:
     """Rows of one file of cases, or set of games."""
+    width = 2 + max(len(describe_cases(row)) for row in rows)
     lines = [
         f"{describe_model(rows[0])}; top-N error against the edited board's legal moves",
-        f"  {'edit':<7}{'method':<10}{'cases':<25}{'layers':<9}"
+        f"  {'edit':<7}{'method':<12}{'cases':<{width}}{'layers':<9}"
         "scale  error  no edit  random  real board",
     ]
     lines += [
-        f"  {row['edit']:<7}{row['method']:<10}{describe_cases(row):<25}"
+        f"  {row['edit']:<7}{row['method']:<12}{describe_cases(row):<{width}}"
         f"{describe_layers(row['layers']):<9}{row['scale']:5g}{row['error']:7.2f}"
-        f"{row['null_error']:9.2f}{row['random_error']:8.2f}{row['unedited_error']:12.2f}"
+        f"{row['null_error']:9.2f}{row['random_error']:8.2f}"
+        + (f"{row['unedited_error']:12.2f}" if "unedited_error" in row else "")
         for row in rows
     ]
     return "\n".join(lines)

@@ -1,0 +1,14 @@
+"""The transformer's block: attention, then an MLP."""
+
+from models.config import ModelConfig
+from models.layers.attention import Attention
+from models.layers.block import Block
+from models.layers.mlp import MLP
+from models.layers.parts import Parts, repeated
+
+
+def attention_block(config: ModelConfig) -> Block:
+    return Block(config, "attn", Attention(config, config.d_model), MLP(config, config.d_model))
+
+
+PARTS = Parts(repeated(attention_block))

@@ -1,0 +1,23 @@
+"""Decoupled L1 decay."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+
+class Shrink(torch.optim.Optimizer):
+    """Moves each weight towards 0 by its group's `lr`, and no further.
+
+    After Adam's step, it clears the weights that only noise was holding up.
+    """
+
+    def __init__(self, groups: Iterable[dict[str, Any]]) -> None:
+        super().__init__(groups, {})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            for weights in group["params"]:
+                F.softshrink(weights, group["lr"], out=weights)  # type: ignore[call-arg]
