@@ -21,10 +21,12 @@ class EvaluateConfig(AnalysisConfig):
 
     n_games: int = 5000
     """Games to score."""
+    n_sampled: int = 500
+    """Games for the model to play by itself, and no more than --n_games."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.at_least(1, "n_games")
+        self.at_least(1, "n_games", "n_sampled")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,18 +113,25 @@ def evaluate(config: EvaluateConfig) -> dict[str, Any]:
     from models import load_model
     from models.device import keep_freed_memory
     from models.evaluate import evaluate_in_depth
+    from models.sampling import sample_games, score_whole_games
 
     keep_freed_memory()
     trained = Run.open(config.load_dir)
     folder, step = trained.analysis_dir(config.tag), trained.resolve_step(config.step)
     games, data = held_out_games(trained, config.n_games, config.seed, config.data_dir)
+    model = load_model(trained.path, step, config.device)
+    scores = evaluate_in_depth(model, games, config.seed)
+    # It opens as these games do: a model of tournament records may know no first move but f5.
+    n_sampled = min(config.n_sampled, config.n_games)
+    played = score_whole_games(sample_games(model, n_sampled, config.seed, openings=games[:, 0]))
     result = {
         "format_version": results.FORMAT_VERSION,
-        **evaluate_in_depth(load_model(trained.path, step, config.device), games, config.seed),
+        **scores | played,
+        "intervals": scores["intervals"] | played["intervals"],
         **trained.describe_model(step),
         "data": data,
         "seed": config.seed,
-        "settings": {"n_games": config.n_games},
+        "settings": {"n_games": config.n_games, "n_sampled": config.n_sampled},
         "training_games": trained.training_games(),
         "history": trained.metrics(),
     }

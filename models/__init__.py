@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from models.evaluate import evaluate_model
     from models.lm import LanguageModel
     from models.pretrained import load_pretrained
+    from models.sampling import sample_games
     from models.training.callbacks import Callback
     from models.training.trainer import Trainer
 
@@ -26,6 +27,7 @@ __getattr__ = lazy_exports(
     evaluate_model="evaluate",
     load_model="checkpoint",
     load_pretrained="pretrained",
+    sample_games="sampling",
 )
 __all__ = [
     "Callback",
@@ -37,4 +39,5 @@ __all__ = [
     "evaluate_model",
     "load_model",
     "load_pretrained",
+    "sample_games",
 ]

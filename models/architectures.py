@@ -21,6 +21,8 @@ class Design(NamedTuple):
     """Where its sizes and rates differ from the fields' own defaults, which are the GPT's."""
     width_step: int = 1
     """`d_model` must be a multiple of this."""
+    caveat: str = ""
+    """What a report must say of any result on it."""
 
 
 _STACK = {"n_layers", "norm", "head_bias", "init", "embed_lr_scale", "head_lr_scale"}
@@ -36,6 +38,11 @@ _LATCH_DEFAULTS = {
     "weight_decay": 0.01,
     "warmup_steps": 30,
 }
+_LATCH_CAVEAT = (
+    "A latch is not a GPT, and no evidence about GPTs. It is told nothing of the board, but it is "
+    "built for a game of turns: half of its state changes sign at each move, each move has weights "
+    "of its own, and a cap on the logits makes equal probabilities easy."
+)
 
 ARCHITECTURES = {
     "transformer": Design("transformer", _ATTENTION),
@@ -44,7 +51,7 @@ ARCHITECTURES = {
     "jamba": Design("jamba", {"pattern", *_ATTENTION, *_MAMBA}),
     "reformer": Design("reversible", {"n_heads", "ff_chunks", *_MLP, *_STACK}, width_step=2),
     "lstm": Design("lstm", {"dropout", *_STACK}),
-    "latch": Design("latch", _LATCH, _LATCH_DEFAULTS, width_step=32),
+    "latch": Design("latch", _LATCH, _LATCH_DEFAULTS, 32, _LATCH_CAVEAT),
 }
 
 

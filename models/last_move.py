@@ -37,7 +37,8 @@ class LastMove:
         names = [residual_name(layer) for layer in range(len(model.blocks) + 1)]
         _, cache = model.run_with_cache(self._tokens, names)
         self._blocks = [
-            self._prepare(block, cache[names[i]]) for i, block in enumerate(model.blocks)
+            block_at_last_move(block, cache[names[i]], self._last, self._tokens)
+            for i, block in enumerate(model.blocks)
         ]
         self.activations = [cache[name][self._last] for name in names]
         """By layer, (B, D), with no edit."""
@@ -81,10 +82,14 @@ class LastMove:
         state = block.running_state if isinstance(block, Layer) else None
         return f"blocks.{layer - 1}.{state}" if state else residual_name(layer)
 
-    def _prepare(self, block: nn.Module, inputs: Tensor) -> Callable[[Tensor], Tensor]:
-        if not isinstance(block, Layer):
-            return lambda x: block(inputs.index_put_(self._last, x))[self._last]
-        return block.at_last_move(inputs, self._last, *[self._tokens] * block.reads_tokens)
+
+def block_at_last_move(
+    block: nn.Module, inputs: Tensor, last: Last, tokens: Tensor
+) -> Callable[[Tensor], Tensor]:
+    """`Layer.at_last_move`, for any block."""
+    if not isinstance(block, Layer):
+        return lambda x: block(inputs.index_put_(last, x))[last]
+    return block.at_last_move(inputs, last, *[tokens] * block.reads_tokens)
 
 
 def _inputs(games: np.ndarray, device: torch.device) -> tuple[Tensor, Last]:

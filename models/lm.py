@@ -44,13 +44,17 @@ class LanguageModel(HookedModule):
         self.register_buffer("is_centre", is_centre, persistent=False)
 
     def forward(self, tokens: Tensor) -> Tensor:
+        return self.unembed(self.blocks(self.dropout(self.embeddings(tokens)), tokens))
+
+    def embeddings(self, tokens: Tensor) -> Tensor:
+        """Layer 0, (B, T, D)."""
         if tokens.ndim != 2 or not 1 <= tokens.shape[1] <= CONTEXT:
             raise OthelloError(f"tokens must be (games, 1 to 59 moves), not {tuple(tokens.shape)}")
         x = self.hook_embed(self.embed(tokens))
         if self.pos_embed is not None:
             positions = torch.arange(tokens.shape[1], device=tokens.device).expand_as(tokens)
             x = x + self.hook_pos_embed(self.pos_embed(positions))
-        return self.unembed(self.blocks(self.dropout(x), tokens))
+        return x
 
     def unembed(self, residual: Tensor) -> Tensor:
         """The residual stream (..., D), at any layer, to logits (..., 65)."""

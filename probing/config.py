@@ -9,6 +9,8 @@ from probing.targets import Target
 
 ProbeKind = Literal["linear", "mlp"]
 DEFAULT_GAMES = 2000
+PHASES = {"opening": (1, 20), "middle": (21, 40), "end": (41, 59)}
+"""The least and the most moves that have been played."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from othello import replay
 from othello.engine.notation import CONTEXT
-from othello.intervals import estimate
+from othello.intervals import estimate, with_intervals
+from probing.config import PHASES
 from probing.fit import Key
-from probing.positions import Positions, labels_at
+from probing.positions import Positions, labels_at, occupied_at
 from probing.probes import Probe
 from probing.targets import CLASSES, Target
 
@@ -48,14 +49,8 @@ class Tally:
         return scores
 
 
-_GAME = np.dtype(
-    [
-        ("seen", bool, CONTEXT),
-        ("by_move", np.int16, CONTEXT),
-        ("by_square", np.int16, 64),
-        ("true_positives", np.int32),
-    ]
-)
+_BY_MOVE = ("seen", "right", "occupied", "right_occupied", "true_positives")
+_GAME = np.dtype([*((name, np.int8, CONTEXT) for name in _BY_MOVE), ("by_square", np.int16, 64)])
 
 
 class GameTally:
@@ -64,38 +59,78 @@ class GameTally:
     def __init__(self, target: Target) -> None:
         self.total, self._games = Tally(target), np.zeros(0, _GAME)
 
-    def add(self, predicted: Tensor, labels: Tensor, rows: np.ndarray | None) -> None:
+    def add(
+        self,
+        predicted: Tensor,
+        labels: Tensor,
+        rows: np.ndarray | None,
+        occupied: np.ndarray | None = None,
+    ) -> None:
         """`rows` are the positions' places, `59 * game + move`. Without them, only totals count."""
         self.total.add(predicted, labels)
         if rows is None:
             return
-        order = np.argsort(rows)
-        games, moves = np.divmod(rows[order], CONTEXT)
-        right, is_positive = (predicted == labels).numpy()[order], (labels == 1).numpy()[order]
-        missing = max(0, games[-1] + 1 - len(self._games))
+        right, (games, moves) = (predicted == labels).numpy(), np.divmod(rows, CONTEXT)
+        missing = max(0, games.max() + 1 - len(self._games))
         self._games = counts = np.concatenate([self._games, np.zeros(missing, _GAME)])
-        counts["seen"][games, moves] = True
-        counts["by_move"][games, moves] = right.sum(axis=1)
-        present, starts = np.unique(games, return_index=True)
-        counts["by_square"][present] += np.add.reduceat(right, starts, dtype=np.int16)
-        counts["true_positives"][present] += np.add.reduceat((right & is_positive).sum(1), starts)
+        squares = {"right": right, "true_positives": right & (labels == 1).numpy()}
+        if occupied is not None:
+            squares |= {"occupied": occupied, "right_occupied": right & occupied}
+        counts["seen"][games, moves] = 1
+        for name, counted in squares.items():
+            counts[name][games, moves] = counted.sum(axis=1, dtype=np.int8)
+        order = np.argsort(games)
+        present, starts = np.unique(games[order], return_index=True)
+        counts["by_square"][present] += np.add.reduceat(right[order], starts, dtype=np.int16)
 
     def scores(self, seed: int = 0, breakdown: bool = True) -> Scores:
-        scores, games = self.total.scores(), self._games[self._games["seen"].any(axis=1)]
+        games = self._games[self._games["seen"].any(axis=1)]
         if not len(games):
-            return scores
-        positions, cells = games["seen"].sum(axis=1), games["by_move"].sum(axis=1)
-        hits = 2 * games["true_positives"]
-        ratios = {
-            "cell_accuracy": (cells, 64 * positions),
-            "board_accuracy": ((games["by_move"] == 64).sum(axis=1), positions),
-            "f1": (hits, hits + 64 * positions - cells),
-        }
-        scores["intervals"] = {name: estimate(*ratios[name], seed).interval for name in scores}
+            return self.total.scores()
+        scores = self._summary(games, seed)
         if breakdown:
-            scores["by_move"] = estimate(games["by_move"], 64 * games["seen"], seed).series()
-            scores["by_square"] = estimate(games["by_square"], positions[:, None], seed).series()
+            scores["by_move"] = estimate(games["right"], 64 * games["seen"], seed).series()
+            positions = games["seen"].sum(axis=1, keepdims=True)
+            scores["by_square"] = estimate(games["by_square"], positions, seed).series()
         return scores
+
+    def details(self, seed: int = 0) -> Scores:
+        """The scores in each phase that the games reach, and the headline score's terms by game."""
+        games = self._games[self._games["seen"].any(axis=1)]
+        if not len(games):
+            return {}
+        phases = {name: slice(first - 1, last) for name, (first, last) in PHASES.items()}
+        ratios = self._ratios(games, slice(None))
+        sums, counts = ratios["f1" if "f1" in ratios else "cell_accuracy"]
+        return {
+            "by_phase": {
+                name: self._summary(games, seed, moves)
+                for name, moves in phases.items()
+                if games["seen"][:, moves].any()
+            },
+            "by_game": {"sums": sums.tolist(), "counts": counts.tolist()},
+        }
+
+    def _summary(self, games: np.ndarray, seed: int, moves: slice = slice(None)) -> Scores:
+        ratios = self._ratios(games, moves)
+        scores = with_intervals({name: estimate(*ratio, seed) for name, ratio in ratios.items()})
+        if "f1" in ratios and not ratios["f1"][1].any():  # no positive square, true or predicted
+            scores["f1"] = 0.0
+        return scores
+
+    def _ratios(self, games: np.ndarray, moves: slice) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        seen, right, occupied, right_occupied, hits = (
+            games[name][:, moves].sum(axis=1) for name in _BY_MOVE
+        )
+        ratios = {
+            "cell_accuracy": (right, 64 * seen),
+            "board_accuracy": ((games["right"][:, moves] == 64).sum(axis=1), seen),
+        }
+        if occupied.any():
+            ratios["occupied_accuracy"] = right_occupied, occupied
+        if len(CLASSES[self.total.target]) == 2:
+            ratios["f1"] = 2 * hits, 2 * hits + 64 * seen - right
+        return ratios
 
 
 class Scorer:
@@ -111,10 +146,11 @@ class Scorer:
         activations = {layer: values.cpu() for layer, values in batch.activations.items()}
         for (key, layer), tally in self.tallies.items():
             predicted = self._probes[key].predict(activations[layer])
-            tally.add(predicted, batch.labels[key[1]], batch.rows)
+            tally.add(predicted, batch.labels[key[1]], batch.rows, batch.occupied)
 
     def scores(self, seed: int = 0, breakdown: bool = True) -> dict[Key, Scores]:
-        return {key: self.tallies[key, key[0]].scores(seed, breakdown) for key in self._probes}
+        own = {key: self.tallies[key, key[0]] for key in self._probes}
+        return {key: each.scores(seed, breakdown) | each.details(seed) for key, each in own.items()}
 
 
 def score_probes(
@@ -131,17 +167,21 @@ def score_most_common(
 ) -> Scores:
     """Guess each square's most common state at each move of the `fitting` games."""
     counts = torch.zeros(CONTEXT, 64, len(CLASSES[target]), dtype=torch.long)
-    for rows, labels in _labelled(fitting, target):
+    for labels, rows, _ in _labelled(fitting, target):
         states = torch.nn.functional.one_hot(labels, counts.shape[-1])
         counts.index_add_(0, torch.from_numpy(rows % CONTEXT), states)
     guesses, tally = counts.argmax(dim=-1), GameTally(target)
-    for rows, labels in _labelled(scoring, target):
-        tally.add(guesses[rows % CONTEXT], labels, rows)
-    return tally.scores(seed)
+    for labels, rows, occupied in _labelled(scoring, target):
+        tally.add(guesses[rows % CONTEXT], labels, rows, occupied)
+    return tally.scores(seed) | tally.details(seed)
 
 
-def _labelled(games: np.ndarray, target: Target) -> Iterator[tuple[np.ndarray, Tensor]]:
+def _labelled(games: np.ndarray, target: Target) -> Iterator[tuple[Tensor, np.ndarray, np.ndarray]]:
     for first in range(0, len(games), 256):
         states = replay(games[first : first + 256])
         rows = np.flatnonzero(states.mover)
-        yield CONTEXT * first + rows, labels_at(states, rows, [target])[target]
+        yield (
+            labels_at(states, rows, [target])[target],
+            CONTEXT * first + rows,
+            occupied_at(states, rows),
+        )

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from models.lm import LanguageModel
-from othello import Replay, replay
+from othello import Replay, replay, unpack
 from othello.data.sampler import Sampler
 from othello.engine.notation import CONTEXT
 from probing.activations import residuals
@@ -29,6 +29,8 @@ class Positions(NamedTuple):
     """By target, (n, 64)."""
     rows: np.ndarray | None = None
     """Each position's place, as `59 * game + move`. Scoring needs it for its intervals."""
+    occupied: np.ndarray | None = None
+    """(n, 64): the squares that hold a disc. Scoring needs it for `occupied_accuracy`."""
 
 
 class PositionSource(Protocol):
@@ -73,7 +75,8 @@ class DumpedPositions:
         for layer, dataset in self._datasets.items():
             values, boards = dataset.read(rows)  # every layer has the same boards
             activations[layer] = torch.from_numpy(values)
-        return Positions(activations, labels_at(self._states, rows, self._targets, boards), rows)
+        labels = labels_at(self._states, rows, self._targets, boards)
+        return Positions(activations, labels, rows, boards > 0)
 
 
 class StreamedPositions:
@@ -96,11 +99,13 @@ class StreamedPositions:
         games, size = self._fitting, max(_GAMES_AT_ONCE, batch_size // 8)
         sampler = Sampler(len(games), self._seed)
         n_bytes = 4 * len(games) * CONTEXT * len(self._layers) * self._model.config.d_model
-        kept = self._residuals(games) if n_bytes < _KEPT_BYTES else {}
+        if n_bytes < _KEPT_BYTES:  # a batch then draws on all the games, which fits better
+            kept = self._residuals(games)
+            for epoch in itertools.count():
+                yield from self._batches(games, kept, batch_size, self._seed + epoch)
         for first in itertools.count(0, size):
             chosen = sampler(np.arange(first, first + size))
-            activations = {layer: values[chosen] for layer, values in kept.items()}
-            yield from self._batches(games[chosen], activations, batch_size, self._seed + first)
+            yield from self._batches(games[chosen], {}, batch_size, self._seed + first)
 
     def scoring(self) -> Iterator[Positions]:
         for first in range(0, len(self._scoring), _GAMES_AT_ONCE):
@@ -120,9 +125,12 @@ class StreamedPositions:
         rows = rows[Sampler(len(rows), seed)(np.arange(len(rows)))]
         for batch in np.array_split(rows, max(1, round(len(rows) / size))):
             chosen = {layer: values.flatten(0, 1)[batch] for layer, values in activations.items()}
-            yield Positions(
-                chosen, labels_at(states, batch, self._targets), CONTEXT * first + batch
-            )
+            labels = labels_at(states, batch, self._targets)
+            yield Positions(chosen, labels, CONTEXT * first + batch, occupied_at(states, batch))
+
+
+def occupied_at(states: Replay, rows: np.ndarray) -> np.ndarray:
+    return unpack(states.mine.ravel()[rows] | states.yours.ravel()[rows])
 
 
 def labels_at(

@@ -19,6 +19,8 @@ SALIENCY = Path("results/saliency.json")
 REPORT = Path("report.html")
 FIGURES = Path("figures")
 FIGURE = FIGURES / "accuracy_by_layer"
+TRANSCRIPT_KEYS = {"linear": "transcript", "mlp": "transcript_mlp"}
+"""Where `probes.json` has the transcript control of each kind of probe."""
 _ROW_KEY = ("step", "layer", "target", "probe", "weights")
 _UNWRITTEN = {"play_on": 0}
 """What a row means by lacking a key."""
@@ -113,8 +115,12 @@ def merge_probe_results(
     rows: list[dict[str, Any]],
     baselines: dict[str, Any],
     transfer: list[dict[str, Any]] | None = None,
+    transcript: dict[str, dict[str, Any]] | None = None,
 ) -> dict[str, Any]:
-    """Add rows to the file, in place of those for the same probes, and return all that it holds."""
+    """Add rows to the file, in place of those for the same probes, and return all that it holds.
+
+    `transcript` has that control's scores by kind of probe, and then by target.
+    """
     earlier: dict[str, Any] = {"probes": [], "baselines": {}}
     if (analysis_dir / PROBES).exists():
         earlier = read_probe_results(analysis_dir)
@@ -129,6 +135,10 @@ def merge_probe_results(
         **header,
         "probes": sorted(by_key.values(), key=key),
         "baselines": earlier["baselines"] | baselines,
+        **{
+            name: earlier.get(name, {}) | (transcript or {}).get(kind, {})
+            for kind, name in TRANSCRIPT_KEYS.items()
+        },
         "transfer": sorted(kept + (transfer or []), key=key),
     }
     write_json(analysis_dir / PROBES, results)

@@ -24,6 +24,7 @@ from probing.positions import DumpedPositions, PositionSource, StreamedPositions
 from probing.probes import Probe, ProbeName, load_probe, save_probe, saved_layers
 from probing.report.curves import headline
 from probing.targets import Target
+from probing.transcript import TranscriptPositions
 
 
 class Material(NamedTuple):
@@ -91,13 +92,23 @@ def run_study(
         target: score_most_common(games[:n_fitting], games[n_fitting:], target, analysis.seed)
         for target in config.target
     }
+    study.probe_transcript(
+        TranscriptPositions(games, config.target, n_fitting, analysis.seed), config
+    )
 
     with results.locked(folder):
         results.make_room(run, folder, data)
+        if (folder / results.PROBES).exists():
+            study.keep_stronger_controls(results.read_probe_results(folder))
         for name, probe in study.probes.items():
             save_probe(probe, name.path(folder), study.rows[name])
         merged = results.merge_probe_results(
-            folder, {"data": data}, list(study.rows.values()), baselines, study.transfer
+            folder,
+            {"data": data},
+            list(study.rows.values()),
+            baselines,
+            study.transfer,
+            study.transcript,
         )
         _write_examples(run, step, analysis, games[n_fitting:][: examples.N_GAMES], data)
     return merged
@@ -113,6 +124,8 @@ class _Study:
     probes: dict[ProbeName, Probe] = field(default_factory=dict)
     rows: dict[ProbeName, dict[str, Any]] = field(default_factory=dict)
     transfer: list[dict[str, Any]] = field(default_factory=list)
+    transcript: dict[str, dict[str, Scores]] = field(default_factory=dict)
+    """By kind of probe, and then by target."""
 
     def probe(
         self, source: PositionSource, step: int, config: ProbeConfig, weights: Weights = "trained"
@@ -140,6 +153,34 @@ class _Study:
             for (key, layer), tally in scorer.tallies.items()
         ]
 
+    def probe_transcript(self, source: PositionSource, config: ProbeConfig) -> None:
+        seed, device = self.analysis.seed, choose_device(self.analysis.device)
+        config = replace(config, probe=tuple(dict.fromkeys(("linear", *config.probe))))
+        probes = fit_probes(source.fitting(config.probe_batch_size), config, seed, device)
+        for (_, target, kind), scores in score_probes(probes, source.scoring(), seed).items():
+            facts = {"seed": seed, "settings": _fitting_settings(config)}
+            self.transcript.setdefault(kind, {})[target] = scores | facts
+
+    def keep_stronger_controls(self, earlier: dict[str, Any]) -> None:
+        """A control that other probes still stand beside never gives way to a weaker fit of it."""
+        old = {ProbeName(*map(row.get, ProbeName._fields)): row for row in earlier["probes"]}
+        staying = [name for name in old if name.weights == "trained" and name not in self.rows]
+
+        def is_weaker(new: Scores, before: Scores) -> bool:
+            is_alike = "by_game" in before and new.get("checkpoint") == before.get("checkpoint")
+            return is_alike and headline(new) < headline(before)
+
+        for name in {each._replace(step=0, weights="untrained") for each in staying}:
+            if name in self.rows and is_weaker(self.rows[name], old.get(name, {})):
+                del self.rows[name], self.probes[name]
+        for kind, target in {(name.probe, name.target) for name in staying}:
+            new, before = (
+                self.transcript.get(kind, {}),
+                earlier.get(results.TRANSCRIPT_KEYS[kind], {}),
+            )
+            if target in new and is_weaker(new[target], before.get(target, {})):
+                del new[target]
+
     def best_layer(self, target: Target, kind: ProbeKind) -> int:
         wanted = target, kind, "trained"
         names = [name for name in self.rows if (name.target, name.probe, name.weights) == wanted]
@@ -154,13 +195,16 @@ class _Study:
         config: ProbeConfig,
         weights: Weights,
     ) -> None:
-        settings = {key: value for key, value in vars(config).items() if key.startswith("probe_")}
-        settings["streamed"] = isinstance(source, StreamedPositions)
+        settings = _fitting_settings(config) | {"streamed": isinstance(source, StreamedPositions)}
         provenance = self.run.describe_model(step)
         provenance |= {"seed": self.analysis.seed, "settings": settings, "games": self.games}
         for key, probe in probes.items():
             name = ProbeName(step, *key, weights)
             self.probes[name], self.rows[name] = probe, name._asdict() | scores[key] | provenance
+
+
+def _fitting_settings(config: ProbeConfig) -> dict[str, int]:
+    return {key: value for key, value in vars(config).items() if key.startswith("probe_")}
 
 
 def _spaced(steps: list[int], count: int) -> list[int]:

@@ -221,14 +221,14 @@ def test_the_regression_edit_is_scikit_learns_difference():
 @pytest.mark.parametrize("edit", ["flip", "erase"])
 def test_games_go_on_legally_from_the_edited_board(edit):
     cases = arbitrary_cases(generate_games(40, seed=8), edit)
-    later = play_on(cases, 6)
-    assert len(cases) > len(later.cases) >= (cases.lengths <= 45).sum()
+    later = play_on(cases, 16)
+    assert len(cases) > len(later.cases) >= (cases.lengths <= 35).sum()
     for start, at, game, legal in zip(
         later.cases.games, later.cases.squares, *later[1:], strict=True
     ):
         board, moves = edited_board(start, at, edit), to_squares(game)
-        assert moves[:-6] == to_squares(start)
-        for move in moves[-6:]:
+        assert moves[:-16] == to_squares(start)
+        for move in moves[-16:]:
             board = board.play(move)
         assert np.flatnonzero(legal).tolist() == board.legal_moves() != []
 

@@ -73,13 +73,36 @@ def test_the_findings_and_tables_give_the_results(studied):
     assert ours["run"] == f"'{NAME}"
 
 
+def test_the_findings_give_each_set_of_cases_with_its_controls(studied):
+    text = " ".join(findings(Analyses(Run(studied))))
+    rows = read_json(studied / "results/interventions.json")["results"]
+    flips = [row for row in rows if row["edit"] == "flip" and not row["file"]]
+    best = min(flips, key=lambda row: row["calibration"]["error"])["method"]
+    leading = [row for row in flips if row["method"] == best]
+    assert [row["cases"] for row in leading] == ["reachable", "arbitrary"]
+    for row in leading:
+        assert (
+            f"{row['cases']} boards, the top-N error is {row['error']:.2f} (no edit "
+            f"{row['null_error']:.2f}; a random direction {row['random_error']:.2f}; unedited, "
+            f"against the real board, {row['unedited_error']:.2f})"
+        ) in text
+    assert "games that it plays by itself, 0.0% (95% interval 0.0% to 16.1%) are legal" in text
+
+
 def test_every_figure_is_a_png_and_a_pdf(studied):
     stems = {path.stem for path in (studied / "figures").glob("*.png")}
     assert stems == {path.stem for path in (studied / "figures").glob("*.pdf")}
     assert stems >= {
         *("loss", "legality_by_move", "logit_lens", "accuracy_by_layer", "accuracy_by_move"),
         *("accuracy_by_square", "accuracy_through_training", "probe_transfer", "probe_board"),
-        *("probe_directions", "edit_example", "error_by_layer", "saliency_f5d6c3_d3"),
+        *(
+            "whole_games",
+            "error_by_method",
+            "probe_directions",
+            "edit_example",
+            "error_by_layer",
+            "saliency_f5d6c3_d3",
+        ),
     }
 
 
@@ -135,7 +158,7 @@ def test_the_commands_for_what_is_missing_add_it(run_dir):
 
 
 def test_results_of_other_steps_games_or_weights_are_left_out(studied, tmp_path):
-    assert len(findings(Analyses(Run(studied)))) == 5
+    assert len(findings(Analyses(Run(studied)))) == 8
     assert len(findings(Analyses(Run(studied), step=0))) == 2
     prepare_data.main(flags(data_dir=tmp_path / "other", n_games=20))
     assert len(findings(Analyses(Run(studied), data_dir=tmp_path / "other"))) == 2

@@ -65,9 +65,7 @@ class Attention(Layer):
     def at_last_move(self, inputs: Tensor, last: Last, *_: Tensor) -> Callable[[Tensor], Tensor]:
         """The earlier moves' keys and values are computed once."""
         games, moves = last
-        visible = (torch.arange(inputs.shape[1], device=moves.device) <= moves[:, None])[
-            :, None, None
-        ]
+        places = torch.arange(inputs.shape[1], device=moves.device)
         keys, values = (  # (B, H, T, P)
             self.by_head(part(inputs)).transpose(1, 2).contiguous()
             for part in (self.key, self.value)
@@ -76,6 +74,7 @@ class Attention(Layer):
         def run(x: Tensor) -> Tensor:
             q, k, v = (self.by_head(part(x)) for part in (self.query, self.key, self.value))
             keys[games, :, moves], values[games, :, moves] = k, v
+            visible = (places <= moves[:, None])[:, None, None]
             z = F.scaled_dot_product_attention(q[:, :, None], keys, values, visible)
             return self.out(z.flatten(1))
 

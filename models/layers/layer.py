@@ -50,11 +50,14 @@ class Layer(nn.Module):
         self, inputs: Tensor, last: Last, *tokens: Tensor
     ) -> Callable[[Tensor], Tensor]:
         """This layer as a function of one move's activations (B, D), with the earlier `inputs`
-        fixed. Any layer can run the whole game again; one that can do better says how."""
+        fixed. It remembers what it is given, so `last` may be advanced in place between calls.
+
+        Any layer can run the whole game again. One that can do better says how.
+        """
 
         def run(x: Tensor) -> Tensor:
-            inputs[last] = x
-            return self(inputs, *tokens)[last]
+            inputs[last], end = x, int(last[1].max()) + 1
+            return self(*(each[:, :end] for each in (inputs, *tokens)))[last]
 
         return run
 

@@ -83,6 +83,11 @@ class Analyses:
         return max(rows, key=headline)["layer"] if rows else None
 
     @property
+    def is_deep(self) -> bool:
+        """It has layers to compare with one another."""
+        return self.record["model"]["n_layers"] > 1
+
+    @property
     def has_training_curve(self) -> bool:
         return bool(self.probes) and len(through_training(self.probes)) > 2
 
@@ -91,20 +96,20 @@ class Analyses:
         probe, board = self._probe_command(), self.curve()
         can_trace = any(0 < step < self.step for step in self.run.steps())
         checks = {
-            "Loss, legality and the logit lens": (
-                self.evaluation and "logit_lens" in self.evaluation,
+            "Loss, legality, whole games and the logit lens": (
+                self.evaluation and "whole_games_legal" in self.evaluation,
                 "analyze.py evaluate",
             ),
-            "Linear mine/yours probes, and the game viewer": (
-                board and "shuffled" in board.best and self.examples,
+            "Linear mine/yours probes with all their controls, and the game viewer": (
+                board and "shuffled" in board.best and self._is_judged(board) and self.examples,
                 probe,
             ),
             "Linear and MLP black/white probes, as in Li et al.": (
-                self.curve("black_white") and self.curve("black_white", "mlp"),
+                all(self._is_judged(self.curve("black_white", kind)) for kind in ("linear", "mlp")),
                 f"{probe} --target black_white --probe linear mlp",
             ),
             "Nanda et al.'s parity and flipped probes, and legal moves": (
-                all(map(self.curve, ("parity", "flipped", "legal"))),
+                all(self._is_judged(self.curve(name)) for name in ("parity", "flipped", "legal")),
                 f"{probe} --target parity flipped legal",
             ),
             "Probes through training": (
@@ -121,6 +126,10 @@ class Analyses:
             ),
         }
         return {what: self._command(how) for what, (done, how) in checks.items() if not done}
+
+    @staticmethod
+    def _is_judged(curve: Curve | None) -> bool:
+        return curve is not None and curve.transcript is not None and "by_phase" in curve.best
 
     def _command(self, words: str) -> str:
         flags = {"load_dir": self.run.path, "step": self.step, "tag": self.tag}

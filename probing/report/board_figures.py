@@ -9,6 +9,7 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Circle, Rectangle
 
 from othello.engine.notation import CENTRE, NAMES, SQUARES
+from othello.errors import require
 from probing.report.captions import describe_probe
 from probing.report.curves import curves
 from probing.report.style import BLUE, GREY, RED, tidy
@@ -23,14 +24,24 @@ def plot_board(ax: Axes, diagram: str, truth: str | None = None) -> Axes:
     return ax
 
 
-def plot_accuracy_by_square(ax: Axes, results: dict[str, Any], step: int | None = None) -> Axes:
-    """The first probe in `probes.json`, at its best layer."""
-    best = curves(results, step)[0].best
-    values = 100 * np.array(best["by_square"]["mean"])
-    image = _shade(ax, values, cmap="cividis")
+def plot_accuracy_by_square(
+    ax: Axes, results: dict[str, Any], step: int | None = None, transcript: bool = False
+) -> Axes:
+    """The first probe in `probes.json`, at its best layer, or on the same scale its control."""
+    curve = curves(results, step)[0]
+    require(
+        curve.transcript or not transcript, "there is no transcript control: run train_probe.py"
+    )
+    best = curve.best
+    both = 100 * np.array([row["by_square"]["mean"] for row in (best, curve.transcript or best)])
+    values, source = (
+        both[int(transcript)],
+        "transcript alone" if transcript else f"layer {best['layer']}",
+    )
+    image = _shade(ax, values, cmap="cividis", vmin=both.min(), vmax=both.max())
     for square, shade in enumerate(np.asarray(image.norm(values))):
         _write(ax, square, f"{values[square]:.0f}", is_dark=shade < 0.55)
-    ax.set_title(f"{describe_probe(best)}, layer {best['layer']}", fontsize=10)
+    ax.set_title(f"{describe_probe(best)}, {source}", fontsize=10)
     ax.figure.colorbar(image, ax=ax, label="Right (%)", shrink=0.85)
     return ax
 

@@ -86,7 +86,8 @@ def probes_caption(results: dict[str, Any], step: int | None = None) -> str:
     shown = [
         each
         for curve in curves(results, step)
-        for each in (*curve.trained.values(), *curve.untrained.values())
+        for each in (*curve.trained.values(), *curve.untrained.values(), curve.transcript)
+        if each
     ]
     is_mixed = any(fitting_settings(each) != fitting_settings(row) for each in shown)
     return (

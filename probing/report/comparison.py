@@ -17,12 +17,12 @@ from probing.report.captions import (
     describe_play_on,
     describe_training_games,
 )
-from probing.report.curves import Row
-from probing.report.figures import AXIS_LABELS, LAYER_AXIS
+from probing.report.curves import CONTROL_NAMES, Row
+from probing.report.figures import AXIS_LABELS, CONTROL_STYLES, LAYER_AXIS
 from probing.report.findings import model_in_words
 from probing.report.gallery import Picture
 from probing.report.sheets import Column, Sheet
-from probing.report.style import MARKERS, PALETTE, line, new_figure, tidy
+from probing.report.style import GREY, MARKERS, PALETTE, line, new_figure, tidy
 
 
 class Group(NamedTuple):
@@ -79,6 +79,7 @@ def comparison_sheets(groups: list[Group]) -> Iterator[Sheet]:
         _prediction,
         Column("legal_top1", "Top move legal %", ".2%"),
         Column("legal_mass", "Legal mass %", ".2%"),
+        Column("whole_games_legal", "Whole games legal %", ".1%"),
         Column("loss", "Loss", ".3f"),
         Column("loss_floor", "Floor", ".3f"),
     )
@@ -89,8 +90,10 @@ def comparison_sheets(groups: list[Group]) -> Iterator[Sheet]:
         _probes,
         Column("protocol", "Fitted on"),
         Column("cell_accuracy", "Best layer: squares right %", ".2%"),
-        Column("board_accuracy", "Whole boards %", ".1%"),
+        Column("transcript", "Transcript alone %", ".2%"),
         Column("untrained", "Untrained %", ".2%"),
+        Column("occupied_accuracy", "Occupied squares %", ".1%"),
+        Column("board_accuracy", "Whole boards %", ".1%"),
     )
     yield from _sheets(
         "interventions",
@@ -118,6 +121,8 @@ def plot_comparison(ax: Axes, rows: Sequence[Row]) -> Axes:
         series = {"mean": list(mean), "low": list(mean - sd), "high": list(mean + sd)}
         colour, marker = PALETTE[i % 6], MARKERS[(i + i // 6) % 6]
         line(ax, layers, series, label=row["model"], color=colour, marker=marker)
+    if controls := [row["transcript"] for row in rows if "transcript" in row]:
+        ax.axhline(100 * max(controls), color=GREY, **CONTROL_STYLES["transcript"])
     return tidy(ax, LAYER_AXIS, AXIS_LABELS["cell_accuracy"], legend=True)
 
 
@@ -214,6 +219,8 @@ def _sheets(
 def _averaged(entries: list[_Entry]) -> Row:
     row = entries[0].text | {"n_runs": len(entries)}
     for name in entries[0].figures:
+        if any(name not in entry.figures for entry in entries):  # a mean is of all the runs
+            continue
         values = [entry.figures[name] for entry in entries]
         row[name] = statistics.fmean(values)
         if len(values) > 1:
@@ -239,24 +246,30 @@ def _warning(data: dict[str, Any]) -> Row:
 def _in_words(row: Row, key: str) -> str:
     spread = f" ± {100 * row[f'{key}_sd']:.2f}" if f"{key}_sd" in row else ""
     warning = f" ({row['warning']})" if row["warning"] else ""
-    return f"{row[key]:.2%}{spread} for {row['model']}{warning}"
+    control = ""
+    if key == "cell_accuracy":
+        strongest = max(CONTROL_NAMES, key=lambda name: row.get(name, 0))
+        control = f" (against {row[strongest]:.2%} for {CONTROL_NAMES[strongest]})"
+    return f"{row[key]:.2%}{spread} for {row['model']}{control}{warning}"
 
 
 def _picked(row: Row, *names: str) -> Row:
-    return {name: row[name] for name in names}
+    return {name: row[name] for name in names if name in row}
 
 
 def _prediction(run: Analyses) -> Iterator[_Entry]:
     if row := run.evaluation:
-        figures = _picked(row, "legal_top1", "legal_mass", "loss", "loss_floor")
+        figures = _picked(
+            row, "legal_top1", "legal_mass", "whole_games_legal", "loss", "loss_floor"
+        )
         yield _Entry(_games(row["data"]), _warning(row["data"]), figures)
 
 
 def _probes(run: Analyses) -> Iterator[_Entry]:
     if curve := run.curve():
         best, data = curve.best, run.probes["data"]
-        figures = _picked(best, "cell_accuracy", "board_accuracy")
-        figures["untrained"] = curve.untrained[best["layer"]]["cell_accuracy"]
+        figures = _picked(best, "cell_accuracy", "occupied_accuracy", "board_accuracy")
+        figures |= {name: row["cell_accuracy"] for name, row in curve.controls.items()}
         figures |= {f"layer_{i}": row["cell_accuracy"] for i, row in curve.trained.items()}
         protocol = (
             f"{data['n_fitting']:,} games, {best['settings']['probe_steps']} steps of "

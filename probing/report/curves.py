@@ -3,8 +3,15 @@
 from typing import Any, NamedTuple
 
 from othello.errors import require
+from probing.results import TRANSCRIPT_KEYS
 
 Row = dict[str, Any]
+CONTROL_NAMES = {
+    "transcript": "the transcript alone",
+    "untrained": "the untrained model",
+    "most_common": "the most common state",
+    "shuffled": "shuffled labels",
+}
 
 
 class Curve(NamedTuple):
@@ -15,11 +22,23 @@ class Curve(NamedTuple):
     trained: dict[int, Row]
     untrained: dict[int, Row]
     most_common: Row
+    transcript: Row | None = None
 
     @property
     def best(self) -> Row:
         """The trained model's row with the highest score."""
         return max(self.trained.values(), key=headline)
+
+    @property
+    def controls(self) -> dict[str, Row]:
+        """Those of `best` that were measured, by their keys in `CONTROL_NAMES`."""
+        found = {
+            "transcript": self.transcript,
+            "untrained": self.untrained[self.best["layer"]],
+            "most_common": self.most_common,
+            "shuffled": self.best.get("shuffled"),
+        }
+        return {name: row for name, row in found.items() if row}
 
 
 def headline(row: Row) -> float:
@@ -55,10 +74,18 @@ def curves(results: dict[str, Any], step: int | None = None) -> list[Curve]:
     names = {(row["target"], row["probe"]) for row in trained}
     return [
         Curve(
-            *name, by_layer(trained, name), by_layer(untrained, name), results["baselines"][name[0]]
+            *name,
+            by_layer(trained, name),
+            by_layer(untrained, name),
+            results["baselines"][name[0]],
+            transcript_row(results, *name),
         )
         for name in sorted(names, key=lambda name: (name[0] != "mine_yours", name))
     ]
+
+
+def transcript_row(results: dict[str, Any], target: str, probe: str) -> Row | None:
+    return results.get(TRANSCRIPT_KEYS[probe], {}).get(target)
 
 
 def transfer_rows(results: dict[str, Any], step: int | None = None) -> list[Row]:

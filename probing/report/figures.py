@@ -14,7 +14,15 @@ from matplotlib.ticker import StrMethodFormatter
 from othello.errors import require
 from probing.report import published
 from probing.report.captions import TARGET_NAMES, describe_probe, probes_caption
-from probing.report.curves import Row, curves, headline, through_training, transfer_rows
+from probing.report.curves import (
+    Curve,
+    Row,
+    curves,
+    headline,
+    through_training,
+    transcript_row,
+    transfer_rows,
+)
 from probing.report.style import (
     GREY,
     legend_below,
@@ -40,16 +48,21 @@ __all__ = [
 LAYER_AXIS = "Layer (0 is the embeddings)"
 AXIS_LABELS = {
     "cell_accuracy": "Squares right (%)",
+    "occupied_accuracy": "Occupied squares right (%)",
     "board_accuracy": "Whole boards right (%)",
     "f1": "F1 (%)",
 }
 _HEADLINE_AXIS = "Squares right, or F1 for flipped and legal (%)"
-_CONTROLS: dict[str, dict[str, Any]] = {
-    "same probe, untrained model": {"linestyle": "--", "linewidth": 1.2},
-    "most common state": {"linestyle": ":", "linewidth": 1.2},
-    "shuffled labels": {"linestyle": "-.", "linewidth": 1.0},
+CONTROL_STYLES: dict[str, dict[str, Any]] = {
+    "transcript": {"label": "transcript alone, no model", "linestyle": (0, (8, 2)), "linewidth": 2},
+    "untrained": {"label": "same probe, untrained model", "linestyle": "--", "linewidth": 1.2},
+    "most_common": {"label": "most common state", "linestyle": ":", "linewidth": 1.2},
+    "shuffled": {"label": "shuffled labels", "linestyle": "-.", "linewidth": 1.0},
 }
-_UNTRAINED, _MOST_COMMON, _SHUFFLED = _CONTROLS.values()
+_TRANSCRIPT, _UNTRAINED, _MOST_COMMON, _SHUFFLED = (
+    {key: value for key, value in style.items() if key != "label"}
+    for style in CONTROL_STYLES.values()
+)
 
 
 def plot_accuracy_by_layer(
@@ -61,7 +74,7 @@ def plot_accuracy_by_layer(
 ) -> Axes:
     """Each probe with its controls."""
     for curve in curves(results, step):
-        if curve.target not in targets or metric not in curve.most_common:
+        if curve.target not in targets or not _all_have(curve, metric):
             continue
         style, layers = probe_style(curve.target, curve.probe), sorted(curve.trained)
         rows, label = [curve.trained[i] for i in layers], describe_probe(curve.best)
@@ -69,6 +82,8 @@ def plot_accuracy_by_layer(
         untrained = series_of([curve.untrained[i] for i in layers], metric)
         line(ax, layers, untrained, markersize=3.5, **style | _UNTRAINED)
         ax.axhline(100 * curve.most_common[metric], color=style["color"], **_MOST_COMMON)
+        if curve.transcript:
+            ax.axhline(100 * curve.transcript[metric], color=style["color"], **_TRANSCRIPT)
         shuffled = [100 * row.get("shuffled", {}).get(metric, np.nan) for row in rows]
         ax.plot(layers, shuffled, markersize=2, **style | _SHUFFLED)
     return tidy(ax, LAYER_AXIS, AXIS_LABELS[metric])
@@ -79,23 +94,34 @@ def accuracy_figure(results: dict[str, Any], step: int | None = None) -> Figure:
     found = curves(results, step)
     binary = {curve.target for curve in found if "f1" in curve.most_common}
     boards = {curve.target for curve in found} - binary
-    panels = {"cell_accuracy": boards, "board_accuracy": boards, "f1": binary}
+    hard = {curve.target for curve in found if _all_have(curve, "occupied_accuracy")} - binary
+    panels = {
+        "cell_accuracy": boards,
+        "occupied_accuracy": hard,
+        "board_accuracy": boards,
+        "f1": binary,
+    }
     panels = {metric: targets for metric, targets in panels.items() if targets}
     width = 9 / min(len(panels), 2.5)
     figure, axes = new_figure(probes_caption(results, step), len(panels), width, 4.5)
     for ax, (metric, targets) in zip(axes, panels.items(), strict=True):
         plot_accuracy_by_layer(ax, results, metric, step, targets)
-    for label, style in _CONTROLS.items():
-        axes[0].plot([], [], color=GREY, label=label, **style)
+    for name, style in CONTROL_STYLES.items():
+        if any(name in curve.controls for curve in found):
+            axes[0].plot([], [], color=GREY, **style)
     return legend_below(figure, 3)
 
 
 def plot_headline_by_layer(ax: Axes, results: dict[str, Any], step: int | None = None) -> Axes:
-    """Each probe with no controls, in the measure that the papers use for it."""
+    """Each probe with its transcript control, in the measure that the papers use for it."""
     for curve in curves(results, step):
         layers, label = sorted(curve.trained), describe_probe(curve.best)
         scores = [100 * headline(curve.trained[layer]) for layer in layers]
-        ax.plot(layers, scores, label=label, **probe_style(curve.target, curve.probe))
+        (drawn,) = ax.plot(layers, scores, label=label, **probe_style(curve.target, curve.probe))
+        if curve.transcript:
+            ax.axhline(100 * headline(curve.transcript), color=drawn.get_color(), **_TRANSCRIPT)
+    if any(curve.transcript for curve in curves(results, step)):
+        ax.plot([], [], color=GREY, **CONTROL_STYLES["transcript"])
     return tidy(ax, LAYER_AXIS, _HEADLINE_AXIS)
 
 
@@ -115,8 +141,7 @@ def plot_accuracy_by_move(ax: Axes, results: dict[str, Any], step: int | None = 
     label = f"{describe_probe(best)}, layer {best['layer']}"
     lines: tuple[tuple[Row, dict[str, Any]], ...] = (
         (best, {"label": label, "color": colour, "linewidth": 2}),
-        (curve.untrained[best["layer"]], {"label": "same probe, untrained model", **_UNTRAINED}),
-        (curve.most_common, {"label": "most common state", **_MOST_COMMON}),
+        *((row, CONTROL_STYLES[name]) for name, row in curve.controls.items()),
     )
     for row, style in lines:
         if "by_move" in row:
@@ -132,7 +157,9 @@ def plot_accuracy_through_training(ax: Axes, results: dict[str, Any]) -> Axes:
     steps = [row["step"] for row in rows]
     line(ax, steps, series_of(rows, metric), label=f"{label}, layer {last['layer']}", **style)
     baseline = 100 * results["baselines"][last["target"]][metric]
-    ax.axhline(baseline, color=GREY, label="most common state", **_MOST_COMMON)
+    if transcript := transcript_row(results, last["target"], last["probe"]):
+        ax.axhline(100 * transcript[metric], color=GREY, **CONTROL_STYLES["transcript"])
+    ax.axhline(baseline, color=GREY, **CONTROL_STYLES["most_common"])
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     return tidy(ax, "Training step", AXIS_LABELS[metric], legend=True)
 
@@ -153,6 +180,17 @@ def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) ->
     ax.set_xticks(range(len(layers)), map(str, layers))
     ax.set_yticks(range(len(layers)), map(str, layers))
     ax.set(xlabel="Tried on layer", ylabel="Fitted on layer")
-    ax.set_title(describe_probe(rows[0]), fontsize=10)
+    control = transcript_row(results, rows[0]["target"], rows[0]["probe"])
+    beside = f" (transcript alone: {control['cell_accuracy']:.0%})" if control else ""
+    ax.set_title(describe_probe(rows[0]) + beside, fontsize=10)
     ax.figure.colorbar(image, ax=ax, label=AXIS_LABELS["cell_accuracy"], shrink=0.85)
     return ax
+
+
+def _all_have(curve: Curve, metric: str) -> bool:
+    rows = (
+        *curve.trained.values(),
+        *(curve.untrained[i] for i in curve.trained),
+        curve.most_common,
+    )
+    return all(metric in row for row in rows)

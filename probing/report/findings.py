@@ -1,46 +1,48 @@
 """A checkpoint's results in plain sentences, and how its setup differs from the papers'."""
 
+from models.architectures import ARCHITECTURES
+from probing.config import PHASES
 from probing.report import published
 from probing.report.analyses import Analyses
 from probing.report.captions import (
     describe_age,
     describe_cases,
     describe_games,
+    describe_method,
     describe_plan,
     describe_source,
     describe_training_games,
 )
-from probing.report.curves import Row
+from probing.report.curves import CONTROL_NAMES, Curve, Row
+from probing.report.verdict import judge
 
 
 def findings(analyses: Analyses) -> list[str]:
-    sentences = [f"The model is a {model_in_words(analyses)}. {_training(analyses)}."]
-    if row := analyses.evaluation:
-        over = f", {row['loss'] - row['loss_floor']:.3f} above the best possible"
-        sentences.append(
-            f"Its top move is legal {_percent(row, 'legal_top1', 2)} of the time, on "
-            f"{describe_games(row['data'])}. Its loss is {row['loss']:.3f}"
-            f"{over if row['data']['kind'] == 'random' else ''}."
-        )
+    caveat = ARCHITECTURES[analyses.model["architecture"]].caveat
+    sentences = [
+        f"The model is a {model_in_words(analyses)}. {_training(analyses)}. {caveat}".strip()
+    ]
+    if analyses.evaluation:
+        sentences.append(_playing(analyses.evaluation))
     sentences += _probes(analyses)
-    for rows in analyses.interventions[:1]:
-        sentences.append(_intervention(headline_intervention(rows)))
+    sentences += map(_interventions, analyses.interventions)
     return [*sentences, _scale(analyses)]
 
 
 def headline_intervention(rows: list[Row]) -> Row:
     """A flip if there is one, by the method that did best in calibration, not on these cases."""
-    return min(
-        rows,
-        key=lambda row: (row.get("play_on", 0), row["edit"] != "flip", row["calibration"]["error"]),
-    )
+
+    def rank(row: Row) -> tuple[int, bool, float]:
+        return row.get("play_on", 0), row["edit"] != "flip", row["calibration"]["error"]
+
+    return min(rows, key=rank)
 
 
 def model_in_words(analyses: Analyses) -> str:
     form = analyses.record["model"]
     return (
-        f"{form['architecture']} of {form['n_layers']} layers, width {form['d_model']} and "
-        f"{analyses.n_parameters:,} parameters"
+        f"{form['architecture']} of {form['n_layers']} layer{'s' * (form['n_layers'] > 1)}, "
+        f"width {form['d_model']} and {analyses.n_parameters:,} parameters"
     )
 
 
@@ -50,7 +52,9 @@ def setup(analyses: Analyses) -> dict[str, str]:
     if analyses.probes:
         data = analyses.probes["data"]
         probes += f" {describe_games(data)}, of which {data['n_scored']:,} are scored."
-    edits = "Through mine/yours probes, with the layers and scale chosen on separate cases."
+    edits = (
+        "Through mine/yours probes or a regression, with layers and scale chosen on other cases."
+    )
     for rows in analyses.interventions[:1]:
         moves = [length for row in rows for length in row["moves"]]
         edits += f" The cases have {min(moves)} to {max(moves)} moves."
@@ -81,41 +85,110 @@ def _training(analyses: Analyses) -> str:
     )
 
 
+def _playing(row: Row) -> str:
+    over = f", {row['loss'] - row['loss_floor']:.3f} above the best possible"
+    text = (
+        f"Its top move is legal {_percent(row, 'legal_top1', 2)} of the time, on "
+        f"{describe_games(row['data'])}, and it puts {row['legal_mass']:.1%} of its probability on "
+        f"legal moves. Its loss is {row['loss']:.3f}{over * (row['data']['kind'] == 'random')}."
+    )
+    if "whole_games_legal" in row:
+        text += (
+            f" Of {row['n_sampled']:,} games that it plays by itself, "
+            f"{_percent(row, 'whole_games_legal')} are legal to their end."
+        )
+        if median := row["first_illegal_move"]["median"]:
+            text += f" Half of those that go wrong have done so by move {median}."
+    return text
+
+
 def _probes(analyses: Analyses) -> list[str]:
     if not (curve := analyses.curve()):
         return []
-    best = curve.best
-    untrained = curve.untrained[best["layer"]]
-    controls = {"the untrained model": untrained, "the most common state": curve.most_common}
-    if "shuffled" in best:
-        controls["shuffled labels"] = best["shuffled"]
-    listed = ", ".join(f"{row['cell_accuracy']:.1%} for {name}" for name, row in controls.items())
-    is_clear = all(_is_below(row, best, "cell_accuracy") for row in controls.values())
-    sentence = (
+    best, verdict = curve.best, judge(curve)
+    listed = (
+        f"{row['cell_accuracy']:.1%} for {CONTROL_NAMES[key]}"
+        for key, row in curve.controls.items()
+    )
+    sentences = [
         f"On the scored share of {describe_games(analyses.probes['data'])}, a linear probe on "
-        f"layer {best['layer']} reads {_percent(best, 'cell_accuracy')} of "
-        f"squares as empty, mine or yours, and {best['board_accuracy']:.1%} of whole boards. The "
-        f"controls read {listed}"
-        + ("." if is_clear else ", so the probe is not clearly better than they are.")
+        f"layer {best['layer']} reads {_percent(best, 'cell_accuracy')} of squares as empty, mine "
+        f"or yours. {verdict.in_words()} The controls read {', '.join(listed)}."
+    ]
+    if "by_phase" in best and "by_phase" in verdict.row:
+        sentences.append(_hard_cases(best, verdict.row, CONTROL_NAMES[verdict.control]))
+    colours = filter(None, (analyses.curve("black_white", kind) for kind in ("linear", "mlp")))
+    if read := " and ".join(map(_beside_control, colours)):
+        sentences.append(f"Black and white are read at {read}.")
+    return sentences
+
+
+def _hard_cases(best: Row, control: Row, name: str) -> str:
+    def pair(key: str, phase: str = "") -> str:
+        ours, theirs = (row["by_phase"][phase] if phase else row for row in (best, control))
+        return f"{ours[key]:.1%} ({theirs[key]:.1%})"
+
+    phases = (
+        f"{pair('board_accuracy', phase)} after {first} to {last} moves"
+        for phase, (first, last) in PHASES.items()
+        if phase in best["by_phase"]
     )
-    if colours := analyses.curve("black_white"):
-        sentence += f" Black and white are read at {colours.best['cell_accuracy']:.1%}"
-        mlp = analyses.curve("black_white", "mlp")
-        sentence += f", and by an MLP probe at {mlp.best['cell_accuracy']:.1%}." if mlp else "."
-    return [sentence]
-
-
-def _intervention(row: Row) -> str:
-    low = [(row["intervals"][name] or [0])[0] for name in ("null_error", "random_error")]
-    works = row["intervals"]["error"] and row["intervals"]["error"][1] < min(low)
     return (
-        f"{'Flipping' if row['edit'] == 'flip' else 'Erasing'} one disc inside the model "
-        f"{'moves' if works else 'does not clearly move'} its predictions towards the edited "
-        f"board's legal moves: the top-N error is {row['error']:.2f}, against "
-        f"{row['null_error']:.2f} with no edit and {row['random_error']:.2f} for a random "
-        f"direction ({describe_plan(row)}; {describe_cases(row)}). {describe_source(row)}."
-        + describe_age(row)
+        f"Empty squares and openings are easy. With {name} in brackets, that probe reads "
+        f"{pair('occupied_accuracy')} of occupied squares, and {pair('board_accuracy')} of whole "
+        f"boards: {', '.join(phases)}."
     )
+
+
+def _beside_control(curve: Curve) -> str:
+    verdict, kind = judge(curve), "an MLP" if curve.probe == "mlp" else "a linear"
+    return (
+        f"{curve.best['cell_accuracy']:.1%} by {kind} probe "
+        f"({verdict.row['cell_accuracy']:.1%} for "
+        f"{CONTROL_NAMES[verdict.control]}{'' if verdict.is_ahead else ': not clearly ahead'})"
+    )
+
+
+def _interventions(rows: list[Row]) -> str:
+    """Leads with the method that calibration found best, on every set of cases."""
+    best = headline_intervention(rows)
+    same_edit = [row for row in rows if row["edit"] == best["edit"]]
+    leading = [row for row in same_edit if describe_method(row) == describe_method(best)]
+    at_first = [row for row in leading if row.get("play_on", 0) == best.get("play_on", 0)]
+    works = [_works(row) for row in at_first]
+    verb = (
+        "moves"
+        if all(works)
+        else "does not clearly move"
+        if not any(works)
+        else "only in part moves"
+    )
+    text = (
+        f"{'Flipping' if best['edit'] == 'flip' else 'Erasing'} one disc inside the model "
+        f"({describe_plan(best)}) {verb} its predictions towards the edited board's legal moves."
+    )
+    for row in leading:
+        real = (
+            f"; unedited, against the real board, {row['unedited_error']:.2f}"
+            if "unedited_error" in row
+            else ""
+        )
+        text += (
+            f" On {describe_cases(row)}, the top-N error is {row['error']:.2f} (no edit "
+            f"{row['null_error']:.2f}; a random direction {row['random_error']:.2f}{real})."
+        )
+    for row in same_edit:
+        if row not in leading and describe_cases(row) == describe_cases(best):
+            text += (
+                f" By {describe_method(row)} it is {row['error']:.2f} on the {describe_cases(row)}"
+                f"{'' if _works(row) else ', which is no clear gain'}."
+            )
+    return f"{text} {describe_source(best)}.{describe_age(*same_edit)}"
+
+
+def _works(row: Row) -> bool:
+    low = [(row["intervals"][name] or [0])[0] for name in ("null_error", "random_error")]
+    return bool(row["intervals"]["error"]) and row["intervals"]["error"][1] < min(low)
 
 
 def _scale(analyses: Analyses) -> str:
@@ -135,9 +208,3 @@ def _percent(row: Row, name: str, places: int = 1) -> str:
     ends = row.get("intervals", {}).get(name)
     interval = f" (95% interval {ends[0]:.{places}%} to {ends[1]:.{places}%})" if ends else ""
     return f"{row[name]:.{places}%}{interval}"
-
-
-def _is_below(lower: Row, upper: Row, name: str) -> bool:
-    """By their intervals, or where a result has none, by their values."""
-    first, second = (row.get("intervals", {}).get(name) or [row[name]] for row in (lower, upper))
-    return first[-1] < second[0]

@@ -21,6 +21,12 @@ from probing.report.findings import headline_intervention
 from probing.report.style import legend_below, new_figure, save_figure
 
 _MAPS_SHOWN = 6
+_BY_MOVE_CAPTION = (
+    "Probe accuracy through the game. The drop at the end has two causes. Passes gather in the "
+    "last moves, and whatever counts turns then has mine and yours the wrong way round, as the "
+    "transcript control does. And after move 59 one square is left, so a model needs no colours to "
+    "name it: one that falls below the control there has let them go."
+)
 
 
 class Picture(NamedTuple):
@@ -49,9 +55,16 @@ def prediction_pictures(analyses: Analyses) -> Iterator[Picture]:
         yield Picture("loss", figure, "Loss through training, on a fixed sample of games.")
     figure = _single(title, model_figures.plot_legality_by_move, result)
     yield Picture("legality_by_move", figure, "How often the top move is legal, through the game.")
-    figure = _single(title, model_figures.plot_logit_lens, result)
-    caption = "The logit lens: what the model would play if it stopped at each layer."
-    yield Picture("logit_lens", figure, caption)
+    if "first_illegal_move" in result:
+        played = f"{describe_model(result)}; {result['n_sampled']:,} games of its own"
+        caption = "The model plays both sides, and each move is drawn from its probabilities."
+        yield Picture(
+            "whole_games", _single(played, model_figures.plot_whole_games, result), caption
+        )
+    if analyses.is_deep:
+        figure = _single(title, model_figures.plot_logit_lens, result)
+        caption = "The logit lens: what the model would play if it stopped at each layer."
+        yield Picture("logit_lens", figure, caption)
 
 
 def probe_pictures(analyses: Analyses) -> Iterator[Picture]:
@@ -68,10 +81,12 @@ def probe_pictures(analyses: Analyses) -> Iterator[Picture]:
     yield Picture("accuracy_beside_published", _beside_published(analyses, title), caption)
     if "by_move" in best:
         figure = _single(title, figures.plot_accuracy_by_move, results, step)
-        yield Picture("accuracy_by_move", figure, "Probe accuracy through the game.")
-        figure = _single(title, board_figures.plot_accuracy_by_square, results, step, height=4.8)
+        yield Picture("accuracy_by_move", figure, _BY_MOVE_CAPTION)
+        figure, axes = new_figure(title, 1 + bool(analyses.curves[0].transcript), 5.2, 4.6)
+        for is_control, ax in enumerate(axes):
+            board_figures.plot_accuracy_by_square(ax, results, step, bool(is_control))
         yield Picture("accuracy_by_square", figure, "Probe accuracy on each square.")
-    if transfer_rows(results, step):
+    if transfer_rows(results, step) and analyses.is_deep:
         figure = _single(title, figures.plot_transfer, results, step, height=4.8)
         caption = "Each layer's probe, tried unchanged on the other layers."
         yield Picture("probe_transfer", figure, caption)

@@ -1,10 +1,12 @@
 """Plots of how well a model predicts moves, from the contents of `evaluation.json`."""
 
+from itertools import accumulate
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import StrMethodFormatter
 
+from othello.intervals import wilson
 from probing.report.figures import LAYER_AXIS
 from probing.report.style import BLUE, GREY, RED, line, series_of, tidy
 
@@ -45,3 +47,13 @@ def plot_logit_lens(ax: Axes, evaluation: dict[str, Any]) -> Axes:
     ):
         line(ax, layers, series_of(rows, name), label=label, color=colour, marker=marker)
     return tidy(ax, LAYER_AXIS, "Through the final norm and the head (%)", legend=True)
+
+
+def plot_whole_games(ax: Axes, evaluation: dict[str, Any]) -> Axes:
+    n, faults = evaluation["n_sampled"], evaluation["first_illegal_move"]["counts"]
+    left = [n - gone for gone in accumulate(faults)]
+    low, high = zip(*(wilson(count, n) for count in left), strict=True)
+    series = {"mean": [count / n for count in left], "low": list(low), "high": list(high)}
+    line(ax, range(1, len(left) + 1), series, color=BLUE)
+    ax.set_ylim(0, 102)
+    return tidy(ax, "Moves played", "Sampled games with no illegal move yet (%)")

@@ -18,8 +18,8 @@ from probing.results import FIGURES
 
 _OUR_TABLES = re.compile(
     r"comparison_(models|(prediction|probes|interventions)_\d+)|(run_\d+_)?"
-    r"(prediction|logit_lens|legality_by_move|best_probes|probes(_by_(layer|move|square))?"
-    r"|probe_transfer|interventions_\d+(_by_layer)?|differences)"
+    r"(prediction|logit_lens|legality_by_move|first_illegal_move|best_probes"
+    r"|probes(_by_(layer|move|square|phase))?|probe_transfer|interventions_\d+(_by_layer)?|differences)"
 )
 
 

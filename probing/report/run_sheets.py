@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from models.config import ModelConfig
 from othello.engine.notation import NAMES
+from probing.config import PHASES
 from probing.report import published
 from probing.report.analyses import Analyses
 from probing.report.captions import (
@@ -16,13 +18,21 @@ from probing.report.captions import (
     describe_source,
     probes_caption,
 )
-from probing.report.curves import Row, headline
+from probing.report.curves import CONTROL_NAMES, Row, headline
 from probing.report.findings import setup
 from probing.report.sheets import Column, Sheet, measured
+from probing.report.verdict import judge
 
 _SOURCE = Column("source", "Source")
-_SCORES = ("cell_accuracy", "board_accuracy", "f1")
-_PREDICTION = ("legal_top1", "legal_mass", "loss", "loss_floor", "kl_from_uniform")
+_SCORES = ("cell_accuracy", "occupied_accuracy", "board_accuracy", "f1")
+_PREDICTION = (
+    "legal_top1",
+    "legal_mass",
+    "whole_games_legal",
+    "loss",
+    "loss_floor",
+    "kl_from_uniform",
+)
 _ERRORS = ("error", "null_error", "random_error", "unedited_error")
 
 
@@ -46,6 +56,7 @@ def prediction_sheets(analyses: Analyses) -> Iterator[Sheet]:
         Column("model", "Model"),
         Column("legal_top1", "Top move legal %", ".2%"),
         Column("legal_mass", "Legal mass %", ".2%"),
+        Column("whole_games_legal", "Whole games legal %", ".1%"),
         Column("loss", "Loss", ".3f"),
         Column("loss_floor", "Floor", ".3f"),
         Column("kl_from_uniform", "KL from uniform", ".3f"),
@@ -54,7 +65,8 @@ def prediction_sheets(analyses: Analyses) -> Iterator[Sheet]:
         f"Ours are on {describe_games(result['data'])}; the published values are on random games. "
         "The floor is the best loss possible on random games, and no bound on others."
     )
-    if analyses.untrained and analyses.record["model"]["init"] == "tuned":
+    form = ModelConfig(**analyses.record["model"])
+    if analyses.untrained and form.uses("init") and form.init == "tuned":
         note += " At step 0 our head is zero: all tokens tie, and the top one is padding."
     yield Sheet("prediction", "Predicting moves", rows, columns, note)
     if "logit_lens" in result:
@@ -66,12 +78,17 @@ def prediction_sheets(analyses: Analyses) -> Iterator[Sheet]:
         yield Sheet("logit_lens", "The logit lens", lens)
         by_move = _spread(ours, result["legal_by_move"], "legal_top1", "moves_played", range(1, 60))
         yield Sheet("legality_by_move", "Legality by move", by_move)
+    if "first_illegal_move" in result:
+        counts, ours = result["first_illegal_move"]["counts"], _ours(analyses, result)
+        rows = [ours | {"move": i, "games": count} for i, count in enumerate(counts, start=1)]
+        yield Sheet("first_illegal_move", "Sampled games' first illegal moves", rows)
 
 
 def probe_sheets(analyses: Analyses) -> Iterator[Sheet]:
     if not analyses.curves:
         return
     yield _best_probes(analyses)
+    yield _probes_by_phase(analyses)
     yield _probes_by_layer(analyses)
     results = analyses.probes
 
@@ -79,7 +96,13 @@ def probe_sheets(analyses: Analyses) -> Iterator[Sheet]:
         names = ("weights", "target", "probe", "layer", "on_layer")
         return _ours(analyses, row) | {name: row[name] for name in names if name in row}
 
-    every = [named(row) | measured(row, *_SCORES) for row in results["probes"]]
+    controls = [
+        curve.transcript
+        | {"step": None, "weights": "transcript", "target": curve.target, "probe": curve.probe}
+        for curve in analyses.curves
+        if curve.transcript
+    ]
+    every = [named(row) | measured(row, *_SCORES) for row in results["probes"] + controls]
     yield Sheet("probes", "Every probe, at every checkpoint", every)
     transfer = [named(row) | measured(row, *_SCORES) for row in results.get("transfer", [])]
     yield Sheet("probe_transfer", "Probes on other layers", transfer)
@@ -89,8 +112,8 @@ def probe_sheets(analyses: Analyses) -> Iterator[Sheet]:
     ):
         rows = [
             each
-            for row in results["probes"]
-            if part in row and row["step"] in (0, analyses.step)
+            for row in results["probes"] + controls
+            if part in row and row["step"] in (None, 0, analyses.step)
             for each in _spread(named(row), row[part], "cell_accuracy", axis, places)
         ]
         yield Sheet(f"probes_{part}", f"Probes {part.replace('_', ' ')}", rows)
@@ -99,12 +122,7 @@ def probe_sheets(analyses: Analyses) -> Iterator[Sheet]:
 def _best_probes(analyses: Analyses) -> Sheet:
     rows = []
     for curve in analyses.curves:
-        best = curve.best
-        controls = {
-            "untrained": curve.untrained[best["layer"]],
-            "most_common": curve.most_common,
-            "shuffled": best.get("shuffled"),
-        }
+        best, verdict = curve.best, judge(curve)
         rows.append(
             _ours(analyses, best, probe=describe_probe(best), layer=best["layer"])
             | {
@@ -112,8 +130,10 @@ def _best_probes(analyses: Analyses) -> Sheet:
                 for metric in ["f1" if "f1" in best else "cell_accuracy"]
                 for key, value in measured(best, metric).items()
             }
-            | measured(best, "board_accuracy")
-            | {name: row and headline(row) for name, row in controls.items()}
+            | measured(best, "occupied_accuracy", "board_accuracy")
+            | {name: headline(row) for name, row in curve.controls.items()}
+            | measured({"lead": verdict.lead, "intervals": {"lead": verdict.interval}}, "lead")
+            | {"strongest_control": verdict.control}
         )
     label = describe_probe({"target": "mine_yours", "probe": "linear"})
     rows += [
@@ -132,16 +152,46 @@ def _best_probes(analyses: Analyses) -> Sheet:
         Column("probe", "Probe"),
         Column("layer", "Layer", "d"),
         Column("score", "Squares right %", ".1%"),
+        Column("lead", "Lead over the strongest control", "+.1%"),
+        Column("occupied_accuracy", "Occupied squares %", ".1%"),
         Column("board_accuracy", "Whole boards %", ".0%"),
+        Column("transcript", "Transcript alone %", ".1%"),
         Column("untrained", "Untrained %", ".1%"),
         Column("most_common", "Most common state %", ".1%"),
         Column("shuffled", "Shuffled labels %", ".1%"),
     )
     note = (
         f"{probes_caption(analyses.probes, analyses.step)}. For the targets flipped and legal, F1 "
-        "stands in place of the squares right."
+        "stands in place of the squares right. "
+        "The lead is in points, with an interval paired by game."
     )
     return Sheet("best_probes", "Each probe at its best layer", rows, columns, note)
+
+
+def _probes_by_phase(analyses: Analyses) -> Sheet:
+    rows = [
+        _ours(analyses, curve.best, probe=describe_probe(curve.best), input=name, phase=phase)
+        | {"moves": "{} to {}".format(*PHASES[phase])}
+        | measured(row["by_phase"][phase], *_SCORES)
+        | {"csv_only": key not in ("trained", judged)}
+        for curve in analyses.curves
+        for judged in [judge(curve).control]
+        for phase in PHASES
+        for key, row in ({"trained": curve.best} | curve.controls).items()
+        for name in [CONTROL_NAMES.get(key, f"layer {curve.best['layer']}")]
+        if phase in row.get("by_phase", {})
+    ]
+    columns = (
+        Column("probe", "Probe"),
+        Column("moves", "Moves played"),
+        Column("input", "Read from"),
+        Column("cell_accuracy", "Squares right %", ".1%"),
+        Column("occupied_accuracy", "Occupied squares %", ".1%"),
+        Column("board_accuracy", "Whole boards %", ".1%"),
+        *[Column("f1", "F1 %", ".1%")] * any("f1" in row for row in rows),
+    )
+    note = "Each probe at its best layer, beside its strongest control. The CSV has every control."
+    return Sheet("probes_by_phase", "Through the game", rows, columns if rows else (), note)
 
 
 def _probes_by_layer(analyses: Analyses) -> Sheet:
@@ -155,6 +205,11 @@ def _probes_by_layer(analyses: Analyses) -> Sheet:
             _ours(analyses, curve.best, probe=label)
             | {f"layer_{layer}": headline(row) for layer, row in sorted(curve.trained.items())}
         )
+        if curve.transcript:
+            rows.append(
+                _ours(analyses, curve.best, probe=label, source="The transcript alone")
+                | {f"layer_{layer}": headline(curve.transcript) for layer in curve.trained}
+            )
         for (target, probe), values in published.NANDA_PERCENT.items():
             stands_in = (curve.target, target) == ("mine_yours", "parity")
             is_near = curve.target == target or (stands_in and not analyses.curve("parity"))

@@ -32,14 +32,18 @@ class Sheet(NamedTuple):
     """The file's stem."""
     title: str
     rows: list[Row]
-    """The CSV has every key. A row with `published` set is marked on the page."""
+    """The CSV has every key. A row with `published` set is marked on the page, and one with
+    `csv_only` is left off it."""
     columns: tuple[Column, ...] = ()
     """What the page shows. A sheet with none is only a file."""
     note: str = ""
 
     def write(self, folder: Path) -> None:
-        text, keys = io.StringIO(), dict.fromkeys(key for row in self.rows for key in row)
-        writer = csv.DictWriter(text, list(keys))
+        text, keys = (
+            io.StringIO(),
+            dict.fromkeys(key for row in self.rows for key in row if key != "csv_only"),
+        )
+        writer = csv.DictWriter(text, list(keys), extrasaction="ignore")
         writer.writeheader()
         writer.writerows({key: _inert(value) for key, value in row.items()} for row in self.rows)
         # Without the byte-order mark, Excel garbles names that are not ASCII.

@@ -1,7 +1,9 @@
 """Results as text."""
 
+import textwrap
 from typing import Any
 
+from probing.config import PHASES
 from probing.report.captions import (
     describe_cases,
     describe_games,
@@ -10,9 +12,15 @@ from probing.report.captions import (
     describe_plan,
     probes_caption,
 )
-from probing.report.curves import Row, curves
+from probing.report.curves import CONTROL_NAMES, Row, curves
+from probing.report.verdict import judge
 
-_COLUMNS = {"cell_accuracy": "cell %", "board_accuracy": "board %", "f1": "F1 %"}
+_COLUMNS = {
+    "cell_accuracy": "cell %",
+    "occupied_accuracy": "occupied %",
+    "board_accuracy": "board %",
+    "f1": "F1 %",
+}
 
 
 def evaluation_table(results: dict[str, Any]) -> str:
@@ -32,6 +40,11 @@ def evaluation_table(results: dict[str, Any]) -> str:
             f"  KL from uniform    {results['kl_from_uniform']:.4f}",
             f"  logit lens         {lens}  (% legal, from layer 0)",
         ]
+    if "whole_games_legal" in results:
+        median = results["first_illegal_move"]["median"]
+        fault = f"; the median first illegal move is number {median}" if median else ""
+        share = f"{results['whole_games_legal']:.1%}  (of {results['n_sampled']:,} sampled{fault})"
+        depth.insert(0, f"  whole games legal  {share}")
     return "\n".join(
         [
             f"{describe_model(results)}; {describe_games(results['data'])}",
@@ -47,20 +60,43 @@ def evaluation_table(results: dict[str, Any]) -> str:
 def probe_table(results: dict[str, Any], step: int | None = None) -> str:
     lines = [probes_caption(results, step)]
     for curve in curves(results, step):
-        shown = [title for name, title in _COLUMNS.items() if name in curve.most_common]
-        titles, name = "".join(f"{title:>9}" for title in shown), f"{curve.target}, {curve.probe}"
+        shown = [name for name in _COLUMNS if name in curve.most_common or name in curve.best]
+        titles, best, verdict = (
+            "".join(f"{_COLUMNS[name]:>11}" for name in shown),
+            curve.best,
+            judge(curve),
+        )
+
+        def line(label: str, *rows: Row, shown: list[str] = shown) -> str:
+            return f"  {label:<22}" + "    ".join(_cells(row, shown) for row in rows)
+
+        def heading(label: str, left: str, right: str, titles: str = titles) -> list[str]:
+            return [
+                f"{label:<24}{left:>{len(titles)}}    {right:>{len(titles)}}",
+                f"{'':<24}{titles}    {titles}",
+            ]
+
+        lines += ["", *heading(f"{curve.target}, {curve.probe}", "trained", "untrained")]
         lines += [
-            "",
-            f"{name:<20}{'trained':>{len(titles)}}    {'untrained':>{len(titles)}}",
-            f"{'':<20}{titles}    {titles}",
-            *(
-                f"{f'  layer {layer}':<20}{_cells(row)}    {_cells(curve.untrained[layer])}"
-                for layer, row in sorted(curve.trained.items())
-            ),
-            f"{'  most common state':<20}{_cells(curve.most_common)}",
+            line(f"layer {i}", row, curve.untrained[i]) for i, row in sorted(curve.trained.items())
         ]
-        if shuffled := curve.best.get("shuffled"):
-            lines.append(f"{'  shuffled labels':<20}{_cells(shuffled)}")
+        lines += [
+            line(CONTROL_NAMES[key].removeprefix("the "), row)
+            for key, row in curve.controls.items()
+            if key != "untrained"
+        ]
+        if "by_phase" in best and "by_phase" in verdict.row:
+            lines += heading("", f"layer {best['layer']}", CONTROL_NAMES[verdict.control])[:1]
+            lines += [
+                line("moves {} to {}".format(*PHASES[phase]), row, verdict.row["by_phase"][phase])
+                for phase, row in best["by_phase"].items()
+            ]
+        lines += textwrap.wrap(
+            f"Layer {best['layer']} is best. {verdict.in_words()}",
+            96,
+            initial_indent="  ",
+            subsequent_indent="  ",
+        )
     return "\n".join(lines)
 
 
@@ -98,5 +134,5 @@ def saliency_table(row: Row) -> str:
     )
 
 
-def _cells(row: Row) -> str:
-    return "".join(f"{100 * row[name]:9.2f}" for name in _COLUMNS if name in row)
+def _cells(row: Row, names: list[str]) -> str:
+    return "".join(f"{100 * row[name]:11.2f}" if name in row else " " * 11 for name in names)
