@@ -151,7 +151,8 @@ def intervene(config: InterveneConfig) -> dict[str, Any]:
     rows = run_interventions(
         subject, config.edit, config.method, config.n_cases, config.cases, config.play_on
     )
-    save_pictures(intervention_pictures([rows]), subject.folder / results.FIGURES)
+    pictures = intervention_pictures([rows], subject.model.config.n_layers > 1)
+    save_pictures(pictures, subject.folder / results.FIGURES)
     print(f"{intervention_table(rows)}\nWrote {subject.folder / results.INTERVENTIONS}")
     return {"results": rows}
 

@@ -1,4 +1,4 @@
-"""The six architectures at about equal parameters and on the same games."""
+"""The architectures at about equal parameters and on the same games."""
 
 import re
 import tempfile
@@ -7,7 +7,7 @@ from pathlib import Path
 import tyro
 
 from benchmarks.measure import print_header, print_row, run_python
-from benchmarks.quality import TITLES, quality
+from benchmarks.quality import TITLES, quality, transcript_control
 from models import load_model
 from othello.held_out import held_out_games
 from othello.runs import Run
@@ -19,11 +19,12 @@ SIZES = {
     "jamba": "--n_layers 4",
     "reformer": "--n_layers 5 --d_model 144",
     "lstm": "--n_layers 4",
+    "latch": "--d_model 128 --n_detectors 13",
 }
 
 
 def main(max_steps: int = 400, names: tuple[str, ...] = tuple(SIZES)) -> None:
-    """Everything but the sizes is the default recipe. Speed leaves out start-up and compiling."""
+    """Everything but the sizes is each one's default. Speed leaves out start-up and compiling."""
     with tempfile.TemporaryDirectory() as scratch:
         data = Path(scratch) / "data"
         run_python("prepare_data.py", "--data_dir", data)
@@ -37,11 +38,13 @@ def main(max_steps: int = 400, names: tuple[str, ...] = tuple(SIZES)) -> None:
                 load_model(run.path),
                 re.findall(r"([\d,]+) examples/s", usage.output)[-1],
             )
-            scores = quality(model, held_out_games(run, 2000).games)
+            games = held_out_games(run, 2000).games
+            scores = quality(model, games)
             size = f"{model.n_parameters():,}"
             print_row(
                 name, f"`{SIZES[name]}`", size, *scores.cells(), speed, f"{usage.peak_mb:.0f}"
             )
+        print(f"\nThe transcript alone reads {transcript_control(games):.2%}")
 
 
 if __name__ == "__main__":

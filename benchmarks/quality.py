@@ -8,7 +8,8 @@ from models import LanguageModel, evaluate_model
 from probing.config import DEFAULT_GAMES, ProbeConfig
 from probing.fit import fit_probes
 from probing.metrics import score_probes
-from probing.positions import StreamedPositions
+from probing.positions import PositionSource, StreamedPositions
+from probing.transcript import TranscriptPositions
 
 
 class Quality(NamedTuple):
@@ -22,14 +23,25 @@ class Quality(NamedTuple):
 
 
 TITLES = "Loss over floor", "Legal %", "Best probe %"
+_CONFIG = ProbeConfig(target=("mine_yours",))
 
 
 def quality(model: LanguageModel, games: np.ndarray) -> Quality:
-    scores, config = evaluate_model(model.eval(), games), ProbeConfig(target=("mine_yours",))
+    scores = evaluate_model(model.eval(), games)
+    return Quality(scores.loss - scores.loss_floor, scores.legal_top1, best_probe(model, games))
+
+
+def best_probe(model: LanguageModel, games: np.ndarray) -> float:
     layers, games = range(1, model.config.n_layers + 1), games[:DEFAULT_GAMES]
-    source = StreamedPositions(model, games, layers, config.target, config.n_fitting(len(games)), 0)
-    probes = score_probes(
-        fit_probes(source.fitting(config.probe_batch_size), config), source.scoring()
-    )
-    best = max(each["cell_accuracy"] for each in probes.values())
-    return Quality(scores.loss - scores.loss_floor, scores.legal_top1, best)
+    n_fitting = _CONFIG.n_fitting(len(games))
+    return _best(StreamedPositions(model, games, layers, _CONFIG.target, n_fitting, 0))
+
+
+def transcript_control(games: np.ndarray) -> float:
+    games = games[:DEFAULT_GAMES]
+    return _best(TranscriptPositions(games, _CONFIG.target, _CONFIG.n_fitting(len(games)), 0))
+
+
+def _best(source: PositionSource) -> float:
+    probes = fit_probes(source.fitting(_CONFIG.probe_batch_size), _CONFIG)
+    return max(each["cell_accuracy"] for each in score_probes(probes, source.scoring()).values())

@@ -9,7 +9,7 @@ from torch import nn
 
 from benchmarks.baseline import make_baseline, train_baseline
 from benchmarks.measure import calls_per_second, print_header, print_row, run_python
-from benchmarks.quality import TITLES, quality
+from benchmarks.quality import TITLES, best_probe, quality, transcript_control
 from models import LanguageModel, load_model
 from models.device import choose_dtype
 from othello.data.batches import GameBatches
@@ -20,10 +20,12 @@ from othello.runs import Run
 
 
 def flops_per_game(model: LanguageModel) -> int:
-    """The matrix products of a forward and a backward pass. The optimizer's do not count."""
+    """The matrix products of a plain forward and backward pass. The optimizer's do not count, and
+    those that the latch's kernels skip do."""
     weights = sum(part.weight.numel() for part in model.modules() if isinstance(part, nn.Linear))
-    attention = 2 * CONTEXT * model.config.d_model * model.config.n_layers
-    return 6 * CONTEXT * (weights + attention)
+    config = model.config
+    read = config.n_detectors if config.uses("n_detectors") else CONTEXT  # or positions attended to
+    return 6 * CONTEXT * (weights + 2 * read * config.d_model * config.n_layers)
 
 
 def peak_flops(dtype: torch.dtype) -> float:
@@ -47,7 +49,7 @@ def main(
         peak = peak_flops(dtype)
         length = ("--max_steps", max_steps) if max_steps else ()
         place = "--run_dir", run.path, "--device", "cpu"
-        seconds = run_python("train.py", *shared, *length, *place).seconds
+        seconds, peak_mb, *_ = run_python("train.py", *shared, *length, *place)
         baseline = make_baseline(seed)
         seen = train_baseline(baseline, GameBatches(DataFolder(data).train, seed), seconds)
 
@@ -69,6 +71,11 @@ def main(
         print(
             f"\n1/{illegal[1] / illegal[0]:.1f} of the illegal rate; {ours / seen:.2f}x the games/s"
         )
+        untrained = best_probe(load_model(run.path, 0), games)
+        print(
+            f"Controls: the transcript {transcript_control(games):.2%}, untrained {untrained:.2%}"
+        )
+        print(f"train.py peaked at {peak_mb:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -61,7 +61,11 @@ def held_out_games(
     """
     data = run.training_data() if data_dir is None else DataFolder(data_dir)
     description: dict[str, Any] = {"dir": None, "fingerprint": None, "kind": "random"}
-    overlap, used = None, None if apart_from is None else fitting_games(run, apart_from, data)
+    overlap = used = None
+    try:
+        used = None if apart_from is None else fitting_games(run, apart_from, data)
+    except OthelloError:
+        notice("The probes' fitting games are not at hand, so some may be among these")
     if data is None:
         notice(f"{run.path} has no data folder: using fresh random games from seed {seed}")
         games = _draw_apart(None, n_games, seed, used)

@@ -52,7 +52,9 @@ def run_saliency(
     except OthelloError as error:
         raise OthelloError(f"--moves: {error}") from None
     require(move is None or board.cells[parse_square(move)] == EMPTY, f"--move {move} is occupied")
-    method = method or (*subject.own_methods, "gradient")[0]
+    if method is None:  # an MLP probe is asked for only to descend through it
+        own = subject.own_methods if subject.config.probe == "linear" else ()
+        method = (*own, "gradient")[0]
     config, probes = subject.config, subject.probes(method)
     games, data = subject.games(config.n_calibration)
     plan = subject.calibrate(method, arbitrary_cases(games, "flip", config.seed + 1)).best

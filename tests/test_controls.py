@@ -130,7 +130,7 @@ def test_the_findings_and_comparisons_name_the_control(probed):
     assert "below the transcript alone, its strongest control" in " ".join(findings(run))
     groups = comparison.group_by_seed([run])
     text = " ".join(comparison.comparison_findings(groups, [*comparison.comparison_sheets(groups)]))
-    assert f"against {transcript:.2%} for the transcript alone" in text
+    assert f"against {transcript:.2%} for the transcript alone) (not clearly ahead)" in text
 
 
 def test_results_without_the_control_say_so_and_name_the_command(tmp_path):
@@ -143,3 +143,7 @@ def test_results_without_the_control_say_so_and_name_the_command(tmp_path):
     }
     assert "analyze.py evaluate" in commands["whole"]
     assert "train_probe.py --stream" in commands["controls"]
+    assert "lead" not in (run / "report_tables/best_probes.csv").read_text()
+    groups = comparison.group_by_seed([Analyses(Run(run))])
+    text = " ".join(comparison.comparison_findings(groups, [*comparison.comparison_sheets(groups)]))
+    assert "the transcript control has not been measured" in text

@@ -137,6 +137,17 @@ def test_an_edit_inside_the_recurrence_feeds_back(name, in_place):
     assert not torch.allclose(expected[:, 20], latch(model.embed(X), X)[:, 20])
 
 
+def test_a_gradient_inside_the_recurrence_is_that_of_an_added_tensor():
+    model, point = scrambled(architecture="latch").double(), "blocks.0.latch.hook_state"
+
+    def logit(change):
+        return model.run_with_hooks(X[:1, :4], [(point, lambda h, hook: h + change)])[0, -1, 20]
+
+    assert torch.autograd.gradcheck(
+        logit, torch.zeros(4, 32).double().requires_grad_(), fast_mode=True
+    )
+
+
 def test_a_hook_that_only_reads_is_called_once_with_whole_games():
     shapes = []
     scrambled(architecture="latch", n_detectors=5, n_head_detectors=3).run_with_hooks(

@@ -1,35 +1,75 @@
-"""The bundled model, and what its card says of it."""
+"""The bundled models, and what their card says of them."""
 
 import re
 
 import pytest
 import torch
 
+import analyze
 import prepare_data
 import reproduce
 import train
 from models import evaluate_model, load_model, load_pretrained
-from models.pretrained import WEIGHTS, bundle, pretrained_run
-from othello import generate_games
+from models.pretrained import WEIGHTS, bundle, pretrained_run, weights_file
+from othello import OthelloError, generate_games
+from othello.cli import parse_flags
 from othello.runs import Run
 from tests.helpers import contents, flags, read_json, refusal
 
 SMALL = {"eval_games": 9, "total_games": 9, "probe_steps": 2, "n_cases": 3, "n_calibration": 3}
 
 
-def test_the_card_is_true_on_games_of_another_seed():
+@pytest.mark.parametrize(("name", "column", "slack"), [("gpt", 1, 0.005), ("latch", 2, 0.002)])
+def test_the_card_is_true_on_games_of_another_seed(name, column, slack):
     card = WEIGHTS.with_name("README.md").read_text()
-    legal = float(re.search(r"Top move is legal \| ([\d.]+)%", card)[1]) / 100
-    model = load_pretrained()
-    assert evaluate_model(model, generate_games(300, seed=77)).legal_top1 == pytest.approx(
-        legal, abs=0.005
-    )
+    legal = re.search(r"Top move is legal \| ([\d.]+)%.*?\| ([\d.]+)%", card)[column]
+    model = load_pretrained(name=name)
+    found = evaluate_model(model, generate_games(300, seed=77)).legal_top1
+    assert found == pytest.approx(float(legal) / 100, abs=slack)
     assert f"{model.n_parameters():,} parameters" in card
-    assert WEIGHTS.stat().st_size < 10_000_000
+    assert weights_file(name).stat().st_size < 10_000_000
+
+
+def test_names_choose_the_model_and_none_gives_the_gpt():
+    assert load_pretrained("cpu").config.architecture == "transformer"
+    for arguments, message in (
+        (["cpu", "lach"], "Did you mean 'latch'"),
+        (["latch"], "name='latch'"),
+    ):
+        with pytest.raises(OthelloError, match=message):
+            load_pretrained(*arguments)
+    for words, chosen, folder in (
+        ("--pretrained --seed 0", True, "pretrained_games_661552"),  # as the first release named it
+        ("--pretrained gpt", "gpt", "pretrained_games_661552"),
+        ("--pretrained=latch", "latch", "pretrained_latch_games_661552"),
+        ("--no_pretrained", False, "transformer_games_661552"),
+    ):
+        config = reproduce.ReproduceConfig.load(
+            **parse_flags(reproduce.ReproduceConfig, words.split())
+        )
+        assert (config.pretrained, reproduce._default_run_dir(config).name) == (chosen, folder)
+    assert "--pretrained gpt and latch" in refusal(reproduce, pretrained=True, preset="latch")
+
+
+def test_the_latch_is_studied_through_training_and_its_edits_last(tmp_path):
+    sizes = SMALL | {"total_games": 200, "probe_steps": 50, "n_cases": 4, "n_calibration": 20}
+    reproduce.main(flags(pretrained="latch", run_dir=tmp_path, target="mine_yours", **sizes))
+    drawn = {path.stem for path in (tmp_path / "figures").glob("*.png")}
+    assert {"accuracy_through_training", "error_by_method"} <= drawn
+    assert not {"error_by_layer", "probe_transfer", "logit_lens"} & drawn
+    page = (tmp_path / "report.html").read_text()
+    assert all(
+        words in page for words in ("clearly ahead, with", "regression at layer 1", "not a GPT")
+    )
+    assert "holds another model" in refusal(reproduce, pretrained=True, run_dir=tmp_path)
+    edits = {"edit": "flip", "method": "regression", "n_cases": 40, "n_calibration": 20}
+    analyze.main(["intervene", *flags(load_dir=tmp_path, play_on=3, **edits)])
+    row = read_json(tmp_path / "results/interventions.json")["results"][-1]
+    assert row["error"] < 0.5 * min(row["null_error"], row["random_error"])
 
 
 def test_a_bundled_run_comes_back_with_its_own_start(finished_run, tmp_path, monkeypatch):
-    bundle(finished_run, tmp_path / "tiny.safetensors")
+    bundle(finished_run, tmp_path / "tiny.safetensors", earlier=[4])
     monkeypatch.setattr("models.pretrained.WEIGHTS", tmp_path / "tiny.safetensors")
     run = pretrained_run(tmp_path / "run")
     for step in (0, 12):
@@ -38,6 +78,9 @@ def test_a_bundled_run_comes_back_with_its_own_start(finished_run, tmp_path, mon
             atol=0,
             rtol=0,
         )
+    assert run.steps() == [0, 4, 12]
+    early = (load_model(each, 4).state_dict() for each in (run.path, finished_run))
+    torch.testing.assert_close(*early, atol=1e-6, rtol=1e-3)
     assert run.metrics() == Run(finished_run).metrics()
 
 

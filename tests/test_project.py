@@ -113,12 +113,13 @@ def test_the_wheel_runs_the_smoke_preset_from_another_folder(tmp_path):
     assert read_json(work / "demo/results/evaluation.json")["legal_top1"] > 0.2
     assert (work / "demo/report.html").exists()
     bundled = {path.name for path in (environment / packages / "models/pretrained").iterdir()}
-    assert bundled >= {"othello_gpt.safetensors", "README.md"}
+    assert bundled >= {"othello_gpt.safetensors", "othello_latch.safetensors", "README.md"}
     assert list((environment / packages / "othello/engine/__pycache__").glob("*.nbi"))
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/report.md", "docs/walkthrough.md"]
+    "page",
+    ["README.md", "docs/latch.md", "docs/python.md", "docs/report.md", "docs/walkthrough.md"],
 )
 def test_the_examples_in_the_docs_run(page, dumped, data_dir, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -200,7 +200,7 @@ def _carried_on(
 def _score(subject: Subject, given: Cases | PlayedOn, calibration: Calibration) -> dict[str, Any]:
     cases = given if isinstance(given, Cases) else given.cases
     seed, probes = subject.config.seed, subject.probes(calibration.best.method)
-    plans = [calibration.best, *calibration.by_layer]
+    plans = [calibration.best, *(calibration.by_layer if given is cases else [])]
     errors = score_plans(subject.model, probes, given, plans, seed)
 
     def summary(**by_case: np.ndarray) -> dict[str, Any]:
@@ -219,7 +219,7 @@ def _score(subject: Subject, given: Cases | PlayedOn, calibration: Calibration) 
         "by_layer": [
             {"layer": plan.layers[0], "scale": plan.scale}
             | summary(error=errors.edited[i], random_error=errors.random[i])
-            for i, plan in enumerate(calibration.by_layer, start=1)
+            for i, plan in enumerate(plans[1:], start=1)
         ],
         "example": _example(subject, probes, cases, calibration.best),
     }

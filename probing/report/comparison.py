@@ -2,6 +2,7 @@
 
 import json
 import statistics
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from probing.report.findings import model_in_words
 from probing.report.gallery import Picture
 from probing.report.sheets import Column, Sheet
 from probing.report.style import GREY, MARKERS, PALETTE, line, new_figure, tidy
+from probing.report.verdict import judge, lead_of
 
 
 class Group(NamedTuple):
@@ -39,6 +41,8 @@ class _Entry(NamedTuple):
     text: Row
     """The protocol, and any warning. Figures are averaged only where all of it is equal."""
     figures: Row
+    doubt: str = ""
+    """Why its probe does not show that it holds the board."""
 
 
 def group_by_seed(runs: Sequence[Analyses]) -> list[Group]:
@@ -90,6 +94,7 @@ def comparison_sheets(groups: list[Group]) -> Iterator[Sheet]:
         _probes,
         Column("protocol", "Fitted on"),
         Column("cell_accuracy", "Best layer: squares right %", ".2%"),
+        Column("lead", "Lead over the strongest control", "+.2%"),
         Column("transcript", "Transcript alone %", ".2%"),
         Column("untrained", "Untrained %", ".2%"),
         Column("occupied_accuracy", "Occupied squares %", ".1%"),
@@ -218,8 +223,13 @@ def _sheets(
 
 def _averaged(entries: list[_Entry]) -> Row:
     row = entries[0].text | {"n_runs": len(entries)}
+    if doubts := Counter(entry.doubt for entry in entries if entry.doubt):
+        some = (text + f" in {n} of the runs" * (n < len(entries)) for text, n in doubts.items())
+        row["warning"] = "; ".join(filter(None, [row["warning"], *some]))
     for name in entries[0].figures:
         if any(name not in entry.figures for entry in entries):  # a mean is of all the runs
+            continue
+        if len(entries) > 1 and name.endswith(("_low", "_high")):  # an interval is of one
             continue
         values = [entry.figures[name] for entry in entries]
         row[name] = statistics.fmean(values)
@@ -276,7 +286,10 @@ def _probes(run: Analyses) -> Iterator[_Entry]:
             f"{best['settings']['probe_batch_size']}; "
             f"layers {describe_layers(sorted(curve.trained))}"
         )
-        yield _Entry(_games(data), {"protocol": protocol} | _warning(data), figures)
+        verdict = judge(curve)
+        figures |= _picked(lead_of(verdict), "lead", "lead_low", "lead_high")
+        text = {"protocol": protocol} | _warning(data)
+        yield _Entry(_games(data), text, figures, verdict.warning)
 
 
 def _interventions(run: Analyses) -> Iterator[_Entry]:

@@ -52,8 +52,8 @@ def plot_error_by_method(ax: Axes, rows: Sequence[Row]) -> Axes:
 
 def plot_error_playing_on(ax: Axes, rows: Sequence[Row]) -> Axes:
     """Rows of one edit on one set of cases, by the moves that were played after the edit."""
-    for name in dict.fromkeys(map(describe_method, rows)):
-        points = sorted((row for row in rows if describe_method(row) == name), key=_moves_later)
+    for name in dict.fromkeys(map(describe_plan, rows)):
+        points = sorted((row for row in rows if describe_plan(row) == name), key=_moves_later)
         moves = list(map(_moves_later, points))
         line(ax, moves, series_of(points, "error"), 1, label=name, **_style(points[0]))
     null = sorted({_moves_later(row): row["null_error"] for row in rows}.items())

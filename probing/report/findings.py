@@ -8,7 +8,6 @@ from probing.report.captions import (
     describe_age,
     describe_cases,
     describe_games,
-    describe_method,
     describe_plan,
     describe_source,
     describe_training_games,
@@ -145,45 +144,37 @@ def _beside_control(curve: Curve) -> str:
     return (
         f"{curve.best['cell_accuracy']:.1%} by {kind} probe "
         f"({verdict.row['cell_accuracy']:.1%} for "
-        f"{CONTROL_NAMES[verdict.control]}{'' if verdict.is_ahead else ': not clearly ahead'})"
+        f"{CONTROL_NAMES[verdict.control]}{verdict.warning and '; '}{verdict.warning})"
     )
 
 
 def _interventions(rows: list[Row]) -> str:
-    """Leads with the method that calibration found best, on every set of cases."""
+    """Leads with the plan that calibration found best, on every set of cases."""
     best = headline_intervention(rows)
     same_edit = [row for row in rows if row["edit"] == best["edit"]]
-    leading = [row for row in same_edit if describe_method(row) == describe_method(best)]
-    at_first = [row for row in leading if row.get("play_on", 0) == best.get("play_on", 0)]
-    works = [_works(row) for row in at_first]
-    verb = (
-        "moves"
-        if all(works)
-        else "does not clearly move"
-        if not any(works)
-        else "only in part moves"
-    )
-    text = (
+    leading = [row for row in same_edit if describe_plan(row) == describe_plan(best)]
+    works = [_works(row) for row in leading if row.get("play_on", 0) == best.get("play_on", 0)]
+    sentences = [
         f"{'Flipping' if best['edit'] == 'flip' else 'Erasing'} one disc inside the model "
-        f"({describe_plan(best)}) {verb} its predictions towards the edited board's legal moves."
-    )
-    for row in leading:
-        real = (
-            f"; unedited, against the real board, {row['unedited_error']:.2f}"
-            if "unedited_error" in row
-            else ""
-        )
-        text += (
-            f" On {describe_cases(row)}, the top-N error is {row['error']:.2f} (no edit "
-            f"{row['null_error']:.2f}; a random direction {row['random_error']:.2f}{real})."
-        )
-    for row in same_edit:
-        if row not in leading and describe_cases(row) == describe_cases(best):
-            text += (
-                f" By {describe_method(row)} it is {row['error']:.2f} on the {describe_cases(row)}"
-                f"{'' if _works(row) else ', which is no clear gain'}."
-            )
-    return f"{text} {describe_source(best)}.{describe_age(*same_edit)}"
+        f"({describe_plan(best)}) {'moves' if any(works) else 'does not clearly move'} its "
+        "predictions towards the edited board's legal moves"
+        + (", but clearly so on one set of cases only." if any(works) != all(works) else "."),
+        *map(_errors, leading),
+    ]
+    sentences += [
+        f"By {describe_plan(row)}, it is {row['error']:.2f} on the {describe_cases(row)}"
+        + ("." if _works(row) else ", which is no clear gain.")
+        for row in same_edit
+        if row not in leading and describe_cases(row) == describe_cases(best)
+    ]
+    return " ".join([*sentences, f"{describe_source(best)}.{describe_age(*same_edit)}"])
+
+
+def _errors(row: Row) -> str:
+    controls = f"no edit {row['null_error']:.2f}; a random direction {row['random_error']:.2f}"
+    if "unedited_error" in row:
+        controls += f"; unedited, against the real board, {row['unedited_error']:.2f}"
+    return f"On {describe_cases(row)}, the top-N error is {row['error']:.2f} ({controls})."
 
 
 def _works(row: Row) -> bool:

@@ -21,11 +21,10 @@ from probing.report.findings import headline_intervention
 from probing.report.style import legend_below, new_figure, save_figure
 
 _MAPS_SHOWN = 6
-_BY_MOVE_CAPTION = (
-    "Probe accuracy through the game. The drop at the end has two causes. Passes gather in the "
-    "last moves, and whatever counts turns then has mine and yours the wrong way round, as the "
-    "transcript control does. And after move 59 one square is left, so a model needs no colours to "
-    "name it: one that falls below the control there has let them go."
+_WHY_THE_DROP = (
+    " A drop at the end has two causes. Passes gather in the last moves, and whatever counts turns "
+    "then has mine and yours the wrong way round. And after move 59 one square is left, so a model "
+    "needs no colours to name it, and may let them go."
 )
 
 
@@ -81,7 +80,9 @@ def probe_pictures(analyses: Analyses) -> Iterator[Picture]:
     yield Picture("accuracy_beside_published", _beside_published(analyses, title), caption)
     if "by_move" in best:
         figure = _single(title, figures.plot_accuracy_by_move, results, step)
-        yield Picture("accuracy_by_move", figure, _BY_MOVE_CAPTION)
+        applies = best["target"] == "mine_yours" and best["by_move"]["mean"][-1] is not None
+        caption = "Probe accuracy through the game." + _WHY_THE_DROP * applies
+        yield Picture("accuracy_by_move", figure, caption)
         figure, axes = new_figure(title, 1 + bool(analyses.curves[0].transcript), 5.2, 4.6)
         for is_control, ax in enumerate(axes):
             board_figures.plot_accuracy_by_square(ax, results, step, bool(is_control))
@@ -104,7 +105,7 @@ def probe_pictures(analyses: Analyses) -> Iterator[Picture]:
         yield Picture("probe_directions", figure, caption)
 
 
-def intervention_pictures(groups: list[list[Row]]) -> Iterator[Picture]:
+def intervention_pictures(groups: list[list[Row]], is_deep: bool = True) -> Iterator[Picture]:
     """Each group is the rows of one file of cases, or set of games. The first is the latest."""
     for number, rows in enumerate(groups, start=1):
         suffix = "" if number == 1 else f"_{number}"
@@ -114,7 +115,7 @@ def intervention_pictures(groups: list[list[Row]]) -> Iterator[Picture]:
             figure = edit_figures.error_figure(at_once, edit_figures.plot_error_by_method)
             caption = f"Every method that was tried, as calibrated. {source}"
             yield Picture(f"error_by_method{suffix}", figure, caption)
-        if any(len(row["by_layer"]) > 1 for row in at_once):
+        if at_once and is_deep:
             caption = f"The error when one layer alone is edited. {source}"
             yield Picture(f"error_by_layer{suffix}", edit_figures.error_figure(at_once), caption)
         if len(at_once) < len(rows):

@@ -75,7 +75,7 @@ def _report(run: Analyses) -> dict[str, Any]:
     def section(title: str, pictures: Iterable[Picture], sheets: Iterable[Sheet]) -> _Section:
         return _Section(title, _images(pictures, run.folder / FIGURES), list(sheets))
 
-    edits = gallery.intervention_pictures(run.interventions)
+    edits = gallery.intervention_pictures(run.interventions, run.is_deep)
     sections = [
         section("Reading the board", gallery.probe_pictures(run), run_sheets.probe_sheets(run)),
         section("Editing the board", edits, run_sheets.intervention_sheets(run)),

@@ -21,7 +21,7 @@ from probing.report.captions import (
 from probing.report.curves import CONTROL_NAMES, Row, headline
 from probing.report.findings import setup
 from probing.report.sheets import Column, Sheet, measured
-from probing.report.verdict import judge
+from probing.report.verdict import judge, lead_of
 
 _SOURCE = Column("source", "Source")
 _SCORES = ("cell_accuracy", "occupied_accuracy", "board_accuracy", "f1")
@@ -132,8 +132,7 @@ def _best_probes(analyses: Analyses) -> Sheet:
             }
             | measured(best, "occupied_accuracy", "board_accuracy")
             | {name: headline(row) for name, row in curve.controls.items()}
-            | measured({"lead": verdict.lead, "intervals": {"lead": verdict.interval}}, "lead")
-            | {"strongest_control": verdict.control}
+            | lead_of(verdict)
         )
     label = describe_probe({"target": "mine_yours", "probe": "linear"})
     rows += [

@@ -23,7 +23,7 @@ class Column(NamedTuple):
             return "" if value is None else format(value, self.format).removesuffix("%")
 
         if shown("_sd"):
-            return shown(), f"± {shown('_sd')}"
+            return shown(), f"± {shown('_sd').lstrip('+')}"
         return shown(), f"{shown('_low')} to {shown('_high')}" if shown("_low") else ""
 
 

@@ -18,8 +18,13 @@ class Verdict(NamedTuple):
     """The transcript control is among those that were measured."""
 
     @property
-    def is_ahead(self) -> bool:
-        return self.is_complete and self.interval is not None and self.interval[0] > 0
+    def warning(self) -> str:
+        """In brief. Empty if the lead is above zero beyond doubt."""
+        if not self.is_complete:
+            return "the transcript control has not been measured"
+        if self.interval is None and self.lead > 0:
+            return "the lead has not been tested"
+        return "" if self.interval and self.interval[0] > 0 else "not clearly ahead"
 
     def in_words(self) -> str:
         name, size = CONTROL_NAMES[self.control], f"{100 * abs(self.lead):.1f} points"
@@ -29,14 +34,25 @@ class Verdict(NamedTuple):
                 f"It is {gap}. The transcript control, often the strongest, has not been measured, "
                 "so this does not show that the model holds the board."
             )
-        ends = " to ".join(f"{100 * end:+.1f}" for end in self.interval or ())
-        interval = f"paired 95% interval {ends}" if ends else "with no interval"
-        stated = f"It is {gap}, its strongest control ({interval})"
-        if not self.is_ahead:
+        if self.interval is None:
+            return f"It is {gap}, its strongest control, with no interval: {self.warning}."
+        low, high = (100 * end for end in self.interval)
+        stated = (
+            f"It is {gap}, its strongest control (paired 95% interval {low:+.1f} to {high:+.1f})"
+        )
+        if self.warning:
             return f"{stated}, so the model is not clearly ahead of that control."
         if (share := self.lead / (1 - headline(self.row))) < 0.25:
             return f"{stated}: ahead, but it removes only {share:.0%} of that control's errors."
         return f"{stated}: clearly ahead, with {share:.0%} of that control's errors removed."
+
+
+def lead_of(verdict: Verdict) -> Row:
+    """For a table. A lead over the other controls alone would flatter, and is left out."""
+    if not verdict.is_complete:
+        return {}
+    ends = dict(zip(("lead_low", "lead_high"), verdict.interval or (), strict=False))
+    return {"lead": verdict.lead, **ends, "strongest_control": verdict.control}
 
 
 def judge(curve: Curve) -> Verdict:
