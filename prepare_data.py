@@ -72,7 +72,7 @@ class PrepareConfig(GamesConfig):
         "quick": {},
         "hour": {"n_games": 2_000_000},
         "latch": {},
-        "latch_hour": {"n_games": 4_000_000},
+        "latch_hour": {"n_games": 6_500_000},
         "paper": {"n_games": PAPER_GAMES},
     }
 

@@ -38,10 +38,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     "latch_hour": {
         "architecture": "latch",
         "batch_size": 160,
-        "max_steps": 20_000,
-        "lr": 0.013,
-        "weight_decay": 0.007,
-        "l1_decay": 0.015,
+        "max_steps": 36_000,
+        "lr": 0.012,
+        "weight_decay": 0.005,
+        "l1_decay": 0.012,
     },
     "paper": LI_FORM
     | {

@@ -2,7 +2,6 @@
 
 import ast
 import importlib
-import inspect
 import re
 import shutil
 import site
@@ -15,6 +14,7 @@ import pytest
 
 import train_probe
 from tests.helpers import ROOT, python, read_json
+from tests.signatures import breaks, parameters, resolve
 
 PACKAGES = ["othello", "models", "probing"]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
@@ -41,32 +41,52 @@ def test_imports_run_one_way():
 def test_importing_othello_and_asking_for_help_do_not_load_torch():
     program = f"""
 import contextlib, sys, othello
-for name, *command in {[name.split() for name in RELEASED["flags"]]}:
+for name, *command in {[name.split() for name in RELEASED["commands"]]}:
     with contextlib.suppress(SystemExit):
         __import__(name).main([*command, "--help"])
 sys.exit("torch" in sys.modules)"""
     result = python("-c", program)
-    assert (result.returncode, result.stdout.count("usage:")) == (0, len(RELEASED["flags"]))
+    assert (result.returncode, result.stdout.count("usage:")) == (0, len(RELEASED["commands"]))
 
 
-@pytest.mark.parametrize("command", RELEASED["flags"])
-def test_released_flags_stay(command, capsys):
+@pytest.mark.parametrize("command", RELEASED["commands"])
+def test_each_command_takes_a_flag_for_each_of_its_settings(command, monkeypatch):
     script, *subcommand = command.split()
-    with pytest.raises(SystemExit):
-        importlib.import_module(script).main([*subcommand, "--help"])
-    offered = re.findall(r"--(\w+)", capsys.readouterr().out)
-    assert set(RELEASED["flags"][command].split()) <= set(offered)
+    settings = resolve(RELEASED["commands"][command])
+
+    def parser(flags, **_):
+        assert issubclass(flags, settings)  # tyro makes a flag of each field
+        raise SystemExit("parsed")
+
+    monkeypatch.setattr("tyro.cli", parser)
+    with pytest.raises(SystemExit, match="parsed"):
+        importlib.import_module(script).main(subcommand)
 
 
-@pytest.mark.parametrize("name", RELEASED["names"])
-def test_released_names_keep_their_arguments(name):
-    module, attribute = name.split(":")
-    found = importlib.import_module(module)
-    for part in attribute.split("."):
-        found = getattr(found, part)
-    arguments = RELEASED["names"][name].split()
-    if arguments:
-        assert list(inspect.signature(found).parameters)[: len(arguments)] == arguments
+def test_released_names_and_settings_keep_their_arguments():
+    found = {
+        name: breaks(released.split(), parameters(resolve(name)))
+        for name, released in RELEASED["names"].items()
+    }
+    assert {name: words for name, words in found.items() if words} == {}
+
+
+@pytest.mark.parametrize("now", ["b a *c=1", "a b *c=2", "a b", "a b d *c=1", "a *b *c=1"])
+def test_the_freeze_notices_a_break(now):
+    assert breaks(["a", "b", "*c=1"], now.split())
+    assert not breaks(["a", "b", "*c=1"], ["a", "b", "d=0", "*c=1", "*e="])
+
+
+def test_every_name_that_the_docs_import_or_plot_with_is_frozen():
+    pages = [ROOT / "README.md", ROOT / "models/pretrained/README.md", *ROOT.glob("docs/*.md")]
+    text = "\n".join(page.read_text() for page in pages)
+    imports = re.findall(rf"from ((?:{'|'.join(PACKAGES)})[\w.]*) import ([\w, ]+)", text)
+    used = {f"{module}:{name}" for module, names in imports for name in names.split(", ")}
+    used |= {
+        "probing.report.{}:{}".format(*each) for each in re.findall(r"(\w+)\.(plot_\w+)", text)
+    }
+    assert len(used) > 40
+    assert used - RELEASED["names"].keys() == set()
 
 
 def test_every_export_is_frozen():
