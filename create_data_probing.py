@@ -32,7 +32,7 @@ def run(config: DumpConfig) -> Dump:
 
     trained = Run.open(config.load_dir)
     path, step = trained.analysis_dir(config.tag) / FOLDER, trained.resolve_step(config.step)
-    layers = choose_layers(config.layer, model_config(trained).n_layers)
+    layers = choose_layers(config.layer, range(model_config(trained).n_layers + 1))
     held_out = held_out_games(trained, config.total_games, config.seed, config.data_dir)
     dump = write_dump(
         path,

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +12,22 @@ import analyze
 import create_data_probing
 import prepare_data
 import train
-import train_probe
 from models.recipe import INCIDENTAL, PRESETS, Bundled, Recipe
 from othello.cli import clean_exit, parse_flags
 from othello.data.folder import DataFolder
 from othello.data.split import Split
-from othello.errors import notice, require
+from othello.errors import OthelloError, notice, require
 from othello.runs import RUNS, Run, Step
 from othello.stages import stage
-from othello.storage import checksum, read_json
-from probing import dump, results
+from othello.storage import checksum, require_writable
+from probing.analyses import ANALYSES
+from probing.analyses.probes.saved import EXAMPLES, PROBES
+from probing.analysis import Analysis, NothingToMeasure
 from probing.config import DEFAULT_GAMES, ProbeConfig, choose_layers
-from probing.interventions.config import DEFAULT_CASES, TooFewCases
-from probing.report.table import evaluation_table, probe_table
+from probing.dump import FOLDER as DUMP
+from probing.dump import Dump
+from probing.interventions.config import DEFAULT_CASES
+from probing.store import REPORT, Store
 
 _SMOKE_ANALYSIS = {
     "eval_games": 150,
@@ -32,7 +36,10 @@ _SMOKE_ANALYSIS = {
     "n_cases": 30,
     "n_calibration": 20,
 }
-_SALIENCY_MOVES = "f5d6c3d3c4f4f6f3e6e7"  # ten moves of a well-known opening
+_TOO_FEW = (
+    "{} leaves fewer than two validation games, to fit probes on and to score. "
+    "Use more games or a larger --val_fraction."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +88,7 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
             changes = min((self._changes_from_preset(name) for name in PRESETS), key=len)
             require(not changes, f"--pretrained trains nothing, so leave out {', '.join(changes)}")
         else:
-            choose_layers(self.layer, self.n_layers)
+            choose_layers(self.layer, range(self.n_layers + 1))
         require(
             0 < self.val_fraction < 1, "--val_fraction must leave games to train and to score on"
         )
@@ -98,6 +105,7 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
 
 def run(config: ReproduceConfig) -> Run:
     folder = Run(config.run_dir or _default_run_dir(config))
+    _check(config, folder)
     if config.pretrained:
         data = _pretrained_stage(config, folder)
     else:
@@ -106,50 +114,77 @@ def run(config: ReproduceConfig) -> Run:
         data = None
     default_step: Step = "best" if config.patience else "last"
     step = folder.resolve_step(default_step if config.step is None else config.step)
-    shared = {"load_dir": folder.path, "data_dir": data, "step": step}
-    _probing_stages(config, folder, shared)
-    _editing_stages(config, folder, shared)
+    layers = choose_layers(config.layer, range(folder.record()["model"]["n_layers"] + 1))
+    shared: dict[str, Any] = {"load_dir": folder.path, "data_dir": data, "step": step}
+    shared |= {"seed": config.seed, "device": config.device}
+    for analysis in ANALYSES.values():
+        if analysis.file is PROBES:
+            dump = create_data_probing.DumpConfig.load(
+                layer=layers, total_games=config.total_games, **shared
+            )
+            stage(
+                folder, "activations", create_data_probing.run, dump, partial(_dump_state, folder)
+            )
+        _analysis_stage(analysis, config, folder, shared)
 
-    page = folder.path / results.REPORT
-    inputs = sorted((folder.path / results.PROBES.parent).glob("*.json"))
+    page, files = folder.path / REPORT, [EXAMPLES, *(each.file for each in ANALYSES.values())]
     report = analyze.ReportConfig(load_dir=(folder.path,), step=step)
-    if not stage(folder, "report", analyze.run, report, [*inputs, page]):
+
+    def state() -> list[Any]:
+        return [page.exists() and checksum(page), *map(Store(folder).state, files)]
+
+    if not stage(folder, "report", analyze.run, report, state):
         print(f"The report is {page}")
     return folder
 
 
-def _probing_stages(config: ReproduceConfig, folder: Run, shared: dict[str, Any]) -> None:
-    evaluation = analyze.EvaluateConfig.taken_from(config, n_games=config.eval_games, **shared)
-    activations = create_data_probing.DumpConfig.taken_from(
-        config, batch_size=create_data_probing.DumpConfig.batch_size, **shared
+def _analysis_stage(
+    analysis: Analysis, config: ReproduceConfig, folder: Run, shared: dict[str, Any]
+) -> None:
+    def state() -> list[Any]:
+        own = [_dump_state(folder), Store(folder).state(EXAMPLES)] * (analysis.file is PROBES)
+        return [Store(folder).state(analysis.file), *own]
+
+    try:
+        if analysis.stage is None:
+            return
+        settings = analysis.settings.load(**shared | analysis.stage(config))
+        if not stage(folder, analysis.name, analysis.run, settings, state) and analysis.recap:
+            print(analysis.recap(Store(folder).rows(analysis.file), shared["step"]))
+    except NothingToMeasure as error:  # the report is still worth having
+        notice(f"Leaving out the {analysis.name}: {error}")
+
+
+def _dump_state(folder: Run) -> list[Any]:
+    place = folder.path / DUMP
+    try:
+        dump = Dump(place)
+    except OthelloError:
+        return []
+    sizes = sorted(
+        (file.relative_to(place).as_posix(), file.stat().st_size) for file in place.rglob("*.npy")
     )
-    probes = train_probe.TrainProbeConfig.taken_from(config, total_games=None, **shared)
-    step, place = shared["step"], folder.path
-    weights, record = folder.weights(step), place / dump.FOLDER / dump.RECORD
-    scores, plot = place / results.EVALUATION, place / results.FIGURE.with_suffix(".png")
-    if not stage(folder, "evaluation", analyze.run, evaluation, [weights, scores]):
-        print(evaluation_table(read_json(scores)))
-    stage(folder, "activations", create_data_probing.run, activations, [weights, record])
-    if not stage(folder, "probes", train_probe.run, probes, [record, place / results.PROBES, plot]):
-        print(probe_table(results.read_probe_results(place), step))
+    return [dump.record, Store(folder).why_stale(dump.made_from()), sizes]
 
 
-def _editing_stages(config: ReproduceConfig, folder: Run, shared: dict[str, Any]) -> None:
-    if "mine_yours" not in config.target or "linear" not in config.probe or config.layer == (0,):
-        notice("== interventions: skipped, they need linear mine_yours probes of a block")
+def _check(config: ReproduceConfig, folder: Run) -> None:
+    """What can be refused before any work."""
+    from models.device import choose_device
+
+    require_writable(folder.path)
+    choose_device(config.device)
+    n_games = config.n_games or math.inf
+    require(n_games * config.val_fraction >= 2, _TOO_FEW.format(f"--n_games {config.n_games}"))
+    if config.pretrained:
         return
-    chosen = shared | {name: getattr(config, name) for name in ("seed", "device", "n_calibration")}
-    edits = analyze.InterveneConfig(n_cases=config.n_cases, **chosen)
-    saliency = analyze.SaliencyConfig(moves=_SALIENCY_MOVES, **chosen)
-    for name, settings, output in (
-        ("interventions", edits, results.INTERVENTIONS),
-        ("saliency", saliency, results.SALIENCY),
-    ):
-        files = [folder.path / results.PROBES, folder.path / output]
-        try:
-            stage(folder, name, analyze.run, settings, files)
-        except TooFewCases as error:  # the report is still worth having
-            notice(f"Leaving out the {name}: {error}")
+    config.require_memory()
+    if isinstance(config.step, int) and config.max_steps and not config.patience:
+        saved = range(0, config.max_steps, config.checkpoint_interval)
+        require(
+            config.step in saved or config.step in (config.max_steps, *folder.steps()),
+            f"--step {config.step}: checkpoints are saved every {config.checkpoint_interval} "
+            f"steps, and at step {config.max_steps}",
+        )
 
 
 def _pretrained_stage(config: ReproduceConfig, folder: Run) -> Path | None:
@@ -189,16 +224,17 @@ def _default_run_dir(config: ReproduceConfig) -> Path:
 def _data_stage(config: ReproduceConfig, folder: Run) -> Path:
     path = config.data_dir or folder.path / "data"
     wanted = prepare_data.PrepareConfig.taken_from(config, data_dir=path, n_games=_n_games(config))
-    if not any((path / split).exists() for split in ("train", "val")):
+    if is_new := not any((path / split).exists() for split in ("train", "val")):
         require(
             config.pretrained or not folder.exists(),
             f"{path} is missing: name the run's data with --data_dir",
         )
         notice("== games")
         prepare_data.run(wanted)
-        return path
     data = DataFolder(path)
-    require(data.val, f"{path} has no validation games to score on")
+    require(len(data.val or ()) >= 2, _TOO_FEW.format(path))
+    if is_new:
+        return path
     # A folder that the user names is taken as it is, unless they also say what it should hold.
     if config.data_dir is None or config.source or config.n_games or config.exclude_opening:
         manifest = data.manifest or {"source": {}}

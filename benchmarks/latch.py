@@ -6,8 +6,10 @@ import tyro
 
 from benchmarks.measure import ROOT, print_header, print_row, run_python
 from othello.runs import Run
-from probing.report.analyses import Analyses
-from probing.report.findings import headline_intervention
+from probing.analyses import evaluation, interventions
+from probing.analyses.interventions.present import headline_intervention
+from probing.analyses.probes.probed import Probed
+from probing.report.studied import Studied
 
 RUNS = {
     "short": "--architecture latch --max_steps 2000",
@@ -29,18 +31,19 @@ def main(folder: Path = ROOT / "runs/latch_benchmark", cases: Path | None = None
         if cases:
             given = "--cases", cases.resolve(), "--edit", "flip"
             run_python("analyze.py", "intervene", "--load_dir", place, *given)
-        found = Analyses(Run(place))
-        curve, kind = found.curve(), "file" if cases else "arbitrary"
+        found = Studied(Run(place))
+        curve, kind = Probed(found).curve(), "file" if cases else "arbitrary"
         assert curve is not None
         flip = headline_intervention(
-            [row for rows in found.interventions for row in rows if row["cases"] == kind]
+            [row for row in found.rows(interventions.ANALYSIS.file) if row["cases"] == kind]
         )
+        played = found.rows(evaluation.ANALYSIS.file)[-1]
         probes = curve.best, curve.controls["transcript"], curve.controls["untrained"]
         print_row(
             f"`{flags}`",
             f"{found.games_seen:,}",
-            f"{100 * found.evaluation['legal_top1']:.2f}",
-            f"{100 * found.evaluation['whole_games_legal']:.1f}",
+            f"{100 * played['legal_top1']:.2f}",
+            f"{100 * played['whole_games_legal']:.1f}",
             *(f"{100 * row['cell_accuracy']:.2f}" for row in probes),
             *(f"{flip[key]:.2f}" for key in ("error", "null_error", "random_error")),
         )

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from models.sampling import sample_games
     from models.training.callbacks import Callback
     from models.training.trainer import Trainer
+    from models.wrap import wrap_model
 
 __getattr__ = lazy_exports(
     __name__,
@@ -28,6 +29,7 @@ __getattr__ = lazy_exports(
     load_model="checkpoint",
     load_pretrained="pretrained",
     sample_games="sampling",
+    wrap_model="wrap",
 )
 __all__ = [
     "Callback",
@@ -40,4 +42,5 @@ __all__ = [
     "load_model",
     "load_pretrained",
     "sample_games",
+    "wrap_model",
 ]

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from models.base import SequenceModel
 from models.hooks import residual_name
 from models.lm import LanguageModel
 from othello import replay, to_array, to_xy, unpack
@@ -44,21 +45,22 @@ class _Sums(NamedTuple):
     """(G, layers of the lens + 1, measures). The model's own output is last."""
 
 
-def evaluate_model(model: LanguageModel, games: np.ndarray, batch_size: int = 128) -> Evaluation:
+def evaluate_model(model: SequenceModel, games: np.ndarray, batch_size: int = 128) -> Evaluation:
     scored, _, measures = _measure(model, games, (), batch_size)
     means = measures[:, -1, :4].sum(axis=0) / scored.sum()
     return Evaluation(len(scored), int(scored.sum()), *means.tolist())
 
 
 def evaluate_in_depth(
-    model: LanguageModel, games: np.ndarray, seed: int = 0, batch_size: int = 128
+    model: SequenceModel, games: np.ndarray, seed: int = 0, batch_size: int = 128
 ) -> dict[str, Any]:
     """`Evaluation`'s figures with 95% intervals, and three more.
 
     `kl_from_uniform` is KL(uniform over the legal moves || model). `legal_by_move[i]` is the
-    legality after i + 1 moves. `logit_lens` scores each layer through the final norm and the head.
+    legality after i + 1 moves. `logit_lens` scores each layer through the final norm and the head;
+    a wrapped model has none, since it does not say where its head is.
     """
-    layers = range(model.config.n_layers)
+    layers = model.layers[:-1] if isinstance(model, LanguageModel) else range(0)
     scored, is_legal, measures = _measure(model, games, layers, batch_size)
 
     def summary(layer: int) -> dict[str, Any]:
@@ -74,11 +76,10 @@ def evaluate_in_depth(
         "n_positions": int(scored.sum()),
         **lens[-1],
         "legal_by_move": estimate(is_legal, scored, seed).series(),
-        "logit_lens": [{"layer": layer, **scores} for layer, scores in enumerate(lens)],
-    }
+    } | ({"logit_lens": [{"layer": i, **row} for i, row in enumerate(lens)]} if layers else {})
 
 
-def _measure(model: LanguageModel, games: np.ndarray, lens: Sequence[int], size: int) -> _Sums:
+def _measure(model: SequenceModel, games: np.ndarray, lens: Sequence[int], size: int) -> _Sums:
     games = to_array(games)
     require((games[:, 1] >= 0).any(), "these games have no position with a next move to score")
     sums = _Sums(*map(np.concatenate, zip(*_batches(model, games, lens, size), strict=True)))
@@ -88,14 +89,14 @@ def _measure(model: LanguageModel, games: np.ndarray, lens: Sequence[int], size:
 
 @torch.no_grad()
 def _batches(
-    model: LanguageModel, games: np.ndarray, lens: Sequence[int], size: int
+    model: SequenceModel, games: np.ndarray, lens: Sequence[int], size: int
 ) -> Iterator[_Sums]:
     names = [residual_name(layer) for layer in lens]
     for first in range(0, len(games), size):
         batch = games[first : first + size]
         x, y = map(torch.from_numpy, to_xy(batch))
         legal = F.pad(torch.from_numpy(unpack(replay(batch).legal)), (1, 0)).float()  # by token
-        if names:
+        if names and isinstance(model, LanguageModel):
             logits, cache = model.run_with_cache(x.to(model.device), names)
             outputs = [*(model.unembed(cache[name]) for name in names), logits]
         else:

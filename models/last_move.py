@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.hooks import is_hooked, residual_name
+from models.base import SequenceModel
+from models.hooks import is_hooked
 from models.layers.layer import Last, Layer
 from models.lm import LanguageModel
 from othello import to_xy
@@ -29,18 +30,19 @@ class LastMove:
 
     @torch.no_grad()
     def __init__(
-        self, model: LanguageModel, games: np.ndarray, continued: np.ndarray | None = None
+        self, model: SequenceModel, games: np.ndarray, continued: np.ndarray | None = None
     ) -> None:
-        self._model, self._was_hooked = model, is_hooked(model)
+        self._model = model
         self._tokens, self._last = _inputs(games, model.device)
         self._continued = None if continued is None else _inputs(continued, model.device)
-        names = [residual_name(layer) for layer in range(len(model.blocks) + 1)]
-        _, cache = model.run_with_cache(self._tokens, names)
-        self._blocks = [
-            block_at_last_move(block, cache[names[i]], self._last, self._tokens)
-            for i, block in enumerate(model.blocks)
-        ]
-        self.activations = [cache[name][self._last] for name in names]
+        self._blocks: list[Callable[[Tensor], Tensor]] = []
+        _, cache = model.run_with_cache(self._tokens, list(map(model.point, model.layers)))
+        if isinstance(model, LanguageModel) and not is_hooked(model):
+            self._blocks = [
+                block_at_last_move(block, cache[model.point(i)], self._last, self._tokens)
+                for i, block in enumerate(model.blocks)
+            ]
+        self.activations = {i: cache[model.point(i)][self._last].flatten(1) for i in model.layers}
         """By layer, (B, D), with no edit."""
 
     @torch.no_grad()
@@ -51,11 +53,13 @@ class LastMove:
         def apply(layer: int, x: Tensor) -> Tensor:
             return edited.setdefault(layer, edit(layer, x))
 
-        if self._was_hooked or is_hooked(self._model):  # the shortcuts pass by the hook points
-            points = {residual_name(layer): layer for layer in layers}
-            logits = self._whole_games(self._tokens, points, apply)[self._last]
+        model = self._model
+        # The shortcuts pass by the hook points.
+        if self._blocks and isinstance(model, LanguageModel) and not is_hooked(model):
+            logits = model.unembed(self._last_move_alone(layers, apply))
         else:
-            logits = self._last_move_alone(layers, apply)
+            points = {model.point(layer): layer for layer in layers}
+            logits = self._whole_games(self._tokens, points, apply)[self._last]
         if self._continued is None:
             return logits
         tokens, end = self._continued
@@ -68,19 +72,21 @@ class LastMove:
         for layer in range(first, len(self._blocks) + 1):
             x = x if layer == first else self._blocks[layer - 1](x)
             x = edit(layer, x) if layer in layers else x
-        return self._model.unembed(x)
+        return x
 
     def _whole_games(self, tokens: Tensor, points: Mapping[str, int], edit: Editor) -> Tensor:
         def replace(x: Tensor, hook: object, layer: int) -> Tensor:
-            return x.index_put(self._last, edit(layer, x[self._last]))
+            old = x[self._last]
+            return x.index_put(self._last, edit(layer, old.flatten(1).float()).view_as(old).to(x))
 
         hooks = [(name, partial(replace, layer=layer)) for name, layer in points.items()]
         return self._model.run_with_hooks(tokens, hooks)
 
     def _lasting_point(self, layer: int) -> str:
-        block = self._model.blocks[layer - 1] if layer else None
+        name = self._model.layer_name(layer)
+        block = dict(self._model.named_modules()).get(name)
         state = block.running_state if isinstance(block, Layer) else None
-        return f"blocks.{layer - 1}.{state}" if state else residual_name(layer)
+        return f"{name}.{state}" if state else self._model.point(layer)
 
 
 def block_at_last_move(

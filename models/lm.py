@@ -1,11 +1,14 @@
 """The language model: embeddings, a stack of blocks of any architecture, and a head."""
 
+from typing import Any, Self
+
 import torch
 from torch import Tensor, nn
 
 from models.architectures import parts_of
+from models.base import SequenceModel
 from models.config import ModelConfig
-from models.hooks import HookedModule, HookPoint
+from models.hooks import HookPoint, residual_name
 from models.init import initialise
 from models.layers.layer import layers_of
 from othello.data.vocabulary import CENTRE_TOKENS, IMPOSSIBLE, VOCAB_SIZE
@@ -15,7 +18,7 @@ from othello.errors import OthelloError
 CENTRE_LOGIT = IMPOSSIBLE
 
 
-class LanguageModel(HookedModule):
+class LanguageModel(SequenceModel):
     """Tokens (B, T) to next-move logits (B, T, 65), for any T up to 59.
 
     The weights follow from `config` and `seed` alone; torch's global generator is left as it was.
@@ -25,7 +28,7 @@ class LanguageModel(HookedModule):
 
     def __init__(self, config: ModelConfig, seed: int = 0) -> None:
         super().__init__()
-        self.config, parts = config, parts_of(config)
+        self.config, self.seed, parts = config, seed, parts_of(config)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed % 2**64)
             self.embed = parts.embed(config)
@@ -64,5 +67,18 @@ class LanguageModel(HookedModule):
     def device(self) -> torch.device:
         return self.is_centre.device
 
-    def n_parameters(self) -> int:
-        return sum(parameter.numel() for parameter in self.parameters())
+    @property
+    def layers(self) -> range:
+        return range(len(self.blocks) + 1)
+
+    def layer_name(self, layer: int) -> str:
+        return f"blocks.{layer - 1}"
+
+    def layer_point(self, layer: int) -> str:
+        return residual_name(layer)
+
+    def untrained(self) -> Self:
+        return type(self)(self.config, self.seed).to(self.device).eval()
+
+    def form(self) -> dict[str, Any]:
+        return self.config.to_json()

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from models.config import LI_FORM, ModelConfig
 from models.training.config import OptimizerConfig, TrainerConfig
-from othello.data.batches import Targets
-from othello.errors import notice
+from othello.data.batches import TrainingTargets
+from othello.engine.notation import MAX_MOVES
+from othello.errors import OthelloError, notice
 from othello.runs import Run
 
 Bundled = Literal["gpt", "latch"]
@@ -86,7 +89,7 @@ class _RunSettings:
     """The data folder. By default data/, or for a resumed run its own."""
     run_dir: Path | None = None
     """The run folder. By default a new one in runs/."""
-    targets: Targets = "next_move"
+    targets: TrainingTargets = "next_move"
     """What to predict. legal_moves tells the model more than transcripts do; random games only."""
     augment: bool = False
     """Turn or mirror each training game at random. Tournament records all open f5."""
@@ -114,6 +117,15 @@ class Recipe(OptimizerConfig, TrainerConfig, ModelConfig, _RunSettings):
         super().__post_init__()
         self.at_least(1, "checkpoint_interval", "patience")
 
+    def require_memory(self) -> None:
+        """Refuse a batch whose games alone cannot be held. Nothing is touched, so it is quick."""
+        try:
+            np.empty((self.batch_size, MAX_MOVES), np.int64)
+        except (MemoryError, ValueError):
+            raise OthelloError(
+                f"--batch_size {self.batch_size} needs more memory than this machine has"
+            ) from None
+
     def to_saved(self) -> dict[str, Any]:
         """For `config.json`. It names no run folder, so as a `--config` it starts a new run."""
         settings = Recipe.taken_from(self).to_json()
@@ -140,3 +152,18 @@ class Recipe(OptimizerConfig, TrainerConfig, ModelConfig, _RunSettings):
             was_chosen = name in flags or (flags.get("config") and getattr(self, name) != default)
             if was_chosen and not self.uses(name):
                 notice(f"Ignoring --{name}: the {self.architecture} architecture has no use for it")
+
+
+def was_replanned(run: Run) -> bool:
+    """Whether its length was changed on a resume, so that the learning rates in its log are not
+    those of a run that was planned so from the start."""
+    rows = [row for row in run.metrics() if row.get("lr")]
+    if len(rows) < 2:
+        return False
+    recipe = Recipe(**Recipe.checked(run.record()["settings"], run.path / "run.json"))
+    n_games = 0 if recipe.max_steps else run.training_games()["n_games"]
+    schedule = recipe.make_schedule(
+        rows[-1]["step"] if n_games is None else recipe.total_steps(n_games)
+    )
+    shares = [schedule(row["step"] - 1) / row["lr"] for row in rows]
+    return not np.allclose(shares, shares[0], rtol=1e-6, atol=0)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from models.base import SequenceModel
 from models.hooks import is_hooked
 from models.last_move import block_at_last_move
 from models.lm import LanguageModel
@@ -19,7 +20,7 @@ from othello.intervals import wilson
 
 
 def sample_games(
-    model: LanguageModel,
+    model: SequenceModel,
     n_games: int,
     seed: int = 0,
     *,
@@ -59,7 +60,7 @@ def score_whole_games(games: np.ndarray) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def _play(model: LanguageModel, draws: np.ndarray, openings: np.ndarray) -> np.ndarray:
+def _play(model: SequenceModel, draws: np.ndarray, openings: np.ndarray) -> np.ndarray:
     """`draws` are uniform numbers, one for each move, so batching does not change the games."""
     tokens = torch.zeros(draws.shape, dtype=torch.long, device=model.device)
     tokens[:, 0] = 1 + torch.as_tensor(openings[(draws[:, 0] * len(openings)).astype(int)])
@@ -72,9 +73,9 @@ def _play(model: LanguageModel, draws: np.ndarray, openings: np.ndarray) -> np.n
     return (tokens.cpu().numpy() - 1).astype(np.int8)
 
 
-def _reader(model: LanguageModel, tokens: Tensor) -> Callable[[int], Tensor]:
+def _reader(model: SequenceModel, tokens: Tensor) -> Callable[[int], Tensor]:
     """The logits after each move in turn, while the caller fills in `tokens`."""
-    if is_hooked(model):  # the shortcut passes by the hook points
+    if not isinstance(model, LanguageModel) or is_hooked(model):  # the shortcut skips hook points
         return lambda t: model(tokens[:, : t + 1])[:, -1]
     games = torch.arange(len(tokens), device=model.device)
     last, stream = (games, torch.zeros_like(games)), model.embeddings(tokens[:, :CONTEXT])

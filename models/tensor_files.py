@@ -1,34 +1,60 @@
 """safetensors files, which hold tensors and text and so cannot run code."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import torch
 from torch import Tensor, nn
 
 from othello.errors import OthelloError, require
 from othello.storage import write_bytes
 
+_CHECKSUM = "tensors_sha256"
+
+
+def digest(tensors: Mapping[str, Tensor]) -> str:
+    """A checksum of the names and the values."""
+    found = hashlib.sha256()
+    for name in sorted(tensors):
+        found.update(name.encode())
+        found.update(
+            tensors[name].detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data
+        )
+    return found.hexdigest()
+
+
+def encode_tensors(tensors: Mapping[str, Tensor], record: dict[str, Any] | None = None) -> bytes:
+    """The header holds a JSON record, and in it the tensors' checksum."""
+    copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    text = json.dumps((record or {}) | {_CHECKSUM: digest(copies)})
+    return safetensors.torch.save(copies, {"record": text})
+
 
 def save_tensors(
     path: Path, tensors: Mapping[str, Tensor], record: dict[str, Any] | None = None
 ) -> None:
-    """Write tensors atomically, with a JSON record in the file's header."""
-    copies = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    metadata = None if record is None else {"record": json.dumps(record)}
-    write_bytes(path, safetensors.torch.save(copies, metadata))
+    write_bytes(path, encode_tensors(tensors, record))
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The tensors and the record. A file with no checksum is taken as it is."""
     require(path.is_file(), f"{path} is missing")
     try:
         with safetensors.safe_open(path, "pt") as file:
             record = json.loads((file.metadata() or {}).get("record", "{}"))
-            return {name: file.get_tensor(name).clone() for name in file.keys()}, record  # noqa: SIM118
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, ValueError) as error:
         raise OthelloError(f"{path} is cut short or damaged: {error}") from None
+    if _CHECKSUM in record:
+        require(
+            record.pop(_CHECKSUM) == digest(tensors),
+            f"{path} is damaged: its values do not match the checksum that was saved with them",
+        )
+    return tensors, record
 
 
 def load_weights(model: nn.Module, path: Path) -> None:

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_origin, get_type_hints
 import tyro
 
 from othello.config import Settings
-from othello.errors import Interrupted, OthelloError
+from othello.errors import Interrupted, OthelloError, is_out_of_memory
 
 S = TypeVar("S", bound=Settings)
 
@@ -75,6 +75,10 @@ def clean_exit() -> Iterator[None]:
         sys.exit(
             f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"
         )
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        sys.exit(f"error: out of memory. Ask for smaller sizes. {str(error).split(chr(10))[0]}")
     except KeyboardInterrupt as stop:
         print(str(stop) or "Interrupted.", file=sys.stderr)
         sys.exit(128 + (stop.signal if isinstance(stop, Interrupted) else signal.SIGINT))

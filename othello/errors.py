@@ -1,5 +1,6 @@
 """The errors and notices that users see."""
 
+import re
 import sys
 
 from tqdm import tqdm
@@ -15,6 +16,12 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, message: str, signal: int) -> None:
         super().__init__(message)
         self.signal = signal
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch reports it as a RuntimeError."""
+    words = "out of memory|can't allocate memory|not enough memory|size calculation overflowed"
+    return isinstance(error, MemoryError) or bool(re.search(words, str(error)))
 
 
 def notice(message: str) -> None:

@@ -53,44 +53,40 @@ def held_out_games(
     n_games: int,
     seed: int = 0,
     data_dir: Path | None = None,
-    apart_from: dict[str, Any] | None = None,
+    apart_from: np.ndarray | None = None,
 ) -> HeldOut:
     """Up to `n_games` validation games; fresh random ones for a run that has no data folder.
 
-    With `apart_from`, the "data" of a `probes.json`, none is a game that its probes were fitted on.
+    None is one of the games `apart_from`, even up to symmetry.
     """
     data = run.training_data() if data_dir is None else DataFolder(data_dir)
     description: dict[str, Any] = {"dir": None, "fingerprint": None, "kind": "random"}
-    overlap = used = None
-    try:
-        used = None if apart_from is None else fitting_games(run, apart_from, data)
-    except OthelloError:
-        notice("The probes' fitting games are not at hand, so some may be among these")
+    overlap = None
     if data is None:
         notice(f"{run.path} has no data folder: using fresh random games from seed {seed}")
-        games = _draw_apart(None, n_games, seed, used)
+        games = _draw_apart(None, n_games, seed, apart_from)
     elif data.val is None:
         raise OthelloError(
             f"{data.path} has no validation games, and training games are never scored. "
             "Name a folder that has some with --data_dir."
         )
     else:
-        games = _draw_apart(data.val, n_games, seed, used)
+        games = _draw_apart(data.val, n_games, seed, apart_from)
         description = {
             "dir": str(data.path.resolve()),
             "fingerprint": data.fingerprint,
             "kind": data.kind,
         }
         # The split of a folder with a manifest keeps all copies of a game on one side.
-        overlap = 0 if data_dir is None and data.manifest else _overlap(run, games)
+        overlap = 0 if data_dir is None and data.manifest else overlap_with_training(run, games)
     if len(games) < n_games:
         notice(f"Only {len(games):,} distinct held-out games, fewer than the {n_games:,} asked for")
     facts = {"n_games": len(games), "sha256": checksum(games), "overlap_with_training": overlap}
     return HeldOut(games, description | facts | {"seed": seed})
 
 
-def fitting_games(run: Run, used: dict[str, Any], folder: DataFolder | None = None) -> np.ndarray:
-    """The games that probes were fitted on, drawn again from the "data" of their `probes.json`.
+def draw_again(run: Run, used: dict[str, Any], folder: DataFolder | None = None) -> np.ndarray:
+    """The games that a result's "data" describes.
 
     They are looked for in `folder`, in the run's own data, and where they were then.
     """
@@ -108,7 +104,7 @@ def fitting_games(run: Run, used: dict[str, Any], folder: DataFolder | None = No
             "Name its new place with --data_dir, or fit them again with train_probe.py --stream.",
         )
         shards = same[0].val
-    return _draw_distinct(shards, used["n_fitting"], used["seed"])
+    return _draw_distinct(shards, used["n_games"], used["seed"])
 
 
 def _draw_apart(
@@ -131,7 +127,7 @@ def _draw_distinct(shards: Shards | None, n_games: int, seed: int) -> np.ndarray
         drawn = min(2 * drawn, len(shards))
 
 
-def _overlap(run: Run, games: np.ndarray) -> int | None:
+def overlap_with_training(run: Run, games: np.ndarray) -> int | None:
     try:
         training = run.training_data()
     except OthelloError:

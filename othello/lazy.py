@@ -14,3 +14,8 @@ def lazy_exports(package: str, **modules: str) -> Callable[[str], Any]:
         return getattr(importlib.import_module(f"{package}.{modules[name]}"), name)
 
     return find
+
+
+def deferred(module: str, name: str) -> Callable[..., Any]:
+    """A function whose module is imported when it is first called."""
+    return lambda *arguments: getattr(importlib.import_module(module), name)(*arguments)

@@ -82,6 +82,11 @@ class Run:
         keys = "created", "model", "data", "settings", "versions"
         return read_versioned(self.path / "run.json", FORMAT_VERSION, *keys)
 
+    @property
+    def is_wrapped(self) -> bool:
+        """Its model is a user's own module, of which only the weights are stored."""
+        return self.record()["model"]["architecture"].startswith("wrapped ")
+
     def update_record(self, **facts: Any) -> None:
         write_json(self.path / "run.json", self.record() | facts)
 
@@ -139,14 +144,21 @@ class Run:
             "fingerprint": data.fingerprint,
         }
 
+    def data_places(self) -> list[Path]:
+        """Where its data may be. The first finds data that was moved along with the run."""
+        if not (data := self.record()["data"]):
+            return []
+        return list(
+            dict.fromkeys([(self.path / data["relative_dir"]).resolve(), Path(data["dir"])])
+        )
+
     def training_data(self) -> DataFolder | None:
         """The folder that the run was trained on, unchanged; None for an imported model."""
         remembered = self.record()["data"]
         if remembered is None:
             return None
-        # The relative path finds data that was moved or copied along with the run.
-        places = [(self.path / remembered["relative_dir"]).resolve(), Path(remembered["dir"])]
-        found = [place for place in dict.fromkeys(places) if (place / "train").is_dir()]
+        places = self.data_places()
+        found = [place for place in places if (place / "train").is_dir()]
         for place in found:
             data = DataFolder(place)
             if data.fingerprint == remembered["fingerprint"]:

@@ -1,7 +1,7 @@
 """`stages.json`: which stages of a pipeline are done, so that a second call skips them."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+import json
+from collections.abc import Callable
 from typing import Any
 
 from othello.config import Settings
@@ -11,28 +11,24 @@ from othello.storage import checksum, read_json, write_json
 
 
 def stage(
-    run: Run, name: str, work: Callable[[Any], object], settings: Settings, files: Sequence[Path]
+    run: Run, name: str, work: Callable[[Any], object], settings: Settings, state: Callable[[], Any]
 ) -> bool:
-    """Do the work, unless it was done with these settings and its input and output `files` are as
-    it left them. Returns whether it ran."""
+    """Do the work, unless it was done with these settings and the `state` of its inputs and
+    outputs is as it left it. Returns whether it ran."""
 
-    def state() -> dict[str, Any]:
-        chosen = {
-            key: value
-            for key, value in settings.to_json().items()
-            if key not in ("load_dir", "device")
-        }
+    def entry() -> dict[str, Any]:
+        chosen = settings.to_json().items()
         return {
-            "settings": chosen,
-            "files": [checksum(file) if file.exists() else None for file in files],
+            "settings": {key: x for key, x in chosen if key not in ("load_dir", "device")},
+            "state": checksum(json.dumps(state()).encode()),
         }
 
     ledger = run.path / "stages.json"
     done = read_json(ledger) if ledger.exists() else {}
-    if done.get(name) == state():
+    if done.get(name) == entry():
         notice(f"== {name}: skipped, done with the same settings")
         return False
     notice(f"== {name}")
     work(settings)
-    write_json(ledger, done | {name: state()})
+    write_json(ledger, done | {name: entry()})
     return True

@@ -5,7 +5,8 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from filelock import FileLock, Timeout
 from othello.errors import OthelloError, require
 
 PathLike = str | os.PathLike[str]
+JOURNAL = ".journal"
 
 
 def natural_key(name: PathLike) -> tuple[list[str | int], str]:
@@ -120,6 +122,42 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         finally:
             clear()
             shutil.rmtree(stage, ignore_errors=True)
+
+
+def write_together(root: Path, files: Mapping[Path, bytes | None]) -> None:
+    """Write all of these files under `root`, or none. None deletes one. The caller holds a lock.
+
+    They go to a journal first. Once that is whole the change is made, by this process or, if it
+    is killed, by the next `finish_writing`.
+    """
+    with atomic_folder(root / JOURNAL) as journal:
+        for path, content in files.items():
+            entry = journal / ("delete" if content is None else "write") / path.relative_to(root)
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            entry.write_bytes(content or b"")
+    finish_writing(root)
+
+
+def finish_writing(root: Path) -> None:
+    for action in ("write", "delete"):
+        folder = root / JOURNAL / action
+        for entry in [each for each in folder.rglob("*") if each.is_file()]:
+            path = root / entry.relative_to(folder)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if action == "write":
+                entry.replace(path)
+            else:
+                path.unlink(missing_ok=True)
+    shutil.rmtree(root / JOURNAL, ignore_errors=True)
+
+
+def require_writable(folder: Path) -> None:
+    """Refuse, before any work, a folder that could not be made or written to."""
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise OthelloError(f"cannot write to {folder}: {error.strerror}") from None
 
 
 @contextmanager

@@ -12,9 +12,8 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from models.base import SequenceModel
 from models.checkpoint import load_model
-from models.hooks import residual_name
-from models.lm import LanguageModel
 from othello import replay, to_xy
 from othello.engine.notation import CONTEXT, MAX_MOVES
 from othello.errors import OthelloError, notice, require
@@ -25,18 +24,19 @@ from probing.dump import FORMAT_VERSION, LAYER_RECORD, RECORD, Dump, Weights, la
 
 
 @torch.no_grad()
-def residuals(model: LanguageModel, games: np.ndarray, layers: Sequence[int]) -> dict[int, Tensor]:
-    """Each layer's activations (B, 59, D), from one forward pass."""
+def residuals(
+    model: SequenceModel, games: np.ndarray, layers: Sequence[int], hook: str | None = None
+) -> dict[int, Tensor]:
+    """Each layer's activations (B, 59, D), or those at a hook inside it, from one forward pass."""
     x = torch.from_numpy(to_xy(games)[0]).to(model.device)
-    _, cache = model.run_with_cache(x, [residual_name(layer) for layer in layers])
-    return {layer: cache[residual_name(layer)] for layer in layers}
-
-
-def load_with_control(run: Run, step: int, device: str) -> dict[Weights, LanguageModel]:
-    return {
-        "trained": load_model(run.path, step, device),
-        "untrained": load_model(run.path, 0, device),
-    }
+    points = {layer: model.point(layer, hook) for layer in layers}
+    _, cache = model.run_with_cache(x, list(points.values()))
+    for name in points.values():
+        require(
+            name in cache and cache[name].shape[:2] == x.shape,
+            f"{name} does not hold one activation for each game and move, so it cannot be probed",
+        )
+    return {layer: cache[name].reshape(*x.shape, -1).float() for layer, name in points.items()}
 
 
 def write_dump(
@@ -57,14 +57,16 @@ def write_dump(
         (path / RECORD).exists() or not any(path.glob("*")),
         f"{path} holds files that this script did not write. Move them, or use a --tag.",
     )
-    models, games = load_with_control(run, step, device), held_out.games
+    facts = run.describe_model(step) | {"untrained_checkpoint": checksum(run.weights(0))}
+    steps: dict[Weights, int] = {"trained": step, "untrained": 0}
+    models = {weights: load_model(run.path, each, device) for weights, each in steps.items()}
+    games = held_out.games
     _require_disk(path, len(games), len(models) * len(layers), models["trained"].config.d_model)
     starts = range(0, len(games), batch_size)
     names = [f"batch_{i:0{max(4, len(str(len(starts))))}d}" for i in range(len(starts))]
     record = {
         "format_version": FORMAT_VERSION,
-        **run.describe_model(step),
-        "untrained_checkpoint": checksum(run.weights(0)),
+        **facts,
         "data": held_out.description,
         "batch_size": batch_size,
         "game_files": [f"{name}_games.npy" for name in names],

@@ -1,11 +1,12 @@
 """The settings of activation dumps and of probes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from othello.config import Settings
 from othello.errors import require
-from probing.targets import Target
+from probing.targets import target_named
 
 ProbeKind = Literal["linear", "mlp"]
 DEFAULT_GAMES = 2000
@@ -19,8 +20,8 @@ class ProbeConfig(Settings):
 
     layer: tuple[int, ...] = ()
     """The layers: L is the stream after block L, and 0 the embeddings. By default, all."""
-    target: tuple[Target, ...] = ("mine_yours", "black_white")
-    """What the probes read off each square."""
+    target: tuple[str, ...] = ("mine_yours", "black_white")
+    """What the probes read: mine_yours, black_white, parity, flipped, legal, frontier, to_play."""
     probe: tuple[ProbeKind, ...] = ("linear",)
     """Linear, or with one hidden ReLU layer."""
     held_out: float = 0.2
@@ -40,6 +41,8 @@ class ProbeConfig(Settings):
             0 < self.held_out < 1, f"--held_out must be above 0 and below 1, not {self.held_out}"
         )
         require(self.target and self.probe, "--target and --probe each need at least one name")
+        for name in self.target:
+            target_named(name)
 
     def n_fitting(self, n_games: int) -> int:
         """How many games, from the first, are fitted on. They are in a random order already."""
@@ -47,7 +50,10 @@ class ProbeConfig(Settings):
         return n_games - min(max(1, round(n_games * self.held_out)), n_games - 1)
 
 
-def choose_layers(asked: tuple[int, ...], n_layers: int) -> list[int]:
-    for layer in asked:
-        require(0 <= layer <= n_layers, f"--layer {layer}: this model's layers are 0 to {n_layers}")
-    return sorted(set(asked or range(n_layers + 1)))
+def choose_layers(asked: Iterable[int], layers: range) -> list[int]:
+    """Those that were asked for, or else all."""
+    for layer in (asked := sorted(set(asked))):
+        require(
+            layer in layers, f"--layer {layer}: this model's layers are {layers[0]} to {layers[-1]}"
+        )
+    return asked or list(layers)

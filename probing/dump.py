@@ -42,6 +42,15 @@ class Dump:
         self.record = read_versioned(path / RECORD, FORMAT_VERSION, *keys)
         self.layers: list[int] = self.record["layers"]
 
+    def made_from(self) -> list[dict[str, Any]]:
+        """Its weights, its untrained weights and its games, each as a result would record it."""
+        record = self.record
+        return [
+            {"step": record["step"], "checkpoint": record["checkpoint"]},
+            {"step": 0, "checkpoint": record["untrained_checkpoint"]},
+            {"data": record["data"]},
+        ]
+
     def games(self) -> np.ndarray:
         """(N, 60), in the order of the batch files."""
         files = [self.path / "games" / name for name in self.record["game_files"]]

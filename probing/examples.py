@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.lm import LanguageModel
+from models.base import SequenceModel
 from othello import BLACK, replay, to_xy, unpack
 from othello.engine.notation import CONTEXT, to_squares
 from othello.engine.replay import MINE, YOURS
@@ -30,7 +30,7 @@ def move_probabilities(logits: Tensor) -> list[Any]:
 
 @torch.no_grad()
 def example_games(
-    model: LanguageModel, probes: Mapping[int, Probe], games: np.ndarray
+    model: SequenceModel, probes: Mapping[int, Probe], games: np.ndarray
 ) -> list[dict[str, Any]]:
     """For each position of each game: the board, each layer's reading of it, and the next move."""
     states = replay(games)

@@ -13,9 +13,9 @@ from othello.errors import require
 from probing.config import ProbeConfig, ProbeKind
 from probing.positions import Positions
 from probing.probes import Probe
-from probing.targets import CLASSES, Target
+from probing.targets import target_named
 
-Key = tuple[int, Target, ProbeKind]
+Key = tuple[int, str, ProbeKind]
 """Layer, target and kind."""
 
 _LEARNING_RATES = {"linear": 0.1, "mlp": 0.02}
@@ -78,12 +78,13 @@ def _fit(
         layer: Whitening.of(torch.cat([batch.activations[layer] for batch in first]).to(device))
         for layer in first[0].activations
     }
-    probes: dict[tuple[int, Target, ProbeKind, int], Probe] = {}
+    probes: dict[tuple[int, str, ProbeKind, int], Probe] = {}
     for layer, target, kind, shift in product(whitenings, first[0].labels, config.probe, shifts):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed % 2**64)
             hidden = config.probe_hidden if kind == "mlp" else 0
-            probe = Probe(len(whitenings[layer].mean), len(CLASSES[target]), hidden)
+            classes, outputs = len(target_named(target).classes), first[0].labels[target].shape[1]
+            probe = Probe(len(whitenings[layer].mean), classes, hidden, outputs)
         probes[layer, target, kind, shift] = probe.to(device)
 
     groups = [
@@ -120,6 +121,6 @@ def _fit(
     return fitted
 
 
-def _one_hot(labels: Tensor, target: Target) -> Tensor:
-    classes = torch.arange(len(CLASSES[target]), device=labels.device)
+def _one_hot(labels: Tensor, target: str) -> Tensor:
+    classes = torch.arange(len(target_named(target).classes), device=labels.device)
     return (labels[:, None] == classes[:, None]).float()

@@ -1,6 +1,6 @@
 """Scores probes, and the control that needs no model."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,14 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from othello import replay
 from othello.engine.notation import CONTEXT
 from othello.intervals import estimate, with_intervals
 from probing.config import PHASES
 from probing.fit import Key
-from probing.positions import Positions, labels_at, occupied_at
+from probing.positions import Positions, PositionSource
 from probing.probes import Probe
-from probing.targets import CLASSES, Target
+from probing.targets import target_named
 
 Scores = dict[str, Any]
 
@@ -24,40 +23,46 @@ Scores = dict[str, Any]
 class Tally:
     """Counts over batches of positions, so that each position weighs the same."""
 
-    target: Target
+    target: str
     positions: int = 0
+    cells: int = 0
     right_cells: int = 0
     right_boards: int = 0
     true_positives: int = 0
 
     def add(self, predicted: Tensor, labels: Tensor) -> None:
-        """Both are (n, 64), padding removed."""
+        """Both are (n, outputs), padding removed."""
         right = (predicted == labels).numpy()
         self.positions += len(labels)
+        self.cells += labels.numel()
         self.right_cells += int(np.count_nonzero(right))
         self.right_boards += int(np.count_nonzero(right.all(axis=1)))
         self.true_positives += int(np.count_nonzero(right & (labels == 1).numpy()))
 
     def scores(self) -> Scores:
         scores = {
-            "cell_accuracy": self.right_cells / (64 * self.positions),
+            "cell_accuracy": self.right_cells / self.cells,
             "board_accuracy": self.right_boards / self.positions,
         }
-        if len(CLASSES[self.target]) == 2:  # most squares are negative, so accuracy flatters
-            wrong = 64 * self.positions - self.right_cells
+        if (
+            len(target_named(self.target).classes) == 2
+        ):  # most squares are negative, so accuracy flatters
+            wrong = self.cells - self.right_cells
             scores["f1"] = 2 * self.true_positives / max(1, 2 * self.true_positives + wrong)
         return scores
 
 
 _BY_MOVE = ("seen", "right", "occupied", "right_occupied", "true_positives")
-_GAME = np.dtype([*((name, np.int8, CONTEXT) for name in _BY_MOVE), ("by_square", np.int16, 64)])
 
 
 class GameTally:
     """A `Tally` that also counts by game, for intervals and for scores by move and by square."""
 
-    def __init__(self, target: Target) -> None:
-        self.total, self._games = Tally(target), np.zeros(0, _GAME)
+    def __init__(self, target: str) -> None:
+        self.total, self._outputs = Tally(target), target_named(target).outputs
+        count = np.min_scalar_type(-1 - self._outputs)
+        by_move = [(name, count, (CONTEXT,)) for name in _BY_MOVE]
+        self._games = np.zeros(0, [*by_move, ("by_square", np.int8, (self._outputs,))])
 
     def add(
         self,
@@ -72,16 +77,16 @@ class GameTally:
             return
         right, (games, moves) = (predicted == labels).numpy(), np.divmod(rows, CONTEXT)
         missing = max(0, games.max() + 1 - len(self._games))
-        self._games = counts = np.concatenate([self._games, np.zeros(missing, _GAME)])
+        self._games = counts = np.concatenate([self._games, np.zeros(missing, self._games.dtype)])
         squares = {"right": right, "true_positives": right & (labels == 1).numpy()}
-        if occupied is not None:
+        if occupied is not None and self._outputs == 64:
             squares |= {"occupied": occupied, "right_occupied": right & occupied}
         counts["seen"][games, moves] = 1
         for name, counted in squares.items():
-            counts[name][games, moves] = counted.sum(axis=1, dtype=np.int8)
+            counts[name][games, moves] = counted.sum(axis=1, dtype=counts[name].dtype)
         order = np.argsort(games)
         present, starts = np.unique(games[order], return_index=True)
-        counts["by_square"][present] += np.add.reduceat(right[order], starts, dtype=np.int16)
+        counts["by_square"][present] += np.add.reduceat(right[order], starts, dtype=np.int8)
 
     def scores(self, seed: int = 0, breakdown: bool = True) -> Scores:
         games = self._games[self._games["seen"].any(axis=1)]
@@ -89,7 +94,9 @@ class GameTally:
             return self.total.scores()
         scores = self._summary(games, seed)
         if breakdown:
-            scores["by_move"] = estimate(games["right"], 64 * games["seen"], seed).series()
+            cells = self._outputs * games["seen"].astype(int)
+            scores["by_move"] = estimate(games["right"], cells, seed).series()
+        if breakdown and self._outputs == 64:
             positions = games["seen"].sum(axis=1, keepdims=True)
             scores["by_square"] = estimate(games["by_square"], positions, seed).series()
         return scores
@@ -123,18 +130,18 @@ class GameTally:
             games[name][:, moves].sum(axis=1) for name in _BY_MOVE
         )
         ratios = {
-            "cell_accuracy": (right, 64 * seen),
-            "board_accuracy": ((games["right"][:, moves] == 64).sum(axis=1), seen),
+            "cell_accuracy": (right, self._outputs * seen),
+            "board_accuracy": ((games["right"][:, moves] == self._outputs).sum(axis=1), seen),
         }
         if occupied.any():
             ratios["occupied_accuracy"] = right_occupied, occupied
-        if len(CLASSES[self.total.target]) == 2:
-            ratios["f1"] = 2 * hits, 2 * hits + 64 * seen - right
+        if len(target_named(self.total.target).classes) == 2:
+            ratios["f1"] = 2 * hits, 2 * hits + self._outputs * seen - right
         return ratios
 
 
 class Scorer:
-    """Scores probes batch by batch: each on its own layer, and on any `other_layers`."""
+    """Scores probes batch by batch: each on its own layer, and on `other_layers` of its width."""
 
     def __init__(self, probes: Mapping[Key, Probe], other_layers: Iterable[int] = ()) -> None:
         self._probes, layers = probes, set(other_layers)
@@ -144,7 +151,10 @@ class Scorer:
 
     def add(self, batch: Positions) -> None:
         activations = {layer: values.cpu() for layer, values in batch.activations.items()}
-        for (key, layer), tally in self.tallies.items():
+        for (key, layer), tally in list(self.tallies.items()):
+            if activations[layer].shape[1] != self._probes[key].width:
+                del self.tallies[key, layer]
+                continue
             predicted = self._probes[key].predict(activations[layer])
             tally.add(predicted, batch.labels[key[1]], batch.rows, batch.occupied)
 
@@ -163,25 +173,17 @@ def score_probes(
 
 
 def score_most_common(
-    fitting: np.ndarray, scoring: np.ndarray, target: Target, seed: int = 0
+    fitting: np.ndarray, scoring: np.ndarray, target: str, seed: int = 0
 ) -> Scores:
-    """Guess each square's most common state at each move of the `fitting` games."""
-    counts = torch.zeros(CONTEXT, 64, len(CLASSES[target]), dtype=torch.long)
-    for labels, rows, _ in _labelled(fitting, target):
-        states = torch.nn.functional.one_hot(labels, counts.shape[-1])
-        counts.index_add_(0, torch.from_numpy(rows % CONTEXT), states)
+    """Guess each output's most common class at each move of the `fitting` games."""
+    source = PositionSource(np.concatenate([fitting, scoring]), [target], len(fitting), seed)
+    wanted = target_named(target)
+    counts = torch.zeros(CONTEXT, wanted.outputs, len(wanted.classes), dtype=torch.long)
+    for _, labels, rows, _ in source.in_order(range(len(fitting))):
+        moves = torch.from_numpy(np.asarray(rows) % CONTEXT)[:, None]
+        places = moves, torch.arange(wanted.outputs), labels[target]
+        counts.index_put_(places, torch.tensor(1), accumulate=True)
     guesses, tally = counts.argmax(dim=-1), GameTally(target)
-    for labels, rows, occupied in _labelled(scoring, target):
-        tally.add(guesses[rows % CONTEXT], labels, rows, occupied)
+    for _, labels, rows, occupied in source.scoring():
+        tally.add(guesses[np.asarray(rows) % CONTEXT], labels[target], rows, occupied)
     return tally.scores(seed) | tally.details(seed)
-
-
-def _labelled(games: np.ndarray, target: Target) -> Iterator[tuple[Tensor, np.ndarray, np.ndarray]]:
-    for first in range(0, len(games), 256):
-        states = replay(games[first : first + 256])
-        rows = np.flatnonzero(states.mover)
-        yield (
-            labels_at(states, rows, [target])[target],
-            CONTEXT * first + rows,
-            occupied_at(states, rows),
-        )

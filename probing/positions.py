@@ -1,144 +1,171 @@
-"""Batches of positions for fitting and scoring, from a dump or straight from the model."""
+"""Batches of positions for fitting and scoring, from a dump or straight from the model.
+
+A position is known by its row, `59 * game + move`.
+"""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from models.lm import LanguageModel
-from othello import Replay, replay, unpack
+from models.base import SequenceModel
+from othello import replay, unpack
 from othello.data.sampler import Sampler
-from othello.engine.notation import CONTEXT
+from othello.engine.notation import CONTEXT, PAD
 from probing.activations import residuals
 from probing.dataset import ProbingDataset
 from probing.dump import Dump, Weights
-from probing.targets import Target, make_labels
+from probing.targets import target_named
 
 _SCORING_BATCH = 4096
 _GAMES_AT_ONCE = 256
+_LABELLED_AT_ONCE = 2**17
 _KEPT_BYTES = 2**27
+K = TypeVar("K")
+Reader = Callable[[slice], dict[int, Tensor]]
+"""Gives the activations, by layer, of a part of some rows."""
 
 
 class Positions(NamedTuple):
     activations: dict[int, Tensor]
     """By layer, (n, D)."""
-    labels: dict[Target, Tensor]
-    """By target, (n, 64)."""
+    labels: dict[str, Tensor]
+    """By target, (n, outputs)."""
     rows: np.ndarray | None = None
-    """Each position's place, as `59 * game + move`. Scoring needs it for its intervals."""
+    """Scoring needs them for its intervals."""
     occupied: np.ndarray | None = None
     """(n, 64): the squares that hold a disc. Scoring needs it for `occupied_accuracy`."""
 
 
-class PositionSource(Protocol):
-    """Games whose first `n_fitting` are fitted on, and whose others are scored."""
+class PositionSource:
+    """Games whose first `n_fitting` are fitted on, and whose others are scored. A subclass gives
+    the activations; the labels and the batches are the same for all."""
+
+    def __init__(
+        self, games: np.ndarray, targets: Sequence[str], n_fitting: int, seed: int
+    ) -> None:
+        self.games, self.n_fitting, self.seed = games, n_fitting, seed
+        self._targets = list(map(target_named, targets))
 
     def fitting(self, batch_size: int) -> Iterator[Positions]:
         """Endless, shuffled batches."""
+        rows = self._rows(np.arange(self.n_fitting))
+        sampler, size = Sampler(len(rows), self.seed), max(1, _LABELLED_AT_ONCE // batch_size)
+        for first in itertools.count(0, size * batch_size):
+            chosen = rows[sampler(np.arange(first, first + size * batch_size))]
+            yield from self._batches(chosen, batch_size)
 
     def scoring(self) -> Iterator[Positions]:
-        """Every held-out position once."""
+        """Every held-out position once, with rows that count from the first of these games."""
+        for batch in self.in_order(range(self.n_fitting, len(self.games))):
+            yield batch._replace(rows=np.asarray(batch.rows) - CONTEXT * self.n_fitting)
+
+    def in_order(self, games: range) -> Iterator[Positions]:
+        for first in games[::_GAMES_AT_ONCE]:
+            rows = self._rows(np.arange(first, min(first + _GAMES_AT_ONCE, games.stop)))
+            yield from self._batches(rows, _SCORING_BATCH)
+
+    def _reader(self, rows: np.ndarray) -> Reader:
+        return lambda part: {}
+
+    def _rows(self, games: np.ndarray) -> np.ndarray:
+        index, moves = np.nonzero(self.games[games, :CONTEXT] != PAD)
+        return CONTEXT * games[index] + moves
+
+    def _batches(self, rows: np.ndarray, size: int) -> Iterator[Positions]:
+        read, labels = self._reader(rows), _at_rows(self._label, self.games, rows, 512)
+        occupied = labels.pop("").numpy()
+        for first in range(0, len(rows), size):
+            part = slice(first, first + size)
+            chosen = {name: values[part].long() for name, values in labels.items()}
+            yield Positions(read(part), chosen, rows[part], occupied[part])
+
+    def _label(self, games: np.ndarray) -> dict[str, Tensor]:
+        states = replay(games)
+        labels = {target.name: target.labels(states) for target in self._targets}
+        labels[""] = unpack(states.mine | states.yours)
+        return {name: torch.from_numpy(values) for name, values in labels.items()}
 
 
-class DumpedPositions:
+class DumpedPositions(PositionSource):
     def __init__(
         self,
         dump: Dump,
         weights: Weights,
         layers: Sequence[int],
-        targets: Sequence[Target],
+        targets: Sequence[str],
         n_fitting: int,
         seed: int,
     ) -> None:
+        super().__init__(dump.games(), targets, n_fitting, seed)
         self._datasets = {
-            layer: ProbingDataset(dump.activations(layer, weights), dump.path, seed)
-            for layer in layers
+            i: ProbingDataset(dump.activations(i, weights), dump.path) for i in layers
         }
-        self._states, self._targets = replay(dump.games()), targets
-        everything = self._datasets[layers[0]]
-        self._fitting = everything.subset(range(n_fitting))
-        self._scoring = everything.subset(range(n_fitting, len(self._states.mover)))
 
-    def fitting(self, batch_size: int) -> Iterator[Positions]:
-        for first in itertools.count(0, batch_size):
-            yield self._read(self._fitting.sample(np.arange(first, first + batch_size)))
-
-    def scoring(self) -> Iterator[Positions]:
-        for first in range(0, len(self._scoring.rows), _SCORING_BATCH):
-            yield self._read(self._scoring.rows[first : first + _SCORING_BATCH])
-
-    def _read(self, rows: np.ndarray) -> Positions:
-        activations = {}
-        for layer, dataset in self._datasets.items():
-            values, boards = dataset.read(rows)  # every layer has the same boards
-            activations[layer] = torch.from_numpy(values)
-        labels = labels_at(self._states, rows, self._targets, boards)
-        return Positions(activations, labels, rows, boards > 0)
+    def _reader(self, rows: np.ndarray) -> Reader:
+        return lambda part: {
+            layer: torch.from_numpy(dataset.read(rows[part])[0])
+            for layer, dataset in self._datasets.items()
+        }
 
 
-class StreamedPositions:
-    """Holds the activations of a few hundred games at a time, and computes them anew each epoch,
-    unless those of all the fitting games take less than 128 MB."""
+class StreamedPositions(PositionSource):
+    """Keeps the fitting games' activations if they take less than 128 MB, and then gives a dump's
+    batches. Otherwise it holds that much at a time, and computes them anew each epoch."""
 
     def __init__(
         self,
-        model: LanguageModel,
+        model: SequenceModel,
         games: np.ndarray,
         layers: Sequence[int],
-        targets: Sequence[Target],
+        targets: Sequence[str],
         n_fitting: int,
         seed: int,
+        hook: str | None = None,
     ) -> None:
-        self._model, self._layers, self._targets, self._seed = model, layers, targets, seed
-        self._fitting, self._scoring = games[:n_fitting], games[n_fitting:]
+        super().__init__(games, targets, n_fitting, seed)
+        self._run = lambda games: residuals(model, games, layers, hook)
+        self._capacity = _KEPT_BYTES // sum(x.nbytes for x in self._run(games[:1]).values())
 
     def fitting(self, batch_size: int) -> Iterator[Positions]:
-        games, size = self._fitting, max(_GAMES_AT_ONCE, batch_size // 8)
-        sampler = Sampler(len(games), self._seed)
-        n_bytes = 4 * len(games) * CONTEXT * len(self._layers) * self._model.config.d_model
-        if n_bytes < _KEPT_BYTES:  # a batch then draws on all the games, which fits better
-            kept = self._residuals(games)
-            for epoch in itertools.count():
-                yield from self._batches(games, kept, batch_size, self._seed + epoch)
+        if self.n_fitting <= self._capacity:
+            yield from super().fitting(batch_size)
+        size = max(self._capacity, _GAMES_AT_ONCE, batch_size // 8)
+        sampler = Sampler(self.n_fitting, self.seed)
         for first in itertools.count(0, size):
-            chosen = sampler(np.arange(first, first + size))
-            yield from self._batches(games[chosen], {}, batch_size, self._seed + first)
+            rows = self._rows(sampler(np.arange(first, first + size)))
+            count = max(1, len(rows) // batch_size) * batch_size
+            order = Sampler(len(rows), self.seed + first)(np.arange(count))
+            yield from self._batches(rows[order], batch_size)
 
-    def scoring(self) -> Iterator[Positions]:
-        for first in range(0, len(self._scoring), _GAMES_AT_ONCE):
-            games = self._scoring[first : first + _GAMES_AT_ONCE]
-            yield from self._batches(games, {}, _SCORING_BATCH, 0, first)
+    @cached_property
+    def _kept(self) -> dict[int, Tensor]:
+        return _at_rows(self._run, self.games, np.arange(CONTEXT * self.n_fitting))
 
-    def _residuals(self, games: np.ndarray) -> dict[int, Tensor]:
-        pieces = np.array_split(games, -(-len(games) // 64))  # small enough for the CPU's cache
-        parts = [residuals(self._model, piece, self._layers) for piece in pieces]
-        return {layer: torch.cat([part[layer] for part in parts]) for layer in self._layers}
-
-    def _batches(
-        self, games: np.ndarray, known: dict[int, Tensor], size: int, seed: int, first: int = 0
-    ) -> Iterator[Positions]:
-        states, activations = replay(games), known or self._residuals(games)
-        rows = np.flatnonzero(states.mover)
-        rows = rows[Sampler(len(rows), seed)(np.arange(len(rows)))]
-        for batch in np.array_split(rows, max(1, round(len(rows) / size))):
-            chosen = {layer: values.flatten(0, 1)[batch] for layer, values in activations.items()}
-            labels = labels_at(states, batch, self._targets)
-            yield Positions(chosen, labels, CONTEXT * first + batch, occupied_at(states, batch))
+    def _reader(self, rows: np.ndarray) -> Reader:
+        if rows.max() // CONTEXT < self.n_fitting <= self._capacity:
+            return lambda part: {layer: x[rows[part]] for layer, x in self._kept.items()}
+        found = _at_rows(self._run, self.games, rows)
+        return lambda part: {layer: x[part].clone() for layer, x in found.items()}
 
 
-def occupied_at(states: Replay, rows: np.ndarray) -> np.ndarray:
-    return unpack(states.mine.ravel()[rows] | states.yours.ravel()[rows])
-
-
-def labels_at(
-    states: Replay, rows: np.ndarray, targets: Sequence[Target], boards: np.ndarray | None = None
-) -> dict[Target, Tensor]:
-    positions = states.take(rows)
-    boards = positions.boards if boards is None else boards
-    return {
-        target: torch.from_numpy(make_labels(target, boards, positions, rows % CONTEXT)).long()
-        for target in targets
-    }
+def _at_rows(
+    compute: Callable[[np.ndarray], Mapping[K, Tensor]],
+    games: np.ndarray,
+    rows: np.ndarray,
+    at_once: int = 64,  # few enough for a model's activations to stay in the CPU's cache
+) -> dict[K, Tensor]:
+    """What `compute` gives for whole games, (games, 59, width), at these rows alone."""
+    needed, places = np.unique(rows // CONTEXT, return_inverse=True)
+    found: dict[K, Tensor] = {}
+    for first in range(0, len(needed), at_once):
+        here = np.flatnonzero((first <= places) & (places < first + at_once))
+        for key, x in compute(games[needed[first : first + at_once]]).items():
+            if key not in found:
+                found[key] = x.new_empty(len(rows), x.shape[-1])
+            found[key][here] = x[places[here] - first, rows[here] % CONTEXT]
+    return found

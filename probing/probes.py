@@ -1,47 +1,51 @@
 """Probes, and their files."""
 
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from models.tensor_files import read_tensors, require_fit, save_tensors
+from models.tensor_files import encode_tensors, read_tensors, require_fit
 from othello.errors import require
 from othello.runs import Run, Step
 from othello.storage import PathLike, check_version
 from probing.config import ProbeKind
 from probing.dump import Weights
-from probing.results import probe_file
-from probing.targets import Target
+from probing.names import ProbeName
+from probing.store import OTHER_WEIGHTS, Store
 
 FORMAT_VERSION = 1
 
 
 class Probe(nn.Module):
-    """Raw activations (..., D) to scores (..., 64, classes).
+    """Raw activations (..., D) to scores (..., outputs, classes). Most targets have 64 outputs.
 
-    A linear probe's `weight` is (D, 64, classes), in the residual stream's own basis. An MLP
+    A linear probe's `weight` is (D, outputs, classes), in the activations' own basis. An MLP
     probe has a `hidden` ReLU layer first, and its `weight` reads that.
     """
 
-    def __init__(self, d_model: int, classes: int, hidden: int = 0) -> None:
+    def __init__(self, d_model: int, classes: int, hidden: int = 0, outputs: int = 64) -> None:
         super().__init__()
         self.hidden = nn.Linear(d_model, hidden) if hidden else None
-        self.weight = nn.Parameter(torch.zeros(hidden or d_model, 64, classes))
-        self.bias = nn.Parameter(torch.zeros(64, classes))
+        self.weight = nn.Parameter(torch.zeros(hidden or d_model, outputs, classes))
+        self.bias = nn.Parameter(torch.zeros(outputs, classes))
+
+    @property
+    def width(self) -> int:
+        """That of the activations that it reads."""
+        return len(self.weight) if self.hidden is None else self.hidden.in_features
 
     def forward(self, activations: Tensor) -> Tensor:
         return self.by_class(activations).mT.contiguous()
 
     def by_class(self, activations: Tensor) -> Tensor:
-        """The scores as (..., classes, 64), over which a CPU's softmax is many times faster."""
+        """The scores as (..., classes, outputs), over which a CPU's softmax is much faster."""
         features = activations if self.hidden is None else self.hidden(activations).relu()
         scores = nn.functional.linear(features, self.weight.mT.flatten(1).T, self.bias.T.flatten())
-        return scores.unflatten(-1, (-1, 64))
+        return scores.unflatten(-1, (-1, len(self.bias)))
 
     def predict(self, activations: Tensor) -> Tensor:
-        """The likeliest class of each square, (..., 64): `argmax`, but many times faster."""
+        """The likeliest class of each output, (..., outputs): `argmax`, but many times faster."""
         best, *others = self.by_class(activations).unbind(dim=-2)
         predicted = torch.zeros_like(best, dtype=torch.long)
         for index, scores in enumerate(others, start=1):
@@ -58,55 +62,37 @@ class Probe(nn.Module):
         bias.sub_(mean @ first)
 
 
-class ProbeName(NamedTuple):
-    """What tells one of a run's probes from the others."""
-
-    step: int
-    layer: int
-    target: Target
-    probe: ProbeKind
-    weights: Weights = "trained"
-
-    def path(self, analysis_dir: Path) -> Path:
-        folder = f"step_{self.step}" if self.weights == "trained" else "untrained"
-        return analysis_dir / probe_file(folder, self.layer, self.target, self.probe)
-
-
-def save_probe(probe: Probe, path: Path, record: dict[str, Any]) -> None:
-    hidden = 0 if probe.hidden is None else probe.hidden.out_features
-    d_model = len(probe.weight) if probe.hidden is None else probe.hidden.in_features
-    shape = {"d_model": d_model, "classes": probe.weight.shape[-1], "hidden": hidden}
-    save_tensors(
-        path, probe.state_dict(), {"format_version": FORMAT_VERSION, "shape": shape, **record}
-    )
-
-
-def saved_layers(analysis_dir: Path, step: int, n_layers: int, probe: ProbeKind) -> list[int]:
-    """The layers that have a `mine_yours` probe of this step and kind."""
-    names = (ProbeName(step, layer, "mine_yours", probe) for layer in range(n_layers + 1))
-    return [name.layer for name in names if name.path(analysis_dir).is_file()]
+def encode_probe(probe: Probe, record: dict[str, Any]) -> bytes:
+    hidden, outputs, classes = probe.weight.shape
+    shape = {"d_model": probe.width, "classes": classes, "hidden": hidden * bool(probe.hidden)}
+    shape |= {"outputs": outputs} if outputs != 64 else {}
+    header = {"format_version": FORMAT_VERSION, "shape": shape, **record}
+    return encode_tensors(probe.state_dict(), header)
 
 
 def load_probe(
     run_dir: PathLike,
     layer: int,
-    target: Target = "mine_yours",
+    target: str = "mine_yours",
     probe: ProbeKind = "linear",
     step: Step = "last",
     tag: str | None = None,
     weights: Weights = "trained",
+    hook: str | None = None,
 ) -> Probe:
     """A probe that `train_probe.py` fitted, on the CPU. `weights="untrained"` is its control."""
     run = Run.open(run_dir)
-    name = ProbeName(run.resolve_step(step), layer, target, probe, weights)
-    path = name.path(run.analysis_dir(tag))
-    require(
-        path.is_file(),
-        f"there is no {path}. Fit it with train_probe.py --layer {layer} --target {target} "
-        f"--probe {probe} --step {name.step}",
+    name = ProbeName(run.resolve_step(step), layer, target, probe, weights, hook)
+    path = run.analysis_dir(tag) / name.file
+    advice = (
+        f"Fit it with train_probe.py --layer {layer} --target {target} --probe {probe} "
+        f"--step {name.step}"
     )
+    require(path.is_file(), f"there is no {path}. {advice}")
     tensors, record = read_tensors(path)
     check_version(record, FORMAT_VERSION, path, "shape")
+    (why,) = Store(run, tag).why_stale([record])
+    require(why != OTHER_WEIGHTS, f"{path} is out of date: {why}. {advice}")
     loaded = Probe(**record["shape"])
     require_fit(tensors, loaded.state_dict(), str(path))
     loaded.load_state_dict(tensors)

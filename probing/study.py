@@ -1,249 +1,197 @@
-"""A whole probing study of one checkpoint: fit, score, add the controls, and save."""
+"""A whole probing study of any model, in memory."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from models.checkpoint import load_model, model_config
-from models.device import choose_device
-from othello.data.folder import DataFolder
+from models.base import SequenceModel, in_eval_mode
+from models.checkpoint import create_run, step_of
+from models.tensor_files import digest, read_tensors, save_tensors
+from othello import replay, to_array
+from othello.data.split import distinct
+from othello.engine.notation import PAD, Moves
 from othello.errors import notice, require
-from othello.held_out import AnalysisConfig, held_out_games
+from othello.held_out import AnalysisConfig, overlap_with_training
 from othello.runs import Run
-from othello.storage import checksum
-from probing import examples, results
-from probing.activations import load_with_control
-from probing.config import ProbeConfig, ProbeKind, choose_layers
-from probing.dump import FOLDER, REDO, Dump, Weights
-from probing.fit import Key, fit_probes, fit_with_control
-from probing.metrics import Scorer, Scores, score_most_common, score_probes
-from probing.positions import DumpedPositions, PositionSource, StreamedPositions
-from probing.probes import Probe, ProbeName, load_probe, save_probe, saved_layers
-from probing.report.curves import headline
-from probing.targets import Target
-from probing.transcript import TranscriptPositions
+from othello.storage import PathLike, checksum
+from probing.analyses.probes.save import save, with_files
+from probing.analyses.probes.saved import PROBES
+from probing.analyses.probes.text import probe_table
+from probing.config import ProbeConfig, ProbeKind
+from probing.metrics import Scores
+from probing.positions import StreamedPositions
+from probing.probes import Probe
+from probing.report.curves import Curve, curves
+from probing.report.verdict import judge
+from probing.rows import control_rows, probe_rows
+from probing.store import Row
+from probing.subject import Subject
+from probing.targets import TARGETS, Target
 
 
-class Material(NamedTuple):
-    """The games of a study, and the activations of the checkpoint and of its untrained control."""
+def probe_model(
+    model: SequenceModel,
+    games: Iterable[Moves] | np.ndarray,
+    target: Target | str = "mine_yours",
+    layer: int | Sequence[int] | None = None,
+    *,
+    probe: ProbeKind = "linear",
+    hook: str | None = None,
+    seed: int = 0,
+    **settings: Any,
+) -> "Study":
+    """Fit on the first 80% of the games, and score on the rest, beside every control.
 
-    step: int
-    games: np.ndarray
-    description: dict[str, Any]
-    sources: Mapping[Weights, PositionSource]
-
-
-def from_dump(run: Run, analysis: AnalysisConfig, config: ProbeConfig) -> Material:
-    dump, step = Dump(run.analysis_dir(analysis.tag) / FOLDER), run.resolve_step(analysis.step)
-    _require_current(dump, run, step, analysis.data_dir)
-    layers = choose_layers(config.layer or tuple(dump.layers), model_config(run).n_layers)
-    games = dump.games()
-    arguments = layers, config.target, config.n_fitting(len(games)), analysis.seed
-    both: tuple[Weights, ...] = ("trained", "untrained")
-    sources = {weights: DumpedPositions(dump, weights, *arguments) for weights in both}
-    return Material(step, games, dump.record["data"], sources)
-
-
-def from_model(run: Run, analysis: AnalysisConfig, config: ProbeConfig, n_games: int) -> Material:
-    step = run.resolve_step(analysis.step)
-    layers = choose_layers(config.layer, model_config(run).n_layers)
-    games, description = held_out_games(run, n_games, analysis.seed, analysis.data_dir)
-    arguments = games, layers, config.target, config.n_fitting(len(games)), analysis.seed
-    models = load_with_control(run, step, analysis.device)
-    sources = {weights: StreamedPositions(model, *arguments) for weights, model in models.items()}
-    return Material(step, games, description, sources)
-
-
-def run_study(
-    run: Run,
-    material: Material,
-    analysis: AnalysisConfig,
-    config: ProbeConfig,
-    checkpoints: int = 0,
-) -> dict[str, Any]:
-    """Fit and score the probes, save them, and return the updated `probes.json`.
-
-    The first target's best layer is probed in that many earlier `checkpoints` too.
+    With no `layer`, all are probed. `hook` is any hook point's full name, or its name inside each
+    layer, such as "mlp.hook_post". `settings` are those of `ProbeConfig`, such as `probe_steps`.
     """
-    step, games, description, sources = material
-    n_fitting = config.n_fitting(len(games))
-    data = description | {"n_fitting": n_fitting, "n_scored": len(games) - n_fitting}
-    study, folder = _Study(run, analysis, description["sha256"]), run.analysis_dir(analysis.tag)
-    study.probe_trained(sources["trained"], step, config)
-    study.probe(sources["untrained"], 0, config, "untrained")
-
-    layer = study.best_layer(config.target[0], config.probe[0])
-    studied = {  # in full, with controls that a new probe here would lack
-        (row["step"], row["layer"], row["target"], row["probe"])
-        for row in results.rows_on(folder, data)
-        if "shuffled" in row
-    }
-    one = replace(config, layer=(layer,), target=config.target[:1], probe=config.probe[:1])
-    for earlier in _spaced([each for each in run.steps() if 0 < each < step], checkpoints):
-        if (earlier, layer, *one.target, *one.probe) in studied:
+    require(
+        isinstance(model, SequenceModel),
+        f"expected one of the toolkit's models, not {type(model).__name__}: use wrap_model",
+    )
+    if isinstance(target, Target):
+        TARGETS[target.name], target = target, target.name  # its name may have been used again
+    config = ProbeConfig.load(
+        target=target, probe=probe, layer=() if layer is None else layer, **settings
+    )
+    require(len(config.target) == len(config.probe) == 1, "give one target and one kind of probe")
+    layers, hook = _places(model, config.layer, hook)
+    games = _distinct_games(games)
+    n_fitting, rows = config.n_fitting(len(games)), []
+    for step, weights, each in ((1, "trained", model), (0, "untrained", model.untrained())):
+        if each is None:
+            notice("The model has no untrained twin, so that control is absent: see wrap_model")
             continue
-        model = load_model(run.path, earlier, analysis.device)
-        source = StreamedPositions(model, games, one.layer, one.target, n_fitting, analysis.seed)
-        study.probe(source, earlier, one)
-    baselines: dict[str, Any] = {
-        target: score_most_common(games[:n_fitting], games[n_fitting:], target, analysis.seed)
-        for target in config.target
-    }
-    study.probe_transcript(
-        TranscriptPositions(games, config.target, n_fitting, analysis.seed), config
-    )
-
-    with results.locked(folder):
-        results.make_room(run, folder, data)
-        if (folder / results.PROBES).exists():
-            study.keep_stronger_controls(results.read_probe_results(folder))
-        for name, probe in study.probes.items():
-            save_probe(probe, name.path(folder), study.rows[name])
-        merged = results.merge_probe_results(
-            folder,
-            {"data": data},
-            list(study.rows.values()),
-            baselines,
-            study.transfer,
-            study.transcript,
-        )
-        _write_examples(run, step, analysis, games[n_fitting:][: examples.N_GAMES], data)
-    return merged
+        facts = {"step": step, "weights": weights, "architecture": each.form()["architecture"]}
+        facts |= {"trained_on": None} | ({"hook": hook} if hook else {})
+        with in_eval_mode(each):
+            source = StreamedPositions(each, games, layers, config.target, n_fitting, seed, hook)
+            rows += probe_rows(source, config, facts, model.device, in_full=each is model)
+    rows += control_rows(games, config, seed, model.device)
+    data = {"dir": None, "fingerprint": None, "kind": "given", "overlap_with_training": None}
+    sizes = {"n_games": len(games), "n_fitting": n_fitting, "n_scored": len(games) - n_fitting}
+    known = {"data": data | sizes | {"sha256": checksum(games), "seed": seed}}
+    return Study(model, games, [row | known for row in rows], _state(model))
 
 
-@dataclass
-class _Study:
-    """The probes that have been fitted so far, and their rows for `probes.json`."""
+@dataclass(repr=False)
+class Study:
+    """`print` shows its table. The scores, the probe and the controls are of the best layer."""
 
-    run: Run
-    analysis: AnalysisConfig
-    games: str
-    probes: dict[ProbeName, Probe] = field(default_factory=dict)
-    rows: dict[ProbeName, dict[str, Any]] = field(default_factory=dict)
-    transfer: list[dict[str, Any]] = field(default_factory=list)
-    transcript: dict[str, dict[str, Scores]] = field(default_factory=dict)
-    """By kind of probe, and then by target."""
+    model: SequenceModel
+    games: np.ndarray
+    _rows: list[Row]
+    _state: list[str] | None
 
-    def probe(
-        self, source: PositionSource, step: int, config: ProbeConfig, weights: Weights = "trained"
-    ) -> None:
-        seed, device = self.analysis.seed, choose_device(self.analysis.device)
-        probes = fit_probes(source.fitting(config.probe_batch_size), config, seed, device)
-        scores = score_probes(probes, source.scoring(), seed)
-        self._keep(probes, scores, source, step, config, weights)
+    @property
+    def results(self) -> dict[str, Any]:
+        """In the form of `probes.json`, which the plots take."""
+        return PROBES.content(list(map(_without_probe, self._rows)))
 
-    def probe_trained(self, source: PositionSource, step: int, config: ProbeConfig) -> None:
-        """As `probe`, with the shuffled-label control, and every probe tried on every layer."""
-        seed, device = self.analysis.seed, choose_device(self.analysis.device)
-        batches = source.fitting(config.probe_batch_size)
-        probes, shuffled = fit_with_control(batches, config, seed, device)
-        scorer, control = Scorer(probes, (layer for layer, _, _ in probes)), Scorer(shuffled)
-        for batch in source.scoring():
-            scorer.add(batch)
-            control.add(batch)
-        scores = scorer.scores(seed)
-        for key, each in control.scores(seed, breakdown=False).items():
-            scores[key]["shuffled"] = each
-        self._keep(probes, scores, source, step, config, "trained")
-        self.transfer += [
-            ProbeName(step, *key)._asdict() | {"on_layer": layer} | tally.scores(seed, False)
-            for (key, layer), tally in scorer.tallies.items()
-        ]
+    @property
+    def scores(self) -> Scores:
+        return self._curve.best
 
-    def probe_transcript(self, source: PositionSource, config: ProbeConfig) -> None:
-        seed, device = self.analysis.seed, choose_device(self.analysis.device)
-        config = replace(config, probe=tuple(dict.fromkeys(("linear", *config.probe))))
-        probes = fit_probes(source.fitting(config.probe_batch_size), config, seed, device)
-        for (_, target, kind), scores in score_probes(probes, source.scoring(), seed).items():
-            facts = {"seed": seed, "settings": _fitting_settings(config)}
-            self.transcript.setdefault(kind, {})[target] = scores | facts
+    @property
+    def cell_accuracy(self) -> float:
+        return self.scores["cell_accuracy"]
 
-    def keep_stronger_controls(self, earlier: dict[str, Any]) -> None:
-        """A control that other probes still stand beside never gives way to a weaker fit of it."""
-        old = {ProbeName(*map(row.get, ProbeName._fields)): row for row in earlier["probes"]}
-        staying = [name for name in old if name.weights == "trained" and name not in self.rows]
+    @property
+    def layer(self) -> int:
+        return self.scores["layer"]
 
-        def is_weaker(new: Scores, before: Scores) -> bool:
-            is_alike = "by_game" in before and new.get("checkpoint") == before.get("checkpoint")
-            return is_alike and headline(new) < headline(before)
+    @property
+    def probes(self) -> dict[int, Probe]:
+        """By layer, on the CPU."""
+        return {row["layer"]: row["fitted"] for row in self._rows if row["weights"] == "trained"}
 
-        for name in {each._replace(step=0, weights="untrained") for each in staying}:
-            if name in self.rows and is_weaker(self.rows[name], old.get(name, {})):
-                del self.rows[name], self.probes[name]
-        for kind, target in {(name.probe, name.target) for name in staying}:
-            new, before = (
-                self.transcript.get(kind, {}),
-                earlier.get(results.TRANSCRIPT_KEYS[kind], {}),
-            )
-            if target in new and is_weaker(new[target], before.get(target, {})):
-                del new[target]
+    @property
+    def probe(self) -> Probe:
+        return self.probes[self.layer]
 
-    def best_layer(self, target: Target, kind: ProbeKind) -> int:
-        wanted = target, kind, "trained"
-        names = [name for name in self.rows if (name.target, name.probe, name.weights) == wanted]
-        return max(names, key=lambda name: headline(self.rows[name])).layer
+    @property
+    def controls(self) -> dict[str, Scores]:
+        """The scores of `transcript`, `untrained`, `most_common` and `shuffled`."""
+        return self._curve.controls
 
-    def _keep(
-        self,
-        probes: Mapping[Key, Probe],
-        scores: Mapping[Key, Scores],
-        source: PositionSource,
-        step: int,
-        config: ProbeConfig,
-        weights: Weights,
-    ) -> None:
-        settings = _fitting_settings(config) | {"streamed": isinstance(source, StreamedPositions)}
-        provenance = self.run.describe_model(step)
-        provenance |= {"seed": self.analysis.seed, "settings": settings, "games": self.games}
-        for key, probe in probes.items():
-            name = ProbeName(step, *key, weights)
-            self.probes[name], self.rows[name] = probe, name._asdict() | scores[key] | provenance
+    @property
+    def verdict(self) -> str:
+        return judge(self._curve).in_words()
+
+    def __repr__(self) -> str:
+        return probe_table(self.results)
+
+    def save(self, run_dir: PathLike, tag: str | None = None) -> Path:
+        """Add it to a run of this model, or make one. `analyze.py report` then shows it."""
+        require(self._state is not None, "it was made with hooks attached, which no run records")
+        require(self._state == _state(self.model), "the model has changed since it was probed")
+        run = _run_of(self.model, Run(Path(run_dir)))
+        subject = Subject(AnalysisConfig(load_dir=run.path, tag=tag), self.model)
+        overlap = overlap_with_training(run, self.games) if run.record()["data"] else None
+        facts = {"trained": subject.facts}
+        facts |= {"untrained": run.describe_model(0)} if 0 in run.steps() else {}
+        rows = []
+        for row in self._rows:
+            rows.append(row | {"data": row["data"] | {"overlap_with_training": overlap}})
+            if own := facts.get(row["weights"]):
+                rows[-1] |= own | {"transfer": [x | {"step": own["step"]} for x in row["transfer"]]}
+        with in_eval_mode(self.model):
+            save(subject.store, with_files(subject, rows, self.games))
+        return run.path
+
+    @property
+    def _curve(self) -> Curve:
+        return curves(self.results)[0]
 
 
-def _fitting_settings(config: ProbeConfig) -> dict[str, int]:
-    return {key: value for key, value in vars(config).items() if key.startswith("probe_")}
+def _without_probe(row: Row) -> Row:
+    return {key: value for key, value in row.items() if key != "fitted"}
 
 
-def _spaced(steps: list[int], count: int) -> list[int]:
-    places = np.linspace(0, len(steps) - 1, min(count, len(steps)))
-    return [steps[round(place)] for place in places]
+def _places(
+    model: SequenceModel, asked: Sequence[int], hook: str | None
+) -> tuple[list[int], str | None]:
+    """The layers, and the hook's name inside each."""
+    if hook is None:
+        return sorted(set(asked or model.layers)), None
+    inside = [i for i in model.layers if i and model.point(i, hook) in model.hook_points]
+    if inside and hook not in model.hook_points:
+        return sorted(set(asked or inside)), hook
+    layer, name = model.locate(hook)
+    require({*asked} <= {layer} or not layer, f"{hook} is in layer {layer}: leave out layer=")
+    return [layer], name
 
 
-def _write_examples(
-    run: Run, step: int, analysis: AnalysisConfig, games: np.ndarray, data: dict[str, Any]
-) -> None:
-    """From every saved probe of this step, so that a rerun of one layer leaves the others in."""
-    folder = run.analysis_dir(analysis.tag)
-    layers = saved_layers(folder, step, model_config(run).n_layers, "linear")
-    probes = {layer: load_probe(run.path, layer, step=step, tag=analysis.tag) for layer in layers}
-    if probes:
-        model = load_model(run.path, step, analysis.device)
-        row = run.describe_model(step) | {
-            "data": data,
-            "games": examples.example_games(model, probes, games),
-            "directions": {str(i): examples.principal_directions(probes[i]) for i in layers},
-        }
-        results.merge_rows(folder / results.EXAMPLES, [row], "step")
+def _distinct_games(given: Iterable[Moves] | np.ndarray) -> np.ndarray:
+    games = to_array(given)
+    for first in range(0, len(games), 4096):
+        replay(games[first : first + 4096])  # an illegal one is refused before any work
+    kept = distinct(games[games[:, 0] != PAD])
+    if len(kept) < len(games):  # a copy on each side of the split would flatter the probe
+        notice(f"Leaving out {len(games) - len(kept):,} games that are empty or repeat another")
+    return kept
 
 
-def _require_current(dump: Dump, run: Run, step: int, data_dir: Path | None) -> None:
-    dumped, data = dump.record["step"], dump.record["data"]
-    require(
-        dumped == step,
-        f"{dump.path} is of step {dumped}, not of step {step}. Pass --step {dumped}, or run "
-        f"create_data_probing.py --step {step}.",
-    )
-    require(
-        dump.record["checkpoint"] == checksum(run.weights(step)),
-        f"{dump.path} is of other weights than {run.weights(step)}. {REDO}",
-    )
-    if data_dir is not None:
+def _state(model: SequenceModel) -> list[str] | None:
+    models = [each for each in (model, model.untrained()) if each is not None]
+    return None if model.has_hooks else [digest(each.weights()) for each in models]
+
+
+def _run_of(model: SequenceModel, run: Run) -> Run:
+    """As in an import, step 1 is the model and step 0 its untrained twin."""
+    if not run.exists():
+        settings = model.form() | {"seed": getattr(model, "seed", 0)}
+        origin: dict[str, Any] = {"imported": {"source": "Python"}, "targets": None}
+        create_run(run, {1: model.weights()}, settings, model=model.form(), **origin)
+    step_of(model, run)
+    if (twin := model.untrained()) is not None:
+        if 0 not in run.steps():
+            save_tensors(run.weights(0), twin.weights())
         require(
-            DataFolder(data_dir).fingerprint == data["fingerprint"],
-            f"{dump.path} is of other games than {data_dir}. Run create_data_probing.py with it.",
+            digest(read_tensors(run.weights(0))[0]) == digest(twin.weights()),
+            f"{run.path} holds another untrained twin than this model's. Choose a new folder.",
         )
-    elif data["fingerprint"] != (run.record()["data"] or {}).get("fingerprint"):
-        notice(f"The dump's games are from {data['dir']}, not from the run's own data")
+    return run

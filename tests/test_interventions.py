@@ -26,12 +26,12 @@ from othello import (
 )
 from othello.engine.board import other
 from othello.engine.notation import CENTRE, to_squares
-from othello.held_out import fitting_games, held_out_games
+from othello.held_out import held_out_games
 from othello.runs import Run
-from probing import load_probe
+from probing import AnalysisConfig, load_probe
 from probing.activations import residuals
+from probing.analyses.interventions import editor, measure
 from probing.dump import Dump
-from probing.interventions import study
 from probing.interventions.calibration import calibrate
 from probing.interventions.case_file import read_cases
 from probing.interventions.cases import Cases, arbitrary_cases, reachable_cases
@@ -42,6 +42,7 @@ from probing.interventions.regression import fit_regression
 from probing.interventions.trial import Trial, score_plans, top_n_error
 from probing.probes import Probe
 from probing.saliency import latent_saliency
+from probing.subject import Subject
 from tests.helpers import ARCHITECTURES, contents, flags, read_json, refusal, scrambled
 
 FEW = {"n_calibration": 8, "scale": [0.3, 1.0]}
@@ -264,14 +265,16 @@ def test_edits_inside_a_block_of_hooks_heed_them():
     torch.testing.assert_close(found, torch.stack(expected), atol=1e-4, rtol=1e-4)
 
 
-def test_the_probes_games_are_found_again_and_kept_out_of_any_folder(probed, tmp_path):
-    run, used = Run(probed), read_json(probed / "results/probes.json")["data"]
-    fitted = fitting_games(run, used)
-    assert np.array_equal(fitted, Dump(probed / "data_probing").games()[:40])
+@pytest.mark.parametrize("has_copy", [True, False])
+def test_the_probes_games_are_found_again_and_kept_out_of_any_folder(probed, tmp_path, has_copy):
+    if not has_copy:  # as in the first release
+        (probed / "probes/games.npy").unlink()
     prepare_data.main(flags(data_dir=tmp_path / "larger", n_games=4000, val_fraction=0.1))
+    subject = Subject(AnalysisConfig(load_dir=probed, data_dir=tmp_path / "larger"))
+    fitted = subject.probed_games[0]
+    assert np.array_equal(fitted, Dump(probed / "data_probing").games()[:40])
     every, apart = (
-        {*map(to_transcript, held_out_games(run, 999, 0, tmp_path / "larger", but).games)}
-        for but in (None, used)
+        {*map(to_transcript, subject.games(999, unprobed=but).games)} for but in (False, True)
     )
     assert every - apart == {*map(to_transcript, fitted)}
 
@@ -341,17 +344,17 @@ def test_reported_errors_are_those_of_the_saved_probes(probed, tmp_path):
 def test_calibration_scoring_and_probes_share_no_game(probed, monkeypatch):
     given = {}
 
-    def spy(name):
-        real = getattr(study, name)
+    def spy(module, name):
+        real = getattr(module, name)
 
         def record(model, probes, cases, *rest):
             given.setdefault(name, []).extend(map(to_transcript, cases.games[cases.lengths > 9]))
             return real(model, probes, cases, *rest)
 
-        monkeypatch.setattr(study, name, record)
+        monkeypatch.setattr(module, name, record)
 
-    spy("calibrate")
-    spy("score_plans")
+    spy(editor, "calibrate")
+    spy(measure, "score_plans")
     settings = FEW | {"n_calibration": 60, "n_cases": 60, "method": "add", "seed": 3}
     analyze.main(["intervene", *flags(load_dir=probed, **settings)])
     fitted = map(to_transcript, held_out_games(Run(probed), 40).games)

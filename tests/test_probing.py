@@ -16,14 +16,14 @@ import prepare_data
 import train
 import train_probe
 from models import load_model
-from othello import Board, OthelloError, generate_games, replay, to_transcript, to_xy
+from othello import Board, OthelloError, generate_games, replay, to_array, to_transcript, to_xy
 from othello.engine.notation import to_squares
 from othello.engine.symmetry import transform
 from probing import ProbeConfig, ProbingDataset, load_probe
 from probing.fit import fit_probes
 from probing.metrics import Tally, score_most_common
-from probing.positions import Positions, labels_at
-from probing.targets import CLASSES
+from probing.positions import Positions, PositionSource
+from probing.targets import BUILT_IN
 from tests.helpers import TINY, contents, flags, read_json, refusal, shard_games
 
 FAST = {"probe_steps": 20, "probe_batch_size": 128}
@@ -43,7 +43,7 @@ def probe_rows(folder, **values):
 def test_labels_against_the_board_across_a_pass():
     moves = "d3c3b3b2f5a3a1c1e3"
     game = to_squares(moves)
-    labels = labels_at(replay([moves]), np.arange(9), list(CLASSES))
+    labels = next(PositionSource(to_array([moves]), BUILT_IN, 0, 0).scoring()).labels
     board, movers = Board(), []
     for t, move in enumerate(game):
         movers.append(board.to_play)
@@ -58,6 +58,7 @@ def test_labels_against_the_board_across_a_pass():
             ]
         assert labels["flipped"][t].nonzero().flatten().tolist() == turned
         assert labels["legal"][t].nonzero().flatten().tolist() == board.legal_moves()
+        assert labels["to_play"][t].tolist() == [board.to_play]
     assert movers[-2:] == [2, 2]
 
 

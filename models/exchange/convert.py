@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from models.checkpoint import load_model
+from models.checkpoint import create_run, load_model
 from models.config import ModelConfig
 from models.exchange import common, files, mingpt, transformer_lens
 from models.lm import LanguageModel
-from models.tensor_files import require_fit, save_tensors
+from models.tensor_files import require_fit
 from othello.errors import OthelloError, notice, require
 from othello.runs import Run, Step
 from othello.storage import atomic_folder, checksum, read_json, write_json
@@ -69,20 +69,14 @@ def import_model(
     origin = _origin_beside(path)
     config = replace(model.config, init=origin.get("init", model.config.init))
     run = Run(run_dir) if run_dir else Run.new("imported")
-    with run.lock():
-        run.require_unused("Choose another --run_dir.")
-        with atomic_folder(run.checkpoints) as folder:
-            for step, each in enumerate((LanguageModel(config, seed), model)):
-                save_tensors(
-                    folder / run.weights(step).relative_to(run.checkpoints), each.state_dict()
-                )
-        run.create(
-            config.to_json() | {"seed": seed},
-            model=config.to_json(),
-            data=None,
-            targets=origin.get("trained_on"),
-            imported={"source": source or str(path), "sha256": checksum(path)},
-        )
+    create_run(
+        run,
+        {0: LanguageModel(config, seed).state_dict(), 1: model.state_dict()},
+        config.to_json() | {"seed": seed},
+        model=config.to_json(),
+        targets=origin.get("trained_on"),
+        imported={"source": source or str(path), "sha256": checksum(path)},
+    )
     return run
 
 

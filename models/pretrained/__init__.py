@@ -7,6 +7,7 @@ from typing import Any, get_args
 import torch
 from torch import Tensor
 
+from models.checkpoint import create_run
 from models.config import ModelConfig
 from models.device import choose_device
 from models.lm import LanguageModel
@@ -15,7 +16,7 @@ from models.tensor_files import read_tensors, require_fit, save_tensors
 from othello.config import suggestion
 from othello.errors import require
 from othello.runs import Run
-from othello.storage import PathLike, atomic_folder, check_version, checksum, write_bytes
+from othello.storage import PathLike, check_version, checksum
 
 FORMAT_VERSION = 1
 WEIGHTS = Path(__file__).with_name("othello_gpt.safetensors")
@@ -35,7 +36,7 @@ def load_pretrained(device: str | torch.device = "cpu", name: str = "gpt") -> La
     require(device not in get_args(Bundled), f"write load_pretrained(name={device!r})")
     checkpoints, record = _read(name)
     weights = checkpoints[record["step"]]
-    model = LanguageModel(ModelConfig(**record["model"]))
+    model = LanguageModel(ModelConfig(**record["model"]), record["settings"]["seed"])
     require_fit(weights, model.state_dict(), str(weights_file(name)))
     model.load_state_dict(weights)
     return model.to(choose_device(str(device))).eval()
@@ -56,19 +57,15 @@ def pretrained_run(run_dir: PathLike, name: str = "gpt") -> Run:
     checkpoints, record = _read(name)
     settings, config = record["settings"], ModelConfig(**record["model"])
     untrained = LanguageModel(config, settings["seed"]).state_dict()
-    with run.lock():
-        run.require_unused("Choose another --run_dir.")
-        with atomic_folder(run.checkpoints) as folder:
-            for step, state in ({0: untrained} | checkpoints).items():
-                save_tensors(folder / run.weights(step).relative_to(run.checkpoints), state)
-        write_bytes(run.metrics_path, record["metrics"].encode())
-        run.create(
-            settings,
-            model=record["model"],
-            data=None,
-            targets=settings["targets"],
-            pretrained={"sha256": digest, "training_games": record["training_games"]},
-        )
+    create_run(
+        run,
+        {0: untrained} | checkpoints,
+        settings,
+        record["metrics"],
+        model=record["model"],
+        targets=settings["targets"],
+        pretrained={"sha256": digest, "training_games": record["training_games"]},
+    )
     return run
 
 

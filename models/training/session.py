@@ -1,7 +1,6 @@
 """Trains a language model on a data folder, in a run folder: new, or resumed."""
 
 import os
-import re
 import shlex
 import signal
 import sys
@@ -25,7 +24,7 @@ from models.training.optimizers import make_optimizers
 from models.training.trainer import Trainer
 from othello.data.batches import GameBatches
 from othello.data.folder import DataFolder
-from othello.errors import Interrupted, OthelloError, notice, require
+from othello.errors import Interrupted, OthelloError, is_out_of_memory, notice, require
 from othello.extras import import_extra
 from othello.runs import Run, versions
 from othello.storage import checksum, write_json
@@ -45,8 +44,8 @@ def train_run(recipe: Recipe, *, resume: bool = False) -> Run:
         except KeyboardInterrupt as stop:
             number = stop.signal if isinstance(stop, Interrupted) else signal.SIGINT
             raise Interrupted(f"Interrupted. {_resume_advice(run)}", number) from None
-        except RuntimeError as error:
-            if not re.search("out of memory|can't allocate memory", str(error)):
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
                 raise
             raise OthelloError(
                 f"out of memory on {device}. Resume {run.path} with a smaller --micro_batch_size "
@@ -90,6 +89,7 @@ def _resumed_data(recipe: Recipe) -> DataFolder:
 
 def _check(recipe: Recipe, data: DataFolder) -> None:
     """Everything that could refuse the run, before anything is written."""
+    recipe.require_memory()
     require(len(data.train), f"{data.path} has no training games")
     require(
         not (recipe.augment and data.excluded_opening),

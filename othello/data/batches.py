@@ -13,7 +13,7 @@ from othello.engine.notation import MAX_MOVES
 from othello.engine.replay import replay
 from othello.engine.symmetry import transform
 
-Targets = Literal["next_move", "legal_moves"]
+TrainingTargets = Literal["next_move", "legal_moves"]
 _WINDOW = 16_384
 
 
@@ -26,7 +26,7 @@ class GameBatches:
         seed: int | None = None,
         *,
         augment: bool = False,
-        targets: Targets = "next_move",
+        targets: TrainingTargets = "next_move",
     ) -> None:
         self.shards, self.augment, self.targets = shards, augment, targets
         self.sampler = Sampler(len(shards), seed)

@@ -42,6 +42,12 @@ class Replay:
         labels[self.mover == 0] = IGNORE
         return labels
 
+    @property
+    def to_play(self) -> np.ndarray:
+        """BLACK or WHITE: the side whose moves `legal` holds, and 0 once the game is over."""
+        must_pass = _has_no_move(self.mine.ravel(), self.yours.ravel()).reshape(self.mover.shape)
+        return np.where(must_pass, self.mover, BLACK + WHITE - self.mover) * (self.legal != 0)
+
     def take(self, rows: np.ndarray) -> "Replay":
         """Single positions, each given as `59 * game + move`. The result's fields are flat."""
         return Replay(*(field.reshape(-1)[rows] for field in vars(self).values()))
@@ -123,3 +129,8 @@ def _replay(
             if t < states.shape[2]:
                 for field, value in enumerate((yours, mine, turned, legal)):
                     states[field, g, t] = value
+
+
+@njit(cache=True)
+def _has_no_move(me: np.ndarray, opponent: np.ndarray) -> np.ndarray:
+    return np.array([not legal_moves(me[i], opponent[i]) for i in range(len(me))])

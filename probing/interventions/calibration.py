@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from models.lm import LanguageModel
+from models.base import SequenceModel
 from probing.interventions.cases import Cases
 from probing.interventions.config import Method, Plan
 from probing.interventions.trial import Probes, mean_errors
@@ -18,7 +18,7 @@ class Calibration(NamedTuple):
 
 
 def calibrate(
-    model: LanguageModel, probes: Probes, cases: Cases, method: Method, scales: Sequence[float]
+    model: SequenceModel, probes: Probes, cases: Cases, method: Method, scales: Sequence[float]
 ) -> Calibration:
     """Tries each scale on one, two and three layers in a row, and on all from each layer on."""
     layers = sorted(probes)

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from othello.errors import OthelloError, require
+from othello.errors import require
 from othello.held_out import AnalysisConfig
-from probing.config import ProbeKind
+from probing.analysis import NothingToMeasure
+from probing.config import ProbeConfig, ProbeKind
 
 Edit = Literal["flip", "erase"]
 Method = Literal["add", "gradient", "regression"]
@@ -13,7 +14,7 @@ PAPERS_METHODS: tuple[Method, ...] = ("add", "gradient")
 DEFAULT_CASES = 500
 
 
-class TooFewCases(OthelloError):
+class TooFewCases(NothingToMeasure):
     """The held-out games are too few to give a case."""
 
 
@@ -50,3 +51,8 @@ class CalibrationConfig(AnalysisConfig):
         require(
             max(self.scale) <= 1000, "--scale is a share of the activation's size: at most 1000"
         )
+
+
+def require_editable(probed: ProbeConfig) -> None:
+    if "mine_yours" not in probed.target or "linear" not in probed.probe or probed.layer == (0,):
+        raise NothingToMeasure("edits need linear mine_yours probes of a block")

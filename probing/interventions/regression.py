@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.lm import LanguageModel
+from models.base import SequenceModel
 from othello import replay, unpack
 from probing.activations import residuals
 
@@ -25,11 +25,11 @@ class Regression(NamedTuple):
 
 
 def fit_regression(
-    model: LanguageModel, games: np.ndarray, layers: Sequence[int]
+    model: SequenceModel, games: np.ndarray, layers: Sequence[int]
 ) -> dict[int, Regression]:
     """Regress each layer on the board's 128 mine and yours indicators, and a constant."""
     gram = torch.zeros(129, 129, dtype=torch.float64)
-    moments = {layer: gram.new_zeros(129, model.config.d_model) for layer in layers}
+    moments = dict.fromkeys(layers, gram.new_zeros(()))
     for first in range(0, len(games), _GAMES_AT_ONCE):
         batch = games[first : first + _GAMES_AT_ONCE]
         states = replay(batch)
@@ -38,7 +38,7 @@ def fit_regression(
         board = F.pad(discs[is_real].double(), (0, 1), value=1)
         gram += board.T @ board
         for layer, x in residuals(model, batch, layers).items():
-            moments[layer] += board.T @ x.cpu()[is_real].double()
+            moments[layer] = moments[layer] + board.T @ x.cpu()[is_real].double()
     inverse = torch.linalg.pinv(gram, hermitian=True)  # a centre square is always mine or yours
     return {
         layer: Regression(

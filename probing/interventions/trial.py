@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from models.base import SequenceModel
 from models.last_move import LastMove
-from models.lm import LanguageModel
 from othello import unpack
 from othello.engine.hashing import derive_key
 from othello.errors import require
@@ -49,7 +49,7 @@ class Trial:
 
     def __init__(
         self,
-        model: LanguageModel,
+        model: SequenceModel,
         probes: Probes,
         cases: Cases,
         continued: np.ndarray | None = None,
@@ -107,7 +107,7 @@ class Errors(NamedTuple):
 
 
 def score_plans(
-    model: LanguageModel, probes: Probes, cases: Cases | PlayedOn, plans: list[Plan], seed: int = 0
+    model: SequenceModel, probes: Probes, cases: Cases | PlayedOn, plans: list[Plan], seed: int = 0
 ) -> Errors:
     """Cases that were played on have no real board, so their `unedited` errors are NaN."""
     n = len(cases.games)
@@ -126,7 +126,7 @@ def score_plans(
 
 
 def mean_errors(
-    model: LanguageModel, probes: Probes, cases: Cases, plans: list[Plan]
+    model: SequenceModel, probes: Probes, cases: Cases, plans: list[Plan]
 ) -> np.ndarray:
     """(plans,), with no controls."""
     total = np.zeros(len(plans))
@@ -136,7 +136,7 @@ def mean_errors(
 
 
 def _trials(
-    model: LanguageModel, probes: Probes, given: Cases | PlayedOn
+    model: SequenceModel, probes: Probes, given: Cases | PlayedOn
 ) -> Iterator[tuple[np.ndarray, Trial, np.ndarray]]:
     cases, games, legal = (
         (given, None, unpack(given.edited_legal)) if isinstance(given, Cases) else given

@@ -33,6 +33,7 @@ def plot_accuracy_by_square(
         curve.transcript or not transcript, "there is no transcript control: run train_probe.py"
     )
     best = curve.best
+    require("by_square" in best, f"these results have no scores by square for {curve.target}")
     both = 100 * np.array([row["by_square"]["mean"] for row in (best, curve.transcript or best)])
     values, source = (
         both[int(transcript)],

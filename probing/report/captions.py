@@ -10,8 +10,7 @@ TARGET_NAMES = {
     "mine_yours": "mine / yours",
     "black_white": "black / white",
     "parity": "mine / yours by parity",
-    "flipped": "flipped",
-    "legal": "legal",
+    "to_play": "side to play",
 }
 _PROBE_NAMES = {"linear": "linear probe", "mlp": "MLP probe"}
 
@@ -25,13 +24,14 @@ def describe_games(data: dict[str, Any]) -> str:
     kind = KINDS.get(data["kind"], "")
     overlap = data["overlap_with_training"]
     warning = f" ({overlap:,} of them are training games)" if overlap else ""
-    if overlap is None and data["dir"]:
+    if overlap is None and (data["dir"] or data["kind"] == "given"):
         warning = " (their overlap with the training games is unknown)"
     return f"{data['n_games']:,} {kind}games{warning}"
 
 
 def describe_probe(row: dict[str, Any]) -> str:
-    return f"{TARGET_NAMES[row['target']]}, {_PROBE_NAMES[row['probe']]}"
+    inside = f" on {row['hook']}" if row.get("hook") else ""
+    return f"{TARGET_NAMES.get(row['target'], row['target'])}, {_PROBE_NAMES[row['probe']]}{inside}"
 
 
 def describe_method(row: dict[str, Any]) -> str:
@@ -65,11 +65,6 @@ def describe_source(row: dict[str, Any]) -> str:
     return f"Cases from {describe_games(row['data'])}, less those kept for calibration"
 
 
-def describe_age(*rows: dict[str, Any]) -> str:
-    is_stale = any(row.get("probes_replaced") for row in rows)
-    return " The probes that were used for this have since been replaced." if is_stale else ""
-
-
 def describe_training_games(games: dict[str, Any]) -> str:
     count = f"{games['n_games']:,} " if games["n_games"] else ""
     skew = f", none opening {games['exclude_opening']}" if games.get("exclude_opening") else ""
@@ -95,3 +90,9 @@ def probes_caption(results: dict[str, Any], step: int | None = None) -> str:
         f"scored on the other {data['n_scored']:,}"
         + ("; the probes were not all fitted with the same settings" if is_mixed else "")
     )
+
+
+def percent(row: dict[str, Any], name: str, places: int = 1) -> str:
+    ends = row.get("intervals", {}).get(name)
+    interval = f" (95% interval {ends[0]:.{places}%} to {ends[1]:.{places}%})" if ends else ""
+    return f"{row[name]:.{places}%}{interval}"

@@ -4,49 +4,36 @@ import json
 import statistics
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from models.recipe import INCIDENTAL
-from probing.report.analyses import Analyses, population
+from models.recipe import INCIDENTAL, was_replanned
+from othello.data.folder import DataFolder
+from othello.errors import OthelloError
 from probing.report.captions import (
     KINDS,
-    describe_layers,
-    describe_method,
-    describe_play_on,
     describe_training_games,
 )
-from probing.report.curves import CONTROL_NAMES, Row
+from probing.report.curves import Row
 from probing.report.figures import AXIS_LABELS, CONTROL_STYLES, LAYER_AXIS
 from probing.report.findings import model_in_words
-from probing.report.gallery import Picture
+from probing.report.parts import Entry, Picture, Table
 from probing.report.sheets import Column, Sheet
-from probing.report.style import GREY, MARKERS, PALETTE, line, new_figure, tidy
-from probing.report.verdict import judge, lead_of
+from probing.report.studied import Studied
+from probing.report.style import GREY, MARKERS, PALETTE, line, tidy
 
 
 class Group(NamedTuple):
     label: str
     """Its number. Figures use that, since names can be long."""
-    members: list[Analyses]
+    members: list[Studied]
 
 
-class _Entry(NamedTuple):
-    """What one run gives to a table."""
-
-    games: tuple[str, str]
-    """Which table: the population of the games, and its name."""
-    text: Row
-    """The protocol, and any warning. Figures are averaged only where all of it is equal."""
-    figures: Row
-    doubt: str = ""
-    """Why its probe does not show that it holds the board."""
-
-
-def group_by_seed(runs: Sequence[Analyses]) -> list[Group]:
-    groups: list[list[Analyses]] = []
+def group_by_seed(runs: Sequence[Studied]) -> list[Group]:
+    groups: list[list[Studied]] = []
     for run in runs:
         for members in groups:
             is_new_seed = all(_seed(run) != _seed(each) for each in members)
@@ -58,61 +45,22 @@ def group_by_seed(runs: Sequence[Analyses]) -> list[Group]:
     return [Group(f"Model {number}", members) for number, members in enumerate(groups, start=1)]
 
 
-def comparison_findings(groups: list[Group], sheets: list[Sheet]) -> list[str]:
+def comparison_findings(groups: list[Group]) -> list[str]:
     count = sum(len(group.members) for group in groups)
-    sentences = [
+    return [
         f"These {count} runs are of {len(groups)} different model{'s' * (len(groups) > 1)}. Runs "
-        "that differ only in seed are shown as their mean ± their standard deviation."
+        "that differ only in seed are shown as their mean ± their standard deviation.",
+        *(f"{x.title}: {table.finding(x)}." for table, x in _tables(groups) if table.finding),
+        "Each run's own report follows, with the published values beside it.",
     ]
-    for sheet in sheets:
-        for key, what in (
-            ("legal_top1", "the share of top moves that are legal is"),
-            ("cell_accuracy", "the share of squares that the best layer gets right is"),
-        ):
-            if listed := [_in_words(row, key) for row in sheet.rows if key in row]:
-                sentences.append(f"{sheet.title}: {what} {', '.join(listed)}.")
-    return [*sentences, "Each run's own report follows, with the published values beside it."]
 
 
-def comparison_sheets(groups: list[Group]) -> Iterator[Sheet]:
-    yield _models(groups)
-    yield from _sheets(
-        "prediction",
-        "Predicting moves",
-        groups,
-        _prediction,
-        Column("legal_top1", "Top move legal %", ".2%"),
-        Column("legal_mass", "Legal mass %", ".2%"),
-        Column("whole_games_legal", "Whole games legal %", ".1%"),
-        Column("loss", "Loss", ".3f"),
-        Column("loss_floor", "Floor", ".3f"),
-    )
-    yield from _sheets(
-        "probes",
-        "Linear mine/yours probes",
-        groups,
-        _probes,
-        Column("protocol", "Fitted on"),
-        Column("cell_accuracy", "Best layer: squares right %", ".2%"),
-        Column("lead", "Lead over the strongest control", "+.2%"),
-        Column("transcript", "Transcript alone %", ".2%"),
-        Column("untrained", "Untrained %", ".2%"),
-        Column("occupied_accuracy", "Occupied squares %", ".1%"),
-        Column("board_accuracy", "Whole boards %", ".1%"),
-    )
-    yield from _sheets(
-        "interventions",
-        "Interventions",
-        groups,
-        _interventions,
-        Column("edit", "Edit"),
-        Column("method", "Method"),
-        Column("cases", "Cases"),
-        Column("protocol", "Calibrated on"),
-        Column("error", "Error", ".2f"),
-        Column("null_error", "No edit", ".2f"),
-        Column("random_error", "Random direction", ".2f"),
-    )
+def comparison_sheets(groups: list[Group]) -> list[Sheet]:
+    return [_models(groups), *(sheet for _, sheet in _tables(groups))]
+
+
+def comparison_pictures(groups: list[Group]) -> Iterator[Picture]:
+    return (table.picture(sheet) for table, sheet in _tables(groups) if table.picture)
 
 
 def plot_comparison(ax: Axes, rows: Sequence[Row]) -> Axes:
@@ -131,26 +79,22 @@ def plot_comparison(ax: Axes, rows: Sequence[Row]) -> Axes:
     return tidy(ax, LAYER_AXIS, AXIS_LABELS["cell_accuracy"], legend=True)
 
 
-def comparison_pictures(sheets: list[Sheet]) -> Iterator[Picture]:
-    for sheet in sheets:
-        if sheet.name.startswith("comparison_probes"):
-            figure, (ax,) = new_figure(sheet.title)
-            plot_comparison(ax, sheet.rows)
-            yield Picture(sheet.name, figure, "Bands are one standard deviation over seeds.")
-
-
-def _seed(run: Analyses) -> int:
+def _seed(run: Studied) -> int:
     return run.record["settings"]["seed"]
 
 
-def _recipe(run: Analyses) -> str:
+def _recipe(run: Studied) -> str:
     settings = {
         name: value
         for name, value in run.record["settings"].items()
         if name not in INCIDENTAL | {"seed"}
     }
-    # Nothing is known of how an imported model was trained, so it is like no other.
-    origin = id(run) if "imported" in run.record else run.training_games["source"]
+    # No settings say how an imported model was trained, nor an extended one: it is like no other.
+    origin = (
+        id(run)
+        if "imported" in run.record or was_replanned(run.run)
+        else run.training_games["source"]
+    )
     return json.dumps([settings, run.step, origin], sort_keys=True)
 
 
@@ -191,41 +135,42 @@ def _models(groups: list[Group]) -> Sheet:
 
 def _name(group: Group) -> str:
     is_told_more = group.members[0].model["trained_on"] == "legal_moves"
-    return group.label + (" (legal_moves targets)" if is_told_more else "")
+    is_extended = was_replanned(group.members[0].run)
+    return group.label + " (legal_moves targets)" * is_told_more + " (extended)" * is_extended
 
 
-def _sheets(
-    name: str,
-    title: str,
-    groups: list[Group],
-    entries: Callable[[Analyses], Iterator[_Entry]],
-    *columns: Column,
-) -> Iterator[Sheet]:
-    """A table for each population of games, since results on different data are never mixed."""
-    tables: dict[str, dict[Hashable, list[_Entry]]] = {}
+def _tables(groups: list[Group]) -> Iterator[tuple[Table, Sheet]]:
+    """One for each population of games, since results on different data are never mixed."""
+    tables: dict[Table, dict[str, dict[Hashable, list[Entry]]]] = {}
     for group in groups:
-        for entry in (entry for run in group.members for entry in entries(run)):
-            key = group.label, *entry.text.values()
-            named = entry._replace(text={"model": _name(group)} | entry.text)
-            tables.setdefault(entry.games[0], {}).setdefault(key, []).append(named)
+        for run in group.members:
+            seen = set()
+            for entry in (entry for part in run.parts for entry in part.compared):
+                what = [x for key, x in entry.text.items() if key not in ("protocol", "warning")]
+                if (key := (entry.table, entry.games[0], *what)) not in seen:  # a run counts once
+                    seen.add(key)
+                    rows = tables.setdefault(entry.table, {}).setdefault(entry.games[0], {})
+                    named = entry._replace(text={"model": _name(group)} | entry.text)
+                    rows.setdefault(tuple(named.text.values()), []).append(named)
     note = "Each run is scored on its own sample of these games."
-    for number, table in enumerate(tables.values(), start=1):
-        games = next(iter(table.values()))[0].games[1]
+    for table, by_games in tables.items():
         shown = (
             Column("model", ""),
             Column("n_runs", "Runs", "d"),
-            *columns,
+            *table.columns,
             Column("warning", ""),
         )
-        rows = [_averaged(each) for each in table.values()]
-        yield Sheet(f"comparison_{name}_{number}", f"{title}, on {games}", rows, shown, note)
+        for number, rows in enumerate(by_games.values(), start=1):
+            title = f"{table.title}, on {next(iter(rows.values()))[0].games[1]}"
+            averaged = list(map(_averaged, rows.values()))
+            yield table, Sheet(f"comparison_{table.name}_{number}", title, averaged, shown, note)
 
 
-def _averaged(entries: list[_Entry]) -> Row:
+def _averaged(entries: list[Entry]) -> Row:
     row = entries[0].text | {"n_runs": len(entries)}
     if doubts := Counter(entry.doubt for entry in entries if entry.doubt):
         some = (text + f" in {n} of the runs" * (n < len(entries)) for text, n in doubts.items())
-        row["warning"] = "; ".join(filter(None, [row["warning"], *some]))
+        row["warning"] = "; ".join(filter(None, [entries[0].text["warning"], *some]))
     for name in entries[0].figures:
         if any(name not in entry.figures for entry in entries):  # a mean is of all the runs
             continue
@@ -238,77 +183,38 @@ def _averaged(entries: list[_Entry]) -> Row:
     return row
 
 
-def _games(data: dict[str, Any]) -> tuple[str, str]:
+def games_of(data: dict[str, Any]) -> tuple[str, str]:
+    """The population that a result's games are a sample of, and its name. All random games are of
+    one population, and so are the splits of one import."""
     if data["kind"] == "random":
-        return population(data), "random games"
-    return population(data), f"the {KINDS.get(data['kind'], '')}games {data['fingerprint'][:8]}"
+        return "random", "random games"
+    population = mark = str(data["fingerprint"] or data["sha256"])
+    with suppress(OthelloError):
+        folder = data["dir"] and DataFolder(data["dir"])
+        if folder and folder.manifest and folder.fingerprint == mark:
+            population = str(folder.manifest["source"])
+    return population, f"the {KINDS.get(data['kind'], '')}games {mark[:8]}"
 
 
-def _warning(data: dict[str, Any]) -> Row:
+def warning_of(data: dict[str, Any]) -> Row:
     overlap, text = data["overlap_with_training"], ""
     if overlap:
         text = f"{overlap:,} of its {data['n_games']:,} games are training games"
-    elif overlap is None and data["dir"]:
+    elif overlap is None and (data["dir"] or data["kind"] == "given"):
         text = "the overlap with its training games is unknown"
     return {"warning": text}
 
 
-def _in_words(row: Row, key: str) -> str:
-    spread = f" ± {100 * row[f'{key}_sd']:.2f}" if f"{key}_sd" in row else ""
-    warning = f" ({row['warning']})" if row["warning"] else ""
-    control = ""
-    if key == "cell_accuracy":
-        strongest = max(CONTROL_NAMES, key=lambda name: row.get(name, 0))
-        control = f" (against {row[strongest]:.2%} for {CONTROL_NAMES[strongest]})"
-    return f"{row[key]:.2%}{spread} for {row['model']}{control}{warning}"
+def listed(sheet: Sheet, key: str, beside: Callable[[Row], str] = lambda _: "") -> str:
+    """Each row's share, in words."""
+
+    def in_words(row: Row) -> str:
+        spread = f" ± {100 * row[f'{key}_sd']:.2f}" if f"{key}_sd" in row else ""
+        warning = f" ({row['warning']})" if row["warning"] else ""
+        return f"{row[key]:.2%}{spread} for {row['model']}{beside(row)}{warning}"
+
+    return ", ".join(map(in_words, sheet.rows))
 
 
-def _picked(row: Row, *names: str) -> Row:
+def picked(row: Row, *names: str) -> Row:
     return {name: row[name] for name in names if name in row}
-
-
-def _prediction(run: Analyses) -> Iterator[_Entry]:
-    if row := run.evaluation:
-        figures = _picked(
-            row, "legal_top1", "legal_mass", "whole_games_legal", "loss", "loss_floor"
-        )
-        yield _Entry(_games(row["data"]), _warning(row["data"]), figures)
-
-
-def _probes(run: Analyses) -> Iterator[_Entry]:
-    if curve := run.curve():
-        best, data = curve.best, run.probes["data"]
-        figures = _picked(best, "cell_accuracy", "occupied_accuracy", "board_accuracy")
-        figures |= {name: row["cell_accuracy"] for name, row in curve.controls.items()}
-        figures |= {f"layer_{i}": row["cell_accuracy"] for i, row in curve.trained.items()}
-        protocol = (
-            f"{data['n_fitting']:,} games, {best['settings']['probe_steps']} steps of "
-            f"{best['settings']['probe_batch_size']}; "
-            f"layers {describe_layers(sorted(curve.trained))}"
-        )
-        verdict = judge(curve)
-        figures |= _picked(lead_of(verdict), "lead", "lead_low", "lead_high")
-        text = {"protocol": protocol} | _warning(data)
-        yield _Entry(_games(data), text, figures, verdict.warning)
-
-
-def _interventions(run: Analyses) -> Iterator[_Entry]:
-    seen = set()
-    for row in (row for rows in run.interventions for row in rows):
-        games = (
-            (row["source"], f"the cases in {row['file']}") if row["file"] else _games(row["data"])
-        )
-        cases = row["cases"] + describe_play_on(row)
-        text = {"edit": row["edit"], "method": describe_method(row), "cases": cases}
-        if (key := (games[0], *text.values())) not in seen:  # a run counts once: its latest
-            seen.add(key)
-            tried = row["settings"]
-            text["protocol"] = (
-                f"{tried['n_calibration']} games; layers {describe_layers(tried['layers'])}; "
-                f"scales {' '.join(f'{scale:g}' for scale in tried['scales'])}"
-            )
-            yield _Entry(
-                games,
-                text | _warning(row["data"]),
-                _picked(row, "error", "null_error", "random_error"),
-            )

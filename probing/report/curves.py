@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 from othello.errors import require
-from probing.results import TRANSCRIPT_KEYS
 
 Row = dict[str, Any]
+TRANSCRIPT_KEYS = {"linear": "transcript", "mlp": "transcript_mlp"}
+"""Where `probes.json` has the transcript control of each kind of probe."""
 CONTROL_NAMES = {
     "transcript": "the transcript alone",
     "untrained": "the untrained model",
@@ -23,6 +24,7 @@ class Curve(NamedTuple):
     untrained: dict[int, Row]
     most_common: Row
     transcript: Row | None = None
+    hook: str | None = None
 
     @property
     def best(self) -> Row:
@@ -34,7 +36,7 @@ class Curve(NamedTuple):
         """Those of `best` that were measured, by their keys in `CONTROL_NAMES`."""
         found = {
             "transcript": self.transcript,
-            "untrained": self.untrained[self.best["layer"]],
+            "untrained": self.untrained.get(self.best["layer"]),
             "most_common": self.most_common,
             "shuffled": self.best.get("shuffled"),
         }
@@ -48,9 +50,9 @@ def headline(row: Row) -> float:
 
 def through_training(results: dict[str, Any]) -> list[Row]:
     """By step, the rows of the probe that was fitted at the most checkpoints. 0 is untrained."""
-    by_probe: dict[tuple[int, str, str], dict[int, Row]] = {}
+    by_probe: dict[tuple[Any, ...], dict[int, Row]] = {}
     for row in results["probes"]:
-        by_probe.setdefault((row["layer"], row["target"], row["probe"]), {})[row["step"]] = row
+        by_probe.setdefault((row["layer"], *_name(row)), {})[row["step"]] = row
 
     def interest(rows: dict[int, Row]) -> tuple[int, bool, bool, float]:
         last = rows[max(rows)]
@@ -68,19 +70,21 @@ def curves(results: dict[str, Any], step: int | None = None) -> list[Curve]:
     untrained = [row for row in rows if row["weights"] == "untrained"]
     require(trained, f"there are no probe results for step {step}")
 
-    def by_layer(rows: list[Row], name: tuple[str, str]) -> dict[int, Row]:
-        return {row["layer"]: row for row in rows if (row["target"], row["probe"]) == name}
+    def by_layer(rows: list[Row], name: tuple[str, str, str]) -> dict[int, Row]:
+        return {row["layer"]: row for row in rows if _name(row) == name}
 
-    names = {(row["target"], row["probe"]) for row in trained}
+    names = sorted(set(map(_name, trained)), key=lambda x: (x[2], x[0] != "mine_yours", x))
     return [
         Curve(
-            *name,
-            by_layer(trained, name),
-            by_layer(untrained, name),
-            results["baselines"][name[0]],
-            transcript_row(results, *name),
+            target,
+            probe,
+            by_layer(trained, (target, probe, hook)),
+            by_layer(untrained, (target, probe, hook)),
+            results["baselines"][target],
+            transcript_row(results, target, probe),
+            hook or None,
         )
-        for name in sorted(names, key=lambda name: (name[0] != "mine_yours", name))
+        for target, probe, hook in names
     ]
 
 
@@ -90,5 +94,10 @@ def transcript_row(results: dict[str, Any], target: str, probe: str) -> Row | No
 
 def transfer_rows(results: dict[str, Any], step: int | None = None) -> list[Row]:
     """How the first curve's probes do on other layers."""
-    best, shared = curves(results, step)[0].best, ("step", "target", "probe")
-    return [row for row in results.get("transfer", []) if all(row[k] == best[k] for k in shared)]
+    best = curves(results, step)[0].best
+    rows = results.get("transfer", [])
+    return [row for row in rows if (row["step"], _name(row)) == (best["step"], _name(best))]
+
+
+def _name(row: Row) -> tuple[str, str, str]:
+    return row["target"], row["probe"], row.get("hook", "")

@@ -13,7 +13,7 @@ from matplotlib.ticker import StrMethodFormatter
 
 from othello.errors import require
 from probing.report import published
-from probing.report.captions import TARGET_NAMES, describe_probe, probes_caption
+from probing.report.captions import describe_probe, probes_caption
 from probing.report.curves import (
     Curve,
     Row,
@@ -52,7 +52,7 @@ AXIS_LABELS = {
     "board_accuracy": "Whole boards right (%)",
     "f1": "F1 (%)",
 }
-_HEADLINE_AXIS = "Squares right, or F1 for flipped and legal (%)"
+_HEADLINE_AXIS = "Squares right, or F1 for two classes (%)"
 CONTROL_STYLES: dict[str, dict[str, Any]] = {
     "transcript": {"label": "transcript alone, no model", "linestyle": (0, (8, 2)), "linewidth": 2},
     "untrained": {"label": "same probe, untrained model", "linestyle": "--", "linewidth": 1.2},
@@ -70,23 +70,24 @@ def plot_accuracy_by_layer(
     results: dict[str, Any],
     metric: str = "cell_accuracy",
     step: int | None = None,
-    targets: Collection[str] = TARGET_NAMES,
+    targets: Collection[str] | None = None,
 ) -> Axes:
     """Each probe with its controls."""
     for curve in curves(results, step):
-        if curve.target not in targets or not _all_have(curve, metric):
+        if (targets is not None and curve.target not in targets) or not _all_have(curve, metric):
             continue
-        style, layers = probe_style(curve.target, curve.probe), sorted(curve.trained)
+        style, layers = probe_style(curve.target, curve.probe, curve.hook), sorted(curve.trained)
         rows, label = [curve.trained[i] for i in layers], describe_probe(curve.best)
         line(ax, layers, series_of(rows, metric), linewidth=2, label=label, zorder=3, **style)
-        untrained = series_of([curve.untrained[i] for i in layers], metric)
-        line(ax, layers, untrained, markersize=3.5, **style | _UNTRAINED)
+        twinned = [i for i in layers if i in curve.untrained]
+        untrained = series_of([curve.untrained[i] for i in twinned], metric)
+        line(ax, twinned, untrained, markersize=3.5, **style | _UNTRAINED)
         ax.axhline(100 * curve.most_common[metric], color=style["color"], **_MOST_COMMON)
         if curve.transcript:
             ax.axhline(100 * curve.transcript[metric], color=style["color"], **_TRANSCRIPT)
         shuffled = [100 * row.get("shuffled", {}).get(metric, np.nan) for row in rows]
         ax.plot(layers, shuffled, markersize=2, **style | _SHUFFLED)
-    return tidy(ax, LAYER_AXIS, AXIS_LABELS[metric])
+    return tidy(ax, LAYER_AXIS, _axis_label(metric, curves(results, step)))
 
 
 def accuracy_figure(results: dict[str, Any], step: int | None = None) -> Figure:
@@ -98,7 +99,7 @@ def accuracy_figure(results: dict[str, Any], step: int | None = None) -> Figure:
     panels = {
         "cell_accuracy": boards,
         "occupied_accuracy": hard,
-        "board_accuracy": boards,
+        "board_accuracy": boards - {x.target for x in found if x.best.get("outputs") == 1},
         "f1": binary,
     }
     panels = {metric: targets for metric, targets in panels.items() if targets}
@@ -117,7 +118,9 @@ def plot_headline_by_layer(ax: Axes, results: dict[str, Any], step: int | None =
     for curve in curves(results, step):
         layers, label = sorted(curve.trained), describe_probe(curve.best)
         scores = [100 * headline(curve.trained[layer]) for layer in layers]
-        (drawn,) = ax.plot(layers, scores, label=label, **probe_style(curve.target, curve.probe))
+        (drawn,) = ax.plot(
+            layers, scores, label=label, **probe_style(curve.target, curve.probe, curve.hook)
+        )
         if curve.transcript:
             ax.axhline(100 * headline(curve.transcript), color=drawn.get_color(), **_TRANSCRIPT)
     if any(curve.transcript for curve in curves(results, step)):
@@ -137,7 +140,7 @@ def plot_published_by_layer(ax: Axes) -> Axes:
 def plot_accuracy_by_move(ax: Axes, results: dict[str, Any], step: int | None = None) -> Axes:
     """The first probe at its best layer, with its controls."""
     curve = curves(results, step)[0]
-    best, colour = curve.best, probe_style(curve.target, curve.probe)["color"]
+    best, colour = curve.best, probe_style(curve.target, curve.probe, curve.hook)["color"]
     label = f"{describe_probe(best)}, layer {best['layer']}"
     lines: tuple[tuple[Row, dict[str, Any]], ...] = (
         (best, {"label": label, "color": colour, "linewidth": 2}),
@@ -146,7 +149,7 @@ def plot_accuracy_by_move(ax: Axes, results: dict[str, Any], step: int | None = 
     for row, style in lines:
         if "by_move" in row:
             line(ax, range(1, 60), row["by_move"], 100, **{"color": GREY} | style)
-    return tidy(ax, "Moves played", AXIS_LABELS["cell_accuracy"], legend=True)
+    return tidy(ax, "Moves played", _axis_label("cell_accuracy", [curve]), legend=True)
 
 
 def plot_accuracy_through_training(ax: Axes, results: dict[str, Any]) -> Axes:
@@ -187,10 +190,15 @@ def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) ->
     return ax
 
 
+def _axis_label(metric: str, shown: list[Curve]) -> str:
+    by_square = all(curve.best.get("outputs", 64) == 64 for curve in shown)
+    return AXIS_LABELS[metric] if by_square else AXIS_LABELS[metric].replace("Squares", "Labels")
+
+
 def _all_have(curve: Curve, metric: str) -> bool:
     rows = (
         *curve.trained.values(),
-        *(curve.untrained[i] for i in curve.trained),
+        *(row for i, row in curve.untrained.items() if i in curve.trained),
         curve.most_common,
     )
     return all(metric in row for row in rows)

@@ -8,19 +8,14 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from othello.storage import write_bytes
-from probing.report import comparison, gallery, run_sheets
-from probing.report.analyses import Analyses
-from probing.report.findings import findings
-from probing.report.gallery import Picture
+from othello.storage import require_writable, write_bytes
+from probing.analyses import ANALYSES
+from probing.report import comparison
+from probing.report.findings import findings, setup_sheet
+from probing.report.parts import Picture, save_pictures
 from probing.report.sheets import Sheet
-from probing.results import FIGURES
-
-_OUR_TABLES = re.compile(
-    r"comparison_(models|(prediction|probes|interventions)_\d+)|(run_\d+_)?"
-    r"(prediction|logit_lens|legality_by_move|first_illegal_move|best_probes"
-    r"|probes(_by_(layer|move|square|phase))?|probe_transfer|interventions_\d+(_by_layer)?|differences)"
-)
+from probing.report.studied import Studied
+from probing.store import FIGURES, REPORT
 
 
 class _Image(NamedTuple):
@@ -39,16 +34,22 @@ def tables_folder(output: Path) -> Path:
     return output.with_name(f"{output.stem}_tables")
 
 
-def write_report(runs: Sequence[Analyses], output: Path) -> None:
-    """Each run's figures are also saved in its own `figures/`."""
-    reports = [_report(run) for run in runs]
+def write_report(runs: Sequence[Studied], output: Path) -> None:
+    """A run's own page has its figures in the run's `figures/`. Any other has them beside it."""
+    require_writable(output.parent)
+    figures = output.with_name(f"{output.stem}_figures")
+    if len(runs) == 1:
+        is_own = output.resolve() == (runs[0].store.folder / REPORT).resolve()
+        reports = [_report(runs[0], runs[0].store.folder / FIGURES if is_own else figures)]
+    else:
+        reports = [_report(run, figures / f"run_{i}") for i, run in enumerate(runs, start=1)]
     sheets, summary = [], None
     if len(runs) > 1:
         groups = comparison.group_by_seed(runs)
-        sheets = list(comparison.comparison_sheets(groups))
-        images = _images(comparison.comparison_pictures(sheets), tables_folder(output))
+        sheets = comparison.comparison_sheets(groups)
+        images = _images(comparison.comparison_pictures(groups), tables_folder(output))
         summary = {
-            "findings": comparison.comparison_findings(groups, sheets),
+            "findings": comparison.comparison_findings(groups),
             "section": _Section("Side by side", images, list(sheets)),
         }
     for number, report in enumerate(reports, start=1):
@@ -71,27 +72,21 @@ def write_report(runs: Sequence[Analyses], output: Path) -> None:
     write_bytes(output, page.encode(errors="replace"))
 
 
-def _report(run: Analyses) -> dict[str, Any]:
-    def section(title: str, pictures: Iterable[Picture], sheets: Iterable[Sheet]) -> _Section:
-        return _Section(title, _images(pictures, run.folder / FIGURES), list(sheets))
-
-    edits = gallery.intervention_pictures(run.interventions, run.is_deep)
+def _report(run: Studied, figures: Path) -> dict[str, Any]:
     sections = [
-        section("Reading the board", gallery.probe_pictures(run), run_sheets.probe_sheets(run)),
-        section("Editing the board", edits, run_sheets.intervention_sheets(run)),
-        section("Saliency", gallery.saliency_pictures(run.saliency), []),
-        section("Playing", gallery.prediction_pictures(run), run_sheets.prediction_sheets(run)),
-        section("How this run differs from the papers", [], [run_sheets.setup_sheet(run)]),
+        _Section(
+            analysis.title,
+            _images((picture for part in parts for picture in part.pictures), figures),
+            [x._replace(name=x.name or analysis.name) for part in parts for x in part.sheets],
+        )
+        for analysis, parts in run.sections
     ]
-    viewer = None
-    if run.example_layer is not None:
-        layers = [int(layer) for layer in run.examples["directions"]]
-        viewer = {"games": run.examples["games"], "layers": layers, "best": run.example_layer}
+    sections.append(_Section("How this run differs from the papers", [], [setup_sheet(run)]))
     return {
         "name": run.name,
         "findings": findings(run),
         "missing": run.missing(),
-        "viewer": viewer,
+        "viewer": next((part.viewer for part in run.parts if part.viewer), None),
         "sections": [each for each in sections if each.images or each.sheets],
     }
 
@@ -99,7 +94,7 @@ def _report(run: Analyses) -> dict[str, Any]:
 def _images(pictures: Iterable[Picture], folder: Path) -> list[_Image]:
     images = []
     for picture in pictures:
-        (file,) = gallery.save_pictures([picture], folder)
+        (file,) = save_pictures([picture], folder)
         data = base64.b64encode(file.read_bytes()).decode()
         images.append(_Image(data, picture.caption, picture.figure.get_figwidth() > 6.5))
     return sorted(images, key=lambda image: not image.is_wide)
@@ -109,6 +104,8 @@ def _write_tables(sheets: list[Sheet], folder: Path) -> None:
     for sheet in sheets:
         sheet.write(folder)
     current = {sheet.name for sheet in sheets}
+    names = "|".join(analysis.tables for analysis in ANALYSES.values())
+    ours = re.compile(rf"comparison_(models|\w+_\d+)|(run_\d+_)?({names}|differences)")
     for file in folder.glob("*.csv"):  # an earlier report's tables would pass for this one's
-        if file.stem not in current and _OUR_TABLES.fullmatch(file.stem):
+        if file.stem not in current and ours.fullmatch(file.stem):
             file.unlink()

@@ -2,11 +2,14 @@
 
 import csv
 import io
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tabulate import tabulate
+
 from othello.storage import write_bytes
-from probing.report.curves import Row
+from probing.store import Row
 
 
 class Column(NamedTuple):
@@ -27,6 +30,10 @@ class Column(NamedTuple):
         return shown(), f"{shown('_low')} to {shown('_high')}" if shown("_low") else ""
 
 
+SOURCE = Column("source", "Source")
+_PROVENANCE = {"checkpoint", "architecture", "trained_on", "seed", "stale"}
+
+
 class Sheet(NamedTuple):
     name: str
     """The file's stem."""
@@ -37,6 +44,28 @@ class Sheet(NamedTuple):
     columns: tuple[Column, ...] = ()
     """What the page shows. A sheet with none is only a file."""
     note: str = ""
+
+    @classmethod
+    def of(cls, results: list[Row], name: str = "", title: str = "") -> "Sheet":
+        """A column for each number or text in the results. It has its analysis's name and title
+        unless it is given others."""
+        rows = [
+            {
+                key: x
+                for key, x in row.items()
+                if isinstance(x, Real | str) and key not in _PROVENANCE
+            }
+            for row in results
+        ]
+        formats = {key: ".4g" * isinstance(x, float) for row in rows for key, x in row.items()}
+        formats |= {key: "" for row in rows for key, x in row.items() if isinstance(x, str)}
+        return cls(name, title, rows, tuple(Column(key, key, how) for key, how in formats.items()))
+
+    def as_text(self) -> str:
+        cells = [[column.show(row)[0] for column in self.columns] for row in self.rows]
+        return tabulate(
+            cells, [each.title for each in self.columns], "plain", disable_numparse=True
+        )
 
     def write(self, folder: Path) -> None:
         text, keys = (
@@ -58,6 +87,26 @@ def measured(result: Row, *names: str) -> Row:
         if ends := result.get("intervals", {}).get(name):
             row[f"{name}_low"], row[f"{name}_high"] = ends
     return row
+
+
+def theirs(source: str, **values: Any) -> Row:
+    """A row of published values."""
+    return {"source": source, "published": True, **values}
+
+
+def fraction(percent: float) -> float:
+    return round(percent / 100, 6)
+
+
+def spread(
+    shared: Row, series: dict[str, list[Any]], name: str, axis: str, places: Any
+) -> list[Row]:
+    return [
+        shared | {axis: place, name: mean, f"{name}_low": low, f"{name}_high": high}
+        for place, mean, low, high in zip(
+            places, series["mean"], series["low"], series["high"], strict=True
+        )
+    ]
 
 
 def _inert(value: Any) -> Any:

@@ -1,7 +1,8 @@
 """What the figures share: colours, bands, legends and files."""
 
 import textwrap
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,17 @@ PALETTE = BLUE, RED, GREEN, PINK, ORANGE, SKY = (
 )
 MARKERS = "os^DvP"
 GREY = "0.35"
-_TARGETS = ("mine_yours", "black_white", "parity", "flipped", "legal")
+_TARGETS = ("mine_yours", "black_white", "parity", "flipped", "legal", "frontier")
+_SPARE = "#332288", "#882255", "#44AA99", "#999933", "#661100"  # from Paul Tol's palette
 
 
-def probe_style(target: str, probe: str) -> dict[str, Any]:
+def probe_style(target: str, probe: str, hook: str | None = None) -> dict[str, Any]:
     """A colour and a marker for each target. An MLP probe's marker is hollow."""
-    colour, marker = PALETTE[_TARGETS.index(target)], MARKERS[_TARGETS.index(target)]
+    if target in _TARGETS and not hook:
+        colour, marker = PALETTE[_TARGETS.index(target)], MARKERS[_TARGETS.index(target)]
+    else:
+        number = zlib.crc32(f"{target}{hook or ''}".encode())
+        colour, marker = _SPARE[number % len(_SPARE)], "X*hp<>"[number // len(_SPARE) % 6]
     fill = colour if probe == "linear" else "white"
     return {"color": colour, "marker": marker, "markerfacecolor": fill}
 
@@ -69,6 +75,14 @@ def new_figure(
     figure = Figure(figsize=(panels * width, height), layout="constrained")
     figure.suptitle(textwrap.fill(caption, int(14.5 * panels * width)), fontsize=9)
     return figure, list(figure.subplots(1, panels, squeeze=False, **options)[0])
+
+
+def single_figure(
+    title: str, plot: Callable[..., Axes], *arguments: Any, height: float = 4.0
+) -> Figure:
+    figure, (ax,) = new_figure(title, height=height)
+    plot(ax, *arguments)
+    return figure
 
 
 def legend_below(figure: Figure, columns: int) -> Figure:

@@ -16,6 +16,7 @@ class Verdict(NamedTuple):
     """Of the lead, paired by game. It needs two scored games, and their counts in the results."""
     is_complete: bool
     """The transcript control is among those that were measured."""
+    has_untrained: bool = True
 
     @property
     def warning(self) -> str:
@@ -27,6 +28,10 @@ class Verdict(NamedTuple):
         return "" if self.interval and self.interval[0] > 0 else "not clearly ahead"
 
     def in_words(self) -> str:
+        absent = " The untrained control is absent: no untrained twin of the model was probed."
+        return self._lead_in_words() + absent * (not self.has_untrained)
+
+    def _lead_in_words(self) -> str:
         name, size = CONTROL_NAMES[self.control], f"{100 * abs(self.lead):.1f} points"
         gap = f"{size} {'above' if self.lead >= 0 else 'below'} {name}"
         if not self.is_complete:
@@ -64,4 +69,6 @@ def judge(curve: Curve) -> Verdict:
         )
         interval = paired_difference(first, second, best["seed"]).interval
     lead = headline(best) - headline(control)
-    return Verdict(name, control, lead, interval, curve.transcript is not None)
+    return Verdict(
+        name, control, lead, interval, curve.transcript is not None, "untrained" in curve.controls
+    )

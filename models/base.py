@@ -1,0 +1,80 @@
+"""All that an analysis needs of a model, whether it is one of ours or a wrapped one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from models.hooks import HookedModule
+from othello.errors import require
+
+
+class SequenceModel(HookedModule):
+    """Tokens (B, T) to next-move logits (B, T, 65), with numbered layers and named hook points."""
+
+    @property
+    def layers(self) -> range:
+        raise NotImplementedError
+
+    def layer_name(self, layer: int) -> str:
+        """The part whose output is a layer, from 1. Its hook points' names begin with this."""
+        raise NotImplementedError
+
+    def layer_point(self, layer: int) -> str:
+        """The hook point of a layer's output."""
+        return self.layer_name(layer)
+
+    def untrained(self) -> Self | None:
+        """The same model as it was before training, if that is known."""
+        raise NotImplementedError
+
+    def form(self) -> dict[str, Any]:
+        """What a run records of it. It has at least an `architecture` and `n_layers`."""
+        raise NotImplementedError
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.state_dict()
+
+    def point(self, layer: int, hook: str | None = None) -> str:
+        """The hook point of a layer, or that of `hook` inside it. At 0, `hook` is a full name."""
+        if hook and not layer:
+            return hook
+        first, last = self.layers[0], self.layers[-1]
+        require(layer in self.layers, f"layer {layer}: this model's layers are {first} to {last}")
+        return f"{self.layer_name(layer)}.{hook}" if hook else self.layer_point(layer)
+
+    def locate(self, point: str) -> tuple[int, str | None]:
+        """The layer and the hook for which `point()` gives this name."""
+        for layer in self.layers:
+            if point == self.layer_point(layer):
+                return layer, None
+            if layer and point.startswith(prefix := f"{self.layer_name(layer)}."):
+                return layer, point.removeprefix(prefix)
+        return 0, point
+
+    @property
+    def has_hooks(self) -> bool:
+        return any(point.functions for point in self.hook_points.values())
+
+    @property
+    def device(self) -> torch.device:
+        return next(chain(self.parameters(), self.buffers(), [torch.empty(0)])).device
+
+    def n_parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.parameters())
+
+
+@contextmanager
+def in_eval_mode(module: nn.Module) -> Iterator[None]:
+    """Afterwards each part is in the mode that it was in."""
+    training = [part for part in module.modules() if part.training]
+    for part in training:
+        part.training = False
+    try:
+        yield
+    finally:
+        for part in training:
+            part.training = True

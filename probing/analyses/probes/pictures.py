@@ -1,0 +1,79 @@
+"""The probes' figures, each with a sentence on how to read it."""
+
+from collections.abc import Iterator
+
+from matplotlib.figure import Figure
+
+from probing.analyses.probes.probed import Probed
+from probing.report import board_figures, figures, published
+from probing.report.captions import describe_model, probes_caption
+from probing.report.curves import transfer_rows
+from probing.report.parts import Picture
+from probing.report.style import legend_below, new_figure, single_figure
+from probing.store import Row
+
+_WHY_THE_DROP = (
+    " A drop at the end has two causes. Passes gather in the last moves, and whatever counts turns "
+    "then has mine and yours the wrong way round. And after move 59 one square is left, so a model "
+    "needs no colours to name it, and may let them go."
+)
+
+
+def probe_pictures(found: Probed) -> Iterator[Picture]:
+    results, step, best = found.results, found.step, found.curves[0].best
+    title = probes_caption(results, step)
+    caption = "Probe accuracy by layer, with its controls."
+    yield Picture("accuracy_by_layer", figures.accuracy_figure(results, step), caption)
+    caption = (
+        "Our probes, and Nanda et al.'s published ones of Li's model, on one scale. "
+        + published.FIRST_LAYER_CAVEAT
+    )
+    yield Picture("accuracy_beside_published", _beside_published(found, title), caption)
+    if "by_move" in best:
+        figure = single_figure(title, figures.plot_accuracy_by_move, results, step)
+        applies = best["target"] == "mine_yours" and best["by_move"]["mean"][-1] is not None
+        caption = "Probe accuracy through the game." + _WHY_THE_DROP * applies
+        yield Picture("accuracy_by_move", figure, caption)
+    if "by_square" in best:
+        figure, axes = new_figure(title, 1 + bool(found.curves[0].transcript), 5.2, 4.6)
+        for is_control, ax in enumerate(axes):
+            board_figures.plot_accuracy_by_square(ax, results, step, bool(is_control))
+        yield Picture("accuracy_by_square", figure, "Probe accuracy on each square.")
+    if transfer_rows(results, step) and found.run.is_deep:
+        figure = single_figure(title, figures.plot_transfer, results, step, height=4.8)
+        caption = "Each layer's probe, tried unchanged on the other layers."
+        yield Picture("probe_transfer", figure, caption)
+    if found.has_training_curve:
+        figure = single_figure(title, figures.plot_accuracy_through_training, results)
+        yield Picture("accuracy_through_training", figure, "A new probe at each checkpoint.")
+
+
+def example_pictures(found: Probed) -> Iterator[Picture]:
+    layer = str(found.example_layer)
+    caption = "The first scored game, half way through. Wrong squares are crossed."
+    yield Picture("probe_board", _board_pair(found.examples, layer), caption)
+    title = f"{describe_model(found.examples)}; the linear probe of layer {layer}"
+    directions = found.examples["directions"][layer]
+    figure = single_figure(title, board_figures.plot_probe_directions, directions, height=4.8)
+    caption = "PCA of the 64 directions that tell mine from yours."
+    yield Picture("probe_directions", figure, caption)
+
+
+def _board_pair(examples: Row, layer: str) -> Figure:
+    positions = examples["games"][0]["positions"]
+    move = len(positions) // 2
+    board, probed = positions[move]["board"], positions[move]["probed"][layer]
+    figure, axes = new_figure(f"{describe_model(examples)}; after {move + 1} moves", 2, 4.0, 4.6)
+    right = sum(one == other for one, other in zip(board, probed, strict=True))
+    board_figures.plot_board(axes[0], board).set_title("The true board", fontsize=10)
+    title = f"Read from layer {layer}: {right} of 64 right"
+    board_figures.plot_board(axes[1], probed, board).set_title(title, fontsize=10)
+    return figure
+
+
+def _beside_published(found: Probed, title: str) -> Figure:
+    figure, (ours, theirs) = new_figure(title, 2, 4.5, 4.5, sharey=True)
+    figures.plot_headline_by_layer(ours, found.results, found.step)
+    ours.set_title(f"This run: {found.run.n_parameters:,} parameters", fontsize=10)
+    figures.plot_published_by_layer(theirs).set_ylabel("")
+    return legend_below(figure, 3)

@@ -1,0 +1,93 @@
+"""What an analysis hands to the report."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+
+from probing.report.sheets import Column, Sheet
+from probing.report.style import save_figure
+from probing.store import Row
+
+
+class Picture(NamedTuple):
+    name: str
+    """The files' stem."""
+    figure: Figure
+    caption: str
+
+
+class Table(NamedTuple):
+    """A table of the comparison of several runs."""
+
+    name: str
+    title: str
+    columns: tuple[Column, ...]
+    finding: Callable[[Sheet], str] | None = None
+    picture: Callable[[Sheet], Picture] | None = None
+
+
+class Entry(NamedTuple):
+    """What one run gives to such a table."""
+
+    table: Table
+    games: tuple[str, str]
+    """The population of the games, and its name. Each population gets a table of its own."""
+    text: Row
+    """The protocol, and a `warning`. Figures are averaged only where all of this is equal."""
+    figures: Row
+    doubt: str = ""
+    """A warning of this run alone, which does not keep it out of a mean."""
+
+
+class Part(NamedTuple):
+    """If any of its `rows` is out of date, the report marks all the rest as such."""
+
+    rows: Sequence[Row]
+    """The results that it shows."""
+    findings: Sequence[str] = ()
+    pictures: Iterable[Picture] = ()
+    sheets: Iterable[Sheet] = ()
+    compared: Iterable[Entry] = ()
+    protocol: Mapping[str, str] = {}
+    """Our side of topics in `published.SETUPS`."""
+    viewer: dict[str, Any] | None = None
+
+    @property
+    def stale(self) -> str:
+        return "; ".join(dict.fromkeys(row["stale"] for row in self.rows if row.get("stale")))
+
+    def marked(self) -> "Part":
+        why = self.stale
+        warning = f" Out of date: {why}." if why else ""
+
+        def picture(each: Picture) -> Picture:
+            if why:
+                each.figure.suptitle(f"{each.figure.get_suptitle()}\n(out of date)", fontsize=9)
+            return each._replace(caption=each.caption + warning)
+
+        def sheet(each: Sheet) -> Sheet:
+            rows = [row if row.get("published") else row | {"stale": why} for row in each.rows]
+            return each._replace(rows=rows, note=each.note + warning)
+
+        def entry(each: Entry) -> Entry:
+            warnings = filter(None, [each.text.get("warning"), why and f"out of date: {why}"])
+            return each._replace(text=each.text | {"warning": "; ".join(warnings)})
+
+        return self._replace(
+            findings=[sentence + warning for sentence in self.findings],
+            pictures=map(picture, self.pictures),
+            sheets=list(map(sheet, self.sheets)),
+            compared=list(map(entry, self.compared)),
+            viewer=self.viewer and self.viewer | {"warning": warning},
+        )
+
+
+def save_pictures(pictures: Iterable[Picture], folder: Path) -> list[Path]:
+    """As PNG and PDF. Returns the PNG files."""
+    files = []
+    for name, figure, _ in pictures:
+        save_figure(figure, folder / name)
+        files.append(folder / f"{name}.png")
+    return files
