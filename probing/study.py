@@ -52,6 +52,7 @@ def probe_model(
         isinstance(model, SequenceModel),
         f"expected one of the toolkit's models, not {type(model).__name__}: use wrap_model",
     )
+    require(not callable(target), "a function is no target yet: make one with define_target")
     if isinstance(target, Target):
         TARGETS[target.name], target = target, target.name  # its name may have been used again
     config = ProbeConfig.load(

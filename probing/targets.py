@@ -37,7 +37,7 @@ class Target:
             f"the target {self.name} gives labels from {low} to {high}, but its classes are "
             f"numbered 0 to {len(self.classes) - 1}",
         )
-        return labels.astype(np.min_scalar_type(len(self.classes) - 1))
+        return labels.astype(np.uint8 if len(self.classes) <= 256 else np.int32)
 
     @cached_property
     def outputs(self) -> int:

@@ -4,18 +4,34 @@ import os
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import shutil
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
+from matplotlib.figure import Figure
 
 import create_data_probing
 import prepare_data
 import train
 import train_probe
+from probing.analyses import ANALYSES
+from probing.targets import TARGETS
 from tests.helpers import SHARED, TINY
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_registries():
+    with patch.dict(TARGETS), patch.dict(ANALYSES):
+        yield
+
+
+@pytest.fixture
+def no_drawing(monkeypatch):
+    """Figures are still built. Rendering them, which the report's tests cover, is slow."""
+    monkeypatch.setattr(Figure, "savefig", lambda _, path, **options: path.write_bytes(b""))
 
 
 @pytest.fixture(scope="session")

@@ -84,3 +84,21 @@ def scrambled(seed=0, **settings):
         for parameter in model.parameters():
             parameter += 0.15 * torch.randn(parameter.shape, generator=generator)
     return model.eval()
+
+
+class Recurrent(torch.nn.Module):
+    """A model as a user might write it."""
+
+    def __init__(self, seed=0, vocabulary=65, batch_first=True, bidirectional=False):
+        super().__init__()
+        torch.manual_seed(seed)
+        nn = torch.nn
+        self.embed = nn.Embedding(vocabulary, 12)
+        self.gru = nn.GRU(12, 12, batch_first=batch_first, bidirectional=bidirectional)
+        self.mlp = nn.Sequential(nn.Linear(12 + 12 * bidirectional, 20), nn.Dropout(0.5))
+        self.head = nn.Linear(20, vocabulary)
+
+    def forward(self, tokens):
+        if self.gru.batch_first:
+            return self.head(self.mlp(self.gru(self.embed(tokens))[0]))
+        return self.head(self.mlp(self.gru(self.embed(tokens.T))[0])).transpose(0, 1)

@@ -4,7 +4,6 @@ import re
 import shutil
 
 import pytest
-from matplotlib.figure import Figure
 
 import analyze
 import create_data_probing
@@ -17,6 +16,8 @@ from othello import generate_games, to_transcript
 from othello.runs import Run
 from tests.helpers import ARCHITECTURES, TINY, contents, flags, narrow, read_json, refusal
 
+pytestmark = pytest.mark.usefixtures("no_drawing")
+
 SMALL = TINY | {
     "eval_games": 20,
     "total_games": 20,
@@ -26,12 +27,6 @@ SMALL = TINY | {
 }
 AFTER_PROBES = ["interventions", "saliency", "report"]
 STAGES = ["games", "training", "evaluation", "activations", "probes", *AFTER_PROBES]
-
-
-@pytest.fixture(autouse=True)
-def no_drawing(monkeypatch):
-    """Figures are still built. Rendering them, which the report's tests cover, is slow."""
-    monkeypatch.setattr(Figure, "savefig", lambda _, path, **options: path.write_bytes(b""))
 
 
 def stages_run(capsys, **values):

@@ -19,6 +19,7 @@ from tests.signatures import breaks, parameters, resolve
 PACKAGES = ["othello", "models", "probing"]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 SCRIPTS = PROJECT["tool"]["setuptools"]["py-modules"]
+PAGES = [ROOT / "README.md", ROOT / "models/pretrained/README.md", *sorted(ROOT.glob("docs/*.md"))]
 RELEASED = read_json(ROOT / "tests/released_interface.json")
 
 
@@ -78,8 +79,7 @@ def test_the_freeze_notices_a_break(now):
 
 
 def test_every_name_that_the_docs_import_or_plot_with_is_frozen():
-    pages = [ROOT / "README.md", ROOT / "models/pretrained/README.md", *ROOT.glob("docs/*.md")]
-    text = "\n".join(page.read_text() for page in pages)
+    text = "\n".join(page.read_text() for page in PAGES)
     imports = re.findall(rf"from ((?:{'|'.join(PACKAGES)})[\w.]*) import ([\w, ]+)", text)
     used = {f"{module}:{name}" for module, names in imports for name in names.split(", ")}
     used |= {
@@ -138,8 +138,7 @@ def test_the_wheel_runs_the_smoke_preset_from_another_folder(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page",
-    ["README.md", "docs/latch.md", "docs/python.md", "docs/report.md", "docs/walkthrough.md"],
+    "page", [path.relative_to(ROOT) for path in PAGES if "```python" in path.read_text()], ids=str
 )
 def test_the_examples_in_the_docs_run(page, dumped, data_dir, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
