@@ -138,7 +138,11 @@ def test_the_wheel_runs_the_smoke_preset_from_another_folder(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", [path.relative_to(ROOT) for path in PAGES if "```python" in path.read_text()], ids=str
+    "page",
+    [
+        "README.md",
+        *(f"docs/{name}.md" for name in ("extending", "latch", "python", "report", "walkthrough")),
+    ],
 )
 def test_the_examples_in_the_docs_run(page, dumped, data_dir, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
