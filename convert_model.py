@@ -7,26 +7,33 @@ from typing import Literal
 
 from othello.cli import clean_exit, parse_command
 from othello.config import Settings
+from othello.data.numberings import NumberingName
 from othello.errors import require
 from othello.runs import Run, Step
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImportConfig(Settings):
-    """Make a run from a minGPT or TransformerLens checkpoint."""
+    """Make a run from a checkpoint of minGPT, nanoGPT, GPT-2, TransformerLens or othello_mamba."""
 
     ALTERNATIVES = (("source", "hf_repo"),)
 
     source: Path | None = None
-    """A state dict, or an exported folder. A config.json beside the weights is read too."""
+    """A state dict, or a folder with one. A config.json beside the weights is read too."""
     hf_repo: str | None = None
     """A Hugging Face repository, in place of --source."""
     hf_file: str | None = None
     """The weights file in that repository."""
+    hf_revision: str | None = None
+    """A branch, tag or commit of that repository."""
     run_dir: Path | None = None
     """The run to make. By default a new folder in runs/."""
     n_heads: int | None = None
     """The number of heads, for a file that does not say. 8 by default, as in Li's model."""
+    tokens: NumberingName | None = None
+    """Its numbering of the moves. By default li for 61 tokens, and ours for 65 or more."""
+    transpose: bool = False
+    """Swap rows and columns, for a model of records whose square names were read as Li's are."""
     seed: int = 0
     """Decides the weights of the untrained twin."""
 
@@ -35,6 +42,7 @@ class ImportConfig(Settings):
         self.at_least(1, "n_heads")
         require(self.source or self.hf_repo, "give --source, or --hf_repo and --hf_file")
         require(bool(self.hf_repo) == bool(self.hf_file), "--hf_repo and --hf_file go together")
+        require(self.hf_repo or not self.hf_revision, "--hf_revision goes with --hf_repo")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,11 +77,17 @@ def run(config: ImportConfig | ExportConfig) -> None:
     else:
         repository, name = str(config.hf_repo), str(config.hf_file)
         path, source = (
-            files.download(repository, name),
-            f"{repository}/{name}",
+            files.download(repository, name, config.hf_revision),
+            f"{repository}/{name}" + (f"@{config.hf_revision}" if config.hf_revision else ""),
         )
     imported = import_model(
-        path, config.run_dir, n_heads=config.n_heads, seed=config.seed, source=source
+        path,
+        config.run_dir,
+        n_heads=config.n_heads,
+        seed=config.seed,
+        source=source,
+        tokens=config.tokens,
+        transpose=config.transpose,
     )
     print(
         f"Imported {source} as {imported.path}: step 1 is the model, and step 0 its untrained twin"

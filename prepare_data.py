@@ -10,6 +10,7 @@ from othello.cli import clean_exit, parse_flags
 from othello.config import Pairs, Settings
 from othello.data.export import export_games
 from othello.data.folder import DataFolder
+from othello.data.numberings import NumberingName
 from othello.data.shards import in_chunks
 from othello.data.split import Split, distinct
 from othello.data.writer import SKIPPED, require_writable, write_data_folder
@@ -21,6 +22,8 @@ from othello.records.sources import checksum_sources
 DEFAULT_GAMES = 1_000_000
 PAPER_GAMES = 21_100_000
 """Leaves just over Li's 20 million for training."""
+LATER = ("tokens", "transpose")
+"""Settings that format 1 began without. They are recorded only where they are set."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +41,10 @@ class GamesConfig(Settings):
     """The format of every --source file. By default each file's own is detected."""
     moves_column: str | None = None
     """The CSV column (a name, or a number from 1) or the JSON field that holds the moves."""
+    tokens: NumberingName | None = None
+    """The numbering of games that are numbers. By default, the one that replays legally."""
+    transpose: bool = False
+    """Swap the records' rows and columns, as Li's code does in reading square names."""
     keep_duplicates: bool = False
     """Keep imported games that repeat another up to symmetry. Copies share a side of the split."""
     skip_invalid: bool = False
@@ -50,6 +57,7 @@ class GamesConfig(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.at_least(1, "n_games")
+        require(self.source or not self._later(), "--tokens and --transpose go with --source")
         require(
             0 <= self.val_fraction <= 1, f"--val_fraction must be 0 to 1, not {self.val_fraction}"
         )
@@ -60,7 +68,19 @@ class GamesConfig(Settings):
             return {"kind": "random", "n_games": self.n_games or DEFAULT_GAMES}
         options = ("format", "moves_column", "keep_duplicates", "skip_invalid")
         settings = {name: getattr(self, name) for name in options}
-        return {"kind": "records", "sha256": checksum_sources(self.source), **settings}
+        return {
+            "kind": "records",
+            "sha256": checksum_sources(self.source),
+            **settings | self._later(),
+        }
+
+    def to_name(self) -> dict[str, Any]:
+        """What a default run folder is named after."""
+        settings = GamesConfig.taken_from(self).to_json()
+        return {key: x for key, x in settings.items() if key not in LATER} | self._later()
+
+    def _later(self) -> dict[str, Any]:
+        return {name: value for name in LATER if (value := getattr(self, name))}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +142,8 @@ def _import(config: PrepareConfig, split: Split) -> dict[str, Any]:
         format=config.format,
         moves_column=config.moves_column,
         skip_invalid=config.skip_invalid,
+        tokens=config.tokens,
+        transpose=config.transpose,
     )
     allowed = split.without_excluded(legal)
     require(
@@ -134,6 +156,7 @@ def _import(config: PrepareConfig, split: Split) -> dict[str, Any]:
     source = config.describe() | {
         "files": report.files,
         "passed_over": report.passed_over,
+        "n_passed_over": len(report.passed_over),
         "read": report.read,
         "kept": len(games),
         "duplicates": duplicates,
@@ -151,6 +174,8 @@ def _import(config: PrepareConfig, split: Split) -> dict[str, Any]:
         f"{report.read:,} read = {len(games):,} kept + {duplicates:,} duplicates + "
         f"{skipped.total():,} skipped" + (f" ({tally(skipped)})" if skipped else "")
     )
+    if count := len(report.passed_over):
+        print(f"{count:,} file{'s' * (count > 1)} passed over, as named above and in the manifest")
     if report.skipped_lines:
         print(f"The skipped records are listed in {config.data_dir / SKIPPED}")
     return manifest

@@ -213,8 +213,7 @@ def _require_same_training(config: ReproduceConfig, folder: Run) -> None:
 def _default_run_dir(config: ReproduceConfig) -> Path:
     """The same command finds its run again, and another command gets another folder."""
     recipe = {name: value for name, value in config.to_saved().items() if name not in INCIDENTAL}
-    games = prepare_data.GamesConfig.taken_from(config).to_json()
-    digest = checksum(json.dumps([recipe, games, str(config.data_dir)]).encode())
+    digest = checksum(json.dumps([recipe, config.to_name(), str(config.data_dir)]).encode())
     label = config.architecture
     if config.pretrained:
         label = "pretrained" if config.bundled == "gpt" else f"pretrained_{config.bundled}"
@@ -239,7 +238,8 @@ def _data_stage(config: ReproduceConfig, folder: Run) -> Path:
     if config.data_dir is None or config.source or config.n_games or config.exclude_opening:
         manifest = data.manifest or {"source": {}}
         split = asdict(Split(config.seed, config.val_fraction, config.exclude_opening))
-        found, asked = manifest | manifest["source"], wanted.describe() | split
+        found = manifest | manifest["source"]
+        asked = dict.fromkeys(prepare_data.LATER) | wanted.describe() | split
         if not (config.source or config.n_games):
             del asked["n_games"]  # the default follows the analysis settings too, which may change
         changed = [name for name, value in asked.items() if found.get(name) != value]

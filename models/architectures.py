@@ -27,7 +27,7 @@ class Design(NamedTuple):
 
 _STACK = {"n_layers", "norm", "head_bias", "init", "embed_lr_scale", "head_lr_scale"}
 _MLP = {"mlp_ratio", "activation", "bias"}
-_ATTENTION = {"n_heads", "dropout", *_MLP, *_STACK}
+_ATTENTION = {"n_heads", "d_head", "dropout", *_MLP, *_STACK}
 _MAMBA = {"d_state", "expand", "d_conv", "dropout", *_STACK}
 _LATCH = {"n_detectors", "n_head_detectors", "l1_decay"}
 _LATCH_DEFAULTS = {
@@ -46,9 +46,9 @@ _LATCH_CAVEAT = (
 
 ARCHITECTURES = {
     "transformer": Design("transformer", _ATTENTION),
-    "mamba": Design("mamba", _MAMBA),
+    "mamba": Design("mamba", {"inner_norms", *_MAMBA}),
     "mamba2": Design("mamba2", {"n_heads", *_MAMBA}),
-    "jamba": Design("jamba", {"pattern", *_ATTENTION, *_MAMBA}),
+    "jamba": Design("jamba", {"pattern", "inner_norms", *_ATTENTION, *_MAMBA}),
     "reformer": Design("reversible", {"n_heads", "ff_chunks", *_MLP, *_STACK}, width_step=2),
     "lstm": Design("lstm", {"dropout", *_STACK}),
     "latch": Design("latch", _LATCH, _LATCH_DEFAULTS, 32, _LATCH_CAVEAT),

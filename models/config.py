@@ -37,10 +37,12 @@ class ModelConfig(Settings):
     """The number of blocks."""
     n_heads: int = 0
     """Attention heads, or Mamba-2's heads. 0 picks as many as leave each at least 16 wide."""
+    d_head: int = 0
+    """The width of an attention head. 0 for d_model / n_heads."""
     mlp_ratio: float = 1.5
     """The MLP's width, as a multiple of d_model."""
-    activation: Literal["relu2", "relu", "gelu", "gelu_new"] = "relu2"
-    """The MLP's activation: squared ReLU, ReLU, exact GELU, or GELU's tanh form."""
+    activation: Literal["relu2", "relu", "gelu", "gelu_new", "swiglu"] = "relu2"
+    """The MLP's activation: squared ReLU, ReLU, exact GELU, GELU's tanh form, or gated SiLU."""
     norm: Literal["rms", "layer", "layer_folded"] = "rms"
     """RMSNorm without weights, LayerNorm, or LayerNorm without weights."""
     bias: bool = False
@@ -57,6 +59,8 @@ class ModelConfig(Settings):
     """Mamba: its inner channels, as a multiple of d_model."""
     d_conv: int = 4
     """Mamba: the moves that its convolution spans."""
+    inner_norms: bool = False
+    """Mamba: RMSNorm on the step size's input, B and C, as in the Jamba paper."""
     pattern: str = "MA"
     """Jamba: M for a Mamba block and A for attention, repeated to fill n_layers."""
     ff_chunks: int = 4
@@ -84,7 +88,8 @@ class ModelConfig(Settings):
         self.at_least(1, "n_detectors", "n_head_detectors")
         self.fractions("dropout")
         require(self.d_mlp >= 1, f"--mlp_ratio {self.mlp_ratio} leaves the MLP with no units")
-        if self.uses("n_heads"):
+        self.at_least(0, "d_head")
+        if self.uses("n_heads") and not (self.d_head and self.uses("d_head")):
             require(
                 self.d_model % self.n_heads == 0,
                 f"--d_model {self.d_model} must be a multiple of --n_heads {self.n_heads}",
@@ -103,6 +108,11 @@ class ModelConfig(Settings):
     @property
     def d_mlp(self) -> int:
         return round(self.mlp_ratio * self.d_model)
+
+    @property
+    def d_attention(self) -> int:
+        """The width of all the heads together."""
+        return self.n_heads * self.d_head * self.uses("d_head") or self.d_model
 
     def uses(self, name: str) -> bool:
         """False for a setting that this architecture has no use for."""

@@ -78,8 +78,8 @@ CHANGEABLE = frozenset(
 """What a resumed run may set anew. Any other change would make it a different experiment."""
 INCIDENTAL = CHANGEABLE - {"max_steps", "epochs", "patience"}
 """How a training is run, and not what it is."""
-_LATER = {"n_detectors", "n_head_detectors", "l1_decay"}
-"""Settings that format 1 began without. They are saved only where they are used, so that other
+_LATER = {"n_detectors", "n_head_detectors", "l1_decay", "d_head", "inner_norms"}
+"""Settings that format 1 began without. They are saved only where they are in use, so that other
 runs keep their default folders and still compare as equal to older ones."""
 
 
@@ -130,19 +130,20 @@ class Recipe(OptimizerConfig, TrainerConfig, ModelConfig, _RunSettings):
         """For `config.json`. It names no run folder, so as a `--config` it starts a new run."""
         settings = Recipe.taken_from(self).to_json()
         del settings["run_dir"]
-        return {
-            key: value for key, value in settings.items() if key not in _LATER or self.uses(key)
+        off = {
+            key
+            for key in _LATER
+            if not self.uses(key) or not (settings[key] or getattr(Recipe, key))
         }
+        return {key: value for key, value in settings.items() if key not in off}
 
     def changes_from(self, run: Run, free: frozenset[str] = CHANGEABLE) -> list[str]:
         """The settings that matter and that differ from those a run was trained with, in words."""
-        before = Recipe(
-            **Recipe.checked(run.record()["settings"], run.path / "run.json")
-        ).to_saved()
+        before = Recipe(**Recipe.checked(run.record()["settings"], run.path / "run.json")).to_json()
         return [
             f"{name} {before.get(name)} -> {value}"
-            for name, value in self.to_saved().items()
-            if value != before.get(name) and name not in free and self.uses(name)
+            for name, value in Recipe.taken_from(self).to_json().items()
+            if value != before.get(name) and name not in free | {"run_dir"} and self.uses(name)
         ]
 
     def note_unused(self, flags: Mapping[str, Any]) -> None:

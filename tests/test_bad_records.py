@@ -35,7 +35,7 @@ def error_of(tmp_path, name, data, **options):
         ("a.txt", "pass f5 d6", "move 1: the pass is illegal"),
         ("a.txt", "f5 d6 --", "move 3: the pass is illegal"),
         ("a.txt", "d3 c3 b3 b2 f5 a3 a1 c1 -- -- e3", "move 9: the pass is illegal"),
-        ("a.txt", "+f5+d6", "move 2: d6 is given to Black, but White is to play"),
+        ("a.txt", "+f5+d6\n", "move 2: d6 is given to Black, but White is to play"),
         ("a.txt", "f5d6c", "move 3: 'c' is not a move"),
         ("a.txt", "f5d6c33", "move 4: '3' is not a move"),
         ("a.txt", "f5 d6 i9 d3", "move 3: 'i9 d3' is not a move"),
@@ -52,7 +52,7 @@ def error_of(tmp_path, name, data, **options):
         ("a.csv", "1,Al,forfeit\n2,Bo,f5d6\n", "line 1"),
         ("a.csv", "opening,game\nf5d6,?\n", "only 'opening' reads as moves"),
         ("a.tsv", 'name\tmoves\n"Al\tf5d6\nBo"\tf5f6\n', "line 2: broken quoting"),
-        ("a.json", '[{"opening": "f5d6", "game": {"moves": "f5d6c3"}}]', "only 'opening'"),
+        ("a.json", '[{"opening": "f5d6", "game": 7}]', "only 'opening'"),
         ("a.csv", "f5d6c3,1\nf5f6,0\nf5d6,c3d3\n", "line 3: the moves seem to go on"),
         ("a.csv", 'id,moves\n1,f5d6\n2,"f5f6\n3,f5f4\n', "line 3: broken quoting"),
         (
@@ -70,13 +70,13 @@ def error_of(tmp_path, name, data, **options):
         ("a.json", '[{"moves": "f5d6"}, {"id": 2}]', "game 2: it has no 'moves' field"),
         ("a.json", '[{"moves": "f5d6", "moves": "f5f6"}]', "same key twice"),
         ("a.jsonl", '{"moves": "f5d6"}\n{"moves": \n', "line 2: it is not valid JSON"),
-        ("a.npy", npy(np.array([[37, 43 + 256]])), "game 1: move 2: the value 299"),
-        ("a.npy", npy(np.array([[37, -1, 43]])), "move 3: the value 43 follows the padding"),
+        ("a.npy", npy(np.array([[37, 43 + 256]])), "game 1: move 2: 299 is not"),
+        ("a.npy", npy(np.array([[37, -1, 43]])), "move 2: the pass is illegal"),
         ("a.npy", npy(np.array([[37, 43]]))[:-1], "cut short"),
         ("a.npy", npy(np.array([[37], None], object)), "could run code"),
         ("a.bin", to_array(POOL[:2]).tobytes()[:-1], "cut short"),
         ("a.wtb", wthor(POOL[:2])[:-5], "cut short"),
-        ("a.wtb", wthor(POOL[:1])[:25] + b"\x13" + bytes(58), "game 1: move 2: the value 19"),
+        ("a.wtb", wthor(POOL[:1])[:25] + b"\x13" + bytes(58), "game 1: move 2: 19 is not"),
         ("a.wtb", "version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         ("a.gz", gzip.compress(b"f5d6\n" * 9)[:-6], "cannot be unpacked"),
         ("a.zip", b"PK\x03\x04 and no more", "cannot be unpacked"),
@@ -92,9 +92,8 @@ def test_games_that_cannot_be_imported_are_counted(tmp_path):
     ggf = "".join(f"(;GM[Othello]BO[{board}]B[f5];)" for board in boards) + "(;GM[Othello];)"
     (tmp_path / "a.ggf").write_text(ggf)
     fen = "-" * 27 + "XO------OX" + "-" * 27
-    pgn = (
-        f'[Event "a"]\n[Event "b"]\n[FEN "{fen} X"]\n1. f5\n[Event "c"]\n[BoardSize "10"]\n1. j1\n'
-    )
+    pgn = f'[Event "a"]\n\n[Event "b"]\n[FEN "{fen} X"]\n1. f5\n'
+    pgn += '[Event "c"]\n[BoardSize "10"]\n1. j1\n'
     (tmp_path / "b.pgn").write_text(pgn)
     games, report = import_games(tmp_path)
     assert (len(games), report.read) == (1, 7)

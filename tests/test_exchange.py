@@ -145,7 +145,8 @@ def test_exporting_mingpt(tmp_path, form):
         {},
         LI_FORM,
         LI_FORM | {"norm": "layer_folded", "head_bias": True},
-        {"activation": "gelu_new"},
+        {"activation": "gelu_new", "d_head": 12},
+        {"activation": "swiglu"},
     ],
 )
 def test_to_transformer_lens_and_back(tmp_path, form):
@@ -204,9 +205,9 @@ def test_an_import_is_an_ordinary_run(tmp_path, capsys):
 
 
 def test_importing_from_the_hub(tmp_path, monkeypatch):
-    def download(repository, name):
-        if (repository, name) != ("some/repo", "model.pth"):
-            raise FileNotFoundError("404")
+    def download(repository, name, revision=None):
+        if (repository, name, revision) != ("some/repo", "model.pth", "v2"):
+            raise FileNotFoundError("Not found.\n\nAsk again.") from PermissionError("403")
         return tmp_path / name
 
     torch.save(mingpt_state(), tmp_path / "model.pth")
@@ -217,10 +218,15 @@ def test_importing_from_the_hub(tmp_path, monkeypatch):
         types.SimpleNamespace(hf_hub_download=download, errors=errors),
     )
     convert_model.main(
-        ["import", *flags(hf_repo="some/repo", hf_file="model.pth", run_dir=tmp_path / "run")]
+        [
+            "import",
+            *flags(
+                hf_repo="some/repo", hf_file="model.pth", hf_revision="v2", run_dir=tmp_path / "run"
+            ),
+        ]
     )
     assert_same_probabilities(load_model(tmp_path / "run"), mingpt_logits(mingpt_state(), 8))
-    assert "cannot download x from some/repo" in refusal(
+    assert "x from some/repo: Not found. Ask again. Cause: 403" in refusal(
         convert_model, "import", hf_repo="some/repo", hf_file="x"
     )
 

@@ -9,51 +9,45 @@ import torch
 
 from models.checkpoint import create_run, load_model
 from models.config import ModelConfig
-from models.exchange import common, files, mingpt, transformer_lens
+from models.exchange import common, files, gpt2, mingpt, othello_mamba, readings, transformer_lens
 from models.lm import LanguageModel
-from models.tensor_files import require_fit
 from othello.errors import OthelloError, notice, require
 from othello.runs import Run, Step
 from othello.storage import atomic_folder, checksum, read_json, write_json
 
 FORMATS: dict[str, ModuleType] = {module.NAME: module for module in (mingpt, transformer_lens)}
+"""Those that can be exported too."""
+_LAYOUTS = (othello_mamba, gpt2, mingpt, transformer_lens)
 
 
-def read_model(path: Path, n_heads: int | None = None) -> LanguageModel:
-    """The model in a minGPT or TransformerLens file, speaking this toolkit's 65 tokens."""
-    state = files.read_state_dict(path)
-    converter = next((each for each in FORMATS.values() if each.recognises(state)), None)
-    if converter is None:
-        raise OthelloError(
-            f"{path} fits neither minGPT nor TransformerLens: it has {next(iter(state))!r}"
-        )
-    state = {
-        key: value.float() for key, value in state.items() if not key.endswith(converter.BUFFERS)
-    }
-    settings = _settings_beside(path, converter)
+def read_model(
+    path: Path, n_heads: int | None = None, tokens: str | None = None, transpose: bool = False
+) -> LanguageModel:
+    """The model in another toolkit's file, speaking our 65 tokens. It prints how well it plays."""
+    state, settings = files.read_checkpoint(path)
+    layout = next((each for each in _LAYOUTS if each.recognises(state)), None)
+    if layout is None:
+        known = ", ".join(each.TITLE for each in _LAYOUTS)
+        raise OthelloError(f"{path} fits none of {known}: it has {next(iter(state))!r}")
+    state = {key: x.float() for key, x in state.items() if not key.endswith(common.BUFFERS)}
+    settings = settings or _settings_beside(path)
     try:
-        config = converter.read_config(state, settings, n_heads)
-        model = LanguageModel(config)
-        own = common.to_li_vocabulary(model.state_dict())
-        wanted = converter.layout(own, state, config)
-        require_fit(
-            state,
-            {key: value for key, value in wanted.items() if not key.endswith(converter.BUFFERS)},
-            "it",
-        )
         for key, value in state.items():
             require(value.isfinite().all(), f"{key!r} holds values that are not finite")
-        converted = common.from_li_vocabulary(converter.from_foreign(state, config))
+        found = layout.read(state, settings, n_heads)
+        if not settings and layout in FORMATS.values():
+            notice(f"No config beside {path}: assuming Li's form (GELU, LayerNorm)")
+        if not found.states_heads and n_heads is None:
+            notice(f"Nothing gives the number of heads: assuming {found.config.n_heads}")
+        reading = readings.first_reading(found, tokens, transpose)
+        legal = readings.checked_legality(found, reading)
     except OthelloError as error:
         raise OthelloError(f"{path}: {error}") from None
-    model.load_state_dict(
-        {key: converted[key] for key in own}
-    )  # leaves out biases that are all zero
-    if not settings:
-        guessed = n_heads is None and not converter.states_heads(state)
-        heads = f", and {config.n_heads} heads (set --n_heads if not)" if guessed else ""
-        notice(f"No config beside {path}: assuming Li's form (GELU, LayerNorm){heads}")
-    return model.eval()
+    print(
+        f"Read with --tokens {reading.tokens}, its top move is legal {legal:.1%} of the time, on "
+        f"{readings.N_GAMES} random games"
+    )
+    return readings.build(found, reading)
 
 
 def import_model(
@@ -63,9 +57,11 @@ def import_model(
     n_heads: int | None = None,
     seed: int = 0,
     source: str = "",
+    tokens: str | None = None,
+    transpose: bool = False,
 ) -> Run:
     """Make a run whose step 1 is the file's model, and step 0 a freshly initialised twin."""
-    model = read_model(path, n_heads)
+    model = read_model(path, n_heads, tokens, transpose)
     origin = _origin_beside(path)
     config = replace(model.config, init=origin.get("init", model.config.init))
     run = Run(run_dir) if run_dir else Run.new("imported")
@@ -75,7 +71,12 @@ def import_model(
         config.to_json() | {"seed": seed},
         model=config.to_json(),
         targets=origin.get("trained_on"),
-        imported={"source": source or str(path), "sha256": checksum(path)},
+        imported={
+            "source": source or str(path),
+            "sha256": checksum(path),
+            "tokens": tokens,
+            "transpose": transpose,
+        },
     )
     return run
 
@@ -103,10 +104,10 @@ def export_model(run: Run, format: str, output: Path, step: Step = "last") -> No
         write_json(folder / files.ORIGIN, origin | run.describe_model(step))
 
 
-def _settings_beside(path: Path, converter: ModuleType) -> dict[str, Any]:
-    file = path.with_name(files.CONFIG)
+def _settings_beside(path: Path) -> dict[str, Any]:
+    file = files.find_config(path)
     settings = read_json(file) if file.is_file() else {}
-    if not any(key in settings for key in converter.CONFIG_KEYS):  # some other program's config
+    if common.CONFIG_KEYS.isdisjoint(settings):
         return {}
     notice(f"Reading the model's form from {file}")
     return settings

@@ -3,6 +3,8 @@
 import pickle
 import re
 import warnings
+from contextlib import suppress
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -10,44 +12,62 @@ import torch
 
 from models.exchange.common import State
 from models.tensor_files import read_tensors
-from othello.errors import OthelloError, require
+from othello.errors import OthelloError, notice, require
 from othello.extras import import_extra
 from othello.storage import list_files
 
 WEIGHTS, CONFIG, ORIGIN = "model.pth", "config.json", "origin.json"
 _SUFFIXES = (".pth", ".pt", ".ckpt", ".bin", ".safetensors")
+_USUAL = (WEIGHTS, "model.safetensors", "pytorch_model.bin")
+_NO_MODEL = re.compile(r"probe|optimizer|scheduler|scaler|training_args|rng_state")
 _PREFIXES = re.compile(r"^(?:module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
 
 
 def find_weights(source: Path) -> Path:
-    """`source` itself, or the one weights file in it if it is a folder."""
+    """`source` itself, or the model's weights in it if it is a folder."""
     require(source.exists(), f"{source}: no such file or folder")
     if not source.is_dir():
         return source
     files = [file for file in list_files(source, "*") if file.suffix.lower() in _SUFFIXES]
+    files = [file for file in files if not _NO_MODEL.match(file.stem)]
+    if len(files) > 1 and (usual := [source / name for name in _USUAL if source / name in files]):
+        notice(f"Reading {usual[0]}, of {len(files)} weights files")
+        return usual[0]
     require(len(files) == 1, f"{source} holds {len(files)} weights files: name one with --source")
     return files[0]
 
 
-def download(repository: str, name: str) -> Path:
+def find_config(weights: Path) -> Path:
+    """othello_mamba keeps it above the folders of its earlier checkpoints."""
+    beside, folder = weights.with_name(CONFIG), weights.absolute().parent
+    is_above = re.fullmatch(r"ckpt_[0-9]+", folder.name) and not beside.exists()
+    return folder.with_name(CONFIG) if is_above else beside
+
+
+def download(repository: str, name: str, revision: str | None = None) -> Path:
     """A file from the Hugging Face hub, with the config beside it if the repository has one."""
     hub = import_extra("huggingface_hub", "huggingface_hub")
+    fetch = partial(hub.hf_hub_download, repository, **({"revision": revision} if revision else {}))
     try:
-        path = Path(hub.hf_hub_download(repository, name))
+        path = Path(fetch(name))
+        for companion in (CONFIG, ORIGIN):
+            with suppress(hub.errors.EntryNotFoundError):
+                fetch(str(PurePosixPath(name).with_name(companion)))
     except Exception as error:  # the hub's client has many errors, and they change between versions
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
-        raise OthelloError(f"cannot download {name} from {repository}: {cause}") from None
-    for companion in (CONFIG, ORIGIN):
-        try:
-            hub.hf_hub_download(repository, str(PurePosixPath(name).with_name(companion)))
-        except hub.errors.EntryNotFoundError:
-            continue
+        causes = (
+            " ".join(str(x).split()) or type(x).__name__ for x in (error, error.__cause__) if x
+        )
+        raise OthelloError(
+            f"cannot download {name} from {repository}: {' Cause: '.join(causes)}"
+        ) from error
     return path
 
 
-def read_state_dict(path: Path) -> State:
-    """The tensors of a file, on the CPU, without the prefixes of DataParallel and torch.compile."""
+def read_checkpoint(path: Path) -> tuple[State, dict[str, Any]]:
+    """A file's tensors, on the CPU, without the prefixes of DataParallel and torch.compile, and
+    the settings that nanoGPT keeps with them."""
     content = read_tensors(path)[0] if path.suffix.lower() == ".safetensors" else _unpickle(path)
+    settings = content.get("model_args") if isinstance(content, dict) else None
     for wrapper in ("state_dict", "model_state_dict", "model"):
         if isinstance(content, dict) and isinstance(content.get(wrapper), dict):
             content = content[wrapper]
@@ -56,7 +76,7 @@ def read_state_dict(path: Path) -> State:
         require(isinstance(key, str) and torch.is_tensor(value), f"{path}: {key!r} is not a tensor")
     state = {_PREFIXES.sub("", key): value.detach() for key, value in content.items()}
     require(len(state) == len(content), f"{path} has a key both with a prefix and without it")
-    return state
+    return state, settings if isinstance(settings, dict) else {}
 
 
 def _unpickle(path: Path) -> Any:

@@ -8,13 +8,12 @@ import torch.nn.functional as F
 
 from models.config import LI_FORM, ModelConfig
 from models.exchange import common
-from models.exchange.common import State
+from models.exchange.common import Found, State
 from othello.engine.notation import CONTEXT
 from othello.errors import require
 
 NAME = "mingpt"
-CONFIG_KEYS = ("n_head", "n_embd")
-BUFFERS = (".attn.mask",)
+TITLE = "minGPT"
 _NAMES = {"embed.weight": "tok_emb.weight", "pos_embed.weight": "pos_emb"} | {
     f"{ours}.{kind}": f"{theirs}.{kind}"
     for ours, theirs in [
@@ -31,17 +30,18 @@ def recognises(state: State) -> bool:
     return any(key in ("tok_emb.weight", "pos_emb") or ".attn.query." in key for key in state)
 
 
-def states_heads(state: State) -> bool:
-    return False
-
-
-def read_config(state: State, settings: Mapping[str, Any], n_heads: int | None) -> ModelConfig:
-    _, d_model = common.shape_of(state, "tok_emb.weight", 2)
-    n_layers = common.count_blocks(state)
-    fixed = {"n_embd": d_model, "n_layer": n_layers, "activation": "gelu", "norm": "layer"}
-    common.require_settings(settings, {name: (value,) for name, value in fixed.items()})
-    heads = common.choose_heads(settings.get("n_head"), n_heads)
-    return ModelConfig(**LI_FORM, d_model=d_model, n_layers=n_layers, n_heads=heads)
+def read(state: State, settings: Mapping[str, Any], n_heads: int | None) -> Found:
+    tokens, d_model = common.shape_of(state, "tok_emb.weight", 2)
+    sizes: dict[str, Any] = {"d_model": d_model, "n_layers": common.count_blocks(state)}
+    form = {"act_fn": ("gelu",), "normalization_type": ("layer", "LN", "LNPre")}
+    common.require_settings(settings, form, **sizes)
+    heads = common.stated(settings, "n_heads")
+    config = ModelConfig(**LI_FORM | sizes, n_heads=common.choose_heads(heads, n_heads))
+    common.shape_of(state, "pos_emb", 3)
+    state = state | {"pos_emb": state["pos_emb"][:, :CONTEXT]}
+    common.require_layout(state, config, tokens, lambda own: to_foreign(own, config))
+    ours = {common.rename(key, common.inverse(_NAMES)): value for key, value in state.items()}
+    return Found(config, ours | {"pos_embed.weight": state["pos_emb"][0]}, heads is not None)
 
 
 def write_config(config: ModelConfig) -> dict[str, Any]:
@@ -58,19 +58,11 @@ def write_config(config: ModelConfig) -> dict[str, Any]:
     }
 
 
-def layout(state: State, found: State, config: ModelConfig) -> State:
-    return to_foreign(state, config)
-
-
-def from_foreign(state: State, config: ModelConfig) -> State:
-    ours = {common.rename(key, common.inverse(_NAMES)): value for key, value in state.items()}
-    return ours | {"pos_embed.weight": ours["pos_embed.weight"][0]}
-
-
 def to_foreign(state: State, config: ModelConfig) -> State:
     lacks = {
         "--norm layer": config.norm == "rms",
         "--activation gelu": config.activation != "gelu",
+        "--d_head 0": config.d_attention != config.d_model,
         "--mlp_ratio 4": config.d_mlp != 4 * config.d_model,
     }
     require(

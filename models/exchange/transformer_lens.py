@@ -6,21 +6,20 @@ version 4's own (`blocks.0.attn.q.weight`).
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 from einops import rearrange
 
 from models.config import ModelConfig
 from models.exchange import common
-from models.exchange.common import State
+from models.exchange.common import Found, State
 from models.layers.norm import EPSILON
 from othello.engine.notation import CONTEXT
 from othello.errors import require
 
 NAME = "transformer_lens"
-CONFIG_KEYS = ("act_fn", "normalization_type")
-BUFFERS = (".attn.mask", ".attn.IGNORE")
+TITLE = "TransformerLens"
 
 _SAME, _TRANSPOSED = "... -> ...", "a b -> b a"
 # Our name: the classic name, version 4's name, and how our tensor becomes the classic one.
@@ -51,8 +50,8 @@ _CLASSIC = {ours: row[0] for ours, row in _TABLE.items()}
 _MODERN = {ours: row[1] for ours, row in _TABLE.items()}
 
 _NORMS = {"rms": "RMSPre", "layer": "LN", "layer_folded": "LNPre"}
+_GATED = {"relu": "relu2", "silu": "swiglu"}
 _FIXED: dict[str, tuple[Any, ...]] = {
-    "eps": (EPSILON,),
     "positional_embedding_type": ("standard",),
     "attention_dir": ("causal",),
     "use_attn_scale": (True,),
@@ -67,13 +66,24 @@ def recognises(state: State) -> bool:
     return any(key.startswith("unembed.") or key.endswith(".W_Q") for key in state)
 
 
-def states_heads(state: State) -> bool:
+def read(state: State, settings: Mapping[str, Any], n_heads: int | None) -> Found:
+    names = _CLASSIC if _is_classic(state) else _MODERN
+    tokens, _ = common.shape_of(state, names["embed.weight"], 2)
+    common.shape_of(state, positions := names["pos_embed.weight"], 2)
+    state = state | {positions: state[positions][:CONTEXT]}
+    config = _read_config(state, settings, n_heads)
+    common.require_layout(state, config, tokens, lambda own: _layout(own, state, config))
+    states_heads = _is_classic(state) or common.stated(settings, "n_heads") is not None
+    return Found(config, _from_foreign(state, config), states_heads)
+
+
+def _is_classic(state: State) -> bool:
     """True for the classic names, whose attention weights have an axis for heads."""
     return any(".W_" in key for key in state)
 
 
-def read_config(state: State, settings: Mapping[str, Any], n_heads: int | None) -> ModelConfig:
-    is_classic = states_heads(state)
+def _read_config(state: State, settings: Mapping[str, Any], n_heads: int | None) -> ModelConfig:
+    is_classic = _is_classic(state)
     names = _CLASSIC if is_classic else _MODERN
 
     def key(ours: str) -> str:
@@ -82,18 +92,23 @@ def read_config(state: State, settings: Mapping[str, Any], n_heads: int | None) 
     _, d_model = common.shape_of(state, key("embed.weight"), 2)
     d_mlp = common.shape_of(state, key("blocks.0.mlp.up.weight"), 2)[1 if is_classic else 0]
     stated = (
-        common.shape_of(state, "blocks.0.attn.W_Q", 3)[0] if is_classic else settings.get("n_heads")
+        common.shape_of(state, "blocks.0.attn.W_Q", 3)[0]
+        if is_classic
+        else common.stated(settings, "n_heads")
     )
     heads, n_layers = common.choose_heads(stated, n_heads), common.count_blocks(state)
+    query = common.shape_of(state, key("blocks.0.attn.query.weight"), 2 + is_classic)
+    d_attention = query.numel() // d_model
+    d_head, activation = d_attention // max(1, heads), settings.get("act_fn") or "gelu"
 
     has_norm_weights = any(".ln" in name or name.startswith("ln_final.") for name in state)
     is_gated = key("blocks.0.mlp.gate.weight") in state
     is_rms = str(settings.get("normalization_type")).startswith("RMS")
     require(not (is_rms and has_norm_weights), "it has RMSNorm with weights: fold them in first")
     require(
-        not is_gated or settings.get("act_fn") == "relu",
-        f"{key('blocks.0.mlp.gate.weight')!r} is a gated MLP's. That can be imported only as a "
-        'squared ReLU, with the config.json of its export (act_fn "relu")',
+        not is_gated or activation in _GATED,
+        f"{key('blocks.0.mlp.gate.weight')!r} is a gated MLP's. That can be imported only with a "
+        'config.json whose act_fn is "silu", or "relu" for a squared ReLU',
     )
     require(
         settings.get("normalization_type", "LN"), "its config says that it has no normalisation"
@@ -106,14 +121,12 @@ def read_config(state: State, settings: Mapping[str, Any], n_heads: int | None) 
         "gated_mlp": is_gated,
     }
     allowed = {
-        "act_fn": ("gelu", "gelu_new", "relu"),
+        "act_fn": tuple(_GATED) if is_gated else ("gelu", "gelu_new", "relu"),
         "normalization_type": ("LN",) if has_norm_weights else ("LNPre", "LN", "RMSPre", "RMS"),
         "final_rms": (False, is_rms),
-        "attn_scale": (math.sqrt(d_model / max(1, heads)), -1),
+        "attn_scale": (math.sqrt(d_head), -1),
     }
-    common.require_settings(
-        settings, _FIXED | allowed | {name: (value,) for name, value in sizes.items()}
-    )
+    common.require_settings(settings, _FIXED | allowed, **sizes)
 
     def has_any(suffixes: tuple[str, ...]) -> bool:
         return any(bool(value.any()) for name, value in state.items() if name.endswith(suffixes))
@@ -126,7 +139,8 @@ def read_config(state: State, settings: Mapping[str, Any], n_heads: int | None) 
         n_layers=n_layers,
         n_heads=heads,
         mlp_ratio=d_mlp / d_model,
-        activation="relu2" if is_gated else settings.get("act_fn") or "gelu",
+        d_head=0 if d_attention == d_model else d_head,
+        activation=cast(Any, _GATED[activation] if is_gated else activation),
         norm="rms" if is_rms else "layer" if has_norm_weights else "layer_folded",
         bias=not is_gated or has_any(block_biases),
         head_bias=has_any((key("head.bias"),)),
@@ -135,27 +149,27 @@ def read_config(state: State, settings: Mapping[str, Any], n_heads: int | None) 
 
 
 def write_config(config: ModelConfig) -> dict[str, Any]:
-    """The keywords of `TransformerBridgeConfig`."""
-    is_gated = config.activation == "relu2"
+    """The keywords of `TransformerBridgeConfig`, and of `HookedTransformerConfig`."""
+    is_gated = config.activation in _GATED.values()
     return {
         "n_layers": config.n_layers,
         "d_model": config.d_model,
         "n_heads": config.n_heads,
-        "d_head": config.d_model // config.n_heads,
+        "d_head": config.d_attention // config.n_heads,
         "d_mlp": config.d_mlp,
         "d_vocab": 61,
         "n_ctx": CONTEXT,
-        "act_fn": "relu" if is_gated else config.activation,
+        "act_fn": common.inverse(_GATED).get(config.activation, config.activation),
         "gated_mlp": is_gated,
         "normalization_type": _NORMS[config.norm],
         "eps": EPSILON,
     }
 
 
-def layout(state: State, found: State, config: ModelConfig) -> State:
+def _layout(state: State, found: State, config: ModelConfig) -> State:
     """Our tensors with the names and shapes that the `found` ones should have."""
     wanted = _with_every_part(state, config)
-    if states_heads(found):
+    if _is_classic(found):
         wanted, names = _to_classic(wanted, config), _CLASSIC
     else:
         wanted, names = (
@@ -164,7 +178,7 @@ def layout(state: State, found: State, config: ModelConfig) -> State:
         )
     # Versions differ in whether the head, and a gated MLP, have biases at all.
     optional = [names["head.bias"]]
-    if config.activation == "relu2":
+    if config.activation in _GATED.values():
         optional += [names["mlp.up.bias"], names["mlp.out.bias"]]
     return {
         key: value
@@ -173,37 +187,44 @@ def layout(state: State, found: State, config: ModelConfig) -> State:
     }
 
 
-def from_foreign(state: State, config: ModelConfig) -> State:
-    is_classic = states_heads(state)
+def _from_foreign(state: State, config: ModelConfig) -> State:
+    is_classic = _is_classic(state)
     names, ours = common.inverse(_CLASSIC if is_classic else _MODERN), {}
     for key, value in state.items():
         name = common.rename(key, names)
         backwards = " -> ".join(_pattern(name).split(" -> ")[::-1])
         ours[name] = rearrange(value, backwards) if is_classic else value
     for key in [key for key in ours if ".mlp.gate." in key]:
-        up = key.replace(".gate.", ".up.")
+        up, theirs = key.replace(".gate.", ".up."), common.rename(key, common.inverse(names))
         require(
-            torch.equal(ours.pop(key), ours[up])
-            and not ours.get(up.replace("weight", "bias"), torch.zeros(1)).any(),
-            f"{common.rename(key, common.inverse(names))!r} differs from its MLP's input weights: "
-            "a gated MLP can be imported only where it is a squared ReLU",
+            not ours.get(up.replace("weight", "bias"), torch.zeros(1)).any(),
+            f"{theirs!r} is of a gated MLP with an input bias, which ours cannot express",
+        )
+        require(
+            config.activation == "swiglu" or torch.equal(ours.pop(key), ours[up]),
+            f"{theirs!r} differs from its MLP's input weights, so it is no squared ReLU",
         )
     return common.with_zero_biases(ours)
 
 
 def to_foreign(state: State, config: ModelConfig) -> State:
-    state = _with_every_part(state, config)
-    if config.activation == "relu2":
-        biases = [state.pop(key) for key in list(state) if ".mlp." in key and key.endswith(".bias")]
+    if config.activation in _GATED.values():
         require(
-            not any(bias.any() for bias in biases),
-            "TransformerLens cannot express this model: it has no squared ReLU with biases",
+            not any(
+                x.any() for key, x in state.items() if ".mlp." in key and key.endswith(".bias")
+            ),
+            "TransformerLens cannot express this model: it has no squared ReLU with biases, nor "
+            "SwiGLU",
         )
+    state = _with_every_part(state, config)
+    if config.activation in _GATED.values():
+        state = {k: x for k, x in state.items() if not (".mlp." in k and k.endswith(".bias"))}
     return _to_classic(state, config)
 
 
 def _with_every_part(state: State, config: ModelConfig) -> State:
     state = {"head.bias": torch.zeros(len(state["head.weight"]))} | common.with_zero_biases(state)
+    state = {key: value for key, value in state.items() if not key.endswith(".mlp.gate.bias")}
     if config.activation == "relu2":  # relu(x) * x is relu(x) squared
         ups = [key for key in state if key.endswith(".mlp.up.weight")]
         state |= {key.replace(".up.", ".gate."): state[key] for key in ups}

@@ -25,9 +25,9 @@ class Attention(Layer):
         self.n_heads = config.n_heads
         self.fused = False
         """Use the fused CPU kernel where it applies. It has first derivatives only."""
-        self.query = nn.Linear(width, config.d_model, bias=config.bias)
-        self.key = nn.Linear(width, config.d_model, bias=config.bias)
-        self.value = nn.Linear(width, config.d_model, bias=config.bias)
+        self.query = nn.Linear(width, config.d_attention, bias=config.bias)
+        self.key = nn.Linear(width, config.d_attention, bias=config.bias)
+        self.value = nn.Linear(width, config.d_attention, bias=config.bias)
         self.hook_q, self.hook_k, self.hook_v = (
             HookPoint(),
             HookPoint(),
@@ -36,7 +36,7 @@ class Attention(Layer):
         self.hook_pattern = HookPoint()  # (B, H, T, T)
         self.dropout = nn.Dropout(config.dropout if config.uses("dropout") else 0.0)
         self.hook_z = HookPoint()  # (B, T, H, P)
-        self.out = nn.Linear(config.d_model, width, bias=config.bias)
+        self.out = nn.Linear(config.d_attention, width, bias=config.bias)
         future = torch.full((CONTEXT, CONTEXT), -torch.inf).triu(1)
         self.register_buffer("mask", future, persistent=False)
 

@@ -10,6 +10,7 @@ from models.config import ModelConfig
 from models.hooks import HookPoint
 from models.layers.block import Block
 from models.layers.layer import Layer
+from models.layers.norm import EPSILON
 from models.layers.parts import Parts, repeated
 from models.layers.scan import selective_scan
 
@@ -41,6 +42,10 @@ class Mamba(Layer):
         self.gate = nn.Linear(config.d_model, channels, bias=False)
         self.convolution = CausalConvolution(channels, config.d_conv)
         self.select = nn.Linear(channels, sum(self.sizes), bias=False)
+        self.norms = nn.ModuleList(
+            nn.RMSNorm(size, EPSILON) if config.inner_norms else nn.Identity()
+            for size in self.sizes
+        )
         self.dt_weight = nn.Parameter(_uniform(rank**-0.5, channels, rank))
         self.dt_bias = nn.Parameter(step_size_bias(channels))
         self.A_log = nn.Parameter(torch.arange(1.0, config.d_state + 1).log().repeat(channels, 1))
@@ -50,7 +55,8 @@ class Mamba(Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         u = F.silu(self.convolution(self.up(x)))
-        low_rank, B, C = self.select(u).split(self.sizes, dim=-1)
+        parts = self.select(u).split(self.sizes, dim=-1)
+        low_rank, B, C = (norm(part) for norm, part in zip(self.norms, parts, strict=True))
         delta = self.hook_delta(F.softplus(F.linear(low_rank, self.dt_weight) + self.dt_bias))
         y = self.hook_scan_out(selective_scan(u, delta, -self.A_log.exp(), B, C) + self.D * u)
         return self.out(y * F.silu(self.gate(x)))

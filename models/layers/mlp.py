@@ -19,6 +19,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
     "gelu": F.gelu,
     "gelu_new": partial(F.gelu, approximate="tanh"),
+    "swiglu": F.silu,
 }
 
 
@@ -26,10 +27,14 @@ class MLP(nn.Module):
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
         self.up = nn.Linear(width, config.d_mlp, bias=config.bias)
+        self.gate = None
+        if config.activation == "swiglu":
+            self.gate = nn.Linear(width, config.d_mlp, bias=config.bias)
         self.hook_pre = HookPoint()
         self.activation = _ACTIVATIONS[config.activation]
         self.hook_post = HookPoint()
         self.out = nn.Linear(config.d_mlp, width, bias=config.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.out(self.hook_post(self.activation(self.hook_pre(self.up(x)))))
+        neurons = self.activation(self.hook_pre((self.gate or self.up)(x)))
+        return self.out(self.hook_post(neurons if self.gate is None else neurons * self.up(x)))

@@ -13,6 +13,8 @@ SYMMETRIES = np.array(
 )
 """(4, 65): where the identity, the half turn and the two diagonal mirrors send each square.
 The last column, which index -1 reaches, keeps padding as it is."""
+TRANSPOSE = 2
+"""The symmetry that swaps rows and columns."""
 
 # Each symmetry sends a different one of the four openings to f5, so the first move settles
 # which of them gives a game's canonical form.

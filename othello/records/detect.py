@@ -4,27 +4,41 @@ import re
 from pathlib import PurePath
 
 from othello.errors import OthelloError, require
-from othello.records import arrays, ggf, json_games, pgn, pickles, tables, transcripts, wthor
+from othello.records.containers import (
+    arrays,
+    ggf,
+    json_games,
+    parquet,
+    pgn,
+    pickles,
+    tables,
+    transcripts,
+    wthor,
+)
+from othello.records.containers.table_layout import find_layout
 from othello.records.limits import MAX_LINE
 from othello.records.record import Format, NoGamesError, Reader, Source
-from othello.records.table_layout import find_layout
 from othello.records.text import require_short, sample
 
 READERS: dict[Format, Reader] = {
     "wthor": wthor.read,
     "pgn": pgn.read,
     "ggf": ggf.read,
+    "sgf": ggf.read,
     "transcripts": transcripts.read,
     "csv": tables.read,
     "json": json_games.read,
     "pickle": pickles.read,
     "npy": arrays.read_npy,
+    "torch": arrays.read_torch,
+    "parquet": parquet.read,
     "bin": arrays.read_bin,
 }
 _BY_SUFFIX: dict[str, Format] = {
     ".wtb": "wthor",
     ".pgn": "pgn",
     ".ggf": "ggf",
+    ".sgf": "sgf",
     ".json": "json",
     ".jsonl": "json",
     ".ndjson": "json",
@@ -34,9 +48,7 @@ _BY_SUFFIX: dict[str, Format] = {
     ".bin": "bin",
 }
 # Prose and code quote games without being records of them.
-_DOCUMENT = re.compile(
-    r"(?:readme|licen[cs]e|copying)\b.*|skipped\.txt|.*\.(?:md|rst|html?|py|ipynb|xml)"
-)
+PROSE = re.compile(r"(?:readme|licen[cs]e|copying)\b.*|skipped\.txt|.*\.(?:md|rst|html?|py|ipynb)")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1b-\x1f]")
 _JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:["\[\]{]|-?[0-9]+\s*,))')
 
@@ -53,13 +65,17 @@ def detect(source: Source) -> Format:
         raise NoGamesError("it is empty")
     if head.startswith(arrays.NPY_MAGIC):
         return "npy"
+    if head.startswith((b"PK\x03\x04", b"\x80\x02\x8a\x0a\x6c\xfc")):  # other zips are unpacked
+        return "torch"
+    if head.startswith(b"PAR1"):
+        return "parquet"
     if re.match(rb"\x80[\x02-\x05]|\(lp[0-9]+\n|\]q[\x00\x01]", head):
         return "pickle"
     if arrays.is_shard(head):
         return "bin"
     if wthor.is_wthor(head, source.size):
         return "wthor"
-    if _DOCUMENT.fullmatch(path.name):
+    if PROSE.fullmatch(path.name) or path.suffix == ".xml":
         raise NoGamesError("it is a document")
     text = sample(source)
     is_text = len(_CONTROL.findall(text)) <= len(text) // 50

@@ -8,8 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from othello.data.numberings import NumberingName, numbering
+from othello.engine.symmetry import TRANSPOSE, transform
 from othello.errors import OthelloError, notice, require
-from othello.records.detect import READERS, detect
+from othello.records.detect import PROSE, READERS, detect
+from othello.records.limits import max_skipped
+from othello.records.notations.numbers import decoded
 from othello.records.record import (
     GARBLED,
     ILLEGAL,
@@ -22,6 +26,7 @@ from othello.records.record import (
     Text,
     excerpt,
 )
+from othello.records.resemblance import resembles_games
 from othello.records.sources import open_sources
 from othello.records.validate import validate
 from othello.storage import PathLike
@@ -53,13 +58,21 @@ def read_games(
     format: Format | None = None,
     moves_column: str | None = None,
     skip_invalid: bool = False,
+    tokens: NumberingName | None = None,
+    transpose: bool = False,
 ) -> np.ndarray:
     """The games in files, archives or folders as (N, 60) int8, in input order, duplicates too.
 
-    An illegal or garbled game raises `OthelloError` unless `skip_invalid` is set.
+    An illegal or garbled game raises `OthelloError` unless `skip_invalid` is set. `tokens` names
+    the numbering of games that are numbers, and `transpose` swaps rows and columns.
     """
     return import_games(
-        source, format=format, moves_column=moves_column, skip_invalid=skip_invalid
+        source,
+        format=format,
+        moves_column=moves_column,
+        skip_invalid=skip_invalid,
+        tokens=tokens,
+        transpose=transpose,
     )[0]
 
 
@@ -69,18 +82,27 @@ def import_games(
     format: Format | None = None,
     moves_column: str | None = None,
     skip_invalid: bool = False,
+    tokens: NumberingName | None = None,
+    transpose: bool = False,
 ) -> tuple[np.ndarray, ImportReport]:
     """As `read_games`, with the report of what was left out."""
     require(format in (None, *READERS), f"unknown format {format!r}: use {', '.join(READERS)}")
+    if tokens is not None:
+        numbering(tokens)
     paths = [Path(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
     report, chunks = ImportReport(), list[np.ndarray]()
     hidden: list[str] = []
-    for file in open_sources(paths, hidden):
+    for opened in open_sources(paths, hidden):
+        file = replace(opened, moves_column=moves_column, tokens=tokens)
         try:
-            chunks += _read_file(
-                replace(file, moves_column=moves_column), format, skip_invalid, report
-            )
+            chunks += _read_file(file, format, skip_invalid, report)
         except NoGamesError as reason:
+            require(
+                PROSE.fullmatch(Path(file.name).name.lower())
+                or not resembles_games(file, reason.rows),
+                f"{file.name} seems to hold games, but in no form that can be read ({reason}). "
+                "Convert it, name its --format or --moves_column, or leave it out of --source.",
+            )
             report.passed_over.append(file.name)
             notice(f"Passed over {file.name}: {reason}")
         except OthelloError as error:
@@ -90,7 +112,9 @@ def import_games(
         notice(f"Passed over {name}: it is hidden")
     reasons = f" (skipped: {tally(report.skipped)})" if report.skipped else ""
     require(any(map(len, chunks)), f"no games in {', '.join(map(str, paths))}{reasons}")
-    return np.concatenate(chunks), report
+    return np.concatenate(
+        [transform(x, TRANSPOSE) for x in chunks] if transpose else chunks
+    ), report
 
 
 def tally(counts: Counter[str]) -> str:
@@ -103,7 +127,9 @@ def _read_file(
     reader = READERS[format or detect(source)]
     source.file.seek(0)
     chunks, skipped = [], Counter[str]()
-    for games, skips in validate(_without_text(reader(source), source.name)):
+    for games, skips in validate(
+        _without_text(decoded(reader(source), source.tokens), source.name)
+    ):
         chunks.append(games)
         for place, (reason, detail) in skips:
             if reason in (ILLEGAL, GARBLED) and not skip_invalid:
@@ -112,6 +138,11 @@ def _read_file(
                 )
             skipped[reason] += 1
             report.skipped_lines.append(f"{source.name}: {place}: {detail or reason}")
+        limit = max_skipped(source.packed)
+        require(
+            skipped.total() <= limit,
+            f"over {limit:,} of its records are no games: {tally(skipped)}",
+        )
     n_records = sum(map(len, chunks)) + skipped.total()
     if not n_records:
         raise NoGamesError("it holds no games")

@@ -1,22 +1,45 @@
 """What the readers produce. They read the spelling; the importer checks the rules."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO, Literal, NamedTuple
+from functools import cached_property
+from typing import Any, BinaryIO, Literal, NamedTuple
 
+import charset_normalizer
 import numpy as np
 
 from othello.errors import OthelloError
 
-Format = Literal["wthor", "pgn", "ggf", "transcripts", "csv", "json", "pickle", "npy", "bin"]
+Format = Literal[
+    "wthor",
+    "pgn",
+    "ggf",
+    "sgf",
+    "transcripts",
+    "csv",
+    "json",
+    "pickle",
+    "npy",
+    "torch",
+    "parquet",
+    "bin",
+]
 
 # Reasons to skip a record. The first two stop an import unless the user says otherwise.
 ILLEGAL, GARBLED = "illegal", "garbled"
 EMPTY, OTHER_SIZE, OTHER_START = "empty", "other board size", "random start"
 
+_ENCODINGS = [f"utf_{bits}{order}" for bits in (16, 32) for order in ("", "_le", "_be")]
+_ENCODINGS += ["ascii", "utf_8", "cp1252", "latin_1"]
+
 
 class NoGamesError(OthelloError):
     """The file is sound but holds something other than games. It is named and passed over."""
+
+    def __init__(self, reason: str, rows: Sequence[Any] = ()) -> None:
+        super().__init__(reason)
+        self.rows = rows
+        """The first of what it does hold."""
 
 
 class GarbledError(OthelloError):
@@ -40,10 +63,19 @@ class Skip(NamedTuple):
     detail: str = ""
 
 
+class Numbers(NamedTuple):
+    """One game as numbers, whose meaning is settled for the whole file."""
+
+    values: Sequence[float | None]
+
+
+Content = Game | Numbers | Skip
+
+
 class Record(NamedTuple):
     place: str
     """Where it is in its file, as in "line 3"."""
-    content: Game | Skip
+    content: Content
 
 
 class Block(NamedTuple):
@@ -52,8 +84,8 @@ class Block(NamedTuple):
     first: int
     """The number in its file, from 1, of the first game."""
     games: np.ndarray
-    skips: dict[int, Skip]
-    """By row, the games that could not be decoded."""
+    written: dict[int, Content]
+    """By row, those with a pass or a fault. Their rows of `games` are empty."""
 
 
 class Text(NamedTuple):
@@ -73,7 +105,18 @@ class Source:
     name: str
     file: BinaryIO
     size: int
+    packed: int
+    """The size of the file on disk that it is, or came out of."""
     moves_column: str | None = None
+    tokens: str | None = None
+
+    @cached_property
+    def encoding(self) -> str:
+        # Moves are ASCII in every code page, and are not prose, so no text is too messy.
+        found = charset_normalizer.from_bytes(
+            self.head(2**22), cp_isolation=_ENCODINGS, threshold=99
+        )
+        return found[0].encoding.replace("ascii", "utf_8")  # only the start was looked at
 
     def head(self, size: int) -> bytes:
         self.file.seek(0)
@@ -85,7 +128,7 @@ class Source:
 Reader = Callable[[Source], Iterator[Item]]
 
 
-def attempt(place: str, parse: Callable[..., Game | Skip], *arguments: object) -> Record:
+def attempt(place: str, parse: Callable[..., Content], *arguments: object) -> Record:
     """The record that `parse` gives, or a garbled one with its complaint."""
     try:
         return Record(place, parse(*arguments))

@@ -29,7 +29,7 @@ def open_sources(paths: Iterable[Path], hidden: list[str]) -> Iterator[Source]:
     for given in paths:
         for path in _walk(given, hidden, frozenset()):
             with path.open("rb") as file:
-                source = Source(str(path), file, path.stat().st_size)
+                source = Source(str(path), file, size := path.stat().st_size, size)
                 yield from _Unpacker(source, hidden).contents(source, depth=0)
 
 
@@ -56,7 +56,7 @@ class _Unpacker:
     """Opens one file's archives, nested or not, within one budget of unpacked bytes."""
 
     def __init__(self, outermost: Source, hidden: list[str]) -> None:
-        self._name, self._hidden = outermost.name, hidden
+        self._name, self._packed, self._hidden = outermost.name, outermost.size, hidden
         self._limit = self._left = max_unpacked(outermost.size)
 
     def contents(self, source: Source, depth: int) -> Iterator[Source]:
@@ -71,7 +71,7 @@ class _Unpacker:
             f"{source.name}: archives are nested deeper than the limit of {MAX_ARCHIVE_DEPTH}",
         )
         for member in self._members(source):
-            yield from self.contents(member, depth + 1)
+            yield from [member] if member is source else self.contents(member, depth + 1)
 
     def _members(self, source: Source) -> Iterator[Source]:
         try:
@@ -82,6 +82,11 @@ class _Unpacker:
             with zipfile.ZipFile(source.file) as archive:
                 entries = sorted(archive.infolist(), key=lambda entry: natural_key(entry.filename))
                 self._require_room(sum(entry.file_size for entry in entries))
+                if any(entry.filename.endswith("/data.pkl") for entry in entries) and any(
+                    entry.filename.endswith("/version") for entry in entries
+                ):
+                    yield source  # PyTorch's files are archives, for it to open
+                    return
                 for entry in entries:
                     name = f"{source.name}/{entry.filename}"
                     parts = PurePosixPath(entry.filename).parts
@@ -101,7 +106,7 @@ class _Unpacker:
                 self._require_room(len(chunk))
                 self._left -= len(chunk)
                 copy.write(chunk)
-            yield Source(name, cast(BinaryIO, copy), copy.tell())
+            yield Source(name, cast(BinaryIO, copy), copy.tell(), self._packed)
 
     def _require_room(self, size: int) -> None:
         require(

@@ -1,8 +1,6 @@
 """Text as a stream, whatever its encoding and line endings."""
 
-import codecs
 import io
-import json
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,21 +12,11 @@ from othello.records.record import Source
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\u00ad"))
 
 
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    """Bytes that are not UTF-8 are read as Windows-1252. Moves are ASCII in every code page."""
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("othello_windows", _as_windows_text)
-
-
 @contextmanager
 def open_text(source: Source) -> Iterator[io.TextIOWrapper]:
     """The file from its start, with every line ending read as a newline."""
-    encoding = json.detect_encoding(source.head(4))  # by a BOM, or by the zero bytes of UTF-16
-    errors = "othello_windows" if encoding.startswith("utf-8") else "replace"
-    text = io.TextIOWrapper(source.file, encoding, errors)
+    text = io.TextIOWrapper(source.file, source.encoding, "replace")
+    text.seek(0)
     try:
         yield text
     finally:
@@ -39,7 +27,7 @@ def open_text(source: Source) -> Iterator[io.TextIOWrapper]:
 def sample(source: Source, size: int = 2**17) -> str:
     """The start of the text, for telling its format."""
     with open_text(source) as text:
-        return text.read(size)
+        return text.read(size).lstrip("\ufeff")
 
 
 def read_lines(source: Source, *, verbatim: bool = False) -> Iterator[tuple[int, str]]:

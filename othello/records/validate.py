@@ -9,7 +9,7 @@ import numpy as np
 from othello.engine.board import COLOUR_NAMES, other
 from othello.engine.notation import MAX_MOVES, NAMES, PAD
 from othello.engine.replay import check_games, explain_fault
-from othello.records.record import EMPTY, GARBLED, ILLEGAL, Block, Game, Record, Skip
+from othello.records.record import EMPTY, GARBLED, ILLEGAL, Block, Content, Game, Record, Skip
 
 _BATCH = 10_000
 
@@ -25,40 +25,39 @@ def validate(items: Iterable[Record | Block]) -> Iterator[Checked]:
     for _, run in groupby(items, type):
         while batch := list(islice(run, _BATCH)):
             if records := [item for item in batch if isinstance(item, Record)]:
-                yield _check_records(records)
-            yield from (_check_block(item) for item in batch if isinstance(item, Block))
+                games = np.full((len(records), MAX_MOVES), PAD, np.int8)
+                kept, skips = _check(games, dict(enumerate(each.content for each in records)))
+                yield Checked(kept, [(records[row].place, skip) for row, skip in skips])
+            for first, games, written in (item for item in batch if isinstance(item, Block)):
+                kept, skips = _check(games, written)
+                yield Checked(kept, [(f"game {first + row}", skip) for row, skip in skips])
 
 
-def _check_block(block: Block) -> Checked:
-    skips = _rule_breakers(block.games, check_games(block.games).faults) | block.skips
-    places = [(f"game {block.first + row}", skips[row]) for row in sorted(skips)]
-    return Checked(np.delete(block.games, list(skips), axis=0), places)
-
-
-def _check_records(records: list[Record]) -> Checked:
-    contents = [record.content for record in records]
+def _check(
+    games: np.ndarray, written: dict[int, Content]
+) -> tuple[np.ndarray, list[tuple[int, Skip]]]:
+    """The `written` games go into their rows first."""
     rows = (
-        content.squares[:MAX_MOVES] if isinstance(content, Game) else b"" for content in contents
+        each.squares[:MAX_MOVES] if isinstance(each, Game) else b"" for each in written.values()
     )
-    padded = bytearray().join(row.ljust(MAX_MOVES, b"\xff") for row in rows)
-    games = np.frombuffer(padded, np.int8).reshape(-1, MAX_MOVES)
+    padded = b"".join(row.ljust(MAX_MOVES, b"\xff") for row in rows)
+    games[list(written)] = np.frombuffer(padded, np.int8).reshape(-1, MAX_MOVES)
     faults, to_play = check_games(games)
-    skips = _rule_breakers(games, faults)
-    for row, content in enumerate(contents):
+    skips = dict.fromkeys(np.flatnonzero(games[:, 0] == PAD).tolist(), Skip(EMPTY))
+    skips |= {
+        row: Skip(ILLEGAL, explain_fault(games[row]))
+        for row in np.flatnonzero(faults >= 0).tolist()
+    }
+    for row, content in written.items():
         if isinstance(content, Skip):
             skips[row] = content
-        elif content.passes or content.colours or len(content.squares) > MAX_MOVES:
+        elif isinstance(content, Game) and (
+            content.passes or content.colours or content.squares[MAX_MOVES:]
+        ):
             sound = len(content.squares) if faults[row] < 0 else int(faults[row])
             if fault := _written_fault(content, to_play[row].tobytes(), min(sound, MAX_MOVES)):
                 skips[row] = fault
-    places = [(records[row].place, skips[row]) for row in sorted(skips)]
-    return Checked(np.delete(games, list(skips), axis=0), places)
-
-
-def _rule_breakers(games: np.ndarray, faults: np.ndarray) -> dict[int, Skip]:
-    empty = dict.fromkeys(np.flatnonzero(games[:, 0] == PAD).tolist(), Skip(EMPTY))
-    illegal = np.flatnonzero(faults >= 0).tolist()
-    return empty | {row: Skip(ILLEGAL, explain_fault(games[row])) for row in illegal}
+    return np.delete(games, list(skips), axis=0), sorted(skips.items())
 
 
 def _written_fault(game: Game, to_play: bytes, sound: int) -> Skip | None:

@@ -9,8 +9,8 @@ import numpy as np
 from othello import BLACK, EMPTY, Board, parse_square, square_name, to_array
 from othello.engine.notation import CONTEXT, to_squares
 from othello.errors import OthelloError, require
+from othello.records.containers.pickles import load_plain
 from othello.records.limits import MAX_PICKLE
-from othello.records.pickles import load_plain
 from probing.interventions.cases import Cases
 
 _FORM = "a list of cases, each with history (the moves) and pos_int (the square of the disc)"

@@ -8,19 +8,20 @@ from itertools import chain, islice
 from typing import Any, TextIO
 
 from othello.errors import OthelloError, require
-from othello.records.limits import MAX_LINE, MAX_NESTING
-from othello.records.record import GARBLED, Item, Skip, Source
-from othello.records.text import open_text, read_lines, require_short, sample
-from othello.records.values import (
-    SAMPLE,
+from othello.records.containers.objects import (
     is_list_of_games,
     is_one_game,
     records_from,
     require_no_other_game,
 )
+from othello.records.limits import MAX_LINE, MAX_NESTING, SAMPLE
+from othello.records.record import GARBLED, Item, Skip, Source
+from othello.records.text import open_text, read_lines, require_short, sample
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
-_SPACE = re.compile(r"(?:\s+|//[^\n]*\n|```[a-z]*)*+")  # with comments and Markdown's fences
+_SPACE = re.compile(
+    r"(?:[\s\ufeff]+|//[^\n]*\n|```[a-z]*)*+"
+)  # with comments and Markdown's fences
 _TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
 
 

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from othello.records.movetext import is_result, is_title, parse_moves, try_moves
+from othello.records.notations.movetext import is_result, is_title, parse_moves, try_moves
+from othello.records.notations.start import is_start
 from othello.records.record import (
     GARBLED,
     OTHER_SIZE,
@@ -22,7 +23,6 @@ from othello.records.text import read_lines, require_short
 TAG_START = re.compile(r"""\s*\[\s*[A-Za-z]\w*\s+["'\u201c]""")
 _TAG = re.compile(r"""\s*\[\s*(\w+)\s+["'\u201c](.*?)["'\u201d]\s*\]""", re.DOTALL)
 _MARK = re.compile(r"([{}();#%]|//)")
-_START = "---------------------------OX------XO---------------------------X"
 _MAX_TAG_LINES = 4
 
 
@@ -36,6 +36,15 @@ class _Draft:
     in_comment: bool = False
     variations: int = 0
     fault: str = ""
+    has_gap: bool = False
+    """A blank line has come since its last tag."""
+
+    def starts_again_at(self, tag: str) -> bool:
+        """A game with no moves ends where its first tag comes again. Other repeats are slips."""
+        is_whole = self.has_gap or not self.tags.keys().isdisjoint(
+            ("result", "fen", "boardsize", "size")
+        )
+        return is_whole and tag == next(iter(self.tags), None)
 
     def add_moves(self, line: str) -> None:
         """Keep what is outside comments and variations, both of which can span lines."""
@@ -82,13 +91,13 @@ def read(source: Source) -> Iterator[Item]:
         draft = _Draft()
 
     for number, line in _joined_lines(source):
+        draft.has_gap |= not line.strip()
         while tag := _TAG.match(line):
-            # A game with no moves ends where one of its tags comes again.
             name = tag[1].lower()
-            if draft.moves or draft.in_comment or name in draft.tags:
+            if draft.moves or draft.in_comment or draft.starts_again_at(name):
                 yield from finish()
             draft.line = draft.line or number
-            draft.tags[name], line = tag[2], line[tag.end() :]
+            draft.tags[name], draft.has_gap, line = tag[2], False, line[tag.end() :]
         if TAG_START.match(line) and not draft.in_comment:
             if draft.moves:
                 yield from finish()
@@ -131,5 +140,4 @@ def _is_start(fen: str) -> bool:
     """Whether a FEN tag, as 64 symbols or with runs of empty squares counted, is the start."""
     board, _, side = fen.strip().partition(" ")
     cells = re.sub(r"[1-8]", lambda run: "-" * int(run[0]), board.replace("/", ""))
-    written = (cells + side.strip()[:1]).upper().translate(str.maketrans("*BW.", "XXO-"))
-    return not fen.strip() or written in (_START, _START[:64])
+    return not fen.strip() or is_start(cells, side.strip()[:1])

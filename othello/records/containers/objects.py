@@ -1,25 +1,33 @@
 """Games held as plain values, as in JSON and pickles, and the choice of the field that has them."""
 
 import re
-import reprlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from types import NoneType
 from typing import Any
 
-from othello.engine.notation import PAD
 from othello.errors import OthelloError, require
-from othello.records.movetext import (
+from othello.records.limits import SAMPLE
+from othello.records.notations.movetext import (
     OPENINGS,
-    PASS,
     looks_like_a_game,
     opens_a_game,
-    parse_moves,
     try_moves,
 )
-from othello.records.record import Game, GarbledError, NoGamesError, Record, Skip, attempt, excerpt
+from othello.records.notations.start import starts_elsewhere
+from othello.records.notations.value import likeness, parse
+from othello.records.record import (
+    OTHER_START,
+    Content,
+    Game,
+    GarbledError,
+    NoGamesError,
+    Record,
+    Skip,
+    attempt,
+    excerpt,
+)
 
-SAMPLE = 1000
-"""Rows or items looked at to find the moves."""
 _MOVES_NAMES = re.compile(
     r"(?:game|full|all)?(?:moves|move(?:list|sequence|string|text|history)|transcript|history|kifu)"
 )
@@ -27,7 +35,7 @@ _MOVES_NAMES = re.compile(
 
 def names_moves(name: object) -> bool:
     """Whether a column or field is plainly named for a game's moves."""
-    return bool(_MOVES_NAMES.fullmatch(re.sub(r"[^a-z]", "", str(name).lower())))
+    return bool(_MOVES_NAMES.fullmatch(re.sub(r"^.*\.|[^a-z]", "", str(name).lower())))
 
 
 def names_openings(name: object) -> bool:
@@ -35,11 +43,14 @@ def names_openings(name: object) -> bool:
     return "opening" in str(name).lower()
 
 
-def choose_column(candidates: Sequence[str]) -> int:
-    """Which of the named columns that hold games is the one to read."""
-    games = [i for i, name in enumerate(candidates) if not names_openings(name)]
-    chosen = [i for i in games if names_moves(candidates[i])] or games
-    listed = " and ".join(map(excerpt, candidates))
+def choose_column(candidates: Sequence[tuple[str, int]]) -> int:
+    """Which to read, of the columns that hold games. Each has its name and its `likeness`."""
+    names = [name for name, _ in candidates]
+    games = [i for i, name in enumerate(names) if not names_openings(name)]
+    plainest = max((candidates[i][1] for i in games), default=0)
+    chosen = [i for i in games if names_moves(names[i])]
+    chosen = chosen or [i for i in games if candidates[i][1] == plainest]
+    listed = " and ".join(map(excerpt, names))
     require(
         chosen, f"only {listed} reads as moves. If that holds the games, pass it as --moves_column"
     )
@@ -47,18 +58,32 @@ def choose_column(candidates: Sequence[str]) -> int:
     return chosen[0]
 
 
+def read_beside(value: Any, others: Iterable[Any]) -> Content:
+    """The game in one cell or field. Another may hold the board that it starts from."""
+    game = parse(value)
+    is_other = isinstance(game, Game) and any(starts_elsewhere(game, each) for each in others)
+    return Skip(OTHER_START) if is_other else game
+
+
+def series(name: object) -> str:
+    """What `move_1`, `move_2` and so on have in common."""
+    return re.sub(r"[0-9]+", "#", str(name))
+
+
 def is_list_of_games(name: object, items: Sequence[Any]) -> bool:
     """Whether the field of an outer object holds its games, to judge by the first `items`."""
     if names_openings(name) or not items or is_one_game(items):
         return False
-    members = (item.values() if isinstance(item, dict) else [item] for item in items[:SAMPLE])
-    return any(_is_a_game(value) for values in members for value in values)
+    members = (
+        _fields(item).values() if isinstance(item, dict) else [item] for item in items[:SAMPLE]
+    )
+    return any(likeness(value) for values in members for value in values)
 
 
 def require_no_other_game(fields: dict[Any, Any]) -> None:
     """Beside lists of games, an outer object must not be a game itself."""
     for name, value in fields.items():
-        is_game = names_moves(name) and _is_a_game(value)
+        is_game = names_moves(name) and likeness(value)
         require(not is_game, f"it holds both a game, in {name!r}, and lists of games")
 
 
@@ -66,8 +91,9 @@ def is_one_game(items: Sequence[Any]) -> bool:
     """Whether a list is of single moves, and not of games."""
     if all(isinstance(item, str) for item in items):
         lengths = [len(try_moves(item)) for item in items[:SAMPLE]]
-        return len(items) > 1 and max(lengths) == 1 and not _all_open(items)
-    return all(item is None or type(item) is int for item in items)
+        is_moves = len(items) > 1 and max(lengths) == 1 and not _all_open(items)
+        return is_moves or (not max(lengths) and likeness(items[:SAMPLE]) > 0)
+    return all(type(x) in (NoneType, int, float) for x in items) or likeness(items[:SAMPLE]) > 0
 
 
 def records_from(items: Iterable[tuple[str, Any]], field: str | None) -> Iterator[Record]:
@@ -75,54 +101,36 @@ def records_from(items: Iterable[tuple[str, Any]], field: str | None) -> Iterato
     items = iter(items)
     first = list(islice(items, SAMPLE))
     values = [value for _, value in first]
-    objects = [value for value in values if isinstance(value, dict)]
+    objects = [_fields(value) for value in values if isinstance(value, dict)]
     if objects:
         field = _moves_field(objects, field)
     if not (field and objects) and not any(map(_seems_a_game, values)):
-        raise NoGamesError("it holds no list of games")
+        raise NoGamesError("it holds no list of games", values)
     for place, value in chain(first, items):
         yield attempt(place, _parse, value, field)
 
 
-def parse_value(value: Any) -> Game:
-    """A transcript, a list of squares, or a list of move names."""
-    if value is None or isinstance(value, str):
-        return parse_moves(value or "")
-    if not isinstance(value, list | tuple):
-        raise GarbledError(f"{reprlib.repr(value)} is not a game")
-    if all(item is None or isinstance(item, str) for item in value):
-        if any(item and len(item) > 4 and len(try_moves(item)) > 2 for item in value):
-            raise GarbledError(f"{reprlib.repr(value)} is a list of games, not of one game's moves")
-        return parse_moves(" ".join("pass" if item in (None, "-") else item for item in value))
-    end = len(value)
-    while end and type(value[end - 1]) is int and value[end - 1] in (PAD, -100):
-        end -= 1
-    squares, passes = bytearray(), []
-    for item in value[:end]:
-        if type(item) in (int, float) and item in range(64):
-            squares.append(int(item))
-        elif (
-            item is None
-            or item == PAD
-            or (isinstance(item, str) and re.fullmatch(PASS, item.lower()))
-        ):
-            passes.append(len(squares))
-        else:
-            shown = (
-                "a huge number" if type(item) is int and abs(item) > 2**64 else reprlib.repr(item)
-            )
-            raise GarbledError(f"move {len(squares) + 1}: {shown} is not a square (0 to 63)")
-    return Game(bytes(squares), tuple(passes))
-
-
-def _parse(value: Any, field: str | None) -> Game | Skip:
+def _parse(value: Any, field: str | None) -> Content:
     if isinstance(value, Skip):
         return value
-    if isinstance(value, dict):
-        if field not in value:
-            raise GarbledError(f"it has no {field or 'moves'!r} field")
-        value = value[field]
-    return parse_value(value)
+    if not isinstance(value, dict):
+        return parse(value)
+    fields = value if field in value else _fields(value)
+    if field not in fields:
+        raise GarbledError(f"it has no {field or 'moves'!r} field")
+    return read_beside(fields[field], fields.values())
+
+
+def _fields(item: dict[Any, Any]) -> dict[Any, Any]:
+    """With those of inner objects, as `game.moves`, and a field for each move as one, `move_#`."""
+    inner: dict[Any, Any] = {}
+    moves: dict[str, list[Any]] = {}
+    for name, value in item.items():
+        if isinstance(value, dict):
+            inner |= {f"{name}.{key}": each for key, each in _fields(value).items()}
+        else:
+            moves.setdefault(series(name), []).append(value)
+    return inner | {name: each for name, each in moves.items() if len(each) > 3} | item
 
 
 def _moves_field(objects: list[dict[Any, Any]], chosen: str | None) -> str | None:
@@ -132,29 +140,26 @@ def _moves_field(objects: list[dict[Any, Any]], chosen: str | None) -> str | Non
     candidates = []
     for name in names:
         values = [item[name] for item in objects if item.get(name)]
+        found = list(map(likeness, values[:100]))
         # One move, such as an opening or a round called "F5", is a game only under a plain name.
-        if names_moves(name):
+        if names_moves(name) and "#" not in name:
             holds_games = any(isinstance(value, list | str) for value in values)
         else:
-            holds_games = 2 * sum(map(_is_a_game, values)) > len(values)
+            holds_games = 2 * sum(map(bool, found)) > len(found)
         if holds_games:
-            candidates.append(name)
+            candidates.append((name, max(found)))
     if candidates and chosen is not None:
         listed = ", ".join(map(excerpt, names[:20]))
         raise OthelloError(f"it has no field {chosen!r} (--moves_column); its fields are {listed}")
-    return candidates[choose_column(candidates)] if candidates else None
-
-
-def _is_a_game(value: Any) -> bool:
-    try:
-        squares = parse_value(value).squares
-    except GarbledError:
-        return False
-    return len(squares) > 1 and opens_a_game(squares)
+    outer = [each for each in candidates if "." not in each[0] and not names_openings(each[0])]
+    candidates = outer or candidates
+    return candidates[choose_column(candidates)][0] if candidates else None
 
 
 def _seems_a_game(value: Any) -> bool:
     first = value[0] if isinstance(value, list | tuple) and value else value
+    if likeness(value):
+        return True
     if isinstance(first, str):
         return looks_like_a_game(first)
     is_squares = first is not value and type(first) in (int, float) and first in OPENINGS

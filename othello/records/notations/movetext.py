@@ -30,12 +30,13 @@ _RESULT = re.compile(
     re.VERBOSE,
 )
 _COMMENT = re.compile(r"\{[^{}]*\}|\([^()]*\)|/\*[^*]*\*/|(?:[#%]|(?<!\w)//|//(?![a-hA-H][1-8])).*")
+_PAIRS = re.compile(r"""(?:[\s,\["]*\([0-8], ?[0-8]\)){2}""")  # rows and columns are no comment
 _SIGNED = re.compile(r"\+[a-h][1-8](?:[+-][a-h][1-8])++(?![a-z])")
 _LIKE_A_GAME = re.compile(r"[a-h][1-8][^a-z]{0,6}[a-h][1-8]|^\W*[a-h][1-8]\w", re.IGNORECASE)
 
 
 def strip_comments(text: str) -> str:
-    return _COMMENT.sub(" ", text)
+    return text if _PAIRS.match(text) else _COMMENT.sub(" ", text)
 
 
 def parse_moves(text: str) -> Game:
@@ -96,7 +97,7 @@ def looks_like_a_game(text: str) -> bool:
 
 def is_title(text: str) -> bool:
     """Whether a line above the first game is a title, such as "F5 D6 openings, 2024"."""
-    text = re.sub(r"\{.*\}|(?:#|//).*", "", text).strip()
+    text = re.sub(r"\{[^{}]*\}|(?:#|//).*", "", text).strip()
     if not looks_like_a_game(text):
         return True
     if len(_SQUARE.findall(text.lower())) > 3 or re.match(r"[\W\d]*[a-h][1-8]", text):

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from othello.engine.notation import PAD
 from othello.errors import require
-from othello.records.arrays import blocks
+from othello.records.notations.numbers import Code
 from othello.records.record import OTHER_SIZE, OTHER_START, Item, NoGamesError, Record, Skip, Source
 
 _HEADER = struct.Struct("<4BIHH4B")
 _GAME_BYTES = {0: 68, 8: 68, 10: 104}  # by board size
-_CODES = {10 * (square // 8 + 1) + square % 8 + 1: square for square in range(64)} | {0: PAD}
+_SQUARES = {10 * (square // 8 + 1) + square % 8 + 1: square for square in range(64)}
 
 
 class _Header(NamedTuple):
@@ -63,4 +62,4 @@ def read(source: Source) -> Iterator[Item]:
         yield from (Record(f"game {number + 1}", skip) for number in range(header.n_games))
         return
     moves = np.frombuffer(source.file.read(), np.uint8).reshape(-1, 68)[:, 8:]
-    yield from blocks(moves, _CODES, "a WTHOR move (11 to 88)")
+    yield from Code(_SQUARES, (0,), "a WTHOR move (11 to 88)").blocks(moves)

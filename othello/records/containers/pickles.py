@@ -7,32 +7,38 @@ or overflow the C stack. This reader knows only the opcodes that build data, so 
 import io
 import pickletools
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from othello.errors import OthelloError, require
-from othello.records.limits import MAX_NESTING, MAX_PICKLE
-from othello.records.record import Item, Source
-from othello.records.values import (
+from othello.records.containers.objects import (
     is_list_of_games,
     is_one_game,
     records_from,
     require_no_other_game,
 )
+from othello.records.limits import MAX_NESTING, MAX_PICKLE, max_steps
+from othello.records.record import Item, Source
 
 _OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
 _SMALL_NUMBERS = re.compile(rb"(?:K.)+", re.DOTALL)  # BININT1, nearly all of a file of games
 _SCALAR = re.compile(r"(BIN)?(INT[12]?|FLOAT)|LONG[14]?|(SHORT_)?(BIN)?(STRING|UNICODE8?)")
 _SCALARS = {opcode.name for opcode in pickletools.opcodes if _SCALAR.fullmatch(opcode.name)}
+_TOO_MUCH = "it holds more than the limit for a file of its size, and far more than games would"
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
 _SHORT_TUPLES = {"EMPTY_TUPLE": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
 
 
 def read(source: Source) -> Iterator[Item]:
     require(source.size <= MAX_PICKLE, f"it is larger than the limit of {MAX_PICKLE:,} bytes")
-    games = (game for value in load_plain(source.file.read()) for game in _games_in(value))
+    yield from records_in(load_plain(source.file.read(), source.packed), source)
+
+
+def records_in(values: Iterable[Any], source: Source) -> Iterator[Item]:
+    games = (game for value in values for game in _games_in(value))
     numbered = ((f"game {number}", game) for number, game in enumerate(games, start=1))
-    yield from records_from(numbered, source.moves_column)
+    return records_from(numbered, source.moves_column)
 
 
 def _games_in(value: Any) -> list[Any]:
@@ -49,27 +55,28 @@ def _games_in(value: Any) -> list[Any]:
     return value if isinstance(value, list) and not (value and is_one_game(value)) else [value]
 
 
-def load_plain(data: bytes) -> Iterator[Any]:
+def load_plain(data: bytes, packed: int | None = None) -> Iterator[Any]:
     """Each value pickled in `data`, made of lists, dicts, text and numbers. Tuples become lists."""
-    file = io.BytesIO(data)
+    file, packed = io.BytesIO(data), packed or len(data)
+    steps = iter(range(max_steps(packed)))
     while file.tell() < len(data):
         try:
-            value = _load(data, file)
+            value = _load(data, file, steps)
         except OthelloError:
             raise
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
             raise OthelloError(
                 f"the pickle is cut short or damaged at byte {file.tell()}"
             ) from None
-        _require_shallow(value)
+        require_small(value, packed)
         yield value
 
 
-def _load(data: bytes, file: io.BytesIO) -> Any:
+def _load(data: bytes, file: io.BytesIO, steps: Iterator[int]) -> Any:
     stack: list[Any] = []
     below_marks: list[list[Any]] = []
     memo: dict[int, Any] = {}
-    while True:
+    for _ in steps:
         if numbers := _SMALL_NUMBERS.match(data, file.tell()):
             stack.extend(numbers[0][1::2])
             file.seek(numbers.end())
@@ -105,6 +112,7 @@ def _load(data: bytes, file: io.BytesIO) -> Any:
                 f"the pickle holds more than plain containers and numbers ({name} near byte "
                 f"{file.tell()}), and loading it could run code. Save the games as plain lists."
             )
+    raise OthelloError(_TOO_MUCH)
 
 
 def _pop(stack: list[Any], count: int) -> list[Any]:
@@ -118,13 +126,21 @@ def _fill(container: Any, items: list[Any]) -> None:
         container.extend(items)
 
 
-def _require_shallow(value: Any) -> None:
-    """Visits a shared container once a level, so that cycles and sharing cannot make it slow."""
-    level = [value] if isinstance(value, list | dict) else []
-    for _ in range(MAX_NESTING):
-        members = (each.values() if isinstance(each, dict) else each for each in level)
-        inner = {
-            id(item): item for items in members for item in items if type(item) in (list, dict)
-        }
-        level = list(inner.values())
+def require_small(value: Any, packed: int, size_of: Callable[[Any], int] = lambda _: 0) -> None:
+    """A few bytes can name one list again and again. It counts each time, but is visited once."""
+    level: dict[int, Any] = {0: [value]}
+    times, size = Counter([0]), 0
+    for _ in range(MAX_NESTING + 1):
+        inner, inner_times = {}, Counter[int]()
+        for key, each in level.items():
+            items = [*each, *each.values()] if isinstance(each, dict) else each
+            size += times[key] * len(items)
+            for item in items if {*map(type, items)} != {int} else ():
+                if isinstance(item, list | tuple | dict):
+                    inner[id(item)] = item
+                    inner_times[id(item)] += times[key]
+                else:
+                    size += times[key] * (len(item) if isinstance(item, str) else size_of(item))
+        require(size <= 16 * max_steps(packed), _TOO_MUCH)
+        level, times = inner, inner_times
     require(not level, f"the pickle is nested deeper than the limit of {MAX_NESTING} levels")

@@ -1,11 +1,12 @@
-"""GGF, the format of the Generic Game Server: `(;GM[Othello]...BO[8 ... *]B[d3]W[c5]...;)`."""
+"""SGF, `(;GM[2]...;B[d3];W[c5])`, and its offshoot GGF, `(;GM[Othello]...B[d3]W[c5];)`."""
 
 import re
 from collections.abc import Iterator
 
 from othello.engine.board import BLACK, WHITE
 from othello.engine.notation import SQUARES
-from othello.records.movetext import PASS
+from othello.records.notations.movetext import PASS
+from othello.records.notations.start import is_start
 from othello.records.record import (
     GARBLED,
     OTHER_SIZE,
@@ -24,9 +25,10 @@ from othello.records.text import read_lines, require_short
 
 GAME_START = re.compile(r"\(;\s*[A-Za-z]{2}\[")
 _GAME_STARTS = re.compile(f"(?={GAME_START.pattern})")
-_PROPERTY = re.compile(r"\s*([A-Za-z][A-Za-z0-9]{0,15})\[((?:[^\]\\]|\\.)*+)\]", re.DOTALL)
-_END = re.compile(r"\s*;\)")
-_START = "-" * 27 + "O*------*O" + "-" * 27 + "*"
+_TOKEN = re.compile(
+    r"\s*(?:([;()])|([A-Za-z][A-Za-z0-9]{0,15})?\[((?:[^\]\\]|\\.)*+)\])", re.DOTALL
+)
+_SGF_POINTS = {"abcdefgh"[i % 8] + "abcdefgh"[i // 8]: i for i in range(64)}
 
 
 def read(source: Source) -> Iterator[Item]:
@@ -35,24 +37,33 @@ def read(source: Source) -> Iterator[Item]:
         if GAME_START.match(text):
             n_games += 1
             place = f"game {n_games} (line {line})"
-            properties, position = [], 2
-            while found := _PROPERTY.match(text, position):
-                properties.append((found[1].upper(), found[2].strip()))
-                position = found.end()
-            end = _END.match(text, position)
-            if not end:
-                rest = text[position:].strip()
-                fault = f"{excerpt(rest)} is not a GGF property" if rest else "it has no closing ;)"
+            properties, end, is_closed = _main_line(text)
+            if not is_closed:
+                rest = text[end:].strip()
+                fault = f"{excerpt(rest)} is not a property" if rest else "it has no closing ;)"
                 yield Record(place, Skip(GARBLED, fault))
                 continue
             yield attempt(place, _parse, properties)
-            line, text = line + text.count("\n", 0, end.end()), text[end.end() :]
+            line, text = line + text.count("\n", 0, end), text[end:]
         if re.search(r"\b(?:BO|B|W)\[", text):
             yield Record(f"line {line}", Skip(GARBLED, "a game has no opening (;"))
         else:  # a line may open with the number of its games
             for offset, words in enumerate(text.split("\n")):
                 if words.strip(" \t0123456789"):
                     yield Text(line + offset, words)
+
+
+def _main_line(text: str) -> tuple[list[tuple[str, str]], int, bool]:
+    """Its properties, which end at the first `)`; where the game ends; and whether it does."""
+    properties: list[tuple[str, str]] = []
+    position, depth, is_main = 1, 1, True
+    while depth and (token := _TOKEN.match(text, position)):
+        position, (mark, name, value) = token.end(), token.groups()
+        depth += (mark == "(") - (mark == ")")
+        is_main &= mark != ")"
+        if is_main and not mark:  # a value with no name is one more of the last property
+            properties.append(((name or properties[-1][0]).upper(), value.strip()))
+    return properties, position, not depth
 
 
 def is_comment(line: str) -> bool:
@@ -74,16 +85,22 @@ def _pieces(source: Source) -> Iterator[tuple[int, str]]:
 
 
 def _parse(properties: list[tuple[str, str]]) -> Game | Skip:
-    header = dict(properties)
-    if header.get("GM", "othello").lower() not in ("othello", "reversi"):
+    header, points = dict(properties), SQUARES | _SGF_POINTS
+    if header.get("GM", "othello").lower() not in ("othello", "reversi", "2"):
         raise GarbledError(f"it is a game of {excerpt(header['GM'])}, not Othello")
     if "BO" in header:
         size, *rows = header["BO"].split() or [""]
         board = "".join(rows).upper().replace("X", "*")
         if not size.isdigit() or (size == "8" and not re.fullmatch(r"[-*O]{64}[*O]", board)):
             raise GarbledError(f"{excerpt(header['BO'])} is not a board")
-        if size != "8" or board != _START:
+        if size != "8" or not is_start(board):
             return Skip(OTHER_START if size == "8" else OTHER_SIZE)
+    elif header.get("SZ", "8") != "8":
+        return Skip(OTHER_SIZE)
+    elif header.keys() & {"AB", "AW"}:
+        discs = {points.get(at.lower()): name[1] for name, at in properties if name in ("AB", "AW")}
+        if not is_start("".join(discs.get(i, "-") for i in range(64)), header.get("PL", "")):
+            return Skip(OTHER_START)
     elif re.match(r"s?(?!8(?![0-9]))[0-9]", header.get("TY", "")):  # the type names the size too
         return Skip(OTHER_SIZE)
     elif "r" in header.get("TY", ""):
@@ -93,10 +110,10 @@ def _parse(properties: list[tuple[str, str]]) -> Game | Skip:
         if name not in ("B", "W"):
             continue
         move = value.split("/")[0].strip().lower()  # an evaluation and a time may follow
-        if move in SQUARES:
-            squares.append(SQUARES[move])
+        if move in points:
+            squares.append(points[move])
             colours.append(BLACK if name == "B" else WHITE)
-        elif not move or re.fullmatch(PASS, move):
+        elif move in ("", "tt") or re.fullmatch(PASS, move):
             passes.append(len(squares))
         else:
             raise GarbledError(f"move {len(squares) + 1}: {excerpt(move)} is not a move")

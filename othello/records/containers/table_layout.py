@@ -2,25 +2,31 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice, takewhile
+from itertools import chain, islice, takewhile
 from typing import NamedTuple
 
 from othello.engine.notation import MAX_MOVES, to_array
 from othello.engine.replay import check_games
 from othello.errors import OthelloError
-from othello.records.movetext import looks_like_a_game, opens_a_game, parse_moves, try_moves
-from othello.records.record import Game, GarbledError, Source, excerpt
+from othello.records.containers.objects import choose_column, names_moves, series
+from othello.records.limits import MAX_LINE, SAMPLE
+from othello.records.notations.movetext import (
+    looks_like_a_game,
+    try_moves,
+)
+from othello.records.notations.value import likeness
+from othello.records.record import Source, excerpt
 from othello.records.text import sample
-from othello.records.values import SAMPLE, choose_column, names_moves, parse_value
 
 Rows = dict[int, list[str]]
 """The cells of each row, by the line on which it ends."""
 
 _DELIMITERS = "\t,;|"
 _TOP = 20  # rows in which a header is looked for
-_SQUARE_LIST = re.compile(r"\[\s*[0-9]{1,2}(?:[,\s]+[0-9]{1,2}){0,99}\]")
+_LIST = re.compile(r"\[\s*[0-9][-0-9.,\s]*\]")
 
 
 class Layout(NamedTuple):
@@ -29,6 +35,8 @@ class Layout(NamedTuple):
     header: list[str] | None
     first_line: int
     """The lines above this one are titles and the header."""
+    width: int = 1
+    """More than 1 where each move has a column."""
 
 
 def find_layout(source: Source) -> Layout | None:
@@ -42,10 +50,12 @@ def find_layout(source: Source) -> Layout | None:
             rows.update((line, row) for line, row in found if any(row))
         tables.append((sum(len(row) > 1 for row in rows.values()), delimiter, rows))
     # Of two delimiters that both give a column of games, the one in more rows is the file's own.
-    for n_split, delimiter, rows in sorted(tables, key=lambda table: -table[0]):
-        if n_split and (layout := _layout(delimiter, rows, source.moves_column)):
-            return layout
-    return None
+    tables = sorted((table for table in tables if table[0]), key=lambda table: -table[0])
+    layouts = chain(
+        (_layout(delimiter, rows, source.moves_column) for _, delimiter, rows in tables),
+        (_move_a_column(delimiter, rows) for _, delimiter, rows in tables),
+    )
+    return next(filter(None, layouts), None)
 
 
 def split_rows(
@@ -78,12 +88,6 @@ def is_comment(line: str) -> bool:
     return not is_header and (line[1:2] == " " or not any(map(looks_like_a_game, others)))
 
 
-def parse_cell(cell: str) -> Game:
-    if _SQUARE_LIST.fullmatch(cell):  # as pandas writes a list or an array of squares
-        return parse_value([int(number) for number in re.findall("[0-9]+", cell)])
-    return parse_moves(cell)
-
-
 def runs_on(first: bytes, second: bytes) -> bool:
     """Whether the moves of one cell legally continue those of the cell before."""
     fits = bool(first and second) and len(first + second) <= MAX_MOVES
@@ -93,7 +97,8 @@ def runs_on(first: bytes, second: bytes) -> bool:
 def _layout(delimiter: str, rows: Rows, chosen: str | None) -> Layout | None:
     line = _naming_header(rows, chosen)
     body = {number: row for number, row in rows.items() if number > line}
-    columns = _game_columns(body, rows.get(line, []))
+    likenesses = _game_columns(body, rows.get(line, []))
+    columns = sorted(likenesses)
     games = [row for row in body.values() if _has_game(row, columns)]
     unsplit = [row for row in games if len(row) == 1 or re.search(r"\s(?:#|//)", row[0])]
     if not line and 2 * len(unsplit) >= len(
@@ -107,22 +112,46 @@ def _layout(delimiter: str, rows: Rows, chosen: str | None) -> Layout | None:
         line = _fullest(above, columns[-1])
         if not line:  # no header: only lines that are too narrow to be rows are titles
             titles = takewhile(lambda number: len(rows[number]) < len(games[0]), above)
-            return _with_column(delimiter, columns, None, max(titles, default=0) + 1, chosen)
+            return _with_column(delimiter, likenesses, None, max(titles, default=0) + 1, chosen)
     if not columns and (chosen is None or _index(rows.get(line), chosen) is None):
         return None
-    return _with_column(delimiter, columns, rows[line], line + 1, chosen)
+    return _with_column(delimiter, likenesses, rows[line], line + 1, chosen)
+
+
+def _move_a_column(delimiter: str, rows: Rows) -> Layout | None:
+    """Rows of nothing but move names are left to be read as transcripts."""
+    wide = dict(islice(((line, row) for line, row in rows.items() if len(row) > 3), _TOP))
+    starts = {
+        line: next((i for i in range(min(len(row) - 3, 40)) if _opens(row[i : i + 4])), None)
+        for line, row in wide.items()
+        if not try_moves(" ".join(row))
+    }
+    votes = Counter(start for start in starts.values() if start is not None).most_common(1)
+    if not votes or 2 * votes[0][1] < len(wide):
+        return None
+    column = votes[0][0]
+    top = next(iter(wide))
+    if starts.get(top, column) == column or len({*map(series, wide[top][column : column + 4])}) > 1:
+        return Layout(delimiter, column, None, top, MAX_LINE)
+    names = list(map(series, wide[top][column:]))
+    return Layout(delimiter, column, wide[top], top + 1, len([*takewhile(names[0].__eq__, names)]))
+
+
+def _opens(cells: list[str]) -> bool:
+    return all(cells) and likeness(" ".join(cells)) > 0
 
 
 def _with_column(
     delimiter: str,
-    columns: list[int],
+    columns: dict[int, int],
     header: list[str] | None,
     first_line: int,
     chosen: str | None,
 ) -> Layout:
     if chosen is None:
         names = dict(enumerate(header or []))
-        column = columns[choose_column([names.get(i) or f"column {i + 1}" for i in columns])]
+        named = [(names.get(i) or f"column {i + 1}", columns[i]) for i in sorted(columns)]
+        column = sorted(columns)[choose_column(named)]
     elif (index := _index(header, chosen)) is not None:
         column = index
     elif re.fullmatch(r"[1-9][0-9]{0,3}", chosen):
@@ -154,26 +183,23 @@ def _fullest(above: Rows, column: int) -> int:
     return max(wide, key=lambda line: sum(map(bool, above[line])), default=0)
 
 
-def _game_columns(body: Rows, header: list[str]) -> list[int]:
-    """Columns with a game of two moves or more. A lone square is as likely to be a round."""
-    found: set[int] = set()
+def _game_columns(body: Rows, header: list[str]) -> dict[int, int]:
+    """The columns that hold a game, each with its `likeness`."""
+    found: dict[int, int] = {}
     for row in body.values():
         for column, cell in enumerate(row):
-            if column not in found and len(cell) >= 4:
-                with suppress(GarbledError):
-                    squares = parse_cell(cell).squares
-                    if len(squares) > 1 and opens_a_game(squares):
-                        found.add(column)
+            if column not in found and len(cell) >= 4 and (how := likeness(cell)):
+                found[column] = how
     # A column named for the moves counts even if its games are all garbled, so that they are told.
     for column in (i for i, name in enumerate(header) if names_moves(name)):
         if any(_has_game(row, [column]) for row in body.values()):
-            found.add(column)
-    return sorted(found)
+            found.setdefault(column, 0)
+    return found
 
 
 def _has_game(row: list[str], columns: list[int]) -> bool:
     cells = [row[column] for column in columns if column < len(row)]
-    return any(looks_like_a_game(cell) or _SQUARE_LIST.fullmatch(cell) for cell in cells)
+    return any(looks_like_a_game(cell) or _LIST.fullmatch(cell) or likeness(cell) for cell in cells)
 
 
 def _mostly_runs_on(games: list[list[str]], column: int) -> bool:

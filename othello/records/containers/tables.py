@@ -1,33 +1,33 @@
-"""CSV and TSV: a column of transcripts, under any name or none."""
+"""CSV and TSV: a column of games, under any name or none, or a column for each move."""
 
 import csv
 import re
 from collections.abc import Iterator
 
 from othello.errors import OthelloError, require
-from othello.records import transcripts
-from othello.records.movetext import looks_like_a_game, try_moves
-from othello.records.record import Game, GarbledError, Item, Source, Text, attempt, excerpt
-from othello.records.table_layout import (
+from othello.records.containers import transcripts
+from othello.records.containers.objects import names_moves, read_beside
+from othello.records.containers.table_layout import (
     Layout,
     find_layout,
     is_comment,
-    parse_cell,
     runs_on,
     split_rows,
 )
+from othello.records.notations.movetext import looks_like_a_game, try_moves
+from othello.records.record import Content, Game, GarbledError, Item, Source, Text, attempt, excerpt
 from othello.records.text import read_lines
-from othello.records.values import names_moves
 
 
 def read(source: Source) -> Iterator[Item]:
     layout = find_layout(source)
-    if layout is None:  # one column, or one move a cell
+    if layout is None:  # one column, or one move name a cell
         yield from transcripts.read(source)
         return
     passed_over: list[Text] = []
     # A header that does not name the moves is only a guess, so it is reported like a title.
-    header_line = layout.first_line - 1 if any(map(names_moves, layout.header or [])) else 0
+    is_sure = layout.header and (layout.width > 1 or any(map(names_moves, layout.header)))
+    header_line = layout.first_line - 1 if is_sure else 0
     last_line = 0
 
     def skip(number: int, line: str) -> bool:
@@ -53,7 +53,7 @@ def read(source: Source) -> Iterator[Item]:
         ) from None
 
 
-def _parse(cells: list[str], layout: Layout) -> Game:
+def _parse(cells: list[str], layout: Layout) -> Content:
     if layout.column >= len(cells):
         raise GarbledError(f"the row {excerpt(layout.delimiter.join(cells))} has no moves column")
     if layout.header and any(cells[len(layout.header) :]):
@@ -61,7 +61,9 @@ def _parse(cells: list[str], layout: Layout) -> Game:
             "the row has more cells than the header, so its moves may be split or out of place: "
             f"quote any cell that holds {layout.delimiter!r}"
         )
-    game = parse_cell(cells[layout.column])
+    game = read_beside(" ".join(cells[layout.column : layout.column + layout.width]), cells)
+    if layout.width > 1 or not isinstance(game, Game):
+        return game
     following = try_moves("".join(cells[layout.column + 1 : layout.column + 2]))
     # After several moves, a lone square that happens to be legal is more likely to be a round.
     if (len(following) > 1 or len(game.squares) == 1) and runs_on(game.squares, following):

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator
 
 from othello.engine.notation import MAX_MOVES
-from othello.records.movetext import (
+from othello.records.notations.movetext import (
     is_outcome,
     is_result,
     is_title,
     looks_like_a_game,
-    parse_moves,
     strip_comments,
     try_moves,
 )
+from othello.records.notations.value import likeness, parse
 from othello.records.record import Item, Source, Text, attempt
 from othello.records.text import read_lines, require_short, sample
 
@@ -36,19 +36,23 @@ def read(source: Source) -> Iterator[Item]:
         elif game and _continues(game, text):
             game += " " + text
             require_short(len(game), f"the game at line {start}")
-        elif (has_rounds and _ROUND.fullmatch(text)) or (not game and is_title(line)):
+        elif (has_rounds and _ROUND.fullmatch(text)) or (
+            not game and is_title(line) and likeness(text) != 1
+        ):
             yield Text(number, line)
         else:
             if game:
-                yield attempt(f"line {start}", parse_moves, game)
+                yield attempt(f"line {start}", parse, game)
             start, game = number, text
     if game:
-        yield attempt(f"line {start}", parse_moves, game)
+        yield attempt(f"line {start}", parse, game)
 
 
 def is_record(line: str) -> bool:
     """Whether a line marks its file as one of games. A sentence that names two squares does not."""
     text = strip_comments(_GAME_LABEL.sub("", line)).strip()
+    if likeness(text) == 1:
+        return True
     if is_blank(text) or _ROUND.fullmatch(text) or is_title(text):
         return False
     opening, five_moves = r"^[\W\d]*(?:d3|c4|f5|e6)", r"(?:[a-h][1-8][^a-z]{0,6}){5}"

@@ -1,0 +1,1 @@
+"""The kinds of file. Each finds its records, and leaves their spelling to `notations`."""

@@ -1,0 +1,1 @@
+"""The ways of writing one game. None knows what kind of file it came from."""
