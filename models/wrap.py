@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from models.base import SequenceModel, in_eval_mode
 from models.hooks import HookPoint
+from models.tensor_files import digest
 from othello import generate_games, to_xy
 from othello.config import suggestion
 from othello.data.numberings import NUMBERINGS, numbering
@@ -33,8 +34,12 @@ def wrap_model(
     with its initial weights, for that control. The module is used as it is, and not copied.
     """
     twin = None if untrained is None else WrappedModel(untrained, layers, tokens)
-    require(untrained is not module, "untrained= must be another module than the trained one")
-    return WrappedModel(module, layers, tokens, twin)
+    model = WrappedModel(module, layers, tokens, twin)
+    require(
+        twin is None or digest(twin.weights()) != digest(model.weights()),
+        "untrained= has the module's own weights: copy it before training, or make a new one",
+    )
+    return model
 
 
 class WrappedModel(SequenceModel):
@@ -56,6 +61,7 @@ class WrappedModel(SequenceModel):
         known = [name for name, _ in module.named_modules() if name]
         require(self._names, f"name at least one layer, of {', '.join(self._points)}")
         for name in self._names:
+            require(isinstance(name, str), f"layers are names, such as {known[:1]}, not modules")
             require(name in known, f"the module has no part {name!r}.{suggestion(name, known)}")
             require(
                 name in self._points,
@@ -101,9 +107,12 @@ class WrappedModel(SequenceModel):
                 attached.enter_context(part.register_forward_hook(partial(hook, name)))
             try:
                 output = self.module(theirs.to(tokens.device)[tokens.long()])
-            except IndexError as error:
+            except (IndexError, RuntimeError) as error:
+                if self._points and isinstance(error, RuntimeError):  # it passed its trial
+                    raise
                 raise OthelloError(
-                    f"the module refuses its input ({error}). {self._advice}"
+                    f"the module refuses tokens {tuple(tokens.shape)} ({error}). It must take "
+                    f"games of any length up to 59. {self._advice}"
                 ) from error
         logits = _first(getattr(output, "logits", output))
         shape = tuple(logits.shape) if torch.is_tensor(logits) else type(logits).__name__
@@ -154,6 +163,12 @@ class WrappedModel(SequenceModel):
             _agree(short.softmax(dim=-1), long.softmax(dim=-1), _tolerance(self.module)),
             "the module's output at a move depends on later moves, so it is told the answer: "
             "it needs a causal mask, and no bidirectional layer",
+        )
+        turned = self._as_ours(self._run(x[:, : _TRIAL_MOVES[0]].flip(0), (), note)).flip(0)
+        require(
+            _agree(turned.softmax(dim=-1), short.softmax(dim=-1), _tolerance(self.module)),
+            "the module's output for a game depends on the other games in its batch: does a layer "
+            "need batch_first=True?",
         )
         return {name: axes for name, found in outputs.items() if (axes := _axes_of(found))}
 

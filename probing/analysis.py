@@ -96,6 +96,7 @@ class Analysis:
         else:
             store.save(self.file, rows)
         text, pictures = self.announce(rows, subject)
-        written = [store.folder / self.file.path, *save_pictures(pictures, store.folder / FIGURES)]
+        drawn = save_pictures(pictures, store.folder / FIGURES, subject.facts)
+        written = [store.folder / self.file.path, *drawn]
         print(f"{text}\nWrote {' and '.join(map(str, written[:2]))}")
         return rows

@@ -76,9 +76,9 @@ class ResultFile(NamedTuple):
 
         return list(map(value, ("step", *self.key)))
 
-    def merged(self, old: list[Row], new: list[Row]) -> list[Row]:
+    def not_replaced(self, old: list[Row], new: list[Row]) -> list[Row]:
         replaced = list(map(self.identity, new))
-        return [row for row in old if self.identity(row) not in replaced] + new
+        return [row for row in old if self.identity(row) not in replaced]
 
 
 class Store:
@@ -128,7 +128,27 @@ class Store:
 
     def save(self, file: ResultFile, rows: list[Row]) -> None:
         with self.changing() as files:
-            files[self.folder / file.path] = file.encode(file.merged(self.read(file), rows))
+            files |= self.joined(file, self.read(file), rows)
+
+    def joined(self, file: ResultFile, old: list[Row], new: list[Row]) -> Files:
+        """The files in which new rows join old ones. Those that are out of date leave, and a tag
+        of its own keeps the file as it was."""
+        staying, files = file.not_replaced(old, new), Files()
+        current = [
+            row for row, why in zip(staying, self.why_stale(staying), strict=True) if not why
+        ]
+        if len(current) < len(staying):
+            place = self.earlier(file) / file.path
+            notice(f"{len(staying) - len(current)} earlier rows are out of date: see {place}")
+            files[place] = file.encode(old)
+        return files | {self.folder / file.path: file.encode(current + new)}
+
+    def earlier(self, file: ResultFile) -> Path:
+        """A new folder for what the file holds now."""
+        tag = f"earlier_{checksum(self.folder / file.path)[:8]}"
+        while self.run.analysis_dir(tag).exists():
+            tag += "_again"
+        return self.run.analysis_dir(tag)
 
     @contextmanager
     def changing(self) -> Iterator[Files]:
@@ -160,7 +180,8 @@ def _probe_files(row: Row) -> dict[str, str | None]:
     if "probe_checksums" in row:
         names = (ProbeName(row["step"], i, "mine_yours", row["probe"]) for i in row["layers"])
         return dict(zip((name.file for name in names), row["probe_checksums"], strict=True))
-    return {ProbeName.of(row).file: None} if row.get("weights") in ("trained", "untrained") else {}
+    is_probe = row.keys() >= {"layer", "target", "probe", "weights", "cell_accuracy"}
+    return {ProbeName.of(row).file: None} if is_probe else {}
 
 
 def _fingerprint(folder: Path) -> str | None:
@@ -168,6 +189,11 @@ def _fingerprint(folder: Path) -> str | None:
         return DataFolder(folder).fingerprint
     except OthelloError:
         return None
+
+
+def as_stored(row: Row) -> Row:
+    """Arrays as lists, and a number that is not finite as None."""
+    return json.loads(json.dumps(row, default=_plain), parse_constant=lambda _: None)
 
 
 def _plain(value: Any) -> Any:

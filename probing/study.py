@@ -13,6 +13,7 @@ from models.tensor_files import digest, read_tensors, save_tensors
 from othello import replay, to_array
 from othello.data.split import distinct
 from othello.engine.notation import PAD, Moves
+from othello.engine.symmetry import canonical
 from othello.errors import notice, require
 from othello.held_out import AnalysisConfig, overlap_with_training
 from othello.runs import Run
@@ -67,7 +68,7 @@ def probe_model(
             notice("The model has no untrained twin, so that control is absent: see wrap_model")
             continue
         facts = {"step": step, "weights": weights, "architecture": each.form()["architecture"]}
-        facts |= {"trained_on": None} | ({"hook": hook} if hook else {})
+        facts |= {"trained_on": None, "in_memory": True} | ({"hook": hook} if hook else {})
         with in_eval_mode(each):
             source = StreamedPositions(each, games, layers, config.target, n_fitting, seed, hook)
             rows += probe_rows(source, config, facts, model.device, in_full=each is model)
@@ -137,6 +138,7 @@ class Study:
         rows = []
         for row in self._rows:
             rows.append(row | {"data": row["data"] | {"overlap_with_training": overlap}})
+            rows[-1].pop("in_memory", None)
             if own := facts.get(row["weights"]):
                 rows[-1] |= own | {"transfer": [x | {"step": own["step"]} for x in row["transfer"]]}
         with in_eval_mode(self.model):
@@ -171,8 +173,12 @@ def _distinct_games(given: Iterable[Moves] | np.ndarray) -> np.ndarray:
     for first in range(0, len(games), 4096):
         replay(games[first : first + 4096])  # an illegal one is refused before any work
     kept = distinct(games[games[:, 0] != PAD])
+    order = np.lexsort((turned := canonical(kept)).T[::-1])  # an opening comes just before its game
+    one, following = turned[order[:-1]], turned[order[1:]]
+    kept = np.delete(kept, order[:-1][((one == following) | (one == PAD)).all(axis=1)], axis=0)
     if len(kept) < len(games):  # a copy on each side of the split would flatter the probe
-        notice(f"Leaving out {len(games) - len(kept):,} games that are empty or repeat another")
+        count = len(games) - len(kept)
+        notice(f"Leaving out {count:,} games that repeat another, or only its first moves")
     return kept
 
 

@@ -18,7 +18,7 @@ from probing.config import ProbeKind
 from probing.dump import map_array
 from probing.names import PROBED_GAMES, ProbeName
 from probing.probes import Probe, load_probe
-from probing.store import Row, Store
+from probing.store import Row, Store, as_stored
 
 
 class Subject:
@@ -83,6 +83,11 @@ class Subject:
         """The row, with all that it was made from. One with a `checkpoint` has that already."""
         if "checkpoint" in row:
             return row
+        row = as_stored(row)
+        for key in row.keys() & {*self.facts, "stale"}:
+            require(
+                row[key] == self.facts.get(key), f"a row's {key!r} is the run's to set: rename it"
+            )
         own = self.config.to_json().items()
         settings = {name: value for name, value in own if name not in vars(AnalysisConfig())}
         made_from = {"data": self.data, "seed": self.config.seed, "settings": settings}

@@ -64,6 +64,10 @@ def define_target(
     (games, 59) for one label a position. What it gives at padding is ignored.
     """
     require(
+        isinstance(name, str) and callable(function),
+        "define_target takes a name, then the classes, then a function",
+    )
+    require(
         re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,63}", name),
         f"a target's name is a letter and then letters, digits, _ or -, not {name!r}",
     )

@@ -168,6 +168,14 @@ def test_results_of_other_steps_games_or_weights_are_left_out(studied, tmp_path)
     assert len(findings(Studied(changed))) == 2
 
 
+def test_figures_of_replaced_weights_are_removed(studied, tmp_path):
+    run = Run(shutil.copytree(studied, tmp_path / "run"))
+    (run.path / "figures/mine.png").touch()
+    shutil.copy(run.weights(8), run.weights(12))
+    run_analysis("report", run.path)
+    assert [path.name for path in (run.path / "figures").iterdir()] == ["mine.png"]
+
+
 def test_a_run_of_the_first_format_gets_a_report(tmp_path):
     run = shutil.copytree(ROOT / "tests/fixtures/format_1/run", tmp_path / "run")
     run_analysis("report", run)

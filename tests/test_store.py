@@ -87,9 +87,11 @@ def test_reproduce_notices_other_games_and_deleted_probes(tmp_path, capsys):
     first = read_json(run / "results/evaluation.json")["loss"]
     assert skipped(seed=1) == set()
     assert read_json(run / "results/evaluation.json")["loss"] != first
+    train_probe.main(flags(load_dir=run, target="parity", probe_steps=1))
     shutil.rmtree(run / "probes")
     assert {"evaluation", "activations", "probes"} - skipped() == {"probes"}
-    assert not any(row["stale"] for row in Store(Run(run)).rows(PROBES))
+    assert "Out of date" not in (run / "report.html").read_text()
+    assert any("parity" in x.read_text() for x in run.glob("analyses/*/results/probes.json"))
 
 
 def test_damaged_weights_are_refused_and_those_with_no_checksum_load(run_dir):

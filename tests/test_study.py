@@ -11,15 +11,16 @@ import torch
 import analyze
 import reproduce
 import train_probe
-from models import load_model, load_pretrained
+from models import load_model, load_pretrained, wrap_model
 from othello import EMPTY, Board, OthelloError, generate_games, replay, to_xy, unpack
+from othello.engine.symmetry import transform
 from othello.runs import Run
 from probing import Analysis, AnalysisConfig, define_target, load_probe, probe_model, register
 from probing.dump import Dump
 from probing.report.findings import findings
 from probing.report.studied import Studied
 from probing.targets import TARGETS
-from tests.helpers import ROOT, TINY, flags, python, read_json, scrambled
+from tests.helpers import ROOT, TINY, Recurrent, flags, python, read_json, scrambled
 
 pytestmark = pytest.mark.usefixtures("no_drawing")
 
@@ -101,9 +102,10 @@ def test_two_meanings_of_one_name_are_not_mixed(tmp_path):
 
 
 def test_repeated_games_stay_on_one_side(capsys):
-    found = probe_model(scrambled(), np.concatenate([GAMES, GAMES]), layer=1, probe_steps=1)
+    cut = transform(np.where(np.arange(60) < 50, GAMES, -1), 1)
+    found = probe_model(scrambled(), np.concatenate([cut, GAMES, GAMES]), layer=1, probe_steps=1)
     assert np.array_equal(found.games, GAMES)
-    assert "Leaving out 40 games" in capsys.readouterr().err
+    assert "Leaving out 80 games" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -126,9 +128,10 @@ def test_mistakes_in_a_study(arguments, message):
 @pytest.mark.parametrize(
     ("name", "classes", "function", "message"),
     [
-        ("legal", range(2), None, "built-in"),
-        ("../up", range(2), None, "a letter and then"),
-        ("mine", 3, None, "two or more different names"),
+        ("mine", len, range(2), "then the classes"),
+        ("legal", range(2), len, "built-in"),
+        ("../up", range(2), len, "a letter and then"),
+        ("mine", 3, len, "two or more different names"),
         ("mine", range(2), lambda states: states.boards, "labels from 0 to 2"),
         ("mine", range(3), lambda states: states.boards / 2, "whole numbers"),
         ("mine", range(3), lambda states: states.boards[:, 0], "of shape"),
@@ -158,6 +161,26 @@ def test_a_registered_analysis_gets_a_stage_a_command_and_a_table(tmp_path, caps
     shutil.copy(Run(tmp_path).weights(8), Run(tmp_path).weights(12))
     assert "analyze.py lengths" in Studied(Run(tmp_path)).missing()["Lengths"]
     assert len(findings(Studied(Run(tmp_path)))) == 2
+
+
+def test_an_analysis_of_another_process_is_shown_until_its_weights_go(run_dir):
+    row = {"layer": 1, "weights": "trained", "score": float("nan"), "size": torch.tensor(0.25)}
+    config, table = AnalysisConfig(load_dir=run_dir), run_dir / "report_tables/odd.csv"
+    Analysis("odd", AnalysisConfig, lambda *_: [row]).run(config)
+    with pytest.raises(OthelloError, match="'step' is the run's"):
+        Analysis("odd", AnalysisConfig, lambda *_: [{"step": 5}]).run(config)
+    (run_dir / "results/notes.json").write_text("[1]")
+    analyze.main(["report", *flags(load_dir=run_dir)])
+    assert table.read_text().split()[1] == "1,trained,0.25,12,"
+    shutil.copy(Run(run_dir).weights(8), Run(run_dir).weights(12))
+    analyze.main(["report", *flags(load_dir=run_dir)])
+    assert not table.exists()
+
+
+def test_a_point_outside_the_layers_goes_by_its_name():
+    model = wrap_model(Recurrent(), ["gru"])
+    text = str(probe_model(model, GAMES, hook="head", probe_steps=1)).lower()
+    assert ("head" in text, "layer 0" in text, "step" in text) == (True, False, False)
 
 
 def test_the_manuals_architecture_is_one_file_and_one_line(data_dir, tmp_path):

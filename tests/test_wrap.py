@@ -131,3 +131,13 @@ def test_a_run_takes_only_its_own_wrapped_model(tmp_path):
 def test_mistakes(form, layers, tokens, message):
     with pytest.raises(OthelloError, match=message):
         wrap_model(Recurrent(**form), layers, tokens=tokens)
+
+
+def test_games_that_mix_and_a_twin_that_is_no_control_are_refused():
+    module = Recurrent()
+    with pytest.raises(OthelloError, match="own weights"):
+        wrap_model(module, ["gru"], untrained=copy.deepcopy(module))
+    module.gru.batch_first = False
+    module.forward = lambda tokens: module.head(module.mlp(module.gru(module.embed(tokens))[0]))
+    with pytest.raises(OthelloError, match="batch_first"):
+        wrap_model(module, ["gru"])

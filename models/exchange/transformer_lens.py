@@ -219,7 +219,13 @@ def to_foreign(state: State, config: ModelConfig) -> State:
     state = _with_every_part(state, config)
     if config.activation in _GATED.values():
         state = {k: x for k, x in state.items() if not (".mlp." in k and k.endswith(".bias"))}
-    return _to_classic(state, config)
+    buffers = {
+        "mask": torch.ones(CONTEXT, CONTEXT).tril().bool(),
+        "IGNORE": torch.tensor(-torch.inf),
+    }
+    return _to_classic(state, config) | {
+        f"blocks.{i}.attn.{name}": x for i in range(config.n_layers) for name, x in buffers.items()
+    }
 
 
 def _with_every_part(state: State, config: ModelConfig) -> State:

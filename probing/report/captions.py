@@ -17,7 +17,8 @@ _PROBE_NAMES = {"linear": "linear probe", "mlp": "MLP probe"}
 
 def describe_model(result: dict[str, Any]) -> str:
     extra = ", trained on legal_moves targets" if result["trained_on"] == "legal_moves" else ""
-    return f"{result['architecture']} at step {result['step']}{extra}"
+    step = "" if result.get("in_memory") else f" at step {result['step']}"
+    return f"{result['architecture']}{step}{extra}"
 
 
 def describe_games(data: dict[str, Any]) -> str:
@@ -30,8 +31,14 @@ def describe_games(data: dict[str, Any]) -> str:
 
 
 def describe_probe(row: dict[str, Any]) -> str:
-    inside = f" on {row['hook']}" if row.get("hook") else ""
+    hook = row.get("hook")
+    inside = f" on {'part ' * hook.isdigit()}{hook}" if hook else ""
     return f"{TARGET_NAMES.get(row['target'], row['target'])}, {_PROBE_NAMES[row['probe']]}{inside}"
+
+
+def describe_place(row: dict[str, Any]) -> str:
+    """A hook point outside the layers is kept as layer 0, with its full name."""
+    return row["hook"] if row.get("hook") and not row["layer"] else f"layer {row['layer']}"
 
 
 def describe_method(row: dict[str, Any]) -> str:

@@ -73,7 +73,8 @@ def plot_comparison(ax: Axes, rows: Sequence[Row]) -> Axes:
         )
         series = {"mean": list(mean), "low": list(mean - sd), "high": list(mean + sd)}
         colour, marker = PALETTE[i % 6], MARKERS[(i + i // 6) % 6]
-        line(ax, layers, series, label=row["model"], color=colour, marker=marker)
+        label = row["model"] + " (out of date)" * ("out of date" in row.get("warning", ""))
+        line(ax, layers, series, label=label, color=colour, marker=marker)
     if controls := [row["transcript"] for row in rows if "transcript" in row]:
         ax.axhline(100 * max(controls), color=GREY, **CONTROL_STYLES["transcript"])
     return tidy(ax, LAYER_AXIS, AXIS_LABELS["cell_accuracy"], legend=True)

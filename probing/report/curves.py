@@ -7,6 +7,8 @@ from othello.errors import require
 Row = dict[str, Any]
 TRANSCRIPT_KEYS = {"linear": "transcript", "mlp": "transcript_mlp"}
 """Where `probes.json` has the transcript control of each kind of probe."""
+COLOURED = ("mine_yours", "black_white", "parity", "flipped", "legal", "frontier")
+"""The targets that have the same colour in every figure."""
 CONTROL_NAMES = {
     "transcript": "the transcript alone",
     "untrained": "the untrained model",
@@ -25,6 +27,13 @@ class Curve(NamedTuple):
     most_common: Row
     transcript: Row | None = None
     hook: str | None = None
+    number: int = 0
+    """Tells it from the other curves with no colour of their own."""
+
+    @property
+    def is_outside(self) -> bool:
+        """Its hook point is in none of the layers."""
+        return bool(self.hook) and 0 in self.trained
 
     @property
     def best(self) -> Row:
@@ -74,6 +83,7 @@ def curves(results: dict[str, Any], step: int | None = None) -> list[Curve]:
         return {row["layer"]: row for row in rows if _name(row) == name}
 
     names = sorted(set(map(_name, trained)), key=lambda x: (x[2], x[0] != "mine_yours", x))
+    own = [*dict.fromkeys((x, hook) for x, _, hook in names if hook or x not in COLOURED)]
     return [
         Curve(
             target,
@@ -83,6 +93,7 @@ def curves(results: dict[str, Any], step: int | None = None) -> list[Curve]:
             results["baselines"][target],
             transcript_row(results, target, probe),
             hook or None,
+            own.index((target, hook)) if (target, hook) in own else 0,
         )
         for target, probe, hook in names
     ]

@@ -76,17 +76,26 @@ def plot_accuracy_by_layer(
     for curve in curves(results, step):
         if (targets is not None and curve.target not in targets) or not _all_have(curve, metric):
             continue
-        style, layers = probe_style(curve.target, curve.probe, curve.hook), sorted(curve.trained)
+        style, layers = _style(curve), sorted(curve.trained)
         rows, label = [curve.trained[i] for i in layers], describe_probe(curve.best)
-        line(ax, layers, series_of(rows, metric), linewidth=2, label=label, zorder=3, **style)
+        line(
+            ax,
+            _places(curve, layers),
+            series_of(rows, metric),
+            linewidth=2,
+            label=label,
+            zorder=3,
+            **style,
+        )
         twinned = [i for i in layers if i in curve.untrained]
         untrained = series_of([curve.untrained[i] for i in twinned], metric)
-        line(ax, twinned, untrained, markersize=3.5, **style | _UNTRAINED)
+        line(ax, _places(curve, twinned), untrained, markersize=3.5, **style | _UNTRAINED)
         ax.axhline(100 * curve.most_common[metric], color=style["color"], **_MOST_COMMON)
         if curve.transcript:
             ax.axhline(100 * curve.transcript[metric], color=style["color"], **_TRANSCRIPT)
         shuffled = [100 * row.get("shuffled", {}).get(metric, np.nan) for row in rows]
-        ax.plot(layers, shuffled, markersize=2, **style | _SHUFFLED)
+        ax.plot(_places(curve, layers), shuffled, markersize=2, **style | _SHUFFLED)
+    ax.xaxis.set_major_formatter(lambda x, _: "other" if x == -1 else f"{x:g}")
     return tidy(ax, LAYER_AXIS, _axis_label(metric, curves(results, step)))
 
 
@@ -115,17 +124,20 @@ def accuracy_figure(results: dict[str, Any], step: int | None = None) -> Figure:
 
 def plot_headline_by_layer(ax: Axes, results: dict[str, Any], step: int | None = None) -> Axes:
     """Each probe with its transcript control, in the measure that the papers use for it."""
-    for curve in curves(results, step):
+    for curve in filter(is_like_published, curves(results, step)):
         layers, label = sorted(curve.trained), describe_probe(curve.best)
         scores = [100 * headline(curve.trained[layer]) for layer in layers]
-        (drawn,) = ax.plot(
-            layers, scores, label=label, **probe_style(curve.target, curve.probe, curve.hook)
-        )
+        (drawn,) = ax.plot(layers, scores, label=label, **_style(curve))
         if curve.transcript:
             ax.axhline(100 * headline(curve.transcript), color=drawn.get_color(), **_TRANSCRIPT)
     if any(curve.transcript for curve in curves(results, step)):
         ax.plot([], [], color=GREY, **CONTROL_STYLES["transcript"])
     return tidy(ax, LAYER_AXIS, _HEADLINE_AXIS)
+
+
+def is_like_published(curve: Curve) -> bool:
+    like = {"mine_yours", *(target for target, _ in published.NANDA_PERCENT)}
+    return curve.target in like and not curve.hook
 
 
 def plot_published_by_layer(ax: Axes) -> Axes:
@@ -140,8 +152,8 @@ def plot_published_by_layer(ax: Axes) -> Axes:
 def plot_accuracy_by_move(ax: Axes, results: dict[str, Any], step: int | None = None) -> Axes:
     """The first probe at its best layer, with its controls."""
     curve = curves(results, step)[0]
-    best, colour = curve.best, probe_style(curve.target, curve.probe, curve.hook)["color"]
-    label = f"{describe_probe(best)}, layer {best['layer']}"
+    best, colour = curve.best, _style(curve)["color"]
+    label = describe_probe(best) + f", layer {best['layer']}" * (not curve.is_outside)
     lines: tuple[tuple[Row, dict[str, Any]], ...] = (
         (best, {"label": label, "color": colour, "linewidth": 2}),
         *((row, CONTROL_STYLES[name]) for name, row in curve.controls.items()),
@@ -174,7 +186,7 @@ def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) ->
     layers = sorted({row[name] for row in rows for name in ("layer", "on_layer")})
     grid = np.full((len(layers), len(layers)), np.nan)
     for row in rows:
-        grid[layers.index(row["layer"]), layers.index(row["on_layer"])] = 100 * row["cell_accuracy"]
+        grid[layers.index(row["layer"]), layers.index(row["on_layer"])] = 100 * headline(row)
     image = ax.imshow(grid, cmap="cividis")
     shades = np.asarray(image.norm(grid))
     for i, j in np.argwhere(np.isfinite(grid)):
@@ -184,10 +196,19 @@ def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) ->
     ax.set_yticks(range(len(layers)), map(str, layers))
     ax.set(xlabel="Tried on layer", ylabel="Fitted on layer")
     control = transcript_row(results, rows[0]["target"], rows[0]["probe"])
-    beside = f" (transcript alone: {control['cell_accuracy']:.0%})" if control else ""
+    beside = f" (transcript alone: {headline(control):.0%})" if control else ""
     ax.set_title(describe_probe(rows[0]) + beside, fontsize=10)
-    ax.figure.colorbar(image, ax=ax, label=AXIS_LABELS["cell_accuracy"], shrink=0.85)
+    label = _axis_label("f1" if "f1" in rows[0] else "cell_accuracy", curves(results, step)[:1])
+    ax.figure.colorbar(image, ax=ax, label=label, shrink=0.85)
     return ax
+
+
+def _style(curve: Curve) -> dict[str, Any]:
+    return probe_style(curve.target, curve.probe, curve.hook, curve.number)
+
+
+def _places(curve: Curve, layers: list[int]) -> list[int]:
+    return [layer - curve.is_outside for layer in layers]
 
 
 def _axis_label(metric: str, shown: list[Curve]) -> str:

@@ -12,6 +12,8 @@ def findings(run: Studied) -> list[str]:
     model = (
         f"The model is a {model_in_words(run)}. {_training(run)}. {design.caveat if design else ''}"
     )
+    if names := run.record["model"].get("layers"):
+        model += f"Its layers, from 1, are the outputs of {', '.join(names)}."
     return [model.strip(), *(each for part in run.parts for each in part.findings), _scale(run)]
 
 

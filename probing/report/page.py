@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import jinja2
 
 from othello.storage import require_writable, write_bytes
-from probing.analyses import ANALYSES
 from probing.report import comparison
 from probing.report.findings import findings, setup_sheet
-from probing.report.parts import Picture, save_pictures
+from probing.report.parts import Picture, remove_pictures_of_other_weights, save_pictures
 from probing.report.sheets import Sheet
 from probing.report.studied import Studied
-from probing.store import FIGURES, REPORT
+from probing.store import FIGURES, REPORT, Row
 
 
 class _Image(NamedTuple):
@@ -68,15 +67,17 @@ def write_report(runs: Sequence[Studied], output: Path) -> None:
     page = templates.get_template("report.html").render(
         reports=reports, summary=summary, tables=tables_folder(output).name
     )
-    _write_tables([sheet for sheet in sheets if sheet.rows], tables_folder(output))
+    names = "|".join(analysis.tables for run in runs for analysis in run.analyses)
+    _write_tables([sheet for sheet in sheets if sheet.rows], tables_folder(output), names)
     write_bytes(output, page.encode(errors="replace"))
 
 
 def _report(run: Studied, figures: Path) -> dict[str, Any]:
+    remove_pictures_of_other_weights(run.store, figures)
     sections = [
         _Section(
             analysis.title,
-            _images((picture for part in parts for picture in part.pictures), figures),
+            _images((picture for part in parts for picture in part.pictures), figures, run.model),
             [x._replace(name=x.name or analysis.name) for part in parts for x in part.sheets],
         )
         for analysis, parts in run.sections
@@ -91,20 +92,19 @@ def _report(run: Studied, figures: Path) -> dict[str, Any]:
     }
 
 
-def _images(pictures: Iterable[Picture], folder: Path) -> list[_Image]:
+def _images(pictures: Iterable[Picture], folder: Path, model: Row | None = None) -> list[_Image]:
     images = []
     for picture in pictures:
-        (file,) = save_pictures([picture], folder)
+        (file,) = save_pictures([picture], folder, model)
         data = base64.b64encode(file.read_bytes()).decode()
         images.append(_Image(data, picture.caption, picture.figure.get_figwidth() > 6.5))
     return sorted(images, key=lambda image: not image.is_wide)
 
 
-def _write_tables(sheets: list[Sheet], folder: Path) -> None:
+def _write_tables(sheets: list[Sheet], folder: Path, names: str) -> None:
     for sheet in sheets:
         sheet.write(folder)
     current = {sheet.name for sheet in sheets}
-    names = "|".join(analysis.tables for analysis in ANALYSES.values())
     ours = re.compile(rf"comparison_(models|\w+_\d+)|(run_\d+_)?({names}|differences)")
     for file in folder.glob("*.csv"):  # an earlier report's tables would pass for this one's
         if file.stem not in current and ours.fullmatch(file.stem):

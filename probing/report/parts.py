@@ -1,6 +1,8 @@
 """What an analysis hands to the report."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,7 +10,9 @@ from matplotlib.figure import Figure
 
 from probing.report.sheets import Column, Sheet
 from probing.report.style import save_figure
-from probing.store import Row
+from probing.store import Row, Store
+
+_MARK = "Othello weights at step "
 
 
 class Picture(NamedTuple):
@@ -84,10 +88,22 @@ class Part(NamedTuple):
         )
 
 
-def save_pictures(pictures: Iterable[Picture], folder: Path) -> list[Path]:
-    """As PNG and PDF. Returns the PNG files."""
-    files = []
+def save_pictures(
+    pictures: Iterable[Picture], folder: Path, model: Row | None = None
+) -> list[Path]:
+    """As PNG and PDF. Returns the PNG files, which note the weights of their `model`."""
+    source, files = model and f"{_MARK}{model['step']} {model['checkpoint']}", []
     for name, figure, _ in pictures:
-        save_figure(figure, folder / name)
+        save_figure(figure, folder / name, source or None)
         files.append(folder / f"{name}.png")
     return files
+
+
+def remove_pictures_of_other_weights(store: Store, folder: Path) -> None:
+    rows = {}
+    for file in folder.glob("*.png"):
+        if found := re.search(rf"{_MARK}(\d+) ([0-9a-f]{{64}})".encode(), file.read_bytes()):
+            rows[file] = {"step": int(found[1]), "checkpoint": found[2].decode()}
+    for file in compress(rows, store.why_stale([*rows.values()])):
+        file.unlink()
+        file.with_suffix(".pdf").unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 import math
 import shlex
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,12 @@ import safetensors
 
 from othello.data.folder import DataFolder
 from othello.errors import OthelloError, require
+from othello.held_out import AnalysisConfig
 from othello.runs import Run, Step
 from probing.analyses import ANALYSES
 from probing.analysis import Analysis
 from probing.report.parts import Part
-from probing.store import ResultFile, Row, Store
+from probing.store import RESULTS, ResultFile, Row, Store
 
 
 class Studied:
@@ -45,10 +47,22 @@ class Studied:
         return [row for row in self.all_rows(file) if row["step"] == self.step]
 
     @cached_property
+    def analyses(self) -> list[Analysis]:
+        """The registered ones, and as plain tables any that another process saved."""
+        found = dict(ANALYSES)
+        for path in sorted((self.store.folder / RESULTS).glob("*.json")):
+            with suppress(OthelloError):  # it may be a file of the user's own
+                if path.stem not in found:
+                    other = Analysis(path.stem, AnalysisConfig, measure=lambda *_: [])
+                    if all("checkpoint" in row for row in self.store.read(other.file)):
+                        found[other.name] = other
+        return list(found.values())
+
+    @cached_property
     def sections(self) -> list[tuple[Analysis, list[Part]]]:
         return [
             (analysis, [part.marked() for part in analysis.present(rows, self)])
-            for analysis in ANALYSES.values()
+            for analysis in self.analyses
             if (rows := self.rows(analysis.file))
         ]
 

@@ -1,7 +1,6 @@
 """What the figures share: colours, bands, legends and files."""
 
 import textwrap
-import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from othello.storage import atomic_file
+from probing.report.curves import COLOURED
 
 # Okabe and Ito's colour-blind-safe palette. Markers repeat the difference, for print in grey.
 PALETTE = BLUE, RED, GREEN, PINK, ORANGE, SKY = (
@@ -24,17 +24,17 @@ PALETTE = BLUE, RED, GREEN, PINK, ORANGE, SKY = (
 )
 MARKERS = "os^DvP"
 GREY = "0.35"
-_TARGETS = ("mine_yours", "black_white", "parity", "flipped", "legal", "frontier")
 _SPARE = "#332288", "#882255", "#44AA99", "#999933", "#661100"  # from Paul Tol's palette
 
 
-def probe_style(target: str, probe: str, hook: str | None = None) -> dict[str, Any]:
+def probe_style(
+    target: str, probe: str, hook: str | None = None, number: int = 0
+) -> dict[str, Any]:
     """A colour and a marker for each target. An MLP probe's marker is hollow."""
-    if target in _TARGETS and not hook:
-        colour, marker = PALETTE[_TARGETS.index(target)], MARKERS[_TARGETS.index(target)]
+    if target in COLOURED and not hook:
+        colour, marker = PALETTE[COLOURED.index(target)], MARKERS[COLOURED.index(target)]
     else:
-        number = zlib.crc32(f"{target}{hook or ''}".encode())
-        colour, marker = _SPARE[number % len(_SPARE)], "X*hp<>"[number // len(_SPARE) % 6]
+        colour, marker = _SPARE[number % len(_SPARE)], "X*hp<>"[number % 6]
     fill = colour if probe == "linear" else "white"
     return {"color": colour, "marker": marker, "markerfacecolor": fill}
 
@@ -96,9 +96,9 @@ def legend_below(figure: Figure, columns: int) -> Figure:
     return figure
 
 
-def save_figure(figure: Figure, stem: Path) -> None:
+def save_figure(figure: Figure, stem: Path, source: str | None = None) -> None:
     """As PNG and as PDF. With no date in them, equal results give equal files."""
-    for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
+    for kind, metadata in (("png", {"Source": source}), ("pdf", {"CreationDate": None})):
         with atomic_file(stem.with_suffix(f".{kind}")) as partial:
             figure.savefig(partial, format=kind, dpi=160, metadata=metadata)
         figure.set_layout_engine("none")  # laying out is half of the work, and is now done

@@ -28,7 +28,8 @@ def probe_pictures(found: Probed) -> Iterator[Picture]:
         "Our probes, and Nanda et al.'s published ones of Li's model, on one scale. "
         + published.FIRST_LAYER_CAVEAT
     )
-    yield Picture("accuracy_beside_published", _beside_published(found, title), caption)
+    if any(map(figures.is_like_published, found.curves)):
+        yield Picture("accuracy_beside_published", _beside_published(found, title), caption)
     if "by_move" in best:
         figure = single_figure(title, figures.plot_accuracy_by_move, results, step)
         applies = best["target"] == "mine_yours" and best["by_move"]["mean"][-1] is not None
@@ -39,7 +40,7 @@ def probe_pictures(found: Probed) -> Iterator[Picture]:
         for is_control, ax in enumerate(axes):
             board_figures.plot_accuracy_by_square(ax, results, step, bool(is_control))
         yield Picture("accuracy_by_square", figure, "Probe accuracy on each square.")
-    if transfer_rows(results, step) and found.run.is_deep:
+    if found.run.is_deep and any(x["layer"] != x["on_layer"] for x in transfer_rows(results, step)):
         figure = single_figure(title, figures.plot_transfer, results, step, height=4.8)
         caption = "Each layer's probe, tried unchanged on the other layers."
         yield Picture("probe_transfer", figure, caption)

@@ -139,7 +139,7 @@ def _findings(found: Probed) -> list[str]:
         if not found.curve() or (curve.target, curve.probe, curve.hook) not in told:
             best, what = curve.best, "F1" if "f1" in curve.best else "accuracy"
             score = percent(best, "f1" if "f1" in best else "cell_accuracy")
-            place = "" if curve.hook and not best["layer"] else f", at layer {best['layer']}"
+            place = "" if curve.is_outside else f", at layer {best['layer']}"
             sentences.append(
                 f"For {describe_probe(best)}{place}, the {what} is {score}. "
                 + judge(curve).in_words()

@@ -44,11 +44,9 @@ def save(store: Store, rows: list[Row]) -> None:
         new = _without_weaker_controls(new, old, store.why_stale(old))
         for row in new:
             files |= {store.folder / name: x for name, x in row.pop("attached", {}).items()}
-        files[store.folder / PROBES.path] = PROBES.encode(PROBES.merged(old, new))
+        files |= store.joined(PROBES, old, new)
         if shown:
-            files[store.folder / EXAMPLES.path] = EXAMPLES.encode(
-                EXAMPLES.merged(old_examples, shown)
-            )
+            files |= store.joined(EXAMPLES, old_examples, shown)
 
 
 def _examples(subject: Subject, rows: list[Row], saved: list[Row], games: np.ndarray) -> list[Row]:
@@ -95,13 +93,10 @@ def _without_weaker_controls(new: list[Row], old: list[Row], why_stale: list[str
 
 
 def _set_aside(store: Store) -> Files:
-    folder, tag = store.folder, f"earlier_{checksum(store.folder / PROBES.path)[:8]}"
-    while store.run.analysis_dir(tag).exists():
-        tag += "_again"
+    folder, place = store.folder, store.earlier(PROBES)
     figures = (f"{FIGURES}/{stem}_*" for stem in ("accuracy", "probe"))
     patterns = f"{FOLDER}/**/*", PROBES.path.as_posix(), EXAMPLES.path.as_posix(), *figures
     moved: list[Path] = [x for pattern in patterns for x in folder.glob(pattern) if x.is_file()]
-    place = store.run.analysis_dir(tag)
     notice(f"The earlier probes are of other games, weights or labels: moving them to {place}")
     copies = {place / path.relative_to(folder): path.read_bytes() for path in moved}
     return {**dict.fromkeys(moved), **copies}

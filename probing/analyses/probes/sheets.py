@@ -7,7 +7,7 @@ from othello.engine.notation import NAMES
 from probing.analyses.probes.probed import Probed
 from probing.config import PHASES
 from probing.report import published
-from probing.report.captions import describe_probe, probes_caption
+from probing.report.captions import describe_place, describe_probe, probes_caption
 from probing.report.curves import CONTROL_NAMES, headline
 from probing.report.sheets import SOURCE, Column, Sheet, fraction, measured, spread, theirs
 from probing.report.verdict import judge, lead_of
@@ -49,7 +49,9 @@ def _best_probes(found: Probed) -> Sheet:
     for curve in found.curves:
         best, verdict = curve.best, judge(curve)
         rows.append(
-            found.run.ours(best, probe=describe_probe(best), layer=best["layer"])
+            found.run.ours(
+                best, probe=describe_probe(best), layer=None if curve.is_outside else best["layer"]
+            )
             | {
                 "score" + key.removeprefix(metric): value
                 for metric in ["f1" if "f1" in best else "cell_accuracy"]
@@ -103,7 +105,7 @@ def _probes_by_phase(found: Probed) -> Sheet:
         for judged in [judge(curve).control]
         for phase in PHASES
         for key, row in ({"trained": curve.best} | curve.controls).items()
-        for name in [CONTROL_NAMES.get(key, f"layer {curve.best['layer']}")]
+        for name in [CONTROL_NAMES.get(key, describe_place(curve.best))]
         if phase in row.get("by_phase", {})
     ]
     columns = (
@@ -124,7 +126,7 @@ def _probes_by_layer(found: Probed) -> Sheet:
         return {f"layer_{i}": fraction(value) for i, value in enumerate(percentages, start=1)}
 
     rows: list[Row] = []
-    for curve in found.curves:
+    for curve in (each for each in found.curves if not each.is_outside):
         label = describe_probe(curve.best)
         rows.append(
             found.run.ours(curve.best, probe=label)

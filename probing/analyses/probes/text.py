@@ -4,7 +4,7 @@ import textwrap
 from typing import Any
 
 from probing.config import PHASES
-from probing.report.captions import probes_caption
+from probing.report.captions import describe_place, describe_probe, probes_caption
 from probing.report.curves import CONTROL_NAMES, Row, curves
 from probing.report.verdict import judge
 
@@ -35,10 +35,10 @@ def probe_table(results: dict[str, Any], step: int | None = None) -> str:
                 f"{'':<24}{titles}    {titles}",
             ]
 
-        lines += ["", *[f"At {curve.hook}:"] * bool(curve.hook)]
+        lines += ["", *[f"{describe_probe(best)}:"] * bool(curve.hook)]
         lines += heading(f"{curve.target}, {curve.probe}", "trained", "untrained")
         lines += [
-            line(f"layer {i}", row, curve.untrained.get(i, {}))
+            line(describe_place(row), row, curve.untrained.get(i, {}))
             for i, row in sorted(curve.trained.items())
         ]
         lines += [
@@ -47,13 +47,13 @@ def probe_table(results: dict[str, Any], step: int | None = None) -> str:
             if key != "untrained"
         ]
         if "by_phase" in best and "by_phase" in verdict.row:
-            lines += heading("", f"layer {best['layer']}", CONTROL_NAMES[verdict.control])[:1]
+            lines += heading("", describe_place(best), CONTROL_NAMES[verdict.control])[:1]
             lines += [
                 line("moves {} to {}".format(*PHASES[phase]), row, verdict.row["by_phase"][phase])
                 for phase, row in best["by_phase"].items()
             ]
         lines += textwrap.wrap(
-            f"Layer {best['layer']} is best. {verdict.in_words()}",
+            f"Layer {best['layer']} is best. " * (len(curve.trained) > 1) + verdict.in_words(),
             96,
             initial_indent="  ",
             subsequent_indent="  ",
