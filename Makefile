@@ -14,13 +14,17 @@ test: .venv/has-dev-tools
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# A failed attempt leaves a python behind, so only the stamp says that the environment is whole.
+.venv/has-pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "This needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	rm -f $(BIN)/python*
+	$(PYTHON) -m venv .venv || { echo "$(PYTHON) could not make .venv. Install python3-venv, or use pip as the README says." >&2; exit 1; }
+	touch $@
 
-.venv/has-toolkit: pyproject.toml constraints.txt | $(BIN)/python
+.venv/has-toolkit: pyproject.toml constraints.txt | .venv/has-pip
 	$(INSTALL) .
 	touch $@
 
-.venv/has-dev-tools: pyproject.toml constraints.txt | $(BIN)/python
+.venv/has-dev-tools: pyproject.toml constraints.txt | .venv/has-pip
 	$(INSTALL) ".[dev]"
 	touch $@

@@ -93,6 +93,7 @@ class PrepareConfig(GamesConfig):
         "hour": {"n_games": 2_000_000},
         "latch": {},
         "latch_hour": {"n_games": 6_500_000},
+        "gpu": {"n_games": 13_000_000},
         "paper": {"n_games": PAPER_GAMES},
     }
 

@@ -12,7 +12,7 @@ import analyze
 import create_data_probing
 import prepare_data
 import train
-from models.recipe import INCIDENTAL, PRESETS, Bundled, Recipe
+from models.recipe import INCIDENTAL, PRESETS, Pretrained, Recipe
 from othello.cli import clean_exit, parse_flags
 from othello.data.folder import DataFolder
 from othello.data.split import Split
@@ -71,8 +71,9 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
     """Games from which cases for the interventions are generated."""
     n_calibration: int = analyze.InterveneConfig.n_calibration
     """Further games, on whose cases the interventions' layers and scale are chosen."""
-    pretrained: bool | Bundled = False
-    """Study a bundled model, gpt if none is named, and train nothing. --no_pretrained undoes it."""
+    pretrained: bool | Pretrained = False
+    """Train nothing, and study a bundled model, gpt if none is named, or one of Li's from the
+    Hugging Face hub. --no_pretrained undoes it."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -94,7 +95,7 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
         )
 
     @property
-    def bundled(self) -> Bundled:
+    def bundled(self) -> Pretrained:
         return "gpt" if isinstance(self.pretrained, bool) else self.pretrained
 
     def _changes_from_preset(self, preset: str) -> list[str]:
@@ -193,6 +194,8 @@ def _pretrained_stage(config: ReproduceConfig, folder: Run) -> Path | None:
 
     is_wanted = config.data_dir or config.source or config.n_games or config.exclude_opening
     pretrained_run(folder.path, config.bundled)
+    if config.bundled == "li_championship" and config.source and not config.transpose:
+        notice("This model learned square names with rows and columns swapped: see --transpose")
     return _data_stage(config, folder) if is_wanted else None
 
 

@@ -4,10 +4,12 @@ import ctypes
 import os
 import platform
 import re
+import subprocess
+from functools import cache
 
 import torch
 
-from othello.errors import require
+from othello.errors import notice, require
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -21,7 +23,12 @@ def choose_device(name: str = "auto") -> torch.device:
         f"--device {name} cannot be shared by several processes: use cuda or cpu",
     )
     has_mps = torch.backends.mps.is_available()
-    if name == "auto":
+    problem = _why_no_cuda() if name.startswith(("auto", "cuda")) else ""
+    require(name == "auto" or not problem, f"--device {name}: {problem}")
+    if problem:
+        _notice_once(f"Using the CPU: {problem}")
+        name = "cpu"
+    elif name == "auto":
         alone = int(os.environ.get("WORLD_SIZE", 1)) == 1  # no backend joins MPS processes
         name = "cuda" if torch.cuda.is_available() else "mps" if has_mps and alone else "cpu"
     device = torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if name == "cuda" else name)
@@ -32,11 +39,48 @@ def choose_device(name: str = "auto") -> torch.device:
     return device
 
 
+def _why_no_cuda() -> str:
+    """If there is an NVIDIA GPU that this torch cannot use, the cause and the remedy."""
+    other = "Install a build for it, from https://pytorch.org/get-started/locally"
+    if torch.cuda.is_available():
+        major, minor = torch.cuda.get_device_capability(0)
+        built = re.findall(r"(sm|compute)_([0-9]+)([0-9])", " ".join(torch.cuda.get_arch_list()))
+        if not built or any(
+            (int(a), int(b)) <= (major, minor) and (kind == "compute" or int(a) == major)
+            for kind, a, b in built
+        ):
+            return ""
+        return (
+            f"torch {torch.__version__} has no kernels for this GPU (compute capability "
+            f"{major}.{minor}). {other}; an older GPU needs one for an older CUDA, such as 12.6."
+        )
+    if "CUDA_VISIBLE_DEVICES" in os.environ or not (gpu := _listed_gpu()):
+        return ""
+    if torch.version.cuda is None:
+        return f"there is a {gpu}, but torch {torch.__version__} is a CPU build. {other}"
+    return (
+        f"there is a {gpu}, but torch cannot start CUDA {torch.version.cuda} on it. Update the "
+        f"driver, or see its CUDA version in nvidia-smi. {other}"
+    )
+
+
+@cache
+def _listed_gpu() -> str:
+    command = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+    try:
+        return subprocess.check_output(command, text=True, timeout=10).partition("\n")[0]
+    except (OSError, subprocess.SubprocessError):
+        return ""
+
+
+_notice_once = cache(notice)
+
+
 def has_native_bfloat16(device: torch.device) -> bool:
     """Where it is only emulated, bfloat16 is many times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    features = torch.cpu.get_capabilities()
+    features: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()  # not in older torch
     return device.type == "cpu" and bool(features.get("avx512_bf16") or features.get("amx_bf16"))
 
 

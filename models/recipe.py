@@ -15,6 +15,7 @@ from othello.errors import OthelloError, notice
 from othello.runs import Run
 
 Bundled = Literal["gpt", "latch"]
+Pretrained = Literal[Bundled, "li_synthetic", "li_championship"]
 _PAPER_STEPS = 250 * 20_000_000 // 4096
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -45,6 +46,16 @@ PRESETS: dict[str, dict[str, Any]] = {
         "lr": 0.012,
         "weight_decay": 0.005,
         "l1_decay": 0.012,
+    },
+    "gpu": {
+        "d_model": 256,
+        "n_layers": 8,
+        "n_heads": 8,
+        "mlp_ratio": 2.0,
+        "batch_size": 512,
+        "lr": 0.006,
+        "max_steps": 24_000,
+        "checkpoint_interval": 2_000,
     },
     "paper": LI_FORM
     | {

@@ -1,5 +1,7 @@
 """What the scripts share: flags from a settings dataclass, and errors without tracebacks."""
 
+import re
+import shlex
 import signal
 import sys
 import threading
@@ -15,6 +17,19 @@ from othello.config import Settings
 from othello.errors import Interrupted, OthelloError, is_out_of_memory
 
 S = TypeVar("S", bound=Settings)
+
+
+def shell_command(words: Sequence[str]) -> str:
+    """Quoted for a POSIX shell, or on Windows for PowerShell."""
+    if sys.platform != "win32":
+        return shlex.join(words)
+    quoted = (
+        x
+        if re.fullmatch(r"-+\w+|[\w./\\:]+", x)
+        else "'" + re.sub("(['\u2018-\u201b])", r"\1\1", x) + "'"
+        for x in words
+    )
+    return re.sub("^'", "& '", " ".join(quoted))
 
 
 def parse_flags(

@@ -111,7 +111,7 @@ class Settings(metaclass=_FillsDefaults):
         return cls(**shared | changes)
 
     def to_json(self) -> dict[str, Any]:
-        return json.loads(json.dumps(vars(self), default=str))
+        return json.loads(json.dumps(vars(self), default=lambda path: Path(path).as_posix()))
 
     def at_least(self, minimum: float, *names: str) -> None:
         for name in names:

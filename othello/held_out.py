@@ -73,7 +73,7 @@ def held_out_games(
     else:
         games = _draw_apart(data.val, n_games, seed, apart_from)
         description = {
-            "dir": str(data.path.resolve()),
+            "dir": data.path.resolve().as_posix(),
             "fingerprint": data.fingerprint,
             "kind": data.kind,
         }

@@ -138,9 +138,12 @@ class Run:
 
     def describe_data(self, data: DataFolder) -> dict[str, Any]:
         """What `run.json` keeps of the training data."""
+        place = relative = data.path.resolve()
+        with suppress(ValueError):  # on Windows, no relative path leads to another drive
+            relative = Path(os.path.relpath(place, self.path.resolve()))
         return {
-            "dir": str(data.path.resolve()),
-            "relative_dir": os.path.relpath(data.path.resolve(), self.path.resolve()),
+            "dir": place.as_posix(),
+            "relative_dir": relative.as_posix(),
             "fingerprint": data.fingerprint,
         }
 

@@ -1,5 +1,6 @@
 """Files that are either whole or absent: atomic writes, locks, checksums and format versions."""
 
+import errno
 import hashlib
 import json
 import os
@@ -7,7 +8,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -108,7 +109,17 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         for leftover in (new, old):
             shutil.rmtree(leftover, ignore_errors=True)
 
-    with exclusive(stage / "lock", f"another process is writing {path}"), _naming(path):
+    def remove_stage() -> None:
+        with suppress(OSError):  # only now, since Windows cannot delete an open lock
+            (stage / "lock").unlink(missing_ok=True)
+            stage.rmdir()
+
+    with (
+        ExitStack() as after,
+        exclusive(stage / "lock", f"another process is writing {path}"),
+        _naming(path),
+    ):
+        after.callback(remove_stage)
         try:
             clear()
             new.mkdir()
@@ -121,7 +132,6 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             _sync(path.parent)
         finally:
             clear()
-            shutil.rmtree(stage, ignore_errors=True)
 
 
 def write_together(root: Path, files: Mapping[Path, bytes | None]) -> None:
@@ -203,5 +213,8 @@ def _sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some shared folders cannot do it
+            raise
     finally:
         os.close(descriptor)

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from models.layers.fused_attention import fused_attention
+from models.kernels.attention import fused_attention
 from othello import OthelloError, generate_games, to_xy
 from tests.helpers import scrambled
 

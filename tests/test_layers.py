@@ -6,9 +6,9 @@ import torch.nn.functional as F
 from mambapy.mamba import MambaBlock, MambaConfig
 
 from models import LanguageModel, ModelConfig, OptimizerConfig
+from models.kernels.scan import chunked_scan, fused_scan
 from models.layers.block import Stack
 from models.layers.mamba2 import matrix_scan
-from models.layers.scan import fused_scan, plain_scan
 from models.training.muon import Muon
 from models.training.optimizers import make_optimizers
 from tests.helpers import scrambled
@@ -49,7 +49,7 @@ def leaves(*tensors):
 
 
 @every_length
-@pytest.mark.parametrize("scan", [fused_scan, plain_scan])
+@pytest.mark.parametrize("scan", [fused_scan, chunked_scan])
 @pytest.mark.parametrize("step_size", [0.01, 1, 30])
 def test_selective_scan(scan, length, step_size):
     u, B, C = torch.randn(5, length, 37), torch.randn(5, length, 3), torch.randn(5, length, 3)

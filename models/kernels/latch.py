@@ -12,7 +12,7 @@ from torch.autograd.function import once_differentiable
 from models.hooks import Tap
 from models.kernels import latch_loops
 from models.kernels.launch import can_fuse, launch
-from models.layers.simd import LANES
+from models.kernels.simd import LANES
 from othello.errors import require
 
 

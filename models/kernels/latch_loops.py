@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from models.layers.simd import LANES, exp2, full, load, maximum, store, total
+from models.kernels.simd import LANES, exp2, full, load, maximum, store, total
 
 Array = np.ndarray
 _LOG2_E = np.float32(1 / math.log(2))

@@ -1,6 +1,7 @@
 """Runs a numba kernel on tensors, on as many threads as torch uses."""
 
 import ctypes
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -10,8 +11,10 @@ from torch import Tensor
 from othello.engine.threads import run_in_slices
 
 # After each of torch's operations its OpenMP threads spin for milliseconds, and would starve any
-# other thread. So where its runtime can be called, as on Linux, the kernels run on those threads.
-_ON_TORCHS_THREADS = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+# other thread. So on Linux the kernels run on those threads, and elsewhere on plain ones.
+# numba's own OpenMP is never started: beside torch's, it can crash a Mac.
+_TORCH = ctypes.CDLL(torch._C.__file__) if sys.platform == "linux" else None
+_ON_TORCHS_THREADS = getattr(_TORCH, "GOMP_parallel", None)
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 
 
@@ -28,6 +31,16 @@ def launch(kernel: Callable[..., None], n: int, *tensors: Tensor, grain: int = 1
         (each.flatten(0, 1) if each.ndim == 3 else each).detach().contiguous().numpy()
         for each in tensors
     ]
+    _in_parts(kernel, n, arrays, grain)
+
+
+def launch_by_game(kernel: Callable[..., None], *tensors: Tensor) -> None:
+    """Call `kernel(*arrays)` on slices of the tensors' first axis."""
+    arrays = [each.detach().contiguous().numpy() for each in tensors]
+    _in_parts(lambda first, end: kernel(*(x[first:end] for x in arrays)), len(arrays[0]), (), 2)
+
+
+def _in_parts(kernel: Callable[..., None], n: int, arrays: Sequence[object], grain: int) -> None:
     parts = max(1, min(torch.get_num_threads(), n // grain))
     if parts == 1 or _ON_TORCHS_THREADS is None:
         run_in_slices(lambda part: kernel(part.start, part.stop, *arrays), n, parts, grain)

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from models.kernels.launch import launch
-from models.layers.simd import LANES, exp2, full, load, maximum, store
+from models.kernels.simd import LANES, exp2, full, load, maximum, store
 
 _LOG2_E = np.float32(1 / math.log(2))
 

@@ -8,16 +8,18 @@ from torch import Tensor, nn
 
 from models.config import ModelConfig
 from models.hooks import HookPoint
-from models.layers.fused_attention import can_fuse, fused_attention
+from models.kernels.attention import can_fuse, fused_attention
 from models.layers.layer import Last, Layer
 from models.layers.norm import EPSILON
 from othello.engine.notation import CONTEXT
 
 
 class Attention(Layer):
-    """Attention as plain matrix products, which leave the pattern open to hooks."""
+    """Plain matrix products leave the pattern open to hooks. With none there, it can go faster."""
 
     needs_positions = True
+    is_causal = True
+    """Its mask is the usual one."""
     mask: Tensor
 
     def __init__(self, config: ModelConfig, width: int) -> None:
@@ -48,10 +50,20 @@ class Attention(Layer):
     def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         if self.fused and can_fuse(q) and not (self.dropout.p or self.hook_pattern.functions):
             return fused_attention(q, k, v)
+        if not (q.is_cpu or self.hook_pattern.functions):
+            return self.attend_in_one_call(q, k, v)
         length, scale = q.shape[1], q.shape[-1] ** -0.5
         scores = q.transpose(1, 2) @ k.permute(0, 2, 3, 1) * scale + self.mask[:length, :length]
         pattern = self.dropout(self.hook_pattern(scores.softmax(dim=-1)))
         return (pattern @ v.transpose(1, 2)).transpose(1, 2)
+
+    def attend_in_one_call(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        length, dropout = q.shape[1], self.dropout.p * self.training
+        mask = None if self.is_causal else self.mask[:length, :length].to(v.dtype)
+        q, k, v = (each.transpose(1, 2).to(v.dtype) for each in (q, k, v))
+        return F.scaled_dot_product_attention(q, k, v, mask, dropout, self.is_causal).transpose(
+            1, 2
+        )
 
     def queries_and_keys(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return self.by_head(self.query(x)), self.by_head(self.key(x))
@@ -88,6 +100,7 @@ class SharedQKAttention(Attention):
     """
 
     # The fused kernel and the stored keys both assume the usual mask.
+    is_causal = False
     prepare_to_train = Layer.prepare_to_train
     at_last_move = Layer.at_last_move
 

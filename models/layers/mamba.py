@@ -8,11 +8,11 @@ from torch import Tensor, nn
 
 from models.config import ModelConfig
 from models.hooks import HookPoint
+from models.kernels.scan import selective_scan
 from models.layers.block import Block
 from models.layers.layer import Layer
 from models.layers.norm import EPSILON
 from models.layers.parts import Parts, repeated
-from models.layers.scan import selective_scan
 
 
 class CausalConvolution(nn.Module):

@@ -10,8 +10,10 @@ from torch import Tensor
 from models.checkpoint import create_run
 from models.config import ModelConfig
 from models.device import choose_device
+from models.exchange.convert import read_model
 from models.lm import LanguageModel
-from models.recipe import Bundled
+from models.pretrained import published
+from models.recipe import Bundled, Pretrained
 from models.tensor_files import read_tensors, require_fit, save_tensors
 from othello.config import suggestion
 from othello.errors import require
@@ -23,17 +25,19 @@ WEIGHTS = Path(__file__).with_name("othello_gpt.safetensors")
 
 
 def weights_file(name: str = "gpt") -> Path:
-    known = get_args(Bundled)
+    known = get_args(Pretrained)
     require(
-        name in known,
-        f"there is no bundled model {name!r}, only {' and '.join(known)}.{suggestion(name, known)}",
+        name in get_args(Bundled),
+        f"there is no bundled model {name!r}: use {', '.join(known)}.{suggestion(name, known)}",
     )
     return WEIGHTS if name == "gpt" else WEIGHTS.with_name(f"othello_{name}.safetensors")
 
 
 def load_pretrained(device: str | torch.device = "cpu", name: str = "gpt") -> LanguageModel:
-    """A bundled model, in float32 and in eval mode."""
-    require(device not in get_args(Bundled), f"write load_pretrained(name={device!r})")
+    """A bundled model, or one of Li's from the hub, in float32 and in eval mode."""
+    require(device not in get_args(Pretrained), f"write load_pretrained(name={device!r})")
+    if name in published.FILES:
+        return read_model(published.download(name)).to(choose_device(str(device)))
     checkpoints, record = _read(name)
     weights = checkpoints[record["step"]]
     model = LanguageModel(ModelConfig(**record["model"]), record["settings"]["seed"])
@@ -47,6 +51,8 @@ def pretrained_run(run_dir: PathLike, name: str = "gpt") -> Run:
 
     Step 0 is the model as its training began, made again from its seed.
     """
+    if name in published.FILES:
+        return published.published_run(Run(Path(run_dir)), name)
     run, digest = Run(Path(run_dir)), checksum(weights_file(name))
     if run.exists():
         require(

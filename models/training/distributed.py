@@ -30,7 +30,7 @@ def process_group(device: torch.device) -> Iterator[None]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or _joined():
         yield
         return
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
     try:
         yield
     finally:
@@ -46,7 +46,8 @@ def sum_over_ranks(tensor: Tensor) -> Tensor:
 def max_over_ranks(value: int, device: torch.device) -> int:
     if world_size() == 1:
         return value
-    tensor = torch.tensor(value, device=device)
+    # By way of the CPU where it can, so as not to wait for the device.
+    tensor = torch.tensor(value, device="cpu" if "gloo" in dist.get_backend_config() else device)
     dist.all_reduce(tensor, dist.ReduceOp.MAX)
     return int(tensor)
 

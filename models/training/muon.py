@@ -60,24 +60,21 @@ class Muon(torch.optim.Optimizer):
             by_shape = defaultdict(list)
             for matrix in group["params"]:
                 if matrix.grad is not None:
-                    by_shape[_wide(matrix).shape].append(matrix)
+                    by_shape[matrix.shape].append(matrix)
             for matrices in by_shape.values():
                 self._update(matrices, group["lr"], group["momentum"], group["weight_decay"])
 
     def _update(self, matrices: list[Any], lr: float, momentum: float, weight_decay: float) -> None:
-        directions = []
         for matrix in matrices:
             if "momentum" not in self.state[matrix]:
                 self.state[matrix]["momentum"] = torch.zeros_like(matrix)
-            mean = self.state[matrix]["momentum"].lerp_(matrix.grad, 1 - momentum)
-            directions.append(_wide(matrix.grad.lerp(mean, momentum)))  # Nesterov's look ahead
+        means, grads = [self.state[x]["momentum"] for x in matrices], [x.grad for x in matrices]
+        torch._foreach_lerp_(means, grads, 1 - momentum)
+        directions = torch.stack(torch._foreach_lerp(grads, means, momentum))  # Nesterov's
         is_shared = self.defaults["replicated"] and distributed.world_size() > 1
-        updates = (_orthogonalise_together if is_shared else orthogonalise)(torch.stack(directions))
-        for matrix, update in zip(matrices, updates, strict=True):
-            rows, columns = matrix.shape
-            size = lr * max(1, rows / columns) ** 0.5
-            _wide(matrix).mul_(1 - lr * weight_decay).sub_(update * size)
-
-
-def _wide(matrix: Tensor) -> Tensor:
-    return matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
+        work = _orthogonalise_together if is_shared else orthogonalise
+        rows, columns = matrices[0].shape
+        updates = work(directions) if rows <= columns else work(directions.mT.contiguous()).mT
+        torch._foreach_mul_(matrices, 1 - lr * weight_decay)
+        steps = updates.contiguous() * (lr * max(1, rows / columns) ** 0.5)
+        torch._foreach_sub_(matrices, steps.unbind())

@@ -1,7 +1,6 @@
 """Trains a language model on a data folder, in a run folder: new, or resumed."""
 
 import os
-import shlex
 import signal
 import sys
 from contextlib import ExitStack
@@ -22,6 +21,7 @@ from models.training.compiler import compile_blocks
 from models.training.loggers import MetricsLog, Progress, TensorBoard, WeightsAndBiases
 from models.training.optimizers import make_optimizers
 from models.training.trainer import Trainer
+from othello.cli import shell_command
 from othello.data.batches import GameBatches
 from othello.data.folder import DataFolder
 from othello.errors import Interrupted, OthelloError, is_out_of_memory, notice, require
@@ -230,4 +230,4 @@ def _resume_advice(run: Run) -> str:
         command = [sys.executable, *launcher, str(script)]
     on_several = int(os.environ.get("GROUP_WORLD_SIZE", 1)) > 1
     where = " on this machine alone (add torchrun's node flags for several)" if on_several else ""
-    return f"To resume{where}:\n{shlex.join([*command, '--run_dir', str(run.path), '--resume'])}"
+    return f"To resume{where}:\n{shell_command([*command, '--run_dir', str(run.path), '--resume'])}"

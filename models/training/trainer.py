@@ -163,18 +163,20 @@ class Trainer:
                 loss, count = self._loss(model, batch)
                 loss.backward()
             sums += self._as_sums(loss, count)
-        total, number = distributed.sum_over_ranks(sums).tolist()
+        grads = [each.grad for each in self.model.parameters() if each.grad is not None]
+        norms = nn.utils.get_total_norm(grads).to(sums).view(1)
+        # This is the step's one wait for the device.
+        total, number, norm = torch.cat([distributed.sum_over_ranks(sums), norms]).tolist()
         self.loss = self._finite(total / (number or 1), "loss")
 
         # DDP has averaged the ranks' summed gradients. Dividing only now, by the whole batch's
         # count, gives one large batch's gradient also where padding differs between the parts.
-        grads = [each.grad for each in self.model.parameters() if each.grad is not None]
         scale = self.world_size / (number or 1)
-        norm = self._finite(scale * nn.utils.get_total_norm(grads).item(), "gradient")
+        norm = self._finite(scale * norm, "gradient")
         if 0 < self.config.grad_clip < norm:
             scale *= self.config.grad_clip / norm
-        for grad in grads:
-            grad.mul_(scale)
+        if grads:
+            torch._foreach_mul_(grads, scale)
 
         factor = self.schedule(self.step)
         for group in self._groups:
@@ -222,9 +224,13 @@ class Trainer:
             torch.mps.manual_seed(seed)
 
     def _as_sums(self, loss: Tensor, count: Tensor | int) -> Tensor:
-        return torch.stack(
-            [loss.detach().float(), torch.as_tensor(count, device=self.device).float()]
+        # Copying a plain number to the device would wait for it.
+        number = (
+            count.to(self.device)
+            if torch.is_tensor(count)
+            else loss.new_full((), count, dtype=torch.float32)
         )
+        return torch.stack([loss.detach().float(), number.float()])
 
     def _finite(self, value: float, name: str) -> float:
         if not math.isfinite(value):

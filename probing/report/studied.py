@@ -1,7 +1,6 @@
 """A checkpoint as the report sees it: its saved results, and the commands that add the rest."""
 
 import math
-import shlex
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 import safetensors
 
+from othello.cli import shell_command
 from othello.data.folder import DataFolder
 from othello.errors import OthelloError, require
 from othello.held_out import AnalysisConfig
@@ -90,7 +90,7 @@ class Studied:
         given = [*words, *(f"--{name}={x}" for name, x in flags.items() if x is not None)]
         if self.run.is_wrapped:
             return f"{script}.main({given}, model=model)"
-        return f"python {script}.py {shlex.join(given)}"
+        return f"python {script}.py {shell_command(given)}"
 
     def ours(self, result: Row, **more: Any) -> Row:
         """How a table's row begins: with its run, its checkpoint and its training targets."""

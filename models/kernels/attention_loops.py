@@ -8,9 +8,9 @@ needs no sum across lanes.
 import math
 
 import numpy as np
-from numba import njit, prange
+from numba import njit
 
-from models.layers.simd import LANES, broadcast, exp2, full, load, maximum, store
+from models.kernels.simd import LANES, broadcast, exp2, full, load, maximum, store
 
 _PADDED = 64
 _MASK = np.tril(np.full((_PADDED, _PADDED), -np.inf, np.float32), -1)
@@ -155,15 +155,13 @@ def _backward_game(
         _write(dv, out, first)
 
 
-# These two run on the OpenMP threads that torch keeps spinning between its own operations. Threads
-# of our own would have to compete with those for the cores.
-@njit(cache=True, nogil=True, parallel=True)
+@njit(cache=True, nogil=True)
 def forward(width: int, q: np.ndarray, k: np.ndarray, v: np.ndarray, z: np.ndarray) -> None:
-    for g in prange(len(q)):
+    for g in range(len(q)):
         _forward_game(width, q[g], k[g], v[g], z[g])
 
 
-@njit(cache=True, nogil=True, parallel=True)
+@njit(cache=True, nogil=True)
 def backward(
     width: int,
     q: np.ndarray,
@@ -174,5 +172,5 @@ def backward(
     dk: np.ndarray,
     dv: np.ndarray,
 ) -> None:
-    for g in prange(len(q)):
+    for g in range(len(q)):
         _backward_game(width, q[g], k[g], v[g], dz[g], dq[g], dk[g], dv[g])

@@ -1,14 +1,15 @@
 """Causal attention as one operation, for training on a CPU. q, k, v and z are (B, T, H, P)."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-import numba
 import torch
 from torch import Tensor
 
-from models.layers import attention_kernels
-from models.layers.simd import LANES
+from models.kernels import attention_loops
+from models.kernels.launch import launch_by_game
+from models.kernels.simd import LANES
 from othello.engine.notation import CONTEXT
 from othello.errors import require
 
@@ -21,27 +22,24 @@ def can_fuse(q: Tensor) -> bool:
 @torch.library.custom_op("othello::attention", mutates_args=())
 def fused_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     z = q.new_empty(q.shape)
-    _launch(attention_kernels.forward, q, k, v, z)
+    _launch(attention_loops.forward, q, k, v, z)
     return z
 
 
 @torch.library.custom_op("othello::attention_backward", mutates_args=())
 def _backward(q: Tensor, k: Tensor, v: Tensor, dz: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     dq, dk, dv = (q.new_empty(q.shape) for _ in range(3))
-    _launch(attention_kernels.backward, q, k, v, dz, dq, dk, dv)
+    _launch(attention_loops.backward, q, k, v, dz, dq, dk, dv)
     return dq, dk, dv
 
 
 def _launch(kernel: Callable[..., None], *tensors: Tensor) -> None:
-    shape, threads = tensors[0].shape, torch.get_num_threads()
+    shape = tensors[0].shape
     require(  # the kernels check no bounds
         all(can_fuse(each) and each.shape == shape for each in tensors),
         f"fused attention takes float32 CPU tensors of one shape, with heads a multiple of {LANES}",
     )
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    if torch.get_num_threads() != threads:  # numba resets OpenMP's count when it first starts
-        torch.set_num_threads(threads)
-    kernel(shape[-1], *(each.detach().contiguous().flatten(2).numpy() for each in tensors))
+    launch_by_game(partial(kernel, shape[-1]), *(each.flatten(2) for each in tensors))
 
 
 def _save_inputs(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:

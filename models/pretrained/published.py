@@ -1,0 +1,34 @@
+"""Li et al.'s two models, as Neel Nanda's TransformerLens copies on the Hugging Face hub."""
+
+from pathlib import Path
+
+from models.exchange import files
+from models.exchange.convert import import_model
+from othello.errors import OthelloError, require
+from othello.runs import Run
+
+REPOSITORY = "NeelNanda/Othello-GPT-Transformer-Lens"
+FILES = {"li_synthetic": "synthetic_model.pth", "li_championship": "championship_model.pth"}
+
+
+def download(name: str) -> Path:
+    try:
+        return files.download(REPOSITORY, FILES[name])
+    except OthelloError as error:
+        raise OthelloError(
+            f"{error}\nOr fetch https://huggingface.co/{REPOSITORY}/resolve/main/{FILES[name]} by "
+            f"other means, and run convert_model.py import --source {FILES[name]}. "
+            "--pretrained latch and gpt need no network."
+        ) from error
+
+
+def published_run(run: Run, name: str) -> Run:
+    source = f"{REPOSITORY}/{FILES[name]}"
+    if not run.exists():
+        import_model(download(name), run.path, source=source)
+        run.update_record(targets="next_move")
+    require(
+        run.record().get("imported", {}).get("source") == source,
+        f"{run.path} holds another model than {name}. Use a new --run_dir.",
+    )
+    return run
