@@ -63,6 +63,14 @@ def test_tokens_from_zero_are_caught_and_then_read(bundled, size, tmp_path, caps
     assert printed == pytest.approx(100 * expected, abs=0.5)
 
 
+def test_a_vocabulary_that_starts_later_is_refused(bundled, tmp_path):
+    _, state, config = bundled
+    order = [0, *range(61)]
+    state = state | {key: state[key][order] for key in ("embed.W_E", "unembed.b_U")}
+    source = saved(tmp_path / "a", state | {"unembed.W_U": state["unembed.W_U"][:, order]}, config)
+    assert "if a1 is token 2" in refusal(convert_model, "import", source=source)
+
+
 def test_a_trained_model_with_another_number_of_heads_is_caught(bundled, tmp_path):
     model, _, config = bundled
     own = common.to_li_vocabulary(model.state_dict())
@@ -77,6 +85,9 @@ def test_heads_come_from_a_config_in_any_projects_words(tmp_path, capsys):
     config = {"n_heads": 2, "act_fn": "gelu", "normalization_type": "LN"}
     model = imported(saved(tmp_path / "a", mingpt_state(), config), tmp_path)
     assert_same_probabilities(model, mingpt_logits(mingpt_state(), 2))
+    inside = {"state_dict": {f"model.{k}": x for k, x in mingpt_state().items()}, "cfg": config}
+    (tmp_path / "b").mkdir()
+    assert imported(inside, tmp_path / "b").config.n_heads == 2
     assert "No config" not in capsys.readouterr().err
 
 

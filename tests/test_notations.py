@@ -77,6 +77,8 @@ NESTED = {
     "list.json": lambda rows: json.dumps(rows).encode(),
     "field.jsonl": lambda rows: lines(json.dumps({"n": 37, "x": row}) for row in rows).encode(),
     "inner.json": lambda rows: json.dumps({"all": [{"at": {"moves": x}} for x in rows]}).encode(),
+    "splits.json": lambda rows: json.dumps({"a": rows[:4], "b": {"games": rows[4:]}}).encode(),
+    "pandas.json": lambda rows: json.dumps({"id": {"0": 7}, "x": dict(enumerate(rows))}).encode(),
     "list.pkl": pickle.dumps,
     "list.pt": lambda rows: saved(torch.save, rows),
     "column.parquet": lambda rows: parquet(id=range(len(rows)), x=rows),
@@ -84,6 +86,7 @@ NESTED = {
 FLAT = NESTED | {
     "cell.csv": lambda rows: as_csv([["id", "x"], *enumerate(rows)]),
     "spread.csv": lambda rows: as_csv(spread(rows)),
+    "titled.csv": lambda rows: as_csv([["Club games", *[""] * 68], *spread(rows)]),
     "bare.csv": as_csv,
     "spaced.txt": lambda rows: lines(" ".join(map(str, row)) for row in rows).encode(),
 }
@@ -91,7 +94,11 @@ ARRAYS = {
     "plain.npy": lambda rows: npy(np.array(rows, np.int8)),
     "deep.npy": lambda rows: npy(np.array(rows, np.float32)[..., None]),
     "tensor.pth": lambda rows: saved(torch.save, torch.tensor(rows)),
-    "xy.pt": lambda rows: saved(torch.save, {"x": torch.tensor(rows), "n": torch.ones(3)}),
+    "xy.pt": lambda rows: saved(
+        torch.save, {"x": torch.tensor(rows), "y": torch.tensor(rows)[:, 1:]}
+    ),
+    "splits.pt": lambda rows: saved(torch.save, {"a": torch.tensor(rows[:4]), "b": rows[4:]}),
+    "started.npy": lambda rows: npy(np.pad(rows, [(0, 0), (1, 0)], constant_values=rows[-1][-1])),
     "floats.csv": lambda rows: saved(lambda x, file: np.savetxt(file, x, delimiter=","), rows),
     "spread.parquet": lambda rows: parquet(**{str(i): x for i, x in enumerate(np.array(rows).T)}),
 }
@@ -131,6 +138,7 @@ def test_a_doubt_between_numberings_needs_the_flag(tmp_path):
         '[Event "a"]\n[Event "a"]\n[Date "1"]\n\n[Date "2"]\n\n1. f5 d6 2. c3 d3 3. c4',
         'id,game,tokens\n1,f5d6c3d3c4,"[34, 40, 19]"',
         '[{"line": "f5d6c3d3c4", "tokens": [34, 40, 19], "book": {"line": "f5d6"}}]',
+        '{"tokens": [[34, 40, 19, 20, 27]], "games": ["f5d6c3d3c4"]}',
         '{"opening": "f5d6", "game": {"moves": "f5d6c3d3c4"}}',
     ],
 )
@@ -160,6 +168,7 @@ def test_another_start_is_counted_and_skipped(tmp_path, text):
         ("a.csv", lambda games: as_csv([[7, *(f"sq{x}" for x in game)] for game in games])),
         ("a.json", lambda games: json.dumps([[x + 100 for x in game] for game in games]).encode()),
         ("a.npy", lambda games: npy(to_array(games) + 3)),
+        ("b.npy", lambda games: npy(to_array(games).flatten())),
         ("a.xml", lambda games: lines(f"<g>{compact(game)}</g>" for game in games).encode()),
     ],
 )
@@ -177,7 +186,7 @@ def test_other_files_are_counted_and_games_can_be_transposed(tmp_path, capsys):
     torch.save({"probe": {"weight": torch.randn(192, 8)}}, source / "probe_1.pth")
     torch.save(torch.nn.Linear(2, 2), source / "whole_module.pt")
     np.save(source / "boards.npy", np.random.default_rng(0).integers(3, size=(9, 59, 64)))
-    np.savetxt(source / "losses.csv", np.random.default_rng(0).random((9, 60)), delimiter=",")
+    np.savetxt(source / "losses.csv", np.random.default_rng(0).random((2, 40)), delimiter=",")
     prepare_data.main(flags(source=source, data_dir=data, val_fraction=0, transpose=True))
     assert "4 files passed over" in capsys.readouterr().out
     assert read_json(data / "manifest.json")["source"]["n_passed_over"] == 4
@@ -196,6 +205,17 @@ def test_other_files_are_counted_and_games_can_be_transposed(tmp_path, capsys):
 )
 def test_small_files_that_would_cost_much(tmp_path, name, make, message):
     assert message in error_of(tmp_path, name, make())
+
+
+def test_a_short_line_beside_the_games_is_not_taken_for_them(tmp_path):
+    text = json.dumps([{"best": "f5d6", "x": NUMBERS["li"](POOL[0])}])
+    with pytest.raises(OthelloError, match="'best' and 'x' could each be"):
+        read_text(tmp_path, text)
+
+
+def test_a_stray_byte_after_a_byte_order_mark(tmp_path):
+    (tmp_path / "a.txt").write_bytes(b"\xef\xbb\xbff5d6 # Caf\xe9\nf5f6\n")
+    assert list(map(to_transcript, read_games(tmp_path))) == ["f5d6", "f5f6"]
 
 
 def test_the_fields_own_forms(records):

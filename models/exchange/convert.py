@@ -30,7 +30,7 @@ def read_model(
         known = ", ".join(each.TITLE for each in _LAYOUTS)
         raise OthelloError(f"{path} fits none of {known}: it has {next(iter(state))!r}")
     state = {key: x.float() for key, x in state.items() if not key.endswith(common.BUFFERS)}
-    settings = settings or _settings_beside(path)
+    settings = _settings_beside(path) | settings
     try:
         for key, value in state.items():
             require(value.isfinite().all(), f"{key!r} holds values that are not finite")

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from models.exchange.common import State
+from models.exchange.common import CONFIG_KEYS, State
 from models.tensor_files import read_tensors
 from othello.errors import OthelloError, notice, require
 from othello.extras import import_extra
@@ -20,7 +20,7 @@ WEIGHTS, CONFIG, ORIGIN = "model.pth", "config.json", "origin.json"
 _SUFFIXES = (".pth", ".pt", ".ckpt", ".bin", ".safetensors")
 _USUAL = (WEIGHTS, "model.safetensors", "pytorch_model.bin")
 _NO_MODEL = re.compile(r"probe|optimizer|scheduler|scaler|training_args|rng_state")
-_PREFIXES = re.compile(r"^(?:module\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
+_PREFIXES = re.compile(r"^(?:module\.|model\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
 
 
 def find_weights(source: Path) -> Path:
@@ -65,9 +65,10 @@ def download(repository: str, name: str, revision: str | None = None) -> Path:
 
 def read_checkpoint(path: Path) -> tuple[State, dict[str, Any]]:
     """A file's tensors, on the CPU, without the prefixes of DataParallel and torch.compile, and
-    the settings that nanoGPT keeps with them."""
+    any settings that are kept with them."""
     content = read_tensors(path)[0] if path.suffix.lower() == ".safetensors" else _unpickle(path)
-    settings = content.get("model_args") if isinstance(content, dict) else None
+    inside = map(content.get, ("model_args", "config", "cfg")) if isinstance(content, dict) else ()
+    settings = next((x for x in inside if isinstance(x, dict) and CONFIG_KEYS & x.keys()), {})
     for wrapper in ("state_dict", "model_state_dict", "model"):
         if isinstance(content, dict) and isinstance(content.get(wrapper), dict):
             content = content[wrapper]
@@ -76,7 +77,7 @@ def read_checkpoint(path: Path) -> tuple[State, dict[str, Any]]:
         require(isinstance(key, str) and torch.is_tensor(value), f"{path}: {key!r} is not a tensor")
     state = {_PREFIXES.sub("", key): value.detach() for key, value in content.items()}
     require(len(state) == len(content), f"{path} has a key both with a prefix and without it")
-    return state, settings if isinstance(settings, dict) else {}
+    return state, settings
 
 
 def _unpickle(path: Path) -> Any:

@@ -25,6 +25,8 @@ class Reading(NamedTuple):
     tokens: str
     n_heads: int
     transpose: bool = False
+    shift: int = 0
+    """Special tokens before all the others. No flag sets it: it is tried only to be told."""
 
 
 def first_reading(found: Found, tokens: str | None, transpose: bool) -> Reading:
@@ -44,6 +46,7 @@ def first_reading(found: Found, tokens: str | None, transpose: bool) -> Reading:
 def build(found: Found, reading: Reading) -> LanguageModel:
     """The model in our 65 tokens. The token next to its squares, if any, becomes our padding."""
     theirs, state, config = numbering(reading.tokens), dict(found.state), found.config
+    theirs = theirs._replace(first=theirs.first + reading.shift)
     squares = SYMMETRIES[TRANSPOSE, theirs.squares] if reading.transpose else theirs.squares
     rows = dict(zip((squares + 1).tolist(), range(theirs.first, theirs.end), strict=True))
     padding, size = 0 if theirs.first else theirs.end, len(state["embed.weight"])
@@ -74,13 +77,17 @@ def checked_legality(found: Found, chosen: Reading) -> float:
         lead = other - own
         noise = max(4 * lead.std() / np.sqrt(N_GAMES), 0.05 * (1 - own.mean()))
         flags = [
-            " ".join(f"--{key} {getattr(x, key)}" for key in _differing(chosen, best))
+            " ".join(f"--{key} {getattr(x, key)}" for key in _differing(chosen, best) or ["tokens"])
             for x in (chosen, best)
         ]
+        advice = f"with {flags[1]}. Pass {flags[1]}."
+        if best.shift:
+            first = numbering(best.tokens).first + best.shift
+            advice = f"if a1 is token {first}, as in no numbering that is read. Use wrap_model."
         require(
             other.mean() < _TRAINED or lead.mean() <= noise,
-            f"its top move is legal {own.mean():.1%} of the time with {flags[0]}, but "
-            f"{other.mean():.1%} with {flags[1]}. Pass {flags[1]}.",
+            f"its top move is legal {own.mean():.1%} of the time as it was read ({flags[0]}), but "
+            f"{other.mean():.1%} {advice}",
         )
     if own.mean() < _TRAINED:
         notice("It plays little better than chance: it is untrained, or read in a wrong form")
@@ -94,17 +101,18 @@ def _numberings(found: Found) -> list[str]:
 
 
 def _readings(found: Found, chosen: Reading) -> list[Reading]:
-    width = found.config.d_attention
+    width, size = found.config.d_attention, len(found.state["embed.weight"])
     counts = [n for n in range(1, 33) if width % n == 0 and not found.states_heads]
     return [
-        chosen._replace(tokens=tokens, n_heads=n_heads)
+        chosen._replace(tokens=tokens, n_heads=n_heads, shift=shift)
         for tokens in _numberings(found)
+        for shift in range(min(5, 1 + (size - NUMBERINGS[tokens].end) * NUMBERINGS[tokens].first))
         for n_heads in counts or [chosen.n_heads]
     ]
 
 
 def _differing(one: Reading, other: Reading) -> list[str]:
-    return [key for key in Reading._fields if getattr(one, key) != getattr(other, key)]
+    return [key for key in ("tokens", "n_heads") if getattr(one, key) != getattr(other, key)]
 
 
 @torch.no_grad()

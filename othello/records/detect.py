@@ -12,6 +12,7 @@ from othello.records.containers import (
     pgn,
     pickles,
     tables,
+    tensors,
     transcripts,
     wthor,
 )
@@ -30,7 +31,7 @@ READERS: dict[Format, Reader] = {
     "json": json_games.read,
     "pickle": pickles.read,
     "npy": arrays.read_npy,
-    "torch": arrays.read_torch,
+    "torch": tensors.read,
     "parquet": parquet.read,
     "bin": arrays.read_bin,
 }
@@ -61,6 +62,7 @@ def detect(source: Source) -> Format:
         not head.startswith(b"version https://git-lfs"),
         "it is a Git LFS pointer, not the file itself: fetch that with `git lfs pull`",
     )
+    require(path.suffix not in (".arrow", ".feather"), "Arrow is not read: save it as Parquet")
     if not head:
         raise NoGamesError("it is empty")
     if head.startswith(arrays.NPY_MAGIC):

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from othello.engine.notation import SQUARES
+from othello.records.notations.numbers import opens_legally
 from othello.records.record import Source
 from othello.records.text import sample
 
@@ -17,12 +19,20 @@ def resembles_games(source: Source, rows: Sequence[Any]) -> bool:
     `rows` are its first values, if a reader got so far. Otherwise its text is looked at.
     """
     text = "\n".join(map(str, rows)) if rows else sample(source)
-    if len(_TRANSCRIPT.findall(text)) > 2:
+    squares = [SQUARES[name] for name in re.findall(r"\b[a-h][1-8]\b", text.lower())]
+    if sum(map(len, _TRANSCRIPT.findall(text))) > 200 or (
+        squares[_RUN:] and opens_legally(squares)
+    ):
         return True
     lines = (re.findall(r"""[^\s,;|\[\]"']+""", line) for line in re.split(r"[\n\]]", text))
     long = [words for words in lines if len(words) >= _RUN][:200]
     runs = list(filter(None, map(_first_run, long)))
-    return len(runs) > max(1, len(long) / 2) and len({x for run in runs for x in run}) <= 100
+    return (
+        len(runs) > max(1, len(long) / 2)
+        and len({word for run in runs for word in run}) <= 100
+        and not any(re.search(r"\.[0-9]*[1-9][0-9]*(?![e0-9])|e-", word) for word in runs[0])
+        and any(len(set(column)) <= 4 for column in zip(*long, strict=False))  # the openings
+    )
 
 
 def _first_run(words: list[str]) -> list[str]:

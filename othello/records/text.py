@@ -9,6 +9,7 @@ from othello.errors import OthelloError
 from othello.records.limits import MAX_LINE
 from othello.records.record import Source
 
+_BOM = "\ufeffï»¿"  # and as it reads in a Windows code page
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\u00ad"))
 
 
@@ -27,7 +28,7 @@ def open_text(source: Source) -> Iterator[io.TextIOWrapper]:
 def sample(source: Source, size: int = 2**17) -> str:
     """The start of the text, for telling its format."""
     with open_text(source) as text:
-        return text.read(size).lstrip("\ufeff")
+        return text.read(size).lstrip(_BOM)
 
 
 def read_lines(source: Source, *, verbatim: bool = False) -> Iterator[tuple[int, str]]:
@@ -38,7 +39,7 @@ def read_lines(source: Source, *, verbatim: bool = False) -> Iterator[tuple[int,
     with open_text(source) as text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE + 1), ""), start=1):
             require_short(len(line), f"line {number}")
-            line = line.lstrip("\ufeff").rstrip("\n\x1a")  # joined files; DOS's end-of-file mark
+            line = line.lstrip(_BOM).rstrip("\n\x1a")  # joined files; DOS's end-of-file mark
             yield number, line if verbatim else plain(line)
 
 

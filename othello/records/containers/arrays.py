@@ -1,16 +1,15 @@
-"""Arrays of games, a row each: `.npy` files, PyTorch's tensors and bare `.bin` shards."""
+"""Arrays of games, a row each: `.npy` files and bare `.bin` shards."""
 
 import tokenize
 import warnings
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from othello.engine.notation import MAX_MOVES, PAD
 from othello.engine.replay import check_games
 from othello.errors import OthelloError, require
-from othello.records.containers.pickles import records_in, require_small
+from othello.records.containers.pickles import records_in
 from othello.records.limits import SAMPLE
 from othello.records.notations.movetext import OPENINGS
 from othello.records.notations.numbers import CODES, choose
@@ -23,60 +22,26 @@ _WIDEST = 128  # a game with its passes, padded
 def read_npy(source: Source) -> Iterator[Item]:
     shape, fortran_order, dtype = _npy_header(source)
     require(not dtype.hasobject, "it holds pickled objects, and loading them could run code")
-    if dtype.kind not in "iuf" or _width(shape) > _WIDEST:
+    if dtype.kind not in "iufU" or (
+        _width(shape) > _WIDEST and len(shape) > 1 and dtype.kind != "U"
+    ):
         raise NoGamesError(f"it is an array of {dtype} {shape}, not of integers (N, 60)")
     expected = source.file.tell() + dtype.itemsize * np.prod(shape, dtype=object)
     require(source.size == expected, f"it is cut short or damaged: {expected} bytes expected")
     values = np.frombuffer(source.file.read(), dtype)
-    yield from _games(values.reshape(shape, order="F" if fortran_order else "C"), source)
-
-
-def read_torch(source: Source) -> Iterator[Item]:
-    import torch
-
-    def is_tensor(value: Any) -> bool:
-        fits = torch.is_tensor(value) and value.numel() <= source.size  # a view can claim any size
-        return fits and value.layout == torch.strided and not value.is_meta
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: plain(each) for key, each in value.items()}
-        if torch.is_tensor(value):
-            return (
-                value.tolist()
-                if is_tensor(value) and value.ndim < 3 and _width(value.shape) <= _WIDEST
-                else None
-            )
-        return list(map(plain, value)) if isinstance(value, list | tuple) else value
-
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            content = torch.load(source.file, map_location="cpu", weights_only=True)
-    except Exception as error:  # a damaged file can fail anywhere inside torch.load
-        if "weights_only" in str(error):
-            raise NoGamesError(
-                "it holds more than tensors, and loading it could run code"
-            ) from None
-        raise OthelloError("it is cut short, damaged or not a PyTorch file") from None
-    require_small(content, source.packed, lambda value: value.numel() if is_tensor(value) else 0)
-    parts = list(content.values()) if isinstance(content, dict) else [content]
-    if not any(map(is_tensor, parts)):
-        yield from records_in([plain(content)], source)
-        return
-    reasons = []
-    for tensor in filter(is_tensor, parts):
-        try:
-            values = tensor.float() if tensor.is_floating_point() else tensor
-            yield from _games(values.numpy(force=True), source)
-        except NoGamesError as reason:
-            reasons.append(reason)
-    if len(reasons) == sum(map(is_tensor, parts)):
-        raise max(reasons, key=lambda reason: len(reason.rows))
+    values = values.reshape(shape, order="F" if fortran_order else "C")
+    if dtype.kind == "U":
+        yield from records_in([values.tolist()], source)
+    else:
+        yield from games_of(values, source)
 
 
 def read_bin(source: Source) -> Iterator[Item]:
     if not OPENINGS.intersection(source.head(3 * MAX_MOVES)[::MAX_MOVES]):
-        raise NoGamesError("it does not start with an opening move, as a shard does")
+        raise NoGamesError(
+            "it does not start with an opening move, as a shard does",
+            _as_rows(np.frombuffer(source.head(6000), np.int8)),
+        )
     require(
         source.size % MAX_MOVES == 0,
         f"it is cut short or not a shard: {source.size} bytes is not a multiple of 60",
@@ -92,17 +57,22 @@ def is_shard(head: bytes) -> bool:
     return bool(in_range and game[0, 1] != PAD and check_games(game).faults[0] < 0)
 
 
+def _as_rows(flat: np.ndarray) -> list[list[int]]:
+    return flat[: min(100, len(flat) // MAX_MOVES) * MAX_MOVES].reshape(-1, MAX_MOVES).tolist()
+
+
 def _width(shape: tuple[int, ...]) -> int:
     return (1, *shape)[-2 if len(shape) > 2 and shape[-1] == 1 else -1]
 
 
-def _games(array: np.ndarray, source: Source) -> Iterator[Item]:
+def games_of(array: np.ndarray, source: Source) -> Iterator[Item]:
     width, kind = _width(array.shape), array.dtype.kind
     values = np.nan_to_num(array, nan=PAD) if kind == "f" else array
     is_whole = kind in "iu" or (kind == "f" and np.array_equal(values, values.round()))
     if not (is_whole and array.size and width <= _WIDEST):
         raise NoGamesError(
-            f"it is an array of {array.dtype} {array.shape}, not of integers (N, 60)"
+            f"it is an array of {array.dtype} {array.shape}, not of integers (N, 60)",
+            _as_rows(values) if is_whole and array.ndim == 1 else (),
         )
     rows = values.reshape(-1, width)
     first = rows[:SAMPLE].tolist()

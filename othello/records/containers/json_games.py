@@ -3,15 +3,19 @@
 import json
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
 
 from othello.errors import OthelloError, require
 from othello.records.containers.objects import (
-    is_list_of_games,
     is_one_game,
     records_from,
+)
+from othello.records.containers.wrappers import (
+    choose_lists,
+    likeness_of_list,
+    lists_in,
     require_no_other_game,
 )
 from othello.records.limits import MAX_LINE, MAX_NESTING, SAMPLE
@@ -20,7 +24,7 @@ from othello.records.text import open_text, read_lines, require_short, sample
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
 _SPACE = re.compile(
-    r"(?:[\s\ufeff]+|//[^\n]*\n|```[a-z]*)*+"
+    r"(?:[\s\ufeffï»¿]+|//[^\n]*\n|```[a-z]*)*+"
 )  # with comments and Markdown's fences
 _TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
 
@@ -29,8 +33,18 @@ def read(source: Source) -> Iterator[Item]:
     if _is_json_lines(source):
         yield from records_from(_lines(source), source.moves_column)
         return
+    found: dict[str, int] = {}
+
+    def note(name: str, items: list[Any]) -> bool:
+        found[name] = max(found.get(name, 0), likeness_of_list(name, items))
+        return False
+
+    if not sample(source).lstrip().startswith("["):  # a first pass sees an outer object's lists
+        with open_text(source) as text:
+            deque(_Stream(text, note).games(), maxlen=0)
+    chosen = choose_lists(found, source)
     with open_text(source) as text:
-        values = _Stream(text).games()
+        values = _Stream(text, lambda name, _: name in chosen).games()
         numbered = ((f"game {number}", value) for number, value in enumerate(values, start=1))
         yield from records_from(numbered, source.moves_column)
 
@@ -81,7 +95,8 @@ def _require_shallow(text: str, place: str) -> None:
 class _Stream:
     """Steps through the outer list or object, and leaves each value inside to `json`."""
 
-    def __init__(self, text: TextIO) -> None:
+    def __init__(self, text: TextIO, is_wanted: Callable[[str, list[Any]], bool]) -> None:
+        self._is_wanted = is_wanted
         self._text, self._buffer, self._at, self._lines_dropped = text, "", 0, 0
         self._decoder = json.JSONDecoder(object_pairs_hook=_object)
 
@@ -111,7 +126,7 @@ class _Stream:
                 fields.append((key, self._value()))
                 continue
             first, rest = self._list()
-            if is_list_of_games(key, first):
+            if self._is_wanted(key, first):
                 is_wrapper = True
                 yield from chain(first, rest)
             else:
@@ -121,6 +136,10 @@ class _Stream:
             outer = _object(fields)
         except ValueError as error:
             raise self._error(str(error), self._at) from None
+        for name, items in lists_in(outer):
+            if items is not outer.get(name) and self._is_wanted(name, items):
+                is_wrapper = True
+                yield from items
         if is_wrapper:
             require_no_other_game(outer)
         else:

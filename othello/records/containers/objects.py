@@ -15,7 +15,7 @@ from othello.records.notations.movetext import (
     try_moves,
 )
 from othello.records.notations.start import starts_elsewhere
-from othello.records.notations.value import likeness, parse
+from othello.records.notations.value import likeness, n_moves, parse
 from othello.records.record import (
     OTHER_START,
     Content,
@@ -43,14 +43,16 @@ def names_openings(name: object) -> bool:
     return "opening" in str(name).lower()
 
 
-def choose_column(candidates: Sequence[tuple[str, int]]) -> int:
-    """Which to read, of the columns that hold games. Each has its name and its `likeness`."""
+def choose_column(candidates: Sequence[tuple[str, Any]]) -> int:
+    """Which to read, of the columns that hold games. Each comes with its name and one value."""
     names = [name for name, _ in candidates]
     games = [i for i, name in enumerate(names) if not names_openings(name)]
-    plainest = max((candidates[i][1] for i in games), default=0)
-    chosen = [i for i in games if names_moves(names[i])]
-    chosen = chosen or [i for i in games if candidates[i][1] == plainest]
-    listed = " and ".join(map(excerpt, names))
+    chosen = [i for i in games if names_moves(names[i])] or games
+    plain = [i for i in chosen if likeness(candidates[i][1]) == 2]
+    lengths = [n_moves(value) for _, value in candidates]
+    if len(plain) == 1 and 2 * lengths[plain[0]] >= max(lengths[i] for i in chosen):
+        chosen = plain  # the others are the same games as tokens
+    listed = " and ".join(map(excerpt, names[:5]))
     require(
         chosen, f"only {listed} reads as moves. If that holds the games, pass it as --moves_column"
     )
@@ -70,23 +72,6 @@ def series(name: object) -> str:
     return re.sub(r"[0-9]+", "#", str(name))
 
 
-def is_list_of_games(name: object, items: Sequence[Any]) -> bool:
-    """Whether the field of an outer object holds its games, to judge by the first `items`."""
-    if names_openings(name) or not items or is_one_game(items):
-        return False
-    members = (
-        _fields(item).values() if isinstance(item, dict) else [item] for item in items[:SAMPLE]
-    )
-    return any(likeness(value) for values in members for value in values)
-
-
-def require_no_other_game(fields: dict[Any, Any]) -> None:
-    """Beside lists of games, an outer object must not be a game itself."""
-    for name, value in fields.items():
-        is_game = names_moves(name) and likeness(value)
-        require(not is_game, f"it holds both a game, in {name!r}, and lists of games")
-
-
 def is_one_game(items: Sequence[Any]) -> bool:
     """Whether a list is of single moves, and not of games."""
     if all(isinstance(item, str) for item in items):
@@ -101,7 +86,7 @@ def records_from(items: Iterable[tuple[str, Any]], field: str | None) -> Iterato
     items = iter(items)
     first = list(islice(items, SAMPLE))
     values = [value for _, value in first]
-    objects = [_fields(value) for value in values if isinstance(value, dict)]
+    objects = [fields_of(value) for value in values if isinstance(value, dict)]
     if objects:
         field = _moves_field(objects, field)
     if not (field and objects) and not any(map(_seems_a_game, values)):
@@ -115,19 +100,19 @@ def _parse(value: Any, field: str | None) -> Content:
         return value
     if not isinstance(value, dict):
         return parse(value)
-    fields = value if field in value else _fields(value)
+    fields = value if field in value else fields_of(value)
     if field not in fields:
         raise GarbledError(f"it has no {field or 'moves'!r} field")
     return read_beside(fields[field], fields.values())
 
 
-def _fields(item: dict[Any, Any]) -> dict[Any, Any]:
+def fields_of(item: dict[Any, Any]) -> dict[Any, Any]:
     """With those of inner objects, as `game.moves`, and a field for each move as one, `move_#`."""
     inner: dict[Any, Any] = {}
     moves: dict[str, list[Any]] = {}
     for name, value in item.items():
         if isinstance(value, dict):
-            inner |= {f"{name}.{key}": each for key, each in _fields(value).items()}
+            inner |= {f"{name}.{key}": each for key, each in fields_of(value).items()}
         else:
             moves.setdefault(series(name), []).append(value)
     return inner | {name: each for name, each in moves.items() if len(each) > 3} | item
@@ -142,12 +127,12 @@ def _moves_field(objects: list[dict[Any, Any]], chosen: str | None) -> str | Non
         values = [item[name] for item in objects if item.get(name)]
         found = list(map(likeness, values[:100]))
         # One move, such as an opening or a round called "F5", is a game only under a plain name.
-        if names_moves(name) and "#" not in name:
+        if names_moves(name) and not {"#", "."} & {*name}:
             holds_games = any(isinstance(value, list | str) for value in values)
         else:
             holds_games = 2 * sum(map(bool, found)) > len(found)
         if holds_games:
-            candidates.append((name, max(found)))
+            candidates.append((name, values[found.index(max(found))]))
     if candidates and chosen is not None:
         listed = ", ".join(map(excerpt, names[:20]))
         raise OthelloError(f"it has no field {chosen!r} (--moves_column); its fields are {listed}")

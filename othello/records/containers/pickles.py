@@ -12,12 +12,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from othello.errors import OthelloError, require
-from othello.records.containers.objects import (
-    is_list_of_games,
-    is_one_game,
-    records_from,
-    require_no_other_game,
-)
+from othello.records.containers.objects import records_from
+from othello.records.containers.wrappers import games_in
 from othello.records.limits import MAX_NESTING, MAX_PICKLE, max_steps
 from othello.records.record import Item, Source
 
@@ -36,23 +32,9 @@ def read(source: Source) -> Iterator[Item]:
 
 
 def records_in(values: Iterable[Any], source: Source) -> Iterator[Item]:
-    games = (game for value in values for game in _games_in(value))
+    games = (game for value in values for game in games_in(value, source))
     numbered = ((f"game {number}", game) for number, game in enumerate(games, start=1))
     return records_from(numbered, source.moves_column)
-
-
-def _games_in(value: Any) -> list[Any]:
-    if isinstance(value, dict):
-        lists = [
-            each
-            for name, each in value.items()
-            if isinstance(each, list) and is_list_of_games(name, each)
-        ]
-        if not lists:
-            return [value]
-        require_no_other_game(value)
-        return [game for games in lists for game in games]
-    return value if isinstance(value, list) and not (value and is_one_game(value)) else [value]
 
 
 def load_plain(data: bytes, packed: int | None = None) -> Iterator[Any]:

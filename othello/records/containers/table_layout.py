@@ -97,8 +97,8 @@ def runs_on(first: bytes, second: bytes) -> bool:
 def _layout(delimiter: str, rows: Rows, chosen: str | None) -> Layout | None:
     line = _naming_header(rows, chosen)
     body = {number: row for number, row in rows.items() if number > line}
-    likenesses = _game_columns(body, rows.get(line, []))
-    columns = sorted(likenesses)
+    examples = _game_columns(body, rows.get(line, []))
+    columns = sorted(examples)
     games = [row for row in body.values() if _has_game(row, columns)]
     unsplit = [row for row in games if len(row) == 1 or re.search(r"\s(?:#|//)", row[0])]
     if not line and 2 * len(unsplit) >= len(
@@ -112,10 +112,10 @@ def _layout(delimiter: str, rows: Rows, chosen: str | None) -> Layout | None:
         line = _fullest(above, columns[-1])
         if not line:  # no header: only lines that are too narrow to be rows are titles
             titles = takewhile(lambda number: len(rows[number]) < len(games[0]), above)
-            return _with_column(delimiter, likenesses, None, max(titles, default=0) + 1, chosen)
+            return _with_column(delimiter, examples, None, max(titles, default=0) + 1, chosen)
     if not columns and (chosen is None or _index(rows.get(line), chosen) is None):
         return None
-    return _with_column(delimiter, likenesses, rows[line], line + 1, chosen)
+    return _with_column(delimiter, examples, rows[line], line + 1, chosen)
 
 
 def _move_a_column(delimiter: str, rows: Rows) -> Layout | None:
@@ -124,26 +124,30 @@ def _move_a_column(delimiter: str, rows: Rows) -> Layout | None:
     starts = {
         line: next((i for i in range(min(len(row) - 3, 40)) if _opens(row[i : i + 4])), None)
         for line, row in wide.items()
-        if not try_moves(" ".join(row))
     }
     votes = Counter(start for start in starts.values() if start is not None).most_common(1)
-    if not votes or 2 * votes[0][1] < len(wide):
+    if not votes:
         return None
-    column = votes[0][0]
-    top = next(iter(wide))
-    if starts.get(top, column) == column or len({*map(series, wide[top][column : column + 4])}) > 1:
-        return Layout(delimiter, column, None, top, MAX_LINE)
-    names = list(map(series, wide[top][column:]))
-    return Layout(delimiter, column, wide[top], top + 1, len([*takewhile(names[0].__eq__, names)]))
+    column, count = votes[0]
+    first = next(line for line, start in starts.items() if start == column)
+    games = [row for line, row in wide.items() if line >= first]
+    if 2 * count < len(games) or all(try_moves(" ".join(row)) for row in games):
+        return None
+    for line, row in reversed(wide.items()):
+        names = list(map(series, row[column:]))
+        width = len([*takewhile(names[:2].__contains__, names)])  # as in B1, W1, B2
+        if line < first and width > 3 and "#" in names[0]:
+            return Layout(delimiter, column, row, line + 1, width)
+    return Layout(delimiter, column, None, first, MAX_LINE)
 
 
 def _opens(cells: list[str]) -> bool:
-    return all(cells) and likeness(" ".join(cells)) > 0
+    return all(cells) and likeness(" ".join(cells)) > 0 and likeness(cells[:2]) > 0
 
 
 def _with_column(
     delimiter: str,
-    columns: dict[int, int],
+    columns: dict[int, str],
     header: list[str] | None,
     first_line: int,
     chosen: str | None,
@@ -183,17 +187,17 @@ def _fullest(above: Rows, column: int) -> int:
     return max(wide, key=lambda line: sum(map(bool, above[line])), default=0)
 
 
-def _game_columns(body: Rows, header: list[str]) -> dict[int, int]:
-    """The columns that hold a game, each with its `likeness`."""
-    found: dict[int, int] = {}
+def _game_columns(body: Rows, header: list[str]) -> dict[int, str]:
+    """The columns that hold a game, each with its first."""
+    found: dict[int, str] = {}
     for row in body.values():
         for column, cell in enumerate(row):
-            if column not in found and len(cell) >= 4 and (how := likeness(cell)):
-                found[column] = how
+            if column not in found and len(cell) >= 4 and likeness(cell):
+                found[column] = cell
     # A column named for the moves counts even if its games are all garbled, so that they are told.
     for column in (i for i, name in enumerate(header) if names_moves(name)):
         if any(_has_game(row, [column]) for row in body.values()):
-            found.setdefault(column, 0)
+            found.setdefault(column, "")
     return found
 
 

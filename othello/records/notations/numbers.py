@@ -1,7 +1,7 @@
 """Moves as numbers. A file's numbering is the one in which its games replay legally."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,7 +30,7 @@ class Code(NamedTuple):
     squares: dict[Any, int]
     """By their numbers."""
     blanks: tuple[int | None, ...]
-    """Padding after the last move, and before it a pass, which must then be forced."""
+    """Padding before or after the moves, and among them a pass, which must then be forced."""
     meaning: str
 
     @classmethod
@@ -51,7 +51,7 @@ class Code(NamedTuple):
                 passes.append(len(squares))
             else:
                 raise GarbledError(f"move {len(squares) + 1}: {number} is not {self.meaning}")
-        return Game(bytes(squares), tuple(each for each in passes if each < len(squares)))
+        return Game(bytes(squares), tuple(each for each in passes if 0 < each < len(squares)))
 
     def blocks(self, rows: np.ndarray) -> Iterator[Block]:
         """All at once, but for the rows that have a pass or a fault."""
@@ -81,8 +81,9 @@ CODES = {name: Code.of(name, numbering) for name, numbering in NUMBERINGS.items(
 def opens_legally(numbers: Sequence[Any]) -> bool:
     """Whether there are two moves or more, and the first four are legal in some numbering."""
     for code in CODES.values():
-        if numbers and code.squares.get(numbers[0]) in OPENINGS:
-            _, length, sound = code.replay([numbers[:4]])
+        moves = list(islice(dropwhile(code.blanks.__contains__, numbers), 4))
+        if moves and code.squares.get(moves[0]) in OPENINGS:
+            _, length, sound = code.replay([moves])
             if 1 < length[0] == sound[0]:
                 return True
     return False

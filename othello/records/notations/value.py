@@ -7,7 +7,7 @@ from typing import Any
 from othello.records.notations import start
 from othello.records.notations.movetext import PASS, opens_a_game, parse_moves, try_moves
 from othello.records.notations.numbers import CODES, opens_legally
-from othello.records.record import OTHER_START, Content, Game, GarbledError, Numbers, Skip
+from othello.records.record import OTHER_START, Content, Game, GarbledError, Numbers, Skip, attempt
 
 _NUMBER = re.compile(r"-?[0-9]{1,3}(?:\.[0-9]*(?:e[-+]?[0-9]+)?)?")
 _NO_MOVE = re.compile(rf"{PASS}|nan|none|null")
@@ -51,6 +51,12 @@ def likeness(value: Any) -> int:
         return 0
     is_named = try_moves(value) if isinstance(value, str) else isinstance(value[0], str)
     return 2 if is_named else 1
+
+
+def n_moves(value: Any) -> int:
+    """Give or take its padding and its passes."""
+    game = attempt("", parse, value).content
+    return 0 if isinstance(game, Skip) else len(set(game[0]))
 
 
 def _opens(game: Game) -> bool:
