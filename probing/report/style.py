@@ -60,7 +60,7 @@ def line(
 
 def tidy(ax: Axes, xlabel: str, ylabel: str, legend: bool = False) -> Axes:
     ax.set(xlabel=xlabel, ylabel=ylabel)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.xaxis.set_major_locator(MaxNLocator(6 if "step" in xlabel.lower() else 10, integer=True, min_n_ticks=1))
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis="y", alpha=0.25)
     if legend:
