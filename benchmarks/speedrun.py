@@ -12,6 +12,7 @@ from benchmarks.measure import calls_per_second, print_header, print_row, run_py
 from benchmarks.quality import TITLES, best_probe, quality, transcript_control
 from models import LanguageModel, load_model
 from models.device import choose_dtype
+from models.recipe import Recipe
 from othello.data.batches import GameBatches
 from othello.data.folder import DataFolder
 from othello.engine.notation import CONTEXT
@@ -45,7 +46,7 @@ def main(
         data, run = folder / "data", Run(folder / "run")
         shared = "--preset", preset, "--seed", seed, "--data_dir", data
         run_python("prepare_data.py", *shared)
-        dtype = choose_dtype("auto", torch.device("cpu"))
+        dtype = choose_dtype(Recipe.load(preset).dtype, torch.device("cpu"))
         peak = peak_flops(dtype)
         length = ("--max_steps", max_steps) if max_steps else ()
         place = "--run_dir", run.path, "--device", "cpu"

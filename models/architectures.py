@@ -37,6 +37,7 @@ _LATCH_DEFAULTS = {
     "eps": 1e-10,
     "weight_decay": 0.01,
     "warmup_steps": 30,
+    "dtype": "float32",
 }
 _LATCH_CAVEAT = (
     "A latch is not a GPT, and no evidence about GPTs. It is told nothing of the board, but it is "
