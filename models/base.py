@@ -1,14 +1,18 @@
 """All that an analysis needs of a model, whether it is one of ours or a wrapped one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from models.hooks import HookedModule
+from models.layers.layer import Layer
+from othello import replay, to_array
+from othello.engine.notation import CONTEXT, PAD, Moves
 from othello.errors import require
 
 
@@ -55,9 +59,33 @@ class SequenceModel(HookedModule):
                 return layer, point.removeprefix(prefix)
         return 0, point
 
+    def lasting_point(self, layer: int) -> str:
+        """The hook point of a layer's output where an edit also reaches later moves."""
+        name = self.layer_name(layer)
+        block = dict(self.named_modules()).get(name)
+        state = block.running_state if isinstance(block, Layer) else None
+        return f"{name}.{state}" if state else self.point(layer)
+
+    def to_tokens(self, games: Moves | Sequence[Moves]) -> Tensor:
+        """(games, moves) tokens with no padding, on the model's device.
+
+        It takes one legal game, as a transcript, names or squares, or several of one length.
+        """
+        given: Any = games
+        if all(isinstance(each, str) and len(each) <= 2 for each in given):  # names, or letters
+            given = "".join(given)
+        is_one = isinstance(given, str) or not isinstance(given[0], Sequence | np.ndarray)
+        squares = to_array([given] if is_one else given)
+        replay(squares)
+        lengths = (squares != PAD).sum(axis=1)
+        least, most = int(lengths.min()), int(lengths.max())
+        require(least == most, f"games of {least} to {most} moves need padding: use to_xy")
+        require(1 <= most <= CONTEXT, f"a model reads 1 to {CONTEXT} moves, not {most}")
+        return torch.from_numpy(squares[:, :most]).long().to(self.device) + 1
+
     @property
     def has_hooks(self) -> bool:
-        return any(point.functions for point in self.hook_points.values())
+        return any(point.is_hooked for point in self.hook_points.values())
 
     @property
     def device(self) -> torch.device:

@@ -63,7 +63,7 @@ class LastMove:
         if self._continued is None:
             return logits
         tokens, end = self._continued
-        points = {self._lasting_point(layer): layer for layer in layers}
+        points = {model.lasting_point(layer): layer for layer in layers}
         return self._whole_games(tokens, points, lambda layer, _: edited[layer])[end]
 
     def _last_move_alone(self, layers: Collection[int], edit: Editor) -> Tensor:
@@ -81,12 +81,6 @@ class LastMove:
 
         hooks = [(name, partial(replace, layer=layer)) for name, layer in points.items()]
         return self._model.run_with_hooks(tokens, hooks)
-
-    def _lasting_point(self, layer: int) -> str:
-        name = self._model.layer_name(layer)
-        block = dict(self._model.named_modules()).get(name)
-        state = block.running_state if isinstance(block, Layer) else None
-        return f"{name}.{state}" if state else self._model.point(layer)
 
 
 def block_at_last_move(

@@ -25,6 +25,8 @@ class LanguageModel(SequenceModel):
     """
 
     is_centre: Tensor
+    blocks: Any
+    head: Any
 
     def __init__(self, config: ModelConfig, seed: int = 0) -> None:
         super().__init__()

@@ -71,7 +71,7 @@ class WrappedModel(SequenceModel):
         self.training = False
 
     def forward(self, tokens: Tensor) -> Tensor:
-        hooked = [name for name, point in self._points.items() if point.functions]
+        hooked = [name for name, point in self._points.items() if point.is_hooked]
         return self._as_ours(self._run(tokens, hooked, self._through_point))
 
     @property

@@ -10,12 +10,30 @@ from probing.config import ProbeConfig
 from probing.targets import define_target
 
 if TYPE_CHECKING:
+    from probing.circuits.contributions import logit_contributions, probe_contributions
+    from probing.circuits.patching import patch, patch_games
     from probing.dataset import ProbingDataset
+    from probing.frame import load_results
+    from probing.neurons.study import study_neurons
     from probing.probes import load_probe
+    from probing.report.circuit_figures import show_patching
+    from probing.report.show import show_attention, show_boards
     from probing.study import probe_model
 
 __getattr__ = lazy_exports(
-    __name__, ProbingDataset="dataset", load_probe="probes", probe_model="study"
+    __name__,
+    ProbingDataset="dataset",
+    load_probe="probes",
+    load_results="frame",
+    logit_contributions="circuits.contributions",
+    patch="circuits.patching",
+    patch_games="circuits.patching",
+    probe_contributions="circuits.contributions",
+    probe_model="study",
+    show_attention="report.show",
+    show_boards="report.show",
+    show_patching="report.circuit_figures",
+    study_neurons="neurons.study",
 )
 __all__ = [
     "Analysis",
@@ -24,6 +42,15 @@ __all__ = [
     "ProbingDataset",
     "define_target",
     "load_probe",
+    "load_results",
+    "logit_contributions",
+    "patch",
+    "patch_games",
+    "probe_contributions",
     "probe_model",
     "register",
+    "show_attention",
+    "show_boards",
+    "show_patching",
+    "study_neurons",
 ]

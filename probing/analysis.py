@@ -56,6 +56,8 @@ class Analysis:
     """From all its saved rows and a step to what `reproduce.py` prints when it skips the stage."""
     missing: Callable[[Studied], dict[str, str]] | None = None
     """What is still to be measured, with the commands. By default, any current row is enough."""
+    tabulate: Callable[[list[Row]], list[Row]] = list
+    """From all its saved rows to those that `load_results` gives."""
     title: str = ""
     command: str = ""
     layout: ResultFile | None = None

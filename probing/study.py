@@ -61,7 +61,7 @@ def probe_model(
     )
     require(len(config.target) == len(config.probe) == 1, "give one target and one kind of probe")
     layers, hook = _places(model, config.layer, hook)
-    games = _distinct_games(games)
+    games = distinct_games(games)
     n_fitting, rows = config.n_fitting(len(games)), []
     for step, weights, each in ((1, "trained", model), (0, "untrained", model.untrained())):
         if each is None:
@@ -168,7 +168,7 @@ def _places(
     return [layer], name
 
 
-def _distinct_games(given: Iterable[Moves] | np.ndarray) -> np.ndarray:
+def distinct_games(given: Iterable[Moves] | np.ndarray) -> np.ndarray:
     games = to_array(given)
     for first in range(0, len(games), 4096):
         replay(games[first : first + 4096])  # an illegal one is refused before any work

@@ -79,7 +79,7 @@ def test_the_freeze_notices_a_break(now):
 
 
 def test_every_name_that_the_docs_import_or_plot_with_is_frozen():
-    text = "\n".join(page.read_text() for page in PAGES)
+    text = "\n".join(page.read_text() for page in [*PAGES, ROOT / "docs/tutorial.ipynb"])
     imports = re.findall(rf"from ((?:{'|'.join(PACKAGES)})[\w.]*) import ([\w, ]+)", text)
     used = {f"{module}:{name}" for module, names in imports for name in names.split(", ")}
     used |= {
@@ -141,7 +141,7 @@ def test_the_wheel_runs_the_smoke_preset_from_another_folder(tmp_path):
     "page",
     [
         "README.md",
-        *(f"docs/{name}.md" for name in ("extending", "latch", "python", "report", "walkthrough")),
+        *(f"docs/{name}.md" for name in ("extending", "latch", "python", "report", "circuits")),
     ],
 )
 def test_the_examples_in_the_docs_run(page, dumped, data_dir, tmp_path, monkeypatch):

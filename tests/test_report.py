@@ -107,6 +107,14 @@ def test_every_figure_is_a_png_and_a_pdf(studied):
     }
 
 
+def test_a_figures_source_is_in_its_caption_and_metadata_and_its_fonts_are_truetype(studied):
+    source, stem = "transformer at step 12; 20 random games", studied / "figures/legality_by_move"
+    assert f"through the game. ({source}.)" in (studied / "report.html").read_text()
+    png, pdf = (stem.with_suffix(suffix).read_bytes() for suffix in (".png", ".pdf"))
+    assert source.encode() in png
+    assert (source.encode() in pdf, b"/FontFile2" in pdf, b"/Type3" in pdf) == (True, True, False)
+
+
 def test_plots_put_values_where_they_belong(studied):
     results = read_json(studied / "results/probes.json")
     best = Probed(Studied(Run(studied))).curve().best
@@ -145,10 +153,12 @@ def test_the_commands_for_what_is_missing_add_it(run_dir):
         "evaluate": {"n_games": 3},
         "intervene": {"n_cases": 3, "n_calibration": 3, "scale": 1, "method": "add"},
         "saliency": {"n_calibration": 3, "scale": 1},
+        "patch": {},
+        "neurons": {"n_games": 25},
         "--stream": {"probe_steps": 1, "layer": 1},
     }
     missing = Studied(Run(run_dir), tag="a b").missing()
-    assert len(missing) == 7
+    assert len(missing) == 9
     for command in missing.values():
         _, script, *words = shlex.split(command)
         {"analyze.py": analyze, "train_probe.py": train_probe}[script].main(

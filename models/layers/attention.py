@@ -48,9 +48,9 @@ class Attention(Layer):
         return self.out(self.hook_z(self.attend(q, k, v)).flatten(2))
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        if self.fused and can_fuse(q) and not (self.dropout.p or self.hook_pattern.functions):
+        if self.fused and can_fuse(q) and not (self.dropout.p or self.hook_pattern.is_hooked):
             return fused_attention(q, k, v)
-        if not (q.is_cpu or self.hook_pattern.functions):
+        if not (q.is_cpu or self.hook_pattern.is_hooked):
             return self.attend_in_one_call(q, k, v)
         length, scale = q.shape[1], q.shape[-1] ** -0.5
         scores = q.transpose(1, 2) @ k.permute(0, 2, 3, 1) * scale + self.mask[:length, :length]

@@ -40,6 +40,9 @@ class Block(Layer):
             x = x + self.dropout(self.hook_mlp_out(self.mlp(self.ln2(x))))
         return self.hook_resid_post(x)
 
+    def additions(self) -> dict[str, slice]:
+        return dict.fromkeys([self.mixer_hook, "hook_mlp_out"][: 1 + bool(self.mlp)], slice(None))
+
     def at_last_move(self, inputs: Tensor, last: Last, *_: Tensor) -> Callable[[Tensor], Tensor]:
         mixer = getattr(self, self.mixer_name)
         if not isinstance(mixer, Layer):

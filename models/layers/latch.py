@@ -59,7 +59,7 @@ class Latch(Layer):
         weights = Weights(self.h0, self.W, self.b, self.O, self.e + self.e0)
         with torch.autocast(values.device.type, enabled=False):  # bfloat16 would blur the state
             if is_hooked(self):
-                points = {name: self.get_submodule(f"hook_{name}") for name in _TAPS}
+                points = {name: getattr(self, f"hook_{name}") for name in _TAPS}
                 return run_recurrence(lambda tap: plain_latch(tokens, values, weights, tap), points)
             return (fused_latch if can_fuse(values, self.W) else plain_latch)(
                 tokens, values, weights

@@ -43,6 +43,10 @@ class Layer(nn.Module):
         """Its parameters that the rules in `models.training.optimizers` would not suit."""
         return []
 
+    def additions(self) -> dict[str, slice]:
+        """A residual block's hook points whose values it adds to the stream, with the channels."""
+        return {}
+
     def prepare_to_train(self, compiled: bool) -> None:
         """Switch to whatever is faster, and good enough, for training alone."""
 

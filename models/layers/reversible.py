@@ -40,6 +40,10 @@ class ReversibleBlock(Layer):
         y2 = x2 + self.hook_mlp_out(torch.cat([self.mlp(self.ln2(part)) for part in parts], dim=1))
         return self.hook_resid_post(torch.cat([y1, y2], dim=-1))
 
+    def additions(self) -> dict[str, slice]:
+        half = self.mlp.out.out_features
+        return {"hook_attn_out": slice(half), "hook_mlp_out": slice(half, None)}
+
     def reverse(self, y: Tensor, dy: Tensor, grads: dict[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         """The block's input and its gradient, from its output and that one's gradient."""
         (y1, y2), (dy1, dy2) = y.chunk(2, dim=-1), dy.chunk(2, dim=-1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from othello.engine.drawing import board_svg
 from othello.engine.notation import Moves, parse_square, square_name, to_squares
 from othello.errors import OthelloError
 
@@ -101,8 +102,13 @@ class Board:
 
     def __repr__(self) -> str:
         rows = [f"{number} {row}" for number, row in enumerate(self.diagram().split("\n"), 1)]
-        state = "game over" if self.is_over() else f"{COLOUR_NAMES[self.to_play]} to play"
-        return "\n".join(["  a b c d e f g h", *rows, state])
+        return "\n".join(["  a b c d e f g h", *rows, self._state()])
+
+    def _repr_svg_(self) -> str:
+        return board_svg("".join(self.diagram().split()), self.legal_moves(), self._state())
+
+    def _state(self) -> str:
+        return "game over" if self.is_over() else f"{COLOUR_NAMES[self.to_play]} to play"
 
     def _can_move(self, colour: int) -> bool:
         return any(self.flips(square, colour) for square in range(64))

@@ -4,7 +4,7 @@ A folder's `__init__.py` has the settings and the `Analysis`. It loads neither t
 """
 
 from othello.errors import require
-from probing.analyses import evaluation, interventions, probes, saliency
+from probing.analyses import evaluation, interventions, neurons, patching, probes, saliency
 from probing.analysis import Analysis
 
 ANALYSES: dict[str, Analysis] = {}
@@ -25,3 +25,5 @@ register(evaluation.ANALYSIS)
 register(probes.ANALYSIS)
 register(interventions.ANALYSIS)
 register(saliency.ANALYSIS)
+register(patching.ANALYSIS)
+register(neurons.ANALYSIS)

@@ -7,21 +7,44 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 from matplotlib.patches import Circle, Rectangle
+from numpy.typing import ArrayLike
 
+from othello import Board
 from othello.engine.notation import CENTRE, NAMES, SQUARES
 from othello.errors import require
 from probing.report.captions import describe_probe
 from probing.report.curves import curves
-from probing.report.style import BLUE, GREY, RED, tidy
+from probing.report.style import GREY, INK, RED, tidy
 
 
-def plot_board(ax: Axes, diagram: str, truth: str | None = None) -> Axes:
+def plot_board(ax: Axes, diagram: Board | str, truth: Board | str | None = None) -> Axes:
     """With `truth`, the squares that differ from it are crossed."""
+    shown, true = _symbols(diagram), _symbols(truth or diagram)
     _grid(ax).set_facecolor("#E3ECE6")
-    _discs(ax, diagram)
-    wrong = [i for i in range(64) if truth and diagram[i] != truth[i]]
+    _discs(ax, shown)
+    wrong = [i for i in range(64) if shown[i] != true[i]]
     ax.plot(*_places(wrong), "X", color=RED, markeredgecolor="white", markersize=12, zorder=5)
     return ax
+
+
+def plot_squares(
+    ax: Axes, values: ArrayLike, board: Board | str | None = None, **options: Any
+) -> Axes:
+    """Any 64 values, a1 first, under the discs of any `board`. `options` go to `imshow`."""
+    require(np.shape(values) in ((64,), (8, 8)), f"a board has 64 values, not {np.shape(values)}")
+    _shade(ax, np.asarray(values, float), **colour_scale(values) | options)
+    if board is not None:
+        _discs(ax, board, radius=0.24)
+    return ax
+
+
+def colour_scale(values: ArrayLike) -> dict[str, Any]:
+    """White is 0, red is above it and blue below."""
+    finite = np.asarray(values, float)[np.isfinite(values)]
+    top = float(np.abs(finite).max(initial=0)) or 1.0
+    if (finite < 0).any():
+        return {"cmap": "RdBu_r", "vmin": -top, "vmax": top}
+    return {"cmap": "Reds", "vmin": 0, "vmax": top}
 
 
 def plot_accuracy_by_square(
@@ -82,10 +105,10 @@ def plot_probe_directions(ax: Axes, directions: dict[str, Any]) -> Axes:
     """One layer's `directions` in `examples.json`. Lines join squares that are neighbours."""
     points = np.array(directions["points"])
     grid = points.reshape(8, 8, 2)
-    ax.plot(grid[..., 0].T, grid[..., 1].T, color=BLUE, linewidth=0.8, alpha=0.55)
-    ax.plot(grid[..., 0], grid[..., 1], color=RED, linewidth=0.8, alpha=0.55, linestyle="--")
-    ax.plot([], [], color=BLUE, linewidth=0.8, label="along a row")
-    ax.plot([], [], color=RED, linewidth=0.8, linestyle="--", label="along a column")
+    ax.plot(grid[..., 0].T, grid[..., 1].T, color=INK, linewidth=0.8, alpha=0.55)
+    ax.plot(grid[..., 0], grid[..., 1], color=GREY, linewidth=0.8, alpha=0.55, linestyle="--")
+    ax.plot([], [], color=INK, linewidth=0.8, label="along a row")
+    ax.plot([], [], color=GREY, linewidth=0.8, linestyle="--", label="along a column")
     backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
     for square, (x, y) in enumerate(points):
         weight = "bold" if square in CENTRE else "normal"
@@ -94,6 +117,8 @@ def plot_probe_directions(ax: Axes, directions: dict[str, Any]) -> Axes:
         f"Component {number} ({share:.0%} of the variance)"
         for number, share in enumerate(directions["explained"], start=1)
     )
+    shown = sum(directions["explained"])
+    ax.set_title(f"This plane shows {shown:.0%} of the directions' variance", fontsize=10)
     tidy(ax, first, second, legend=True).grid(False)
     ax.set(xticks=[], yticks=[])
     return ax
@@ -119,8 +144,13 @@ def _places(squares: Sequence[int]) -> tuple[list[int], list[int]]:
     return [square % 8 for square in squares], [square // 8 for square in squares]
 
 
-def _discs(ax: Axes, diagram: str, radius: float = 0.38) -> None:
-    for square, symbol in enumerate(diagram):
+def _symbols(board: Board | str) -> str:
+    board = board if isinstance(board, Board) else Board.from_diagram("".join(map(str, board)))
+    return "".join(board.diagram().split())
+
+
+def _discs(ax: Axes, board: Board | str, radius: float = 0.38) -> None:
+    for square, symbol in enumerate(_symbols(board)):
         if symbol != ".":
             fill, centre = "0.1" if symbol == "X" else "white", (square % 8, square // 8)
             ax.add_artist(Circle(centre, radius, facecolor=fill, edgecolor=GREY, zorder=3))

@@ -1,16 +1,16 @@
 """Several runs side by side. Runs that differ only in seed are one row, with mean and spread."""
 
-import json
+import re
 import statistics
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from models.recipe import INCIDENTAL, was_replanned
+from models.recipe import was_replanned
 from othello.data.folder import DataFolder
 from othello.errors import OthelloError
 from probing.report.captions import (
@@ -20,29 +20,12 @@ from probing.report.captions import (
 from probing.report.curves import Row
 from probing.report.figures import AXIS_LABELS, CONTROL_STYLES, LAYER_AXIS
 from probing.report.findings import model_in_words
+from probing.report.groups import Group, differences, group_by_seed
 from probing.report.parts import Entry, Picture, Table
 from probing.report.sheets import Column, Sheet
-from probing.report.studied import Studied
-from probing.report.style import GREY, MARKERS, PALETTE, line, tidy
+from probing.report.style import GREY, as_text, line, model_style, tidy
 
-
-class Group(NamedTuple):
-    label: str
-    """Its number. Figures use that, since names can be long."""
-    members: list[Studied]
-
-
-def group_by_seed(runs: Sequence[Studied]) -> list[Group]:
-    groups: list[list[Studied]] = []
-    for run in runs:
-        for members in groups:
-            is_new_seed = all(_seed(run) != _seed(each) for each in members)
-            if is_new_seed and _recipe(run) == _recipe(members[0]):
-                members.append(run)
-                break
-        else:
-            groups.append([run])
-    return [Group(f"Model {number}", members) for number, members in enumerate(groups, start=1)]
+__all__ = ["comparison_findings", "comparison_sheets", "group_by_seed", "plot_comparison"]
 
 
 def comparison_findings(groups: list[Group]) -> list[str]:
@@ -66,47 +49,32 @@ def comparison_pictures(groups: list[Group]) -> Iterator[Picture]:
 def plot_comparison(ax: Axes, rows: Sequence[Row]) -> Axes:
     """The rows of a comparison's probe table, by layer. A band is one standard deviation."""
     for i, row in enumerate(rows):
-        layers = sorted(int(key[6:]) for key in row if key[:6] == "layer_" and key[6:].isdigit())
-        mean, sd = (
-            np.array([row.get(f"layer_{layer}{part}", 0) for layer in layers])
-            for part in ("", "_sd")
-        )
-        series = {"mean": list(mean), "low": list(mean - sd), "high": list(mean + sd)}
-        colour, marker = PALETTE[i % 6], MARKERS[(i + i // 6) % 6]
+        style = model_style(row.get("number", i), row.get("n_models", len(rows)))
         label = row["model"] + " (out of date)" * ("out of date" in row.get("warning", ""))
-        line(ax, layers, series, label=label, color=colour, marker=marker)
-    if controls := [row["transcript"] for row in rows if "transcript" in row]:
-        ax.axhline(100 * max(controls), color=GREY, **CONTROL_STYLES["transcript"])
-    return tidy(ax, LAYER_AXIS, AXIS_LABELS["cell_accuracy"], legend=True)
+        line(ax, *_by_layer(row, "layer_"), label=as_text(label), **style)
+        twin: Any = CONTROL_STYLES["untrained"] | {"label": "", "markersize": 3.5}
+        line(ax, *_by_layer(row, "untrained_layer_"), **style | twin)
+    if any("untrained" in row for row in rows):
+        ax.plot([], [], color=GREY, **CONTROL_STYLES["untrained"])
+    for name in ("transcript", "most_common"):
+        if controls := [row[name] for row in rows if name in row]:
+            ax.axhline(100 * max(controls), color=GREY, **CONTROL_STYLES[name])
+    tidy(ax, LAYER_AXIS, AXIS_LABELS["cell_accuracy"])
+    ax.legend(frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
+    return ax
 
 
-def _seed(run: Studied) -> int:
-    return run.record["settings"]["seed"]
-
-
-def _recipe(run: Studied) -> str:
-    settings = {
-        name: value
-        for name, value in run.record["settings"].items()
-        if name not in INCIDENTAL | {"seed"}
-    }
-    # No settings say how an imported model was trained, nor an extended one: it is like no other.
-    origin = (
-        id(run)
-        if "imported" in run.record or was_replanned(run.run)
-        else run.training_games["source"]
+def _by_layer(row: Row, prefix: str) -> tuple[list[int], dict[str, list[Any]]]:
+    layers = sorted(int(found[1]) for key in row if (found := re.fullmatch(rf"{prefix}(\d+)", key)))
+    mean, sd = (
+        np.array([row.get(f"{prefix}{layer}{part}", 0) for layer in layers]) for part in ("", "_sd")
     )
-    return json.dumps([settings, run.step, origin], sort_keys=True)
+    return layers, {"mean": list(mean), "low": list(mean - sd), "high": list(mean + sd)}
 
 
 def _models(groups: list[Group]) -> Sheet:
-    settings = [group.members[0].record["settings"] for group in groups]
-    varying = [
-        name
-        for name in dict.fromkeys(name for each in settings for name in each)
-        if name not in INCIDENTAL | {"seed", "architecture", "d_model", "n_layers"}
-        and len({str(each[name]) for each in settings if name in each}) > 1
-    ]
+    settings = differences([group.members[0] for group in groups])
+    in_form = "architecture", "d_model", "n_layers"
     rows = [
         {
             "model": _name(group),
@@ -117,7 +85,7 @@ def _models(groups: list[Group]) -> Sheet:
             "training_games": describe_training_games(first.training_games)
             if first.games_seen
             else "",
-            "settings": ", ".join(f"{name} {own[name]}" for name in varying if name in own),
+            "settings": ", ".join(f"{name} {x}" for name, x in own.items() if name not in in_form),
         }
         for group, own in zip(groups, settings, strict=True)
         for first in group.members[:1]
@@ -136,6 +104,7 @@ def _models(groups: list[Group]) -> Sheet:
 
 def _name(group: Group) -> str:
     is_told_more = group.members[0].model["trained_on"] == "legal_moves"
+    is_told_more &= "legal_moves" not in group.label
     is_extended = was_replanned(group.members[0].run)
     return group.label + " (legal_moves targets)" * is_told_more + " (extended)" * is_extended
 
@@ -143,7 +112,8 @@ def _name(group: Group) -> str:
 def _tables(groups: list[Group]) -> Iterator[tuple[Table, Sheet]]:
     """One for each population of games, since results on different data are never mixed."""
     tables: dict[Table, dict[str, dict[Hashable, list[Entry]]]] = {}
-    for group in groups:
+    for number, group in enumerate(groups):
+        model = {"model": _name(group), "number": number, "n_models": len(groups)}
         for run in group.members:
             seen = set()
             for entry in (entry for part in run.parts for entry in part.compared):
@@ -151,7 +121,7 @@ def _tables(groups: list[Group]) -> Iterator[tuple[Table, Sheet]]:
                 if (key := (entry.table, entry.games[0], *what)) not in seen:  # a run counts once
                     seen.add(key)
                     rows = tables.setdefault(entry.table, {}).setdefault(entry.games[0], {})
-                    named = entry._replace(text={"model": _name(group)} | entry.text)
+                    named = entry._replace(text=model | entry.text)
                     rows.setdefault(tuple(named.text.values()), []).append(named)
     note = "Each run is scored on its own sample of these games."
     for table, by_games in tables.items():

@@ -13,7 +13,7 @@ from probing.report.curves import Row
 from probing.report.style import (
     GREY,
     MARKERS,
-    PALETTE,
+    METHOD_COLOURS,
     legend_below,
     line,
     new_figure,
@@ -41,7 +41,8 @@ def plot_error_by_method(ax: Axes, rows: Sequence[Row]) -> Axes:
     """Rows of one edit on one set of cases, each method at its calibrated layers and scale."""
     for i, row in enumerate(rows):
         colour, ends = _style(row)["color"], row["intervals"]["error"]
-        ax.bar(i - 0.18, row["error"], 0.36, color=colour, label=describe_method(row))
+        fill = {"color": colour, "alpha": 0.5 if row["probe"] == "mlp" else 1}
+        ax.bar(i - 0.18, row["error"], 0.36, label=describe_method(row), **fill)
         ax.bar(i + 0.18, row["random_error"], 0.36, **_HATCHED, edgecolor=colour)
         ax.plot([i - 0.18] * len(ends or ()), ends or (), color="black", linewidth=1.2)
     ax.bar(0, 0, 0, **_HATCHED, edgecolor=GREY, label=_RANDOM)
@@ -77,11 +78,8 @@ def error_figure(
 def edit_figure(row: Row) -> Figure:
     example = row["example"]
     before, after, square = example["before"], example["after"], example["square"]
-    caption = (
-        f"{describe_model(row)}; after {len(example['moves'])} moves; {describe_plan(row)}. "
-        "Numbers are move probabilities in percent, and the board's legal moves are framed."
-    )
-    figure, axes = new_figure(caption, 2, 4.0, 4.8)
+    caption = f"{describe_model(row)}; after {len(example['moves'])} moves; {describe_plan(row)}"
+    figure, axes = new_figure(caption, 2, 4.0, 4.4)
     top = max(before["probabilities"] + after["probabilities"])
     edit = "flipping" if row["edit"] == "flip" else "erasing"
     titles = "Before", f"After {edit} {square_name(square)} inside the model"
@@ -107,8 +105,10 @@ def _moves_later(row: Row) -> int:
 
 
 def _style(row: Row) -> dict[str, Any]:
-    i = {"add": 0, "regression": 3}.get(row["method"], 1 if row["probe"] == "linear" else 2)
-    return {"color": PALETTE[i], "marker": MARKERS[i]}
+    """As with probes, the marker of a descent through an MLP is hollow."""
+    colour, is_mlp = METHOD_COLOURS[row["method"]], row["probe"] == "mlp"
+    marker = MARKERS[list(METHOD_COLOURS).index(row["method"])]
+    return {"color": colour, "marker": marker, "markerfacecolor": "white" if is_mlp else colour}
 
 
 def _controls(ax: Axes, row: Row) -> Axes:

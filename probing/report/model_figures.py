@@ -8,7 +8,7 @@ from matplotlib.ticker import StrMethodFormatter
 
 from othello.intervals import wilson
 from probing.report.figures import LAYER_AXIS
-from probing.report.style import BLUE, GREY, RED, line, series_of, tidy
+from probing.report.style import GREY, INK, line, series_of, tidy
 
 _LEGAL_AXIS = "Top move is legal (%)"
 
@@ -18,8 +18,8 @@ def plot_loss(ax: Axes, evaluation: dict[str, Any]) -> Axes:
     history = evaluation["history"]
     history = history[1:] if len(history) > 3 else history  # step 0 would flatten the rest
     for name, label, style in (
-        ("train_loss", "training games", {"color": RED, "linestyle": "--"}),
-        ("val_loss", "validation games", {"color": BLUE, "marker": "o", "markersize": 3}),
+        ("train_loss", "training games", {"color": INK, "linestyle": "--"}),
+        ("val_loss", "validation games", {"color": INK, "marker": "o", "markersize": 3}),
     ):
         if rows := [row for row in history if name in row]:
             ax.plot(
@@ -34,18 +34,19 @@ def plot_loss(ax: Axes, evaluation: dict[str, Any]) -> Axes:
 
 
 def plot_legality_by_move(ax: Axes, evaluation: dict[str, Any]) -> Axes:
-    line(ax, range(1, 60), evaluation["legal_by_move"], color=BLUE)
+    line(ax, range(1, 60), evaluation["legal_by_move"], color=INK)
     return tidy(ax, "Moves played", _LEGAL_AXIS)
 
 
 def plot_logit_lens(ax: Axes, evaluation: dict[str, Any]) -> Axes:
     rows = evaluation["logit_lens"]
     layers = [row["layer"] for row in rows]
-    for name, label, colour, marker in (
-        ("legal_top1", "top move is legal", BLUE, "o"),
-        ("legal_mass", "probability on legal moves", RED, "s"),
+    for name, label, dashes, marker in (
+        ("legal_top1", "top move is legal", "-", "o"),
+        ("legal_mass", "probability on legal moves", "--", "s"),
     ):
-        line(ax, layers, series_of(rows, name), label=label, color=colour, marker=marker)
+        style = {"color": INK, "linestyle": dashes, "marker": marker}
+        line(ax, layers, series_of(rows, name), 100, label=label, **style)
     return tidy(ax, LAYER_AXIS, "Through the final norm and the head (%)", legend=True)
 
 
@@ -54,6 +55,6 @@ def plot_whole_games(ax: Axes, evaluation: dict[str, Any]) -> Axes:
     left = [n - gone for gone in accumulate(faults)]
     low, high = zip(*(wilson(count, n) for count in left), strict=True)
     series = {"mean": [count / n for count in left], "low": list(low), "high": list(high)}
-    line(ax, range(1, len(left) + 1), series, color=BLUE)
+    line(ax, range(1, len(left) + 1), series, color=INK)
     ax.set_ylim(0, 102)
     return tidy(ax, "Moves played", "Sampled games with no illegal move yet (%)")

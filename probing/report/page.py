@@ -97,7 +97,9 @@ def _images(pictures: Iterable[Picture], folder: Path, model: Row | None = None)
     for picture in pictures:
         (file,) = save_pictures([picture], folder, model)
         data = base64.b64encode(file.read_bytes()).decode()
-        images.append(_Image(data, picture.caption, picture.figure.get_figwidth() > 6.5))
+        source = str(picture.figure.get_label()).rstrip(".")
+        caption = picture.caption + f" ({source}.)" * bool(source)
+        images.append(_Image(data, caption, picture.figure.get_figwidth() > 6.5))
     return sorted(images, key=lambda image: not image.is_wide)
 
 

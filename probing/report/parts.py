@@ -68,7 +68,7 @@ class Part(NamedTuple):
 
         def picture(each: Picture) -> Picture:
             if why:
-                each.figure.suptitle(f"{each.figure.get_suptitle()}\n(out of date)", fontsize=9)
+                each.figure.suptitle("Out of date", fontsize=9)
             return each._replace(caption=each.caption + warning)
 
         def sheet(each: Sheet) -> Sheet:

@@ -1,11 +1,12 @@
 """What the figures share: colours, bands, legends and files."""
 
-import textwrap
+import io
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -13,7 +14,8 @@ from matplotlib.ticker import MaxNLocator
 from othello.storage import atomic_file
 from probing.report.curves import COLOURED
 
-# Okabe and Ito's colour-blind-safe palette. Markers repeat the difference, for print in grey.
+# One colour for one thing, in every figure. Markers repeat the difference, for print in grey.
+# What is probed has Okabe and Ito's colour-blind-safe palette, and the rest Paul Tol's.
 PALETTE = BLUE, RED, GREEN, PINK, ORANGE, SKY = (
     "#0072B2",
     "#D55E00",
@@ -23,8 +25,31 @@ PALETTE = BLUE, RED, GREEN, PINK, ORANGE, SKY = (
     "#56B4E9",
 )
 MARKERS = "os^DvP"
-GREY = "0.35"
-_SPARE = "#332288", "#882255", "#44AA99", "#999933", "#661100"  # from Paul Tol's palette
+TARGET_COLOURS = {
+    "mine_yours": BLUE,
+    "parity": BLUE,  # it is mine and yours as Nanda et al. label them
+    "black_white": RED,
+    "flipped": PINK,
+    "legal": ORANGE,
+    "frontier": GREEN,
+}
+METHOD_COLOURS = {"add": "#332288", "gradient": "#882255", "regression": "#117733"}
+INK, GREY = "0.1", "0.35"
+"""A model's own play, and controls."""
+_SPARE = SKY, "#44AA99", "#999933", "#661100", "#AA4499"
+_TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}  # many journals refuse the default, Type 3
+
+
+class NotebookFigure(Figure):
+    """A notebook shows it without pyplot. Its label says what it was made from."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(image := io.BytesIO(), format="png", dpi=96)
+        return image.getvalue()
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with rc_context(_TRUETYPE):
+            super().savefig(*arguments, **options)
 
 
 def probe_style(
@@ -32,11 +57,22 @@ def probe_style(
 ) -> dict[str, Any]:
     """A colour and a marker for each target. An MLP probe's marker is hollow."""
     if target in COLOURED and not hook:
-        colour, marker = PALETTE[COLOURED.index(target)], MARKERS[COLOURED.index(target)]
+        colour, marker = TARGET_COLOURS[target], MARKERS[COLOURED.index(target)]
     else:
         colour, marker = _SPARE[number % len(_SPARE)], "X*hp<>"[number % 6]
     fill = colour if probe == "linear" else "white"
     return {"color": colour, "marker": marker, "markerfacecolor": fill}
+
+
+def model_style(number: int, count: int) -> dict[str, Any]:
+    """The models of a comparison take their colours in order, as suits a sweep."""
+    colour = colormaps["plasma"](0.85 * number / max(1, count - 1))
+    return {"color": colour, "marker": MARKERS[number % 6]}
+
+
+def as_text(words: str) -> str:
+    """matplotlib would read what stands between two dollar signs as a formula."""
+    return words.replace("$", r"\$")
 
 
 def series_of(rows: Sequence[dict[str, Any]], name: str) -> dict[str, list[Any]]:
@@ -60,7 +96,9 @@ def line(
 
 def tidy(ax: Axes, xlabel: str, ylabel: str, legend: bool = False) -> Axes:
     ax.set(xlabel=xlabel, ylabel=ylabel)
-    ax.xaxis.set_major_locator(MaxNLocator(6 if "step" in xlabel.lower() else 10, integer=True, min_n_ticks=1))
+    ax.xaxis.set_major_locator(
+        MaxNLocator(6 if "step" in xlabel.lower() else 10, integer=True, min_n_ticks=1)
+    )
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis="y", alpha=0.25)
     if legend:
@@ -71,9 +109,10 @@ def tidy(ax: Axes, xlabel: str, ylabel: str, legend: bool = False) -> Axes:
 def new_figure(
     caption: str, panels: int = 1, width: float = 6.0, height: float = 4.0, **options: Any
 ) -> tuple[Figure, list[Axes]]:
-    """Panels side by side, each `width` inches, under a line that says what was measured."""
-    figure = Figure(figsize=(panels * width, height), layout="constrained")
-    figure.suptitle(textwrap.fill(caption, int(14.5 * panels * width)), fontsize=9)
+    """Panels side by side, each `width` inches. `caption` says what was measured: it goes into
+    the report's caption and the files' metadata, and is not drawn."""
+    figure = NotebookFigure(figsize=(panels * width, height), layout="constrained")
+    figure.set_label(caption)
     return figure, list(figure.subplots(1, panels, squeeze=False, **options)[0])
 
 
@@ -98,7 +137,10 @@ def legend_below(figure: Figure, columns: int) -> Figure:
 
 def save_figure(figure: Figure, stem: Path, source: str | None = None) -> None:
     """As PNG and as PDF. With no date in them, equal results give equal files."""
-    for kind, metadata in (("png", {"Source": source}), ("pdf", {"CreationDate": None})):
-        with atomic_file(stem.with_suffix(f".{kind}")) as partial:
+    about = str(figure.get_label()) or None
+    png = {"Source": source, "Description": about}
+    pdf = {"Keywords": source, "Subject": about, "CreationDate": None}
+    for kind, metadata in (("png", png), ("pdf", pdf)):
+        with atomic_file(stem.with_suffix(f".{kind}")) as partial, rc_context(_TRUETYPE):
             figure.savefig(partial, format=kind, dpi=160, metadata=metadata)
         figure.set_layout_engine("none")  # laying out is half of the work, and is now done

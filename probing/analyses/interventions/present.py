@@ -139,7 +139,10 @@ def _pictures(rows: list[Row], number: int, is_deep: bool) -> Iterator[Picture]:
             f"soon are left out. {source}"
         )
         yield Picture(f"error_playing_on{suffix}", figure, caption)
-    caption = f"One case, chosen by its length and not by its outcome. {source}"
+    caption = (
+        "One case, chosen by its length and not by its outcome. Numbers are move probabilities in "
+        f"percent, and the board's legal moves are framed. {source}"
+    )
     figure = edit_figures.edit_figure(headline_intervention(rows))
     yield Picture(f"edit_example{suffix}", figure, caption)
 

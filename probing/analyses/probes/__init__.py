@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from othello.errors import require
 from othello.held_out import AnalysisConfig
 from othello.lazy import deferred
-from probing.analyses.probes.saved import PROBES
+from probing.analyses.probes.saved import PROBES, beside_controls
 from probing.analysis import Analysis
 from probing.config import ProbeConfig
 
@@ -40,6 +40,7 @@ ANALYSIS = Analysis(
     missing=deferred(f"{__name__}.present", "missing"),
     recap=deferred(f"{__name__}.present", "recap"),
     stage=lambda config: vars(ProbeConfig.taken_from(config)) | {"checkpoints": config.checkpoints},
+    tabulate=beside_controls,
     title="Reading the board",
     command="probe",
     layout=PROBES,

@@ -56,7 +56,11 @@ def example_pictures(found: Probed) -> Iterator[Picture]:
     title = f"{describe_model(found.examples)}; the linear probe of layer {layer}"
     directions = found.examples["directions"][layer]
     figure = single_figure(title, board_figures.plot_probe_directions, directions, height=4.8)
-    caption = "PCA of the 64 directions that tell mine from yours."
+    caption = (
+        "PCA of the 64 directions that tell mine from yours. It leaves out "
+        f"{1 - sum(directions['explained']):.0%} of their variance, so two squares that are close "
+        "here need not be close in the model."
+    )
     yield Picture("probe_directions", figure, caption)
 
 

@@ -22,7 +22,7 @@ from probing.report.curves import CONTROL_NAMES, Curve
 from probing.report.parts import Entry, Part, Picture, Table
 from probing.report.sheets import Column, Sheet
 from probing.report.studied import Studied
-from probing.report.style import single_figure
+from probing.report.style import new_figure
 from probing.report.verdict import judge, lead_of
 from probing.store import OTHER_GAMES, Row
 
@@ -200,6 +200,7 @@ def _entries(found: Probed) -> Iterator[Entry]:
         figures = picked(best, "cell_accuracy", "occupied_accuracy", "board_accuracy")
         figures |= {name: row["cell_accuracy"] for name, row in curve.controls.items()}
         figures |= {f"layer_{i}": row["cell_accuracy"] for i, row in curve.trained.items()}
+        figures |= {f"untrained_layer_{i}": x["cell_accuracy"] for i, x in curve.untrained.items()}
         protocol = (
             f"{data['n_fitting']:,} games, {best['settings']['probe_steps']} steps of "
             f"{best['settings']['probe_batch_size']}; "
@@ -221,7 +222,8 @@ def _compared_in_words(sheet: Sheet) -> str:
 
 
 def _compared_by_layer(sheet: Sheet) -> Picture:
-    figure = single_figure(sheet.title, plot_comparison, sheet.rows)
+    figure, (ax,) = new_figure(sheet.title, width=8.5)
+    plot_comparison(ax, sheet.rows)
     return Picture(sheet.name, figure, "Bands are one standard deviation over seeds.")
 
 
@@ -234,6 +236,7 @@ _COMPARED = Table(
         Column("lead", "Lead over the strongest control", "+.2%"),
         Column("transcript", "Transcript alone %", ".2%"),
         Column("untrained", "Untrained %", ".2%"),
+        Column("most_common", "Most common %", ".2%"),
         Column("occupied_accuracy", "Occupied squares %", ".1%"),
         Column("board_accuracy", "Whole boards %", ".1%"),
     ),

@@ -68,3 +68,24 @@ PROBES = ResultFile(
     _to_content,
 )
 EXAMPLES = ResultFile("examples")
+
+
+def beside_controls(rows: list[Row]) -> list[Row]:
+    """The models' rows. Each has the controls' scores, so that none is taken for a model's."""
+
+    def name(row: Row) -> tuple[Any, ...]:
+        return row["target"], row["probe"], row.get("layer"), row.get("hook")
+
+    controls = {(row["weights"], name(row)): row for row in rows if row["weights"] != "trained"}
+
+    def with_controls(row: Row) -> Row:
+        found = {
+            "transcript": controls.get(("transcript", (*name(row)[:2], None, None)), {}),
+            "untrained": controls.get(("untrained", name(row)), {}),
+            "most_common": controls.get(("most_common", (row["target"], None, None, None)), {}),
+            "shuffled": row.get("shuffled", {}),
+        }
+        scores = "cell_accuracy", "occupied_accuracy", "board_accuracy", "f1"
+        return row | {key: {x: each.get(x) for x in scores} for key, each in found.items()}
+
+    return [with_controls(row) for row in rows if row["step"] is not None]
