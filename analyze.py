@@ -1,4 +1,4 @@
-"""evaluate | probe | intervene | saliency | patch | neurons | report"""
+"""evaluate | probe | intervene | saliency | patch | neurons | sae | coherence | report"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

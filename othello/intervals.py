@@ -40,6 +40,14 @@ def estimate(sums: np.ndarray, counts: np.ndarray | int = 1, seed: int = 0) -> E
     return _summarised(*_resampled(sums, counts, seed))
 
 
+def mean_of_ratios(sums: np.ndarray, counts: np.ndarray, seed: int = 0) -> Estimate:
+    """The mean of `estimate` over the columns of (games, columns) that count anything."""
+    mean, resampled, has_two = _resampled(sums, counts, seed)
+    return _summarised(
+        np.nanmean(mean), np.nanmean(resampled, axis=1), has_two.max(keepdims=True)[0]
+    )
+
+
 def paired_difference(first: Ratio, second: Ratio, seed: int = 0) -> Estimate:
     """One ratio less another, of the same games. Each resample serves both, so the luck of the
     games, which they share, cancels."""

@@ -12,7 +12,9 @@ from probing.targets import define_target
 if TYPE_CHECKING:
     from probing.circuits.contributions import logit_contributions, probe_contributions
     from probing.circuits.patching import patch, patch_games
+    from probing.coherence.scores import score_coherence
     from probing.dataset import ProbingDataset
+    from probing.features.study import score_features, study_sae, train_sae
     from probing.frame import load_results
     from probing.neurons.study import study_neurons
     from probing.probes import load_probe
@@ -30,10 +32,14 @@ __getattr__ = lazy_exports(
     patch_games="circuits.patching",
     probe_contributions="circuits.contributions",
     probe_model="study",
+    score_coherence="coherence.scores",
+    score_features="features.study",
     show_attention="report.show",
     show_boards="report.show",
     show_patching="report.circuit_figures",
     study_neurons="neurons.study",
+    study_sae="features.study",
+    train_sae="features.study",
 )
 __all__ = [
     "Analysis",
@@ -49,8 +55,12 @@ __all__ = [
     "probe_contributions",
     "probe_model",
     "register",
+    "score_coherence",
+    "score_features",
     "show_attention",
     "show_boards",
     "show_patching",
     "study_neurons",
+    "study_sae",
+    "train_sae",
 ]

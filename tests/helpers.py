@@ -9,6 +9,9 @@ import torch
 
 from models import LanguageModel, ModelConfig
 from models.architectures import ARCHITECTURES as DESIGNS
+from othello import replay, to_array, unpack
+from othello.engine.replay import check_games
+from othello.engine.twins import cut
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "records"
@@ -102,3 +105,24 @@ class Recurrent(torch.nn.Module):
         if self.gru.batch_first:
             return self.head(self.mlp(self.gru(self.embed(tokens))[0]))
         return self.head(self.mlp(self.gru(self.embed(tokens.T))[0])).transpose(0, 1)
+
+
+class Knowing(torch.nn.Module):
+    """The engine as a model. `board` holds mine and yours, through `turn` if that is given, and the
+    logits are uniform over the legal moves, as `flaw(legal, tokens)` changes them."""
+
+    def __init__(self, flaw=lambda legal, tokens: legal, turn=None):
+        super().__init__()
+        self.board, self.flaw = torch.nn.Identity(), flaw
+        self.turn = torch.eye(128) if turn is None else turn
+
+    def forward(self, tokens):
+        games = to_array(tokens.numpy() - 1)
+        faults = check_games(games).faults
+        states = replay(cut(games, np.where(faults < 0, 60, faults)))
+        mine, yours, legal = (
+            torch.from_numpy(unpack(each[:, : tokens.shape[1]]))
+            for each in (states.mine, states.yours, states.legal)
+        )
+        self.board(torch.cat([mine, yours], dim=-1).float() @ self.turn)
+        return torch.nn.functional.pad(30.0 * self.flaw(legal, tokens), (1, 0), value=15)

@@ -141,7 +141,10 @@ def test_the_wheel_runs_the_smoke_preset_from_another_folder(tmp_path):
     "page",
     [
         "README.md",
-        *(f"docs/{name}.md" for name in ("extending", "latch", "python", "report", "circuits")),
+        *(
+            f"docs/{name}.md"
+            for name in ("extending", "latch", "python", "report", "circuits", "world_models")
+        ),
     ],
 )
 def test_the_examples_in_the_docs_run(page, dumped, data_dir, tmp_path, monkeypatch):

@@ -137,7 +137,7 @@ def test_the_floor_is_drawn_for_random_games_only(studied):
         assert sum(line.get_ydata()[0] == evaluation["loss_floor"] for line in lines) == expected
 
 
-def test_the_commands_for_what_is_missing_add_it(run_dir):
+def test_the_commands_for_what_is_missing_add_it(run_dir, no_drawing):
     train_probe.main(
         flags(
             load_dir=run_dir,
@@ -154,11 +154,13 @@ def test_the_commands_for_what_is_missing_add_it(run_dir):
         "intervene": {"n_cases": 3, "n_calibration": 3, "scale": 1, "method": "add"},
         "saliency": {"n_calibration": 3, "scale": 1},
         "patch": {},
+        "sae": {"n_games": 4, "sae_steps": 1},
+        "coherence": {"n_trials": 1, "n_suffixes": 1},
         "neurons": {"n_games": 25},
         "--stream": {"probe_steps": 1, "layer": 1},
     }
     missing = Studied(Run(run_dir), tag="a b").missing()
-    assert len(missing) == 9
+    assert len(missing) == 11
     for command in missing.values():
         _, script, *words = shlex.split(command)
         {"analyze.py": analyze, "train_probe.py": train_probe}[script].main(

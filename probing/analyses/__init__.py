@@ -4,7 +4,16 @@ A folder's `__init__.py` has the settings and the `Analysis`. It loads neither t
 """
 
 from othello.errors import require
-from probing.analyses import evaluation, interventions, neurons, patching, probes, saliency
+from probing.analyses import (
+    coherence,
+    evaluation,
+    interventions,
+    neurons,
+    patching,
+    probes,
+    sae,
+    saliency,
+)
 from probing.analysis import Analysis
 
 ANALYSES: dict[str, Analysis] = {}
@@ -27,3 +36,5 @@ register(interventions.ANALYSIS)
 register(saliency.ANALYSIS)
 register(patching.ANALYSIS)
 register(neurons.ANALYSIS)
+register(sae.ANALYSIS)
+register(coherence.ANALYSIS)

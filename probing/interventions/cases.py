@@ -11,10 +11,9 @@ from othello import Replay, replay, unpack
 from othello.engine.bitboard import legal_moves
 from othello.engine.hashing import derive_key
 from othello.engine.notation import CENTRE, CONTEXT, MAX_MOVES, PAD
-from othello.engine.replay import MINE, YOURS, check_games
+from othello.engine.replay import MINE, YOURS
+from othello.engine.twins import cut, swapped_twins
 from probing.interventions.config import Edit
-
-_SWAPS = np.array([(i, i + gap) for gap in (2, 4, 6) for i in range(CONTEXT - gap)])
 
 
 @dataclass(frozen=True)
@@ -81,7 +80,7 @@ def arbitrary_cases(
     for game in games:
         length = min(random.choice(choices), (game != PAD).sum())
         squares = random.permutation(game[:length])
-        options = Cases(_cut(np.tile(game, (length, 1)), length), squares, edit)
+        options = Cases(cut(np.tile(game, (length, 1)), length), squares, edit)
         found.append(options.take(np.flatnonzero(options.is_telling())[:1]))
     return _joined(found, edit)
 
@@ -93,10 +92,7 @@ def reachable_cases(games: np.ndarray, seed: int = 0) -> Reachable:
     random = np.random.default_rng(derive_key(seed, "reachable cases"))
     found, witnesses = [], [games[:0]]
     for game in games:
-        twins = np.tile(game, (len(_SWAPS), 1))
-        twins[np.arange(len(twins))[:, None], _SWAPS] = game[_SWAPS[:, ::-1]]
-        faults = check_games(twins).faults
-        twins = _cut(twins, np.where(faults < 0, MAX_MOVES, faults))
+        twins = swapped_twins(game)
         own, other = replay(game[None]), replay(twins)
         differing = own.yours ^ other.yours
         twin, move = np.nonzero(
@@ -105,17 +101,13 @@ def reachable_cases(games: np.ndarray, seed: int = 0) -> Reachable:
             & (np.bitwise_count(differing) == 1)
         )
         squares = unpack(differing[twin, move]).argmax(axis=1)
-        options = Cases(_cut(np.tile(game, (len(twin), 1)), move + 1), squares, "flip")
+        options = Cases(cut(np.tile(game, (len(twin), 1)), move + 1), squares, "flip")
         distance = np.abs(move - random.integers(CONTEXT)) + random.random(len(move))
         order = np.argsort(distance)
         chosen = order[options.is_telling()[order]][:1]
         found.append(options.take(chosen))
-        witnesses.append(_cut(twins[twin[chosen]], move[chosen] + 1))
+        witnesses.append(cut(twins[twin[chosen]], move[chosen] + 1))
     return Reachable(_joined(found, "flip"), np.concatenate(witnesses))
-
-
-def _cut(games: np.ndarray, lengths: np.ndarray | int) -> np.ndarray:
-    return np.where(np.arange(MAX_MOVES) < np.reshape(lengths, (-1, 1)), games, np.int8(PAD))
 
 
 def _joined(parts: list[Cases], edit: Edit) -> Cases:

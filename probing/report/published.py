@@ -1,7 +1,8 @@
 """Published values. None of them was measured by this toolkit.
 
 Li et al., Emergent World Representations (arXiv 2210.13382); Nanda, Lee and Wattenberg, Emergent
-Linear Representations (arXiv 2309.00941); and alxndrTL's othello_mamba.
+Linear Representations (arXiv 2309.00941); Karvonen et al. (arXiv 2408.00113); and alxndrTL's
+othello_mamba.
 """
 
 from typing import NamedTuple
@@ -86,3 +87,15 @@ SETUPS = {
         "Interventions": "",
     },
 }
+
+KARVONEN = "Karvonen et al."
+AUTOENCODERS = (
+    {
+        "weights": "trained",
+        "features": "best autoencoders",
+        "coverage": 0.52,
+        "reconstruction": 0.95,
+    },
+    {"weights": "trained", "features": "linear probe", "coverage": 0.99, "reconstruction": 0.99},
+    {"weights": "untrained", "features": "autoencoder", "coverage": 0.27, "reconstruction": 0.08},
+)

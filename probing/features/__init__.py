@@ -1,0 +1,1 @@
+"""Sparse autoencoders, and how much of the board any set of features holds."""

@@ -1,0 +1,107 @@
+"""Coverage and reconstruction, against planted features, noise and a slow reference."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import f1_score
+
+import analyze
+from models import wrap_model
+from othello import OthelloError, generate_games, replay
+from othello.runs import Run
+from probing import load_results, score_features, study_sae
+from probing.features import activations
+from probing.features.scores import score_board_features
+from probing.report import comparison
+from probing.report.studied import Studied
+from tests.helpers import Knowing, flags, read_json, refusal, scrambled
+
+GAMES = generate_games(120, seed=4)
+
+
+def properties(games):
+    boards = replay(games).boards
+    boards = boards[boards[..., 0] >= 0]
+    return np.concatenate([boards == 1, boards == 2], axis=1)
+
+
+def blurred(games):
+    """Some properties, and some pairs of them, under noise that is the same for the same games."""
+    truth = properties(games)
+    noise = np.random.default_rng(int(games.sum())).random((len(truth), 24))
+    signal = np.concatenate([truth[:, 18:30], truth[:, 82:94] & truth[:, 40:52]], axis=1)
+    return torch.from_numpy(np.maximum(0, signal + 0.9 * noise - 0.55)).float()
+
+
+def test_the_scores_agree_with_a_slow_reference():
+    fitting, scored = GAMES[:40], GAMES[40:60]
+    x, test_x, y, test_y = (f(games) for f in (blurred, properties) for games in (fitting, scored))
+    coverage, reconstruction = [], []
+    for t in range(10):
+        fires, test_fires = ((each / x.amax(dim=0) > t / 10).numpy() for each in (x, test_x))
+        both = np.array([y[on].sum(axis=0) for on in fires.T])
+        f1 = 2 * both / (fires.sum(axis=0)[:, None] + y.sum(axis=0))
+        held_out = f1_score(test_y, test_fires[:, f1.argmax(axis=0)], average="macro")
+        coverage.append((f1.max(axis=0).mean(), held_out))
+        vouches = np.array([(y[on].mean(axis=0) >= 0.95) & (on.sum() >= 10) for on in fires.T])
+        pairs = (y, fires), (test_y, test_fires)
+        reconstruction.append([f1_score(a.ravel(), (b @ vouches).ravel()) for a, b in pairs])
+    found = score_board_features(blurred, fitting, scored)
+    assert 0.1 < found["reconstruction"] == pytest.approx(max(reconstruction)[1], abs=1e-6)
+    assert found["coverage"] == pytest.approx(max(coverage)[1], abs=1e-6)
+
+
+def test_planted_features_score_one_and_noise_no_more_than_a_constant():
+    model = wrap_model(Knowing(), ["board"])
+    planted = score_features(model, GAMES, lambda x: x, decode=lambda x: x)
+    assert min(planted["coverage"], planted["reconstruction"]) > 0.999
+    assert (planted["variance_explained"], planted["spliced_loss"]) == (1, planted["loss"])
+    assert planted["controls"]["probe"]["reconstruction"] > 0.95
+    assert planted["best"][0]["f1"] == 1
+
+    torch.manual_seed(0)
+    noise = score_board_features(
+        lambda x: torch.rand(len(properties(x)), 50), GAMES[:60], GAMES[60:]
+    )
+    assert noise["reconstruction"] < 0.01
+    assert noise["coverage"] == pytest.approx(planted["controls"]["constant"]["coverage"], abs=0.02)
+    with pytest.raises(OthelloError, match="encode must take"):
+        score_features(model, GAMES[:4], lambda x: x[:5])
+
+
+def test_an_autoencoder_finds_a_planted_board_that_a_rotation_hides():
+    torch.manual_seed(0)
+    turn = torch.linalg.qr(torch.randn(128, 128))[0]
+    model = wrap_model(Knowing(turn=turn), ["board"])
+    games = generate_games(300, seed=1)[:, :20]
+    (found,) = study_sae(model, games, n_scored=80, n_features=192, k=24, sae_steps=500)
+    assert found["variance_explained"] > 0.9
+    assert found["reconstruction"] > 0.6 > found["controls"]["activations"]["reconstruction"] + 0.3
+
+
+def test_an_epoch_of_the_stream_is_every_position_once(monkeypatch):
+    monkeypatch.setattr(activations, "_BUFFERED_BYTES", 1)
+    source = activations.Activations(scrambled(), 1)
+    stream = activations.ActivationStream(source, GAMES, seed=0)
+    (first,), (second,) = (stream.batch(np.arange(len(stream)) + i * len(stream)) for i in (0, 1))
+    for epoch in (first, second):
+        assert torch.equal(epoch[:, 0].sort().values, source(GAMES)[:, 0].sort().values)
+    assert not torch.equal(first, second)
+    assert torch.equal(stream.batch(np.arange(2900, 3000))[0], first[2900:3000])
+
+
+def test_the_commands_join_the_report_the_comparison_and_the_frame(run_dir, no_drawing):
+    analyze.main(["sae", *flags(load_dir=run_dir, n_games=12, sae_steps=3, n_features=40)])
+    analyze.main(["coherence", *flags(load_dir=run_dir, n_trials=3, n_suffixes=2, epsilon=0.5)])
+    rows = read_json(run_dir / "results/sae.json")["results"]
+    assert [(row["layer"], row["weights"]) for row in rows] == [(2, "trained"), (2, "untrained")]
+    analyze.main(["report", *flags(load_dir=run_dir)])
+    page = (run_dir / "report.html").read_text()
+    assert all(x in page for x in ("Karvonen et al. <span", "undefined, since every set is empty"))
+    _, sae, coherence = comparison.comparison_sheets(
+        comparison.group_by_seed([Studied(Run(run_dir))])
+    )
+    assert sae.rows[0]["untrained_coverage"] == rows[1]["coverage"]
+    assert coherence.rows[0]["distinction_recall"] == 0
+    assert load_results(run_dir, "sae").k.tolist() == [32, 32]
+    assert "is over" in refusal(analyze, "sae", load_dir=run_dir, n_features=8)
