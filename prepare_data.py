@@ -14,6 +14,7 @@ from othello.data.numberings import NumberingName
 from othello.data.shards import in_chunks
 from othello.data.split import Split, distinct
 from othello.data.writer import SKIPPED, require_writable, write_data_folder
+from othello.engine.rules import Rules, RulesName
 from othello.errors import notice, require
 from othello.records.importer import import_games, tally
 from othello.records.record import Format
@@ -53,6 +54,11 @@ class GamesConfig(Settings):
     """The share of games kept for validation."""
     exclude_opening: Literal["d3", "c4", "f5", "e6"] | None = None
     """A first move that no training game may have (f5 if none is named): Li's skewed set."""
+    rules: RulesName = "standard"
+    """no_middle_flip turns only the ends of a run. In delete_flanked a move touches a disc of its
+    own side, and flanked runs are removed. Later steps follow the data's rules."""
+    board_size: int = 8
+    """8, or 6 for the middle of the grid, b2 to g7."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -60,6 +66,21 @@ class GamesConfig(Settings):
         require(self.source or not self._later(), "--tokens and --transpose go with --source")
         require(
             0 <= self.val_fraction <= 1, f"--val_fraction must be 0 to 1, not {self.val_fraction}"
+        )
+        require(
+            self.game_rules.is_standard or not self.source,
+            "--source reads standard games only: leave out --rules and --board_size",
+        )
+
+    @property
+    def game_rules(self) -> Rules:
+        return Rules(self.rules, self.board_size)
+
+    @property
+    def names_games(self) -> bool:
+        """Whether any setting says which games are wanted."""
+        return bool(
+            self.source or self.n_games or self.exclude_opening or self.game_rules.to_json()
         )
 
     def describe(self) -> dict[str, Any]:
@@ -77,7 +98,8 @@ class GamesConfig(Settings):
     def to_name(self) -> dict[str, Any]:
         """What a default run folder is named after."""
         settings = GamesConfig.taken_from(self).to_json()
-        return {key: x for key, x in settings.items() if key not in LATER} | self._later()
+        first = {k: x for k, x in settings.items() if k not in (*LATER, "rules", "board_size")}
+        return first | self._later() | self.game_rules.to_json()
 
     def _later(self) -> dict[str, Any]:
         return {name: value for name in LATER if (value := getattr(self, name))}
@@ -110,7 +132,7 @@ class PrepareConfig(GamesConfig):
 def run(config: PrepareConfig) -> None:
     if config.export is not None:
         require(
-            not (config.source or config.n_games or config.exclude_opening),
+            not config.names_games,
             "--export writes out an existing --data_dir: make that folder first",
         )
         count = export_games(DataFolder(config.data_dir), config.export, overwrite=config.overwrite)
@@ -131,9 +153,15 @@ def run(config: PrepareConfig) -> None:
 def _generate(config: PrepareConfig, split: Split) -> dict[str, Any]:
     source = config.describe()
     n_games = source["n_games"]
-    chunks = split.random_games(n_games)
+    chunks = split.random_games(n_games, config.game_rules)
     return write_data_folder(
-        config.data_dir, chunks, split, source, n_games=n_games, overwrite=config.overwrite
+        config.data_dir,
+        chunks,
+        split,
+        source,
+        n_games=n_games,
+        overwrite=config.overwrite,
+        rules=config.game_rules,
     )
 
 

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -113,6 +113,8 @@ def run(config: ReproduceConfig) -> Run:
         _require_same_training(config, folder)
         _training_stage(config, folder, _data_stage(config, folder))
         data = None
+    rules = folder.rules if data is None else DataFolder(data).rules
+    config = replace(config, rules=rules.name, board_size=rules.board_size)
     default_step: Step = "best" if config.patience else "last"
     step = folder.resolve_step(default_step if config.step is None else config.step)
     layers = choose_layers(config.layer, range(folder.record()["model"]["n_layers"] + 1))
@@ -192,7 +194,7 @@ def _pretrained_stage(config: ReproduceConfig, folder: Run) -> Path | None:
     """Returns the data to score on. With none, the scripts take fresh random games."""
     from models.pretrained import pretrained_run
 
-    is_wanted = config.data_dir or config.source or config.n_games or config.exclude_opening
+    is_wanted = config.data_dir or config.names_games
     pretrained_run(folder.path, config.bundled)
     if config.bundled == "li_championship" and config.source and not config.transpose:
         notice("This model learned square names with rows and columns swapped: see --transpose")
@@ -238,7 +240,7 @@ def _data_stage(config: ReproduceConfig, folder: Run) -> Path:
     if is_new:
         return path
     # A folder that the user names is taken as it is, unless they also say what it should hold.
-    if config.data_dir is None or config.source or config.n_games or config.exclude_opening:
+    if config.data_dir is None or config.names_games:
         manifest = data.manifest or {"source": {}}
         split = asdict(Split(config.seed, config.val_fraction, config.exclude_opening))
         found = manifest | manifest["source"]
@@ -246,6 +248,7 @@ def _data_stage(config: ReproduceConfig, folder: Run) -> Path:
         if not (config.source or config.n_games):
             del asked["n_games"]  # the default follows the analysis settings too, which may change
         changed = [name for name, value in asked.items() if found.get(name) != value]
+        changed += [f"it has {data.rules}"] * (data.rules != config.game_rules)
         require(
             not changed,
             f"{path} was made with other settings or records ({', '.join(changed)}). "

@@ -1,5 +1,6 @@
 """All that an analysis needs of a model, whether it is one of ours or a wrapped one."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -13,11 +14,24 @@ from models.hooks import HookedModule
 from models.layers.layer import Layer
 from othello import replay, to_array
 from othello.engine.notation import CONTEXT, PAD, Moves
+from othello.engine.rules import STANDARD, Rules
 from othello.errors import require
 
 
 class SequenceModel(HookedModule):
     """Tokens (B, T) to next-move logits (B, T, 65), with numbered layers and named hook points."""
+
+    def __init__(self, rules: Rules = STANDARD) -> None:
+        super().__init__()
+        self.trained_under = rules
+        self.rules = rules
+        """Those of the games that it is studied on: its own, unless it comes from `under`."""
+
+    def under(self, rules: Rules) -> Self:
+        """The same model, with the same weights and hooks, to be studied on other rules' games."""
+        other = copy.copy(self)
+        other.rules = rules
+        return other
 
     @property
     def layers(self) -> range:
@@ -76,7 +90,7 @@ class SequenceModel(HookedModule):
             given = "".join(given)
         is_one = isinstance(given, str) or not isinstance(given[0], Sequence | np.ndarray)
         squares = to_array([given] if is_one else given)
-        replay(squares)
+        replay(squares, rules=self.rules)
         lengths = (squares != PAD).sum(axis=1)
         least, most = int(lengths.min()), int(lengths.max())
         require(least == most, f"games of {least} to {most} moves need padding: use to_xy")

@@ -21,7 +21,7 @@ def load_model(
 ) -> LanguageModel:
     """A run's model at one checkpoint, in float32 and in eval mode. Step 0 is the untrained one."""
     run = Run.open(run_dir)
-    model = LanguageModel(model_config(run), run.record()["settings"].get("seed", 0))
+    model = LanguageModel(model_config(run), run.record()["settings"].get("seed", 0), run.rules)
     load_weights(model, run.weights(run.resolve_step(step)))
     return model.to(choose_device(str(device))).eval()
 
@@ -38,7 +38,8 @@ def model_config(run: Run) -> ModelConfig:
 def step_of(model: SequenceModel, run: Run) -> int:
     """The run's latest checkpoint that has this very model's weights."""
     recorded, wanted = run.record()["model"], digest(model.weights())
-    if model.form() == (recorded if run.is_wrapped else model_config(run).to_json()):
+    form = recorded if run.is_wrapped else model_config(run).to_json()
+    if (model.form(), model.trained_under) == (form, run.rules):
         for step in reversed(run.steps()):
             if digest(read_tensors(run.weights(step))[0]) == wanted:
                 return step

@@ -95,7 +95,9 @@ def _batches(
     for first in range(0, len(games), size):
         batch = games[first : first + size]
         x, y = map(torch.from_numpy, to_xy(batch))
-        legal = F.pad(torch.from_numpy(unpack(replay(batch).legal)), (1, 0)).float()  # by token
+        legal = F.pad(
+            torch.from_numpy(unpack(replay(batch, rules=model.rules).legal)), (1, 0)
+        ).float()  # by token
         if names and isinstance(model, LanguageModel):
             logits, cache = model.run_with_cache(x.to(model.device), names)
             outputs = [*(model.unembed(cache[name]) for name in names), logits]

@@ -11,8 +11,9 @@ from models.config import ModelConfig
 from models.hooks import HookPoint, residual_name
 from models.init import initialise
 from models.layers.layer import layers_of
-from othello.data.vocabulary import CENTRE_TOKENS, IMPOSSIBLE, VOCAB_SIZE
-from othello.engine.notation import CONTEXT
+from othello.data.vocabulary import IMPOSSIBLE, VOCAB_SIZE
+from othello.engine.notation import CONTEXT, PAD
+from othello.engine.rules import STANDARD, Rules
 from othello.errors import OthelloError
 
 CENTRE_LOGIT = IMPOSSIBLE
@@ -24,12 +25,13 @@ class LanguageModel(SequenceModel):
     The weights follow from `config` and `seed` alone; torch's global generator is left as it was.
     """
 
-    is_centre: Tensor
+    is_impossible: Tensor
+    """(65,): the tokens that no game plays under its rules."""
     blocks: Any
     head: Any
 
-    def __init__(self, config: ModelConfig, seed: int = 0) -> None:
-        super().__init__()
+    def __init__(self, config: ModelConfig, seed: int = 0, rules: Rules = STANDARD) -> None:
+        super().__init__(rules)
         self.config, self.seed, parts = config, seed, parts_of(config)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed % 2**64)
@@ -45,8 +47,9 @@ class LanguageModel(SequenceModel):
             self.ln_final = parts.final_norm(config)
             self.head = parts.head(config)
             initialise(self)
-        is_centre = torch.isin(torch.arange(VOCAB_SIZE), torch.tensor(CENTRE_TOKENS))
-        self.register_buffer("is_centre", is_centre, persistent=False)
+        possible = torch.tensor([PAD, *rules.possible_moves]) + 1
+        is_impossible = ~torch.isin(torch.arange(VOCAB_SIZE), possible)
+        self.register_buffer("is_impossible", is_impossible, persistent=False)
 
     def forward(self, tokens: Tensor) -> Tensor:
         return self.unembed(self.blocks(self.dropout(self.embeddings(tokens)), tokens))
@@ -63,11 +66,16 @@ class LanguageModel(SequenceModel):
 
     def unembed(self, residual: Tensor) -> Tensor:
         """The residual stream (..., D), at any layer, to logits (..., 65)."""
-        return self.head(self.ln_final(residual)).masked_fill(self.is_centre, CENTRE_LOGIT)
+        return self.head(self.ln_final(residual)).masked_fill(self.is_impossible, CENTRE_LOGIT)
+
+    @property
+    def is_centre(self) -> Tensor:
+        """`is_impossible`, by its name under the standard rules."""
+        return self.is_impossible
 
     @property
     def device(self) -> torch.device:
-        return self.is_centre.device
+        return self.is_impossible.device
 
     @property
     def layers(self) -> range:
@@ -80,7 +88,12 @@ class LanguageModel(SequenceModel):
         return residual_name(layer)
 
     def untrained(self) -> Self:
-        return type(self)(self.config, self.seed).to(self.device).eval()
+        return (
+            type(self)(self.config, self.seed, self.trained_under)
+            .to(self.device)
+            .eval()
+            .under(self.rules)
+        )
 
     def form(self) -> dict[str, Any]:
         return self.config.to_json()

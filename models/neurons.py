@@ -80,7 +80,7 @@ class HeadDetectors(Neurons):
         state = self.model.point(self.layer)
         cache = self.model.run_with_cache(tokens, [self.point, state])[1]
         x, shared = cache[self.point], self.model.head.direct(cache[state]) - 2
-        alone = (x + shared[:, :, None]).sigmoid() * ~self.model.is_centre[1:]
+        alone = (x + shared[:, :, None]).sigmoid() * ~self.model.is_impossible[1:]
         return alone.flatten(2), x.flatten(2), torch.zeros_like(tokens)
 
     def name(self, neuron: int) -> str:

@@ -15,6 +15,7 @@ from othello import Board
 from othello.engine.hashing import derive_key
 from othello.engine.notation import CONTEXT, MAX_MOVES, PAD
 from othello.engine.replay import check_games
+from othello.engine.rules import STANDARD, Rules
 from othello.errors import require
 from othello.intervals import wilson
 
@@ -29,24 +30,24 @@ def sample_games(
 ) -> np.ndarray:
     """(n_games, 60) squares, each drawn from the model's probabilities, legal or not.
 
-    A model reads at least one move, so the first is drawn from `openings`: by default, the four
+    A model reads at least one move, so the first is drawn from `openings`: by default, the
     legal ones. A game that legally ends early is padded with -1. The model must be in eval mode.
     """
     require(n_games >= 1, f"n_games must be at least 1, not {n_games}")
-    first = np.asarray(Board().legal_moves() if openings is None else openings)
+    first = np.asarray(Board(rules=model.rules).legal_moves() if openings is None else openings)
     require(len(first) and np.isin(first, range(64)).all(), "openings must be squares, 0 to 63")
     draws = np.random.default_rng(derive_key(seed, "sampled games")).random((n_games, MAX_MOVES))
     batches = np.split(draws, range(batch_size, n_games, batch_size))
     games = np.concatenate([_play(model, each, first) for each in batches])
-    faults, to_play = check_games(games)
+    faults, to_play = check_games(games, rules=model.rules)
     is_over = (faults >= 0) & (to_play[np.arange(n_games), faults] == 0)
     games[is_over[:, None] & (np.arange(MAX_MOVES) >= faults[:, None])] = PAD
     return games
 
 
-def score_whole_games(games: np.ndarray) -> dict[str, Any]:
+def score_whole_games(games: np.ndarray, rules: Rules = STANDARD) -> dict[str, Any]:
     """The share of sampled games with no illegal move, and where the others' first one falls."""
-    faults = check_games(games).faults.astype(int)
+    faults = check_games(games, rules=rules).faults.astype(int)
     moves, n_legal = 1 + faults[faults >= 0], int((faults < 0).sum())
     return {
         "n_sampled": len(games),

@@ -15,6 +15,7 @@ from othello import generate_games, to_xy
 from othello.config import suggestion
 from othello.data.numberings import NUMBERINGS, numbering
 from othello.data.vocabulary import IMPOSSIBLE, VOCAB_SIZE
+from othello.engine.rules import STANDARD, Rules
 from othello.errors import OthelloError, require
 
 _TRIAL_GAMES, _TRIAL_MOVES = 3, (7, 13)
@@ -26,15 +27,17 @@ def wrap_model(
     *,
     tokens: str = "ours",
     untrained: nn.Module | None = None,
+    rules: Rules = STANDARD,
 ) -> "WrappedModel":
     """`module` takes tokens (B, T) to logits (B, T, V), or to an object with `.logits`.
 
     Layer L is the output of the submodule named `layers[L - 1]`, or the first part of it if it is
     a tuple. `tokens` names the module's numbering of the moves, and `untrained` is a twin of it
-    with its initial weights, for that control. The module is used as it is, and not copied.
+    with its initial weights, for that control. `rules` are those of its games. The module is used
+    as it is, and not copied.
     """
-    twin = None if untrained is None else WrappedModel(untrained, layers, tokens)
-    model = WrappedModel(module, layers, tokens, twin)
+    twin = None if untrained is None else WrappedModel(untrained, layers, tokens, None, rules)
+    model = WrappedModel(module, layers, tokens, twin, rules)
     require(
         twin is None or digest(twin.weights()) != digest(model.weights()),
         "untrained= has the module's own weights: copy it before training, or make a new one",
@@ -47,15 +50,24 @@ class WrappedModel(SequenceModel):
     get those as (B, T, ...), whichever way round the submodule has them."""
 
     def __init__(
-        self, module: nn.Module, layers: Sequence[str], tokens: str, twin: Self | None = None
+        self,
+        module: nn.Module,
+        layers: Sequence[str],
+        tokens: str,
+        twin: Self | None = None,
+        rules: Rules = STANDARD,
     ) -> None:
-        super().__init__()
+        super().__init__(rules)
         require(
             isinstance(module, nn.Module), f"expected a torch module, not {type(module).__name__}"
         )
         self.module, self.tokens, self._twin = module, tokens, [twin]  # a list holds no parameters
         self._names = [layers] if isinstance(layers, str) else list(layers)
         self._numbering, self._points = numbering(tokens), dict[str, HookPoint]()
+        require(
+            set(rules.possible_moves) <= set(self._numbering.squares.tolist()),
+            f"the numbering {tokens} has no centre squares, which games under {rules} play",
+        )
         self._axes = self._find_axes()
         self._points = {name: HookPoint() for name in self._axes}
         known = [name for name, _ in module.named_modules() if name]
@@ -86,7 +98,7 @@ class WrappedModel(SequenceModel):
         return self._names[layer - 1]
 
     def untrained(self) -> Self | None:
-        return self._twin[0]
+        return None if self._twin[0] is None else self._twin[0].under(self.rules)
 
     def form(self) -> dict[str, Any]:
         name = f"wrapped {type(self.module).__name__}"
@@ -150,7 +162,9 @@ class WrappedModel(SequenceModel):
     @torch.no_grad()
     def _find_axes(self) -> dict[str, tuple[int, int]]:
         """Runs games and their openings. What grows with the games' length is the axis of moves."""
-        x = torch.from_numpy(to_xy(generate_games(_TRIAL_GAMES))[0]).to(self.device)
+        x = torch.from_numpy(to_xy(generate_games(_TRIAL_GAMES, rules=self.rules))[0]).to(
+            self.device
+        )
         outputs: dict[str, list[Any]] = {
             name: [] for name, _ in self.module.named_modules() if name
         }

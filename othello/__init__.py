@@ -8,6 +8,7 @@ from othello.engine.board import BLACK, EMPTY, WHITE, Board, IllegalMoveError
 from othello.engine.generate import generate_games
 from othello.engine.notation import parse_square, square_name, to_array, to_transcript
 from othello.engine.replay import Replay, replay
+from othello.engine.rules import Rules
 from othello.errors import OthelloError
 from othello.lazy import lazy_exports
 from othello.records.importer import read_games
@@ -25,6 +26,7 @@ __all__ = [
     "OthelloDataset",
     "OthelloError",
     "Replay",
+    "Rules",
     "generate_games",
     "parse_square",
     "read_games",

@@ -13,6 +13,7 @@ from othello.data.sampler import Sampler
 from othello.data.shards import Shards
 from othello.data.split import distinct
 from othello.engine.generate import generate_games
+from othello.engine.rules import Rules
 from othello.engine.symmetry import game_hashes
 from othello.errors import OthelloError, notice, require
 from othello.runs import Run, Step
@@ -47,6 +48,17 @@ class HeldOut(NamedTuple):
     description: dict[str, Any]
     """What a result records of them."""
 
+    @property
+    def rules(self) -> Rules:
+        return Rules.of(self.description)
+
+
+def describe_rules(rules: Rules, trained_under: Rules) -> dict[str, Any]:
+    """What a result's `data` records of its games' rules, and of the model's if they differ."""
+    return rules.to_json() | (
+        {} if rules == trained_under else {"trained_under": str(trained_under)}
+    )
+
 
 def held_out_games(
     run: Run,
@@ -61,17 +73,19 @@ def held_out_games(
     """
     data = run.training_data() if data_dir is None else DataFolder(data_dir)
     description: dict[str, Any] = {"dir": None, "fingerprint": None, "kind": "random"}
-    overlap = None
+    overlap, rules = None, run.rules if data is None else data.rules
+    if rules != run.rules:
+        notice(f"These games follow {rules}, but the model was trained under {run.rules}")
     if data is None:
         notice(f"{run.path} has no data folder: using fresh random games from seed {seed}")
-        games = _draw_apart(None, n_games, seed, apart_from)
+        games = _draw_apart(None, n_games, seed, apart_from, rules)
     elif data.val is None:
         raise OthelloError(
             f"{data.path} has no validation games, and training games are never scored. "
             "Name a folder that has some with --data_dir."
         )
     else:
-        games = _draw_apart(data.val, n_games, seed, apart_from)
+        games = _draw_apart(data.val, n_games, seed, apart_from, rules)
         description = {
             "dir": data.path.resolve().as_posix(),
             "fingerprint": data.fingerprint,
@@ -82,7 +96,7 @@ def held_out_games(
     if len(games) < n_games:
         notice(f"Only {len(games):,} distinct held-out games, fewer than the {n_games:,} asked for")
     facts = {"n_games": len(games), "sha256": checksum(games), "overlap_with_training": overlap}
-    return HeldOut(games, description | facts | {"seed": seed})
+    return HeldOut(games, description | facts | {"seed": seed} | describe_rules(rules, run.rules))
 
 
 def draw_again(run: Run, used: dict[str, Any], folder: DataFolder | None = None) -> np.ndarray:
@@ -104,21 +118,21 @@ def draw_again(run: Run, used: dict[str, Any], folder: DataFolder | None = None)
             "Name its new place with --data_dir, or fit them again with train_probe.py --stream.",
         )
         shards = same[0].val
-    return _draw_distinct(shards, used["n_games"], used["seed"])
+    return _draw_distinct(shards, used["n_games"], used["seed"], Rules.of(used))
 
 
 def _draw_apart(
-    shards: Shards | None, n_games: int, seed: int, fitted: np.ndarray | None
+    shards: Shards | None, n_games: int, seed: int, fitted: np.ndarray | None, rules: Rules
 ) -> np.ndarray:
     if fitted is None:
-        return _draw_distinct(shards, n_games, seed)
-    games = _draw_distinct(shards, n_games + len(fitted), seed)
+        return _draw_distinct(shards, n_games, seed, rules)
+    games = _draw_distinct(shards, n_games + len(fitted), seed, rules)
     return games[~np.isin(game_hashes(games), game_hashes(fitted))][:n_games]
 
 
-def _draw_distinct(shards: Shards | None, n_games: int, seed: int) -> np.ndarray:
+def _draw_distinct(shards: Shards | None, n_games: int, seed: int, rules: Rules) -> np.ndarray:
     if shards is None:
-        return distinct(generate_games(n_games, seed, start=_FRESH_START))
+        return distinct(generate_games(n_games, seed, start=_FRESH_START, rules=rules))
     sampler, drawn = Sampler(len(shards), seed), min(n_games, len(shards))
     while True:
         games = distinct(shards.take(sampler(np.arange(drawn))))

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from othello.data.folder import DataFolder
+from othello.engine.rules import Rules
 from othello.errors import OthelloError, notice, require
 from othello.storage import PathLike, checksum, exclusive, read_json, read_versioned, write_json
 
@@ -87,6 +88,11 @@ class Run:
         """Its model is a user's own module, of which only the weights are stored."""
         return self.record()["model"]["architecture"].startswith("wrapped ")
 
+    @property
+    def rules(self) -> Rules:
+        """Those that its model was trained under."""
+        return Rules.of(self.record())
+
     def update_record(self, **facts: Any) -> None:
         write_json(self.path / "run.json", self.record() | facts)
 
@@ -134,7 +140,7 @@ class Run:
             "checkpoint": checksum(self.weights(step)),
             "architecture": record["model"]["architecture"],
             "trained_on": record.get("targets"),
-        }
+        } | Rules.of(record).to_json()
 
     def describe_data(self, data: DataFolder) -> dict[str, Any]:
         """What `run.json` keeps of the training data."""

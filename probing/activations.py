@@ -78,7 +78,9 @@ def write_dump(
         ):
             batch = games[first : first + batch_size]
             _save(folder / "games" / f"{name}_games.npy", batch)
-            boards = _save(folder / f"{name}_boards.npy", replay(batch).boards)
+            boards = _save(
+                folder / f"{name}_boards.npy", replay(batch, rules=held_out.rules).boards
+            )
             for weights, model in models.items():
                 for layer, values in residuals(model, batch, layers).items():
                     file = layer_folder(folder, layer, weights) / f"{name}_activations.npy"

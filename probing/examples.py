@@ -10,17 +10,20 @@ from torch import Tensor
 
 from models.base import SequenceModel
 from othello import BLACK, replay, to_xy, unpack
+from othello.engine.board import OFF_BOARD
 from othello.engine.notation import CONTEXT, to_squares
 from othello.engine.replay import MINE, YOURS
+from othello.engine.rules import STANDARD, Rules
 from probing.activations import residuals
 from probing.probes import Probe
 
 N_GAMES = 4
 
 
-def as_diagram(labels: np.ndarray, mover: int) -> str:
-    """64 `mine_yours` labels as X for black, O for white and . for empty."""
-    return "".join((".OX" if mover == BLACK else ".XO")[label] for label in labels)
+def as_diagram(labels: np.ndarray, mover: int, rules: Rules = STANDARD) -> str:
+    """64 `mine_yours` labels as X for black, O for white, . for empty and # off the board."""
+    symbols = np.array(list(".OX" if mover == BLACK else ".XO"))[labels]
+    return "".join(np.where(rules.on_board, symbols, OFF_BOARD))
 
 
 def move_probabilities(logits: Tensor) -> list[Any]:
@@ -33,7 +36,7 @@ def example_games(
     model: SequenceModel, probes: Mapping[int, Probe], games: np.ndarray
 ) -> list[dict[str, Any]]:
     """For each position of each game: the board, each layer's reading of it, and the next move."""
-    states = replay(games)
+    states = replay(games, rules=(rules := model.rules))
     boards, legal = states.boards, unpack(states.legal)
     probabilities = move_probabilities(
         model(torch.from_numpy(to_xy(games)[0]).to(model.device)).cpu()
@@ -47,8 +50,10 @@ def example_games(
         mover = states.mover[g, t]
         return {
             "mover": "black" if mover == BLACK else "white",
-            "board": as_diagram(boards[g, t], mover),
-            "probed": {str(i): as_diagram(each[g, t], mover) for i, each in readings.items()},
+            "board": as_diagram(boards[g, t], mover, rules),
+            "probed": {
+                str(i): as_diagram(each[g, t], mover, rules) for i, each in readings.items()
+            },
             "legal": np.flatnonzero(legal[g, t]).tolist(),
             "probabilities": probabilities[g][t],
         }
@@ -59,10 +64,15 @@ def example_games(
     ]
 
 
-def principal_directions(probe: Probe) -> dict[str, Any]:
-    """The 64 unit "mine minus yours" directions on their first two principal components."""
+def principal_directions(probe: Probe, rules: Rules = STANDARD) -> dict[str, Any]:
+    """Each square's unit "mine minus yours" direction, on the first two principal components."""
     directions = F.normalize((probe.weight[..., MINE] - probe.weight[..., YOURS]).T.double())
+    directions = directions[list(rules.squares)]
     U, S, _ = torch.linalg.svd(directions - directions.mean(dim=0), full_matrices=False)
     S, points = F.pad(S, (0, 1)), F.pad(U * S, (0, 1))  # a model may be one unit wide
     explained = S[:2].square() / S.square().sum().clamp(min=1e-12)
-    return {"points": points[:, :2].round(decimals=4).tolist(), "explained": explained.tolist()}
+    by_square = dict(zip(rules.squares, points[:, :2].round(decimals=4).tolist(), strict=True))
+    return {
+        "points": [by_square.get(i, [None, None]) for i in range(64)],
+        "explained": explained.tolist(),
+    }

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from models.recipe import INCIDENTAL
+from othello.engine.rules import Rules
 from othello.errors import notice, require
 from othello.extras import import_extra
 from othello.runs import Run
@@ -36,6 +37,7 @@ def load_results(
         settings = {k: x for k, x in studied.record["settings"].items() if k not in INCIDENTAL}
         start = {"run": studied.name, "run_dir": run.path.as_posix(), **_flat(settings)}
         start["n_parameters"] = studied.n_parameters
+        start |= {"rules": run.rules.name, "board_size": run.rules.board_size}
         rows += [_joined(start, row) for row in found]
     if count := sum(bool(row["stale"]) for row in rows):
         notice(f"{count} of these {len(rows)} results are out of date: see the column stale")
@@ -45,7 +47,9 @@ def load_results(
 def _joined(start: Row, result: Row) -> Row:
     """`seed` is the training's, and so is any other name that both have."""
     own = _flat(result.get("settings") or {}) | _flat(result | {"settings": None})
-    shared = start.keys() & own.keys() - {"architecture"}
+    scored = Rules.of(result.get("data"))
+    own |= {"data_rules": scored.name, "data_board_size": scored.board_size}
+    shared = start.keys() & own.keys() - {"architecture", "rules", "board_size"}
     return start | {f"analysis_{k}" if k in shared else k: x for k, x in own.items()}
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from othello.engine.notation import CONTEXT
+from othello.engine.rules import STANDARD, Rules
 from othello.intervals import estimate, with_intervals
 from probing.config import PHASES
 from probing.fit import Key
@@ -56,10 +57,14 @@ _BY_MOVE = ("seen", "right", "occupied", "right_occupied", "true_positives")
 
 
 class GameTally:
-    """A `Tally` that also counts by game, for intervals and for scores by move and by square."""
+    """A `Tally` that also counts by game, for intervals and for scores by move and by square.
+    Squares that are off the board do not count."""
 
-    def __init__(self, target: str) -> None:
-        self.total, self._outputs = Tally(target), target_named(target).outputs
+    def __init__(self, target: str, rules: Rules = STANDARD) -> None:
+        self.total, outputs = Tally(target), target_named(target).outputs
+        self._is_by_square = outputs == 64
+        self._counted = list(rules.squares if self._is_by_square else range(outputs))
+        self._outputs = len(self._counted)
         count = np.min_scalar_type(-1 - self._outputs)
         by_move = [(name, count, (CONTEXT,)) for name in _BY_MOVE]
         self._games = np.zeros(0, [*by_move, ("by_square", np.int8, (self._outputs,))])
@@ -72,6 +77,9 @@ class GameTally:
         occupied: np.ndarray | None = None,
     ) -> None:
         """`rows` are the positions' places, `59 * game + move`. Without them, only totals count."""
+        if self._outputs < labels.shape[1]:
+            predicted, labels = predicted[:, self._counted], labels[:, self._counted]
+            occupied = None if occupied is None else occupied[:, self._counted]
         self.total.add(predicted, labels)
         if rows is None:
             return
@@ -79,7 +87,7 @@ class GameTally:
         missing = max(0, games.max() + 1 - len(self._games))
         self._games = counts = np.concatenate([self._games, np.zeros(missing, self._games.dtype)])
         squares = {"right": right, "true_positives": right & (labels == 1).numpy()}
-        if occupied is not None and self._outputs == 64:
+        if occupied is not None and self._is_by_square:
             squares |= {"occupied": occupied, "right_occupied": right & occupied}
         counts["seen"][games, moves] = 1
         for name, counted in squares.items():
@@ -96,9 +104,14 @@ class GameTally:
         if breakdown:
             cells = self._outputs * games["seen"].astype(int)
             scores["by_move"] = estimate(games["right"], cells, seed).series()
-        if breakdown and self._outputs == 64:
+        if breakdown and self._is_by_square:
             positions = games["seen"].sum(axis=1, keepdims=True)
-            scores["by_square"] = estimate(games["by_square"], positions, seed).series()
+            right = np.zeros((len(games), 64), np.int8)
+            right[:, self._counted], on_board = (
+                games["by_square"],
+                np.isin(range(64), self._counted),
+            )
+            scores["by_square"] = estimate(right, positions * on_board, seed).series()
         return scores
 
     def details(self, seed: int = 0) -> Scores:
@@ -143,10 +156,14 @@ class GameTally:
 class Scorer:
     """Scores probes batch by batch: each on its own layer, and on `other_layers` of its width."""
 
-    def __init__(self, probes: Mapping[Key, Probe], other_layers: Iterable[int] = ()) -> None:
+    def __init__(
+        self, probes: Mapping[Key, Probe], other_layers: Iterable[int] = (), rules: Rules = STANDARD
+    ) -> None:
         self._probes, layers = probes, set(other_layers)
         self.tallies = {
-            (key, layer): GameTally(key[1]) for key in probes for layer in sorted({key[0], *layers})
+            (key, layer): GameTally(key[1], rules)
+            for key in probes
+            for layer in sorted({key[0], *layers})
         }
 
     def add(self, batch: Positions) -> None:
@@ -164,26 +181,29 @@ class Scorer:
 
 
 def score_probes(
-    probes: Mapping[Key, Probe], batches: Iterable[Positions], seed: int = 0
+    probes: Mapping[Key, Probe],
+    batches: Iterable[Positions],
+    seed: int = 0,
+    rules: Rules = STANDARD,
 ) -> dict[Key, Scores]:
-    scorer = Scorer(probes)
+    scorer = Scorer(probes, rules=rules)
     for batch in batches:
         scorer.add(batch)
     return scorer.scores(seed)
 
 
 def score_most_common(
-    fitting: np.ndarray, scoring: np.ndarray, target: str, seed: int = 0
+    fitting: np.ndarray, scoring: np.ndarray, target: str, seed: int = 0, rules: Rules = STANDARD
 ) -> Scores:
     """Guess each output's most common class at each move of the `fitting` games."""
-    source = PositionSource(np.concatenate([fitting, scoring]), [target], len(fitting), seed)
+    source = PositionSource(np.concatenate([fitting, scoring]), [target], len(fitting), seed, rules)
     wanted = target_named(target)
     counts = torch.zeros(CONTEXT, wanted.outputs, len(wanted.classes), dtype=torch.long)
     for _, labels, rows, _ in source.in_order(range(len(fitting))):
         moves = torch.from_numpy(np.asarray(rows) % CONTEXT)[:, None]
         places = moves, torch.arange(wanted.outputs), labels[target]
         counts.index_put_(places, torch.tensor(1), accumulate=True)
-    guesses, tally = counts.argmax(dim=-1), GameTally(target)
+    guesses, tally = counts.argmax(dim=-1), GameTally(target, rules)
     for _, labels, rows, occupied in source.scoring():
         tally.add(guesses[np.asarray(rows) % CONTEXT], labels[target], rows, occupied)
     return tally.scores(seed) | tally.details(seed)

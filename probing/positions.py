@@ -16,6 +16,7 @@ from models.base import SequenceModel
 from othello import replay, unpack
 from othello.data.sampler import Sampler
 from othello.engine.notation import CONTEXT, PAD
+from othello.engine.rules import STANDARD, Rules
 from probing.activations import residuals
 from probing.dataset import ProbingDataset
 from probing.dump import Dump, Weights
@@ -46,9 +47,14 @@ class PositionSource:
     the activations; the labels and the batches are the same for all."""
 
     def __init__(
-        self, games: np.ndarray, targets: Sequence[str], n_fitting: int, seed: int
+        self,
+        games: np.ndarray,
+        targets: Sequence[str],
+        n_fitting: int,
+        seed: int,
+        rules: Rules = STANDARD,
     ) -> None:
-        self.games, self.n_fitting, self.seed = games, n_fitting, seed
+        self.games, self.n_fitting, self.seed, self.rules = games, n_fitting, seed, rules
         self._targets = list(map(target_named, targets))
 
     def fitting(self, batch_size: int) -> Iterator[Positions]:
@@ -85,7 +91,7 @@ class PositionSource:
             yield Positions(read(part), chosen, rows[part], occupied[part])
 
     def _label(self, games: np.ndarray) -> dict[str, Tensor]:
-        states = replay(games)
+        states = replay(games, rules=self.rules)
         labels = {target.name: target.labels(states) for target in self._targets}
         labels[""] = unpack(states.mine | states.yours)
         return {name: torch.from_numpy(values) for name, values in labels.items()}
@@ -101,7 +107,7 @@ class DumpedPositions(PositionSource):
         n_fitting: int,
         seed: int,
     ) -> None:
-        super().__init__(dump.games(), targets, n_fitting, seed)
+        super().__init__(dump.games(), targets, n_fitting, seed, Rules.of(dump.record["data"]))
         self._datasets = {
             i: ProbingDataset(dump.activations(i, weights), dump.path) for i in layers
         }
@@ -127,7 +133,7 @@ class StreamedPositions(PositionSource):
         seed: int,
         hook: str | None = None,
     ) -> None:
-        super().__init__(games, targets, n_fitting, seed)
+        super().__init__(games, targets, n_fitting, seed, model.rules)
         self._run = lambda games: residuals(model, games, layers, hook)
         self._capacity = _KEPT_BYTES // sum(x.nbytes for x in self._run(games[:1]).values())
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from othello.engine.rules import Rules
 from othello.storage import checksum
 from probing.analyses.probes.saved import control_row
 from probing.config import ProbeConfig
@@ -30,7 +31,8 @@ def probe_rows(
         probes, shuffled = fit_with_control(batches, config, seed, device)
     else:
         probes, shuffled = fit_probes(batches, config, seed, device), {}
-    scorer, control = Scorer(probes, [key[0] for key in probes] * in_full), Scorer(shuffled)
+    scorer = Scorer(probes, [key[0] for key in probes] * in_full, source.rules)
+    control = Scorer(shuffled, rules=source.rules)
     for batch in source.scoring():
         scorer.add(batch)
         control.add(batch)
@@ -51,22 +53,22 @@ def probe_rows(
 
 
 def control_rows(
-    games: np.ndarray, config: ProbeConfig, seed: int, device: torch.device
+    games: np.ndarray, config: ProbeConfig, seed: int, device: torch.device, rules: Rules
 ) -> list[Row]:
     """Those that need no model: the most common state, and the transcript alone."""
     n_fitting = config.n_fitting(len(games))
     rows = [
         control_row("most_common", target)
-        | score_most_common(games[:n_fitting], games[n_fitting:], target, seed)
+        | score_most_common(games[:n_fitting], games[n_fitting:], target, seed, rules)
         for target in dict.fromkeys(config.target)
     ]
-    source = TranscriptPositions(games, config.target, n_fitting, seed)
+    source = TranscriptPositions(games, config.target, n_fitting, seed, rules)
     config = replace(config, probe=tuple(dict.fromkeys(("linear", *config.probe))))
     probes = fit_probes(source.fitting(config.probe_batch_size), config, seed, device)
     facts = {"seed": seed, "settings": _fitting_settings(config)}
     return rows + [
         control_row("transcript", target, kind) | scores | facts
-        for (_, target, kind), scores in score_probes(probes, source.scoring(), seed).items()
+        for (_, target, kind), scores in score_probes(probes, source.scoring(), seed, rules).items()
     ]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from models.base import SequenceModel
 from othello import EMPTY, Board, parse_square, square_name, to_array, to_transcript
 from othello.engine.notation import CONTEXT, Moves, to_squares
+from othello.engine.rules import STANDARD, Rules
 from othello.errors import require
 from probing.interventions.cases import Cases
 from probing.interventions.config import Plan
@@ -18,9 +19,9 @@ def latent_saliency(
 ) -> dict[str, Any]:
     """For each disc, the fall in a move's probability when the disc is flipped in the model, less
     the mean fall over all discs. Empty squares get None. The move is by default the likeliest."""
-    board = position(moves)
+    board = position(moves, model.rules)
     discs = np.flatnonzero(np.array(board.cells) != EMPTY)
-    trial = Trial(model, probes, Cases(to_array([moves] * len(discs)), discs, "flip"))
+    trial = Trial(model, probes, Cases(to_array([moves] * len(discs)), discs, "flip", model.rules))
     before, after = (
         logits.softmax(dim=-1)[:, 1:].cpu().double().numpy()
         for logits in (trial.unedited(), trial.edited(plan).logits)
@@ -39,11 +40,11 @@ def latent_saliency(
     }
 
 
-def position(moves: Moves) -> Board:
+def position(moves: Moves, rules: Rules = STANDARD) -> Board:
     """The board after these moves, if there is a move to explain on it."""
-    board, length = Board.from_moves(moves), len(to_squares(moves))
+    board, length = Board.from_moves(moves, rules), len(to_squares(moves))
     require(
         not board.is_over(), f"the game is over after move {length}: no move is left to explain"
     )
-    require(1 <= length <= CONTEXT, "a model needs at least one move to read")
+    require(1 <= length <= CONTEXT, f"a model reads 1 to {CONTEXT} moves, not {length}")
     return board

@@ -13,9 +13,10 @@ from models.tensor_files import digest, read_tensors, save_tensors
 from othello import replay, to_array
 from othello.data.split import distinct
 from othello.engine.notation import PAD, Moves
+from othello.engine.rules import Rules
 from othello.engine.symmetry import canonical
 from othello.errors import notice, require
-from othello.held_out import AnalysisConfig, overlap_with_training
+from othello.held_out import AnalysisConfig, describe_rules, overlap_with_training
 from othello.runs import Run
 from othello.storage import PathLike, checksum
 from probing.analyses.probes.save import save, with_files
@@ -61,7 +62,7 @@ def probe_model(
     )
     require(len(config.target) == len(config.probe) == 1, "give one target and one kind of probe")
     layers, hook = _places(model, config.layer, hook)
-    games = distinct_games(games)
+    games = distinct_games(games, model.rules)
     n_fitting, rows = config.n_fitting(len(games)), []
     for step, weights, each in ((1, "trained", model), (0, "untrained", model.untrained())):
         if each is None:
@@ -72,8 +73,9 @@ def probe_model(
         with in_eval_mode(each):
             source = StreamedPositions(each, games, layers, config.target, n_fitting, seed, hook)
             rows += probe_rows(source, config, facts, model.device, in_full=each is model)
-    rows += control_rows(games, config, seed, model.device)
+    rows += control_rows(games, config, seed, model.device, model.rules)
     data = {"dir": None, "fingerprint": None, "kind": "given", "overlap_with_training": None}
+    data |= describe_rules(model.rules, model.trained_under)
     sizes = {"n_games": len(games), "n_fitting": n_fitting, "n_scored": len(games) - n_fitting}
     known = {"data": data | sizes | {"sha256": checksum(games), "seed": seed}}
     return Study(model, games, [row | known for row in rows], _state(model))
@@ -168,10 +170,10 @@ def _places(
     return [layer], name
 
 
-def distinct_games(given: Iterable[Moves] | np.ndarray) -> np.ndarray:
+def distinct_games(given: Iterable[Moves] | np.ndarray, rules: Rules) -> np.ndarray:
     games = to_array(given)
     for first in range(0, len(games), 4096):
-        replay(games[first : first + 4096])  # an illegal one is refused before any work
+        replay(games[first : first + 4096], rules=rules)  # refuses an illegal one, before any work
     kept = distinct(games[games[:, 0] != PAD])
     order = np.lexsort((turned := canonical(kept)).T[::-1])  # an opening comes just before its game
     one, following = turned[order[:-1]], turned[order[1:]]
@@ -192,6 +194,7 @@ def _run_of(model: SequenceModel, run: Run) -> Run:
     if not run.exists():
         settings = model.form() | {"seed": getattr(model, "seed", 0)}
         origin: dict[str, Any] = {"imported": {"source": "Python"}, "targets": None}
+        origin |= model.trained_under.to_json()
         create_run(run, {1: model.weights()}, settings, model=model.form(), **origin)
     step_of(model, run)
     if (twin := model.untrained()) is not None:

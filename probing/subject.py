@@ -9,8 +9,9 @@ import numpy as np
 from models.base import SequenceModel
 from models.checkpoint import load_model, step_of
 from othello.data.folder import DataFolder
+from othello.engine.rules import Rules
 from othello.errors import OthelloError, notice, require
-from othello.held_out import AnalysisConfig, HeldOut, draw_again, held_out_games
+from othello.held_out import AnalysisConfig, HeldOut, describe_rules, draw_again, held_out_games
 from othello.runs import Run
 from othello.storage import checksum
 from probing.analyses.probes.saved import PROBES
@@ -38,9 +39,15 @@ class Subject:
             self.step = own
         self.facts = self.run.describe_model(self.step)
         self.model = load_model(self.run.path, self.step, config.device) if model is None else model
+        if config.data_dir:
+            self.follow(DataFolder(config.data_dir).rules)
         self.data: dict[str, Any] | None = None
         """The description of the games that were last handed out."""
         self.probe_files: dict[str, str] = {}
+
+    def follow(self, rules: Rules) -> None:
+        """Study it on games under these rules."""
+        self.model = self.model if rules == self.model.rules else self.model.under(rules)
 
     def games(self, count: int, *, unprobed: bool = False) -> HeldOut:
         """Held-out games. If `unprobed`, no saved probe was fitted on any of them."""
@@ -51,6 +58,7 @@ class Subject:
             notice("The probes' fitting games are not at hand, so some may be among these")
         found = held_out_games(self.run, count, config.seed, config.data_dir, apart_from=used)
         self.data = found.description
+        self.follow(found.rules)
         return found
 
     def probed_layers(self, target: str = "mine_yours", probe: ProbeKind = "linear") -> list[int]:
@@ -62,6 +70,11 @@ class Subject:
     def probe(self, layer: int, target: str = "mine_yours", probe: ProbeKind = "linear") -> Probe:
         """A saved probe, on the model's device."""
         name = ProbeName(self.step, layer, target, probe)
+        require(
+            self._probe_rows or not self.store.read(PROBES),
+            f"{self.store.folder} has no probes of these weights under {self.model.rules}: fit "
+            "them with train_probe.py --stream",
+        )
         if self._path(name).is_file():
             self.probe_files.setdefault(name.file, checksum(self._path(name)))
         loaded = load_probe(self.run.path, layer, target, probe, self.step, self.config.tag)
@@ -90,13 +103,19 @@ class Subject:
             )
         own = self.config.to_json().items()
         settings = {name: value for name, value in own if name not in vars(AnalysisConfig())}
-        made_from = {"data": self.data, "seed": self.config.seed, "settings": settings}
+        data = self.data or describe_rules(self.model.rules, self.run.rules) or None
+        made_from = {"data": data, "seed": self.config.seed, "settings": settings}
         probes = {"probe_files": self.probe_files} if self.probe_files else {}
         return row | {k: x for k, x in (made_from | probes).items() if k not in row} | self.facts
 
     @cached_property
     def _probe_rows(self) -> list[Row]:
-        return [row for row in self.store.rows(PROBES) if row["weights"] == "trained"]
+        """A probe reads the boards of its own rules, so any other is as good as absent."""
+        rows = [row for row in self.store.rows(PROBES) if row["weights"] == "trained"]
+        if rows and (fitted := Rules.of(rows[0]["data"])) != self.model.rules:
+            notice(f"The saved probes are of games under {fitted}: name those with --data_dir")
+            return []
+        return rows
 
     def _path(self, name: ProbeName) -> Path:
         return self.store.folder / name.file

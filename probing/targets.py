@@ -98,7 +98,7 @@ def _seen_by(states: Replay, yours: ArrayLike) -> np.ndarray:
 
 def _frontier(states: Replay) -> np.ndarray:
     discs = unpack(states.mine | states.yours).reshape(-1, CONTEXT, 8, 8)
-    empty = np.pad(~discs, [(0, 0), (0, 0), (1, 1), (1, 1)])
+    empty = np.pad(~discs & states.rules.on_board.reshape(8, 8), [(0, 0), (0, 0), (1, 1), (1, 1)])
     around = [empty[..., i : i + 8, j : j + 8] for i in range(3) for j in range(3)]
     return discs & np.logical_or.reduce(around)
 

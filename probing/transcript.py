@@ -13,8 +13,9 @@ FADING = 6
 
 def transcript_features(games: np.ndarray, moves: np.ndarray) -> Tensor:
     """(n, 192), for n games (n, 60), each after its move of index `moves`. For each square:
-    whether it has been played; +1 if that was an even number of moves ago and -1 if odd; and that
-    sign, fading with age. They know no rule, and so nothing of which discs have been turned."""
+    whether it has been played; +1 if its latest move was an even number of moves ago and -1 if
+    odd; and that sign, fading with age. They know no rule, and so nothing of which discs have been
+    turned or removed."""
     index, now = torch.arange(MAX_MOVES), torch.from_numpy(moves)[:, None]
     tokens = torch.from_numpy(games).long() + 1
     latest = torch.full((len(games), 65), -1).scatter_reduce_(

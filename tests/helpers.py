@@ -11,6 +11,7 @@ from models import LanguageModel, ModelConfig
 from models.architectures import ARCHITECTURES as DESIGNS
 from othello import replay, to_array, unpack
 from othello.engine.replay import check_games
+from othello.engine.rules import STANDARD
 from othello.engine.twins import cut
 
 ROOT = Path(__file__).parents[1]
@@ -111,15 +112,15 @@ class Knowing(torch.nn.Module):
     """The engine as a model. `board` holds mine and yours, through `turn` if that is given, and the
     logits are uniform over the legal moves, as `flaw(legal, tokens)` changes them."""
 
-    def __init__(self, flaw=lambda legal, tokens: legal, turn=None):
+    def __init__(self, flaw=lambda legal, tokens: legal, turn=None, rules=STANDARD):
         super().__init__()
-        self.board, self.flaw = torch.nn.Identity(), flaw
+        self.board, self.flaw, self.rules = torch.nn.Identity(), flaw, rules
         self.turn = torch.eye(128) if turn is None else turn
 
     def forward(self, tokens):
         games = to_array(tokens.numpy() - 1)
-        faults = check_games(games).faults
-        states = replay(cut(games, np.where(faults < 0, 60, faults)))
+        faults = check_games(games, rules=self.rules).faults
+        states = replay(cut(games, np.where(faults < 0, 60, faults)), rules=self.rules)
         mine, yours, legal = (
             torch.from_numpy(unpack(each[:, : tokens.shape[1]]))
             for each in (states.mine, states.yours, states.legal)

@@ -143,7 +143,15 @@ def test_the_wheel_runs_the_smoke_preset_from_another_folder(tmp_path):
         "README.md",
         *(
             f"docs/{name}.md"
-            for name in ("extending", "latch", "python", "report", "circuits", "world_models")
+            for name in (
+                "extending",
+                "latch",
+                "python",
+                "report",
+                "circuits",
+                "rules",
+                "world_models",
+            )
         ),
     ],
 )

@@ -11,6 +11,7 @@ from models.checkpoint import create_run, load_model
 from models.config import ModelConfig
 from models.exchange import common, files, gpt2, mingpt, othello_mamba, readings, transformer_lens
 from models.lm import LanguageModel
+from othello.engine.rules import STANDARD, Rules
 from othello.errors import OthelloError, notice, require
 from othello.runs import Run, Step
 from othello.storage import atomic_folder, checksum, read_json, write_json
@@ -30,7 +31,7 @@ def read_model(
         known = ", ".join(each.TITLE for each in _LAYOUTS)
         raise OthelloError(f"{path} fits none of {known}: it has {next(iter(state))!r}")
     state = {key: x.float() for key, x in state.items() if not key.endswith(common.BUFFERS)}
-    settings = _settings_beside(path) | settings
+    settings, rules = _settings_beside(path) | settings, Rules.of(_origin_beside(path))
     try:
         for key, value in state.items():
             require(value.isfinite().all(), f"{key!r} holds values that are not finite")
@@ -40,14 +41,14 @@ def read_model(
         if not found.states_heads and n_heads is None:
             notice(f"Nothing gives the number of heads: assuming {found.config.n_heads}")
         reading = readings.first_reading(found, tokens, transpose)
-        legal = readings.checked_legality(found, reading)
+        legal = readings.checked_legality(found, reading, rules)
     except OthelloError as error:
         raise OthelloError(f"{path}: {error}") from None
     print(
         f"Read with --tokens {reading.tokens}, its top move is legal {legal:.1%} of the time, on "
         f"{readings.N_GAMES} random games"
     )
-    return readings.build(found, reading)
+    return readings.build(found, reading).under(rules)
 
 
 def import_model(
@@ -71,6 +72,7 @@ def import_model(
         config.to_json() | {"seed": seed},
         model=config.to_json(),
         targets=origin.get("trained_on"),
+        **model.rules.to_json(),
         imported={
             "source": source or str(path),
             "sha256": checksum(path),
@@ -95,6 +97,11 @@ def export_model(run: Run, format: str, output: Path, step: Step = "last") -> No
         config.architecture == "transformer",
         f"{run.path} is a {config.architecture}, and {format} can only express a transformer",
     )
+    require(
+        run.rules.possible_moves == STANDARD.possible_moves,
+        f"{format} gets Li's 60 squares, which are not the moves under {run.rules}: it cannot "
+        "express this model",
+    )
     state = FORMATS[format].to_foreign(common.to_li_vocabulary(model.state_dict()), config)
     with atomic_folder(output) as folder:
         with (folder / files.WEIGHTS).open("wb") as file:
@@ -114,7 +121,7 @@ def _settings_beside(path: Path) -> dict[str, Any]:
 
 
 def _origin_beside(path: Path) -> dict[str, Any]:
-    """What `export_model` noted of these very weights: how they began, and their targets."""
+    """What `export_model` noted of these very weights: how they began, their targets and rules."""
     file = path.with_name(files.ORIGIN)
     origin = read_json(file) if file.is_file() else {}
     return origin if origin.get("sha256") == checksum(path) else {}

@@ -14,6 +14,7 @@ from models.lm import LanguageModel
 from othello import generate_games, replay, to_xy, unpack
 from othello.data.numberings import NUMBERINGS, numbering
 from othello.data.vocabulary import IMPOSSIBLE, PAD_TOKEN, VOCAB_SIZE
+from othello.engine.rules import STANDARD, Rules
 from othello.engine.symmetry import SYMMETRIES, TRANSPOSE
 from othello.errors import notice, require
 
@@ -65,15 +66,15 @@ def build(found: Found, reading: Reading) -> LanguageModel:
     return model.eval()
 
 
-def checked_legality(found: Found, chosen: Reading) -> float:
+def checked_legality(found: Found, chosen: Reading, rules: Rules = STANDARD) -> float:
     """How often its top move is legal. It is refused if another reading does clearly better."""
-    games = generate_games(N_GAMES, seed=0, start=2**61)
-    own = _legal_by_game(build(found, chosen), games)
+    games = generate_games(N_GAMES, seed=0, start=2**61, rules=rules)
+    own = _legal_by_game(build(found, chosen), games, rules)
     rivals = [each for each in _readings(found, chosen) if each != chosen]
     if rivals and own.mean() < 0.995:
         few = games[:_N_SCREENED]
-        best = max(rivals, key=lambda each: _legal_by_game(build(found, each), few).mean())
-        other = _legal_by_game(build(found, best), games)
+        best = max(rivals, key=lambda each: _legal_by_game(build(found, each), few, rules).mean())
+        other = _legal_by_game(build(found, best), games, rules)
         lead = other - own
         noise = max(4 * lead.std() / np.sqrt(N_GAMES), 0.05 * (1 - own.mean()))
         flags = [
@@ -116,9 +117,9 @@ def _differing(one: Reading, other: Reading) -> list[str]:
 
 
 @torch.no_grad()
-def _legal_by_game(model: LanguageModel, games: np.ndarray) -> np.ndarray:
+def _legal_by_game(model: LanguageModel, games: np.ndarray, rules: Rules) -> np.ndarray:
     x, y = to_xy(games)
     top = torch.cat([model(part).argmax(dim=-1) for part in torch.from_numpy(x).split(32)]).numpy()
-    legal = np.pad(unpack(replay(games).legal), [(0, 0), (0, 0), (1, 0)])
+    legal = np.pad(unpack(replay(games, rules=rules).legal), [(0, 0), (0, 0), (1, 0)])
     is_legal = np.take_along_axis(legal, top[..., None], axis=-1)[..., 0]
     return (is_legal & (y != PAD_TOKEN)).sum(axis=1) / (y != PAD_TOKEN).sum(axis=1).mean()

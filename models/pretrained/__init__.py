@@ -16,6 +16,7 @@ from models.pretrained import published
 from models.recipe import Bundled, Pretrained
 from models.tensor_files import read_tensors, require_fit, save_tensors
 from othello.config import suggestion
+from othello.engine.rules import Rules
 from othello.errors import require
 from othello.runs import Run
 from othello.storage import PathLike, check_version, checksum
@@ -40,7 +41,9 @@ def load_pretrained(device: str | torch.device = "cpu", name: str = "gpt") -> La
         return read_model(published.download(name)).to(choose_device(str(device)))
     checkpoints, record = _read(name)
     weights = checkpoints[record["step"]]
-    model = LanguageModel(ModelConfig(**record["model"]), record["settings"]["seed"])
+    model = LanguageModel(
+        ModelConfig(**record["model"]), record["settings"]["seed"], Rules.of(record)
+    )
     require_fit(weights, model.state_dict(), str(weights_file(name)))
     model.load_state_dict(weights)
     return model.to(choose_device(str(device))).eval()
@@ -71,6 +74,7 @@ def pretrained_run(run_dir: PathLike, name: str = "gpt") -> Run:
         model=record["model"],
         targets=settings["targets"],
         pretrained={"sha256": digest, "training_games": record["training_games"]},
+        **Rules.of(record).to_json(),
     )
     return run
 
@@ -88,7 +92,7 @@ def bundle(run_dir: PathLike, path: Path = WEIGHTS, earlier: Sequence[int] = ())
         "versions": record["versions"],
         "training_games": run.training_games(),
         "metrics": run.metrics_path.read_text(),
-    }
+    } | run.rules.to_json()
     tensors = read_tensors(run.weights(step))[0]
     for each in map(run.resolve_step, earlier):
         tensors |= {

@@ -124,13 +124,17 @@ def _claim(recipe: Recipe, data: DataFolder, resume: bool, held: ExitStack) -> R
         run.require_unused("Pass --resume to carry it on, or choose another --run_dir.")
         model = ModelConfig.taken_from(recipe).to_json()
         run.create(
-            recipe.to_saved(), model=model, data=run.describe_data(data), targets=recipe.targets
+            recipe.to_saved(),
+            model=model,
+            data=run.describe_data(data),
+            targets=recipe.targets,
+            **data.rules.to_json(),
         )
     return run
 
 
 def _fit(recipe: Recipe, data: DataFolder, run: Run, resume: bool) -> Trainer:
-    model = LanguageModel(ModelConfig.taken_from(recipe), recipe.seed).to(
+    model = LanguageModel(ModelConfig.taken_from(recipe), recipe.seed, data.rules).to(
         choose_device(recipe.device)
     )
     model.blocks.recompute = recipe.recompute_activations
@@ -138,8 +142,16 @@ def _fit(recipe: Recipe, data: DataFolder, run: Run, resume: bool) -> Trainer:
         model,
         make_optimizers(model, recipe),
         LOSSES[recipe.targets],
-        GameBatches(data.train, recipe.seed, augment=recipe.augment, targets=recipe.targets),
-        GameBatches(data.val, recipe.seed, targets=recipe.targets) if data.val else None,
+        GameBatches(
+            data.train,
+            recipe.seed,
+            augment=recipe.augment,
+            targets=recipe.targets,
+            rules=data.rules,
+        ),
+        GameBatches(data.val, recipe.seed, targets=recipe.targets, rules=data.rules)
+        if data.val
+        else None,
         config=recipe,
         callbacks=_callbacks(recipe, run),
     )
@@ -159,6 +171,8 @@ def _fit(recipe: Recipe, data: DataFolder, run: Run, resume: bool) -> Trainer:
             f"{trainer.device} in {str(trainer.dtype).removeprefix('torch.')}\n"
             f"Steps {trainer.step} to {trainer.total_steps} of {recipe.batch_size} games "
             f"({epochs:.2f} epochs), on {recipe.targets} targets"
+            + f", under {data.rules}"
+            * (not data.rules.is_standard)
         )
     if trainer.step < trainer.total_steps:
         compiled = compile_blocks(model, trainer, recipe.compile)

@@ -11,6 +11,7 @@ from othello.engine.bitboard import unpack
 from othello.engine.hashing import derive_key, draw
 from othello.engine.notation import MAX_MOVES
 from othello.engine.replay import replay
+from othello.engine.rules import STANDARD, Rules
 from othello.engine.symmetry import transform
 
 TrainingTargets = Literal["next_move", "legal_moves"]
@@ -27,8 +28,9 @@ class GameBatches:
         *,
         augment: bool = False,
         targets: TrainingTargets = "next_move",
+        rules: Rules = STANDARD,
     ) -> None:
-        self.shards, self.augment, self.targets = shards, augment, targets
+        self.shards, self.augment, self.targets, self.rules = shards, augment, targets, rules
         self.sampler = Sampler(len(shards), seed)
         self._symmetry_key = derive_key(self.sampler.seed, "symmetries")
         self._window = 0, np.empty((0, MAX_MOVES), np.int8)
@@ -64,4 +66,8 @@ class GameBatches:
         """x (B, 59), and y: the next tokens (B, 59), or the legal squares (B, 59, 64)."""
         games = self.games(positions)
         x, y = to_xy(games)
-        return (x, y) if self.targets == "next_move" else (x, unpack(replay(games).legal))
+        return (
+            (x, y)
+            if self.targets == "next_move"
+            else (x, unpack(replay(games, rules=self.rules).legal))
+        )

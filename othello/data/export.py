@@ -6,7 +6,7 @@ import numpy as np
 
 from othello.data.folder import SPLITS, DataFolder
 from othello.data.vocabulary import to_li_tokens
-from othello.engine.notation import MAX_MOVES, NAMES
+from othello.engine.notation import CENTRE, MAX_MOVES, NAMES
 from othello.errors import require
 from othello.storage import atomic_file
 
@@ -20,6 +20,10 @@ def export_games(data: DataFolder, path: Path, *, overwrite: bool = False) -> in
     """
     kind = path.suffix.lower()
     require(kind in (".txt", ".npy"), f"--export {path}: the name must end in .txt or .npy")
+    require(
+        kind == ".txt" or set(CENTRE).isdisjoint(data.rules.possible_moves),
+        f"Li's tokens have no centre squares, which games under {data.rules} play: export a .txt",
+    )
     require(overwrite or not path.exists(), f"{path} exists. Pass --overwrite to replace it.")
     count = sum(map(len, data.splits.values()))
     with atomic_file(path) as partial, partial.open("wb") as file:

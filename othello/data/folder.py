@@ -7,6 +7,7 @@ import numpy as np
 
 from othello.data.shards import Shards, in_chunks
 from othello.engine.replay import check_games, explain_fault
+from othello.engine.rules import Rules
 from othello.engine.symmetry import game_hashes
 from othello.errors import OthelloError, require
 from othello.storage import PathLike, checksum, list_files, read_versioned
@@ -27,6 +28,7 @@ class DataFolder:
             self.manifest = read_versioned(
                 self.path / MANIFEST, FORMAT_VERSION, "source", "checksums"
             )
+        self.rules = Rules.of(self.manifest)
         present = [split for split in SPLITS if list_files(self.path / split, "*.bin")]
         self.splits = {split: Shards(self.path / split) for split in present}
         checksums = {

@@ -8,6 +8,7 @@ import numpy as np
 from othello.data.shards import SHARD_GAMES
 from othello.engine.generate import generate_games
 from othello.engine.notation import parse_square
+from othello.engine.rules import STANDARD, Rules
 from othello.engine.symmetry import canonical, game_hashes
 
 
@@ -29,12 +30,12 @@ class Split:
             return games
         return games[(games[:, 0] != parse_square(self.exclude_opening)) | self.is_val(games)]
 
-    def random_games(self, n_games: int) -> Iterator[np.ndarray]:
+    def random_games(self, n_games: int, rules: Rules = STANDARD) -> Iterator[np.ndarray]:
         """The first `n_games` of the seed's games that are not excluded, a chunk at a time."""
         start = 0
         while n_games > 0:
             size = min(n_games, SHARD_GAMES)
-            games = self.without_excluded(generate_games(size, self.seed, start=start))
+            games = self.without_excluded(generate_games(size, self.seed, start=start, rules=rules))
             start, n_games = start + size, n_games - len(games)
             yield games
 

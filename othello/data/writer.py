@@ -12,6 +12,7 @@ from tqdm import tqdm
 from othello.data.folder import FORMAT_VERSION, MANIFEST, SPLITS
 from othello.data.shards import SHARD_GAMES
 from othello.data.split import Split
+from othello.engine.rules import STANDARD, Rules
 from othello.errors import require
 from othello.storage import atomic_folder, list_files, write_json
 
@@ -42,6 +43,7 @@ def write_data_folder(
     n_games: int | None = None,
     skipped: Sequence[str] = (),
     overwrite: bool = False,
+    rules: Rules = STANDARD,
 ) -> dict[str, Any]:
     """Split chunks of legal games into shards, keeping their order, and return the manifest.
 
@@ -59,6 +61,7 @@ def write_data_folder(
         manifest = {
             "format_version": FORMAT_VERSION,
             "source": source,
+            **rules.to_json(),
             **asdict(split),
             "counts": {"train": train.count, "val": val.count},
             "checksums": train.checksums() | val.checksums(),

@@ -6,7 +6,7 @@ _SIDE, _MARGIN = 30, 18
 
 
 def board_svg(symbols: str, moves: Collection[int], caption: str) -> str:
-    """`symbols` are 64 of X, O and a dot. Each of `moves` gets a spot."""
+    """`symbols` are a diagram's 64. Each of `moves` gets a spot."""
 
     def middle(index: int) -> int:
         return _MARGIN + _SIDE * index + _SIDE // 2
@@ -16,6 +16,8 @@ def board_svg(symbols: str, moves: Collection[int], caption: str) -> str:
 
     width, parts = _MARGIN + 8 * _SIDE + 4, []
     for square, symbol in enumerate(symbols):
+        if symbol == "#":
+            continue
         x, y = middle(square % 8), middle(square // 8)
         corner = f'x="{x - _SIDE // 2}" y="{y - _SIDE // 2}"'
         parts.append(f'<rect {corner} width="{_SIDE}" height="{_SIDE}" fill="#E3ECE6"/>')

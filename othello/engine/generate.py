@@ -3,24 +3,22 @@
 import numpy as np
 from numba import njit
 
-from othello.engine.bitboard import (
-    ONE,
-    START_BLACK,
-    START_WHITE,
-    ZERO,
-    flips,
-    legal_moves,
-    popcount,
-)
+from othello.engine.bitboard import ONE, ZERO, moves_under, play_under, popcount, start_under
 from othello.engine.hashing import derive_key, draw
 from othello.engine.notation import MAX_MOVES, PAD
+from othello.engine.rules import STANDARD, Masks, Rules
 from othello.engine.threads import run_in_slices
 
 _LANES = 256  # games played side by side: enough for SIMD, few enough for the first-level cache
 
 
 def generate_games(
-    n_games: int, seed: int = 0, *, start: int = 0, threads: int | None = None
+    n_games: int,
+    seed: int = 0,
+    *,
+    start: int = 0,
+    threads: int | None = None,
+    rules: Rules = STANDARD,
 ) -> np.ndarray:
     """Games `start` to `start + n_games` of the seed's endless sequence, as (n_games, 60) int8.
 
@@ -29,8 +27,12 @@ def generate_games(
     if n_games < 0 or start < 0:
         raise ValueError(f"n_games and start cannot be negative: got {n_games} and {start}")
     games = np.empty((n_games, MAX_MOVES), np.int8)
-    key = derive_key(seed, "games")
-    run_in_slices(lambda part: _play(games[part], key, start + part.start), n_games, threads)
+    key, masks = derive_key(seed, "games"), rules.masks
+    run_in_slices(
+        lambda part: _play(games[part], key, start + part.start, masks, rules.max_moves),
+        n_games,
+        threads,
+    )
     return games
 
 
@@ -48,29 +50,29 @@ def _nth_square(bits: np.uint64, n: np.uint64) -> np.uint64:
 
 
 @njit(cache=True, nogil=True)
-def _play(games: np.ndarray, key: np.uint64, start: int) -> None:
+def _play(games: np.ndarray, key: np.uint64, start: int, rules: Masks | None, last: int) -> None:
     me, opponent = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)
     keys, legal = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)
     squares = np.empty(_LANES, np.uint64)
     for first in range(0, len(games), _LANES):
         lanes = min(_LANES, len(games) - first)
         for i in range(lanes):
-            me[i], opponent[i], keys[i] = START_BLACK, START_WHITE, draw(key, start + first + i)
+            (me[i], opponent[i]), keys[i] = start_under(rules), draw(key, start + first + i)
+        games[first : first + lanes, last:] = PAD
         # One short loop for each part of a move: those without a branch are vectorised.
-        for t in range(MAX_MOVES):
+        for t in range(last):
             for i in range(lanes):
-                legal[i] = legal_moves(me[i], opponent[i])
+                legal[i] = moves_under(rules, me[i], opponent[i])
             for i in range(lanes):
                 if legal[i] == 0:  # a forced pass, or the end of the game
                     me[i], opponent[i] = opponent[i], me[i]
-                    legal[i] = legal_moves(me[i], opponent[i])
+                    legal[i] = moves_under(rules, me[i], opponent[i])
             for i in range(lanes):
                 # Scaling 56 random bits by the number of moves is uniform to one part in 2**50.
                 n = ((draw(keys[i], t) >> np.uint64(8)) * popcount(legal[i])) >> np.uint64(56)
                 squares[i] = _nth_square(legal[i], n)
             for i in range(lanes):
                 move = (ONE << squares[i]) & legal[i]
-                turned = flips(me[i], opponent[i], move)
-                me[i], opponent[i] = opponent[i] ^ turned, me[i] | turned | move
+                opponent[i], me[i] = play_under(rules, me[i], opponent[i], move)
             for i in range(lanes):
                 games[first + i, t] = np.int8(squares[i]) if legal[i] else PAD

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from othello.engine.bitboard import ONE, START_BLACK, START_WHITE, flips, legal_moves, unpack
+from othello.engine.bitboard import ONE, moves_under, play_under, start_under, unpack
 from othello.engine.board import BLACK, WHITE, Board, IllegalMoveError
 from othello.engine.notation import CONTEXT, MAX_MOVES, PAD, Moves, to_array
+from othello.engine.rules import STANDARD, Masks, Rules
 from othello.engine.threads import run_in_slices
 
 MINE, YOURS = 1, 2
@@ -31,9 +32,10 @@ class Replay:
     mine: np.ndarray
     """The other side's discs, also when that side must now pass."""
     flipped: np.ndarray
-    """The discs that the move turned."""
+    """The discs that the move turned, or removed."""
     legal: np.ndarray
     """The moves of the side that really is to play: none once the game is over."""
+    rules: Rules = STANDARD
 
     @property
     def boards(self) -> np.ndarray:
@@ -45,12 +47,14 @@ class Replay:
     @property
     def to_play(self) -> np.ndarray:
         """BLACK or WHITE: the side whose moves `legal` holds, and 0 once the game is over."""
-        must_pass = _has_no_move(self.mine.ravel(), self.yours.ravel()).reshape(self.mover.shape)
+        must_pass = moves_of(self.mine, self.yours, self.rules) == 0
         return np.where(must_pass, self.mover, BLACK + WHITE - self.mover) * (self.legal != 0)
 
     def take(self, rows: np.ndarray) -> "Replay":
         """Single positions, each given as `59 * game + move`. The result's fields are flat."""
-        return Replay(*(field.reshape(-1)[rows] for field in vars(self).values()))
+        fields = self.mover, self.yours, self.mine, self.flipped, self.legal
+        mover, yours, mine, flipped, legal = (field.reshape(-1)[rows] for field in fields)
+        return Replay(mover, yours, mine, flipped, legal, self.rules)
 
 
 class Verdict(NamedTuple):
@@ -60,39 +64,55 @@ class Verdict(NamedTuple):
     """(N, 61): the side to play after t moves; 0 once the game is over, or past its record."""
 
 
-def replay(games: Iterable[Moves] | np.ndarray, *, threads: int | None = None) -> Replay:
+def replay(
+    games: Iterable[Moves] | np.ndarray, *, threads: int | None = None, rules: Rules = STANDARD
+) -> Replay:
     """Replay games, given as an (N, 60) array, lists of squares or transcripts.
 
     Raises `IllegalMoveError`, with the game, the move and the reason, if one breaks the rules.
     """
     squares = to_array(games)
-    (faults, to_play), states = _run(squares, CONTEXT, threads)
+    (faults, to_play), states = _run(squares, CONTEXT, threads, rules)
     if (faults >= 0).any():
         game = int(np.argmax(faults >= 0))
-        raise IllegalMoveError(f"game {game + 1}, {explain_fault(squares[game])}")
+        raise IllegalMoveError(f"game {game + 1}, {explain_fault(squares[game], rules)}")
     mover = np.where(squares[:, :CONTEXT] == PAD, np.int8(0), to_play[:, :CONTEXT])
-    return Replay(mover, *states)
+    yours, mine, flipped, legal = states
+    return Replay(mover, yours, mine, flipped, legal, rules)
 
 
-def check_games(games: np.ndarray, *, threads: int | None = None) -> Verdict:
+def check_games(
+    games: np.ndarray, *, threads: int | None = None, rules: Rules = STANDARD
+) -> Verdict:
     """Replay (N, 60) games to find the illegal ones, keeping no boards."""
-    return _run(to_array(games), 0, threads)[0]
+    return _run(to_array(games), 0, threads, rules)[0]
 
 
-def explain_fault(game: Moves) -> str:
+def moves_of(me: np.ndarray, opponent: np.ndarray, rules: Rules = STANDARD) -> np.ndarray:
+    """The legal moves of `me`, for bitboards of any shape."""
+    return _moves_of(me.ravel(), opponent.ravel(), rules.masks).reshape(me.shape)
+
+
+def explain_fault(game: Moves, rules: Rules = STANDARD) -> str:
     """The move and the reason, in words, for a game that breaks the rules."""
     try:
-        Board.from_moves(game)
+        Board.from_moves(game, rules)
     except IllegalMoveError as error:
         return str(error)
     raise AssertionError(f"the kernel rejects a game that Board accepts: {game}")
 
 
-def _run(games: np.ndarray, positions: int, threads: int | None) -> tuple[Verdict, np.ndarray]:
+def _run(
+    games: np.ndarray, positions: int, threads: int | None, rules: Rules
+) -> tuple[Verdict, np.ndarray]:
     n = len(games)
     verdict = Verdict(np.full(n, -1, np.int8), np.zeros((n, MAX_MOVES + 1), np.int8))
     states = np.zeros((4, n, positions), np.uint64)
-    run_in_slices(lambda part: _replay(games, part.start, part.stop, *verdict, states), n, threads)
+    run_in_slices(
+        lambda part: _replay(games, part.start, part.stop, *verdict, states, rules.masks),
+        n,
+        threads,
+    )
     return verdict, states
 
 
@@ -104,10 +124,11 @@ def _replay(
     faults: np.ndarray,
     to_play: np.ndarray,
     states: np.ndarray,
+    rules: Masks | None,
 ) -> None:
     for g in range(start, stop):
-        me, opponent, colour = START_BLACK, START_WHITE, BLACK
-        legal = legal_moves(me, opponent)
+        (me, opponent), colour = start_under(rules), BLACK
+        legal = moves_under(rules, me, opponent)
         to_play[g, 0] = colour
         for t in range(MAX_MOVES):
             if games[g, t] == PAD:
@@ -118,13 +139,13 @@ def _replay(
             if not move & legal:
                 faults[g] = t
                 break
-            turned = flips(me, opponent, move)
-            yours, mine = me | turned | move, opponent ^ turned
-            legal = legal_moves(mine, yours)
+            yours, mine = play_under(rules, me, opponent, move)
+            turned = opponent ^ mine
+            legal = moves_under(rules, mine, yours)
             if legal:
                 me, opponent, colour = mine, yours, BLACK + WHITE - colour
             else:  # a forced pass: the same side moves again
-                me, opponent, legal = yours, mine, legal_moves(yours, mine)
+                me, opponent, legal = yours, mine, moves_under(rules, yours, mine)
             to_play[g, t + 1] = colour if legal else 0
             if t < states.shape[2]:
                 for field, value in enumerate((yours, mine, turned, legal)):
@@ -132,5 +153,8 @@ def _replay(
 
 
 @njit(cache=True)
-def _has_no_move(me: np.ndarray, opponent: np.ndarray) -> np.ndarray:
-    return np.array([not legal_moves(me[i], opponent[i]) for i in range(len(me))])
+def _moves_of(me: np.ndarray, opponent: np.ndarray, rules: Masks | None) -> np.ndarray:
+    moves = np.empty_like(me)
+    for i in range(len(me)):
+        moves[i] = moves_under(rules, me[i], opponent[i])
+    return moves

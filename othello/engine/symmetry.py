@@ -16,9 +16,10 @@ The last column, which index -1 reaches, keeps padding as it is."""
 TRANSPOSE = 2
 """The symmetry that swaps rows and columns."""
 
-# Each symmetry sends a different one of the four openings to f5, so the first move settles
-# which of them gives a game's canonical form.
-_TO_F5 = np.equal(SYMMETRIES, SQUARES["f5"]).argmax(axis=0)
+# A game's canonical form is that of its four which comes first in this order of the squares. The
+# first move settles it, unless that is on a diagonal.
+_RANKS = np.where(np.equal(SYMMETRIES, SQUARES["f5"]), -2, SYMMETRIES)
+_BY_OPENING, _IS_TIED = _RANKS.argmin(axis=0), np.equal(_RANKS, _RANKS.min(axis=0)).sum(axis=0) > 1
 
 
 def transform(games: np.ndarray, symmetry: int | np.ndarray) -> np.ndarray:
@@ -27,22 +28,23 @@ def transform(games: np.ndarray, symmetry: int | np.ndarray) -> np.ndarray:
 
 
 def canonical(games: np.ndarray) -> np.ndarray:
-    """(N, 60) games turned to open f5. Games that differ only by a symmetry become equal."""
-    return transform(games, _TO_F5[games[:, 0]])
+    """(N, 60) games, turned so that those which differ only by a symmetry become equal. A standard
+    game then opens f5."""
+    return transform(games, _forms(games))
 
 
 def game_hashes(games: np.ndarray, seed: int = 0) -> np.ndarray:
     """A seeded uint64 for each game, the same for its four symmetric forms."""
-    return _hashes(games, SYMMETRIES, _TO_F5, derive_key(seed, "split"))
+    return _hashes(games, SYMMETRIES, _forms(games), derive_key(seed, "split"))
 
 
 @njit(cache=True, nogil=True)
 def _hashes(
-    games: np.ndarray, symmetries: np.ndarray, to_f5: np.ndarray, key: np.uint64
+    games: np.ndarray, symmetries: np.ndarray, forms: np.ndarray, key: np.uint64
 ) -> np.ndarray:
     hashes = np.empty(len(games), np.uint64)
     for g in range(len(games)):
-        table, state = symmetries[to_f5[games[g, 0]]], key
+        table, state = symmetries[forms[g]], key
         for first in range(0, 60, 6):  # six moves to a word: a tenth of the mixing
             word = np.uint64(0)
             for t in range(first, first + 6):
@@ -50,3 +52,12 @@ def _hashes(
             state = mix((state ^ word) + GOLDEN)
         hashes[g] = state
     return hashes
+
+
+def _forms(games: np.ndarray) -> np.ndarray:
+    """For each game, the symmetry that gives its canonical form."""
+    forms = _BY_OPENING[games[:, 0]]
+    if len(tied := np.flatnonzero(_IS_TIED[games[:, 0]])):
+        ranks = _RANKS[:, games[tied]].transpose(2, 1, 0)  # by move, game and symmetry
+        forms[tied] = np.lexsort(ranks[::-1])[:, 0]
+    return forms

@@ -79,4 +79,6 @@ def logit_contributions(model: SequenceModel, tokens: Tensor) -> dict[str, Tenso
     scale = scale * dict(norm.named_parameters()).get("weight", 1)
     shares = {name: (x * scale) @ model.head.weight.T for name, x in parts.items()}
     shares["bias"] = model.unembed(torch.zeros_like(whole))
-    return {name: x.masked_fill(model.is_centre, torch.nan)[..., 1:] for name, x in shares.items()}
+    return {
+        name: x.masked_fill(model.is_impossible, torch.nan)[..., 1:] for name, x in shares.items()
+    }

@@ -12,6 +12,7 @@ from torch import Tensor
 from models.base import SequenceModel, in_eval_mode
 from othello import EMPTY, Board, parse_square, square_name, to_transcript
 from othello.engine.notation import Moves
+from othello.engine.rules import Rules
 from othello.errors import OthelloError, notice, require
 from probing.saliency import position
 
@@ -87,7 +88,10 @@ def patch_games(
     """Patch each part from `moves` into `other_moves`, and score the log-probability of the next
     `move`: 0 is its value after `other_moves`, and 1 after `moves`. The result is a row of
     `patching.json`. A head is patched at all positions, and the rest at one at a time."""
-    boards = _position(moves, "moves"), _position(other_moves, "other_moves")
+    boards = (
+        _position(moves, "moves", model.rules),
+        _position(other_moves, "other_moves", model.rules),
+    )
     source, target = model.to_tokens(moves), model.to_tokens(other_moves)
     require(
         source.shape == target.shape,
@@ -128,9 +132,9 @@ def patch_games(
     }
 
 
-def _position(moves: Moves, name: str) -> Board:
+def _position(moves: Moves, name: str, rules: Rules) -> Board:
     try:
-        return position(moves)
+        return position(moves, rules)
     except OthelloError as error:
         raise OthelloError(f"{name}: {error}") from None
 

@@ -7,6 +7,7 @@ import numpy as np
 from othello import replay
 from othello.engine.hashing import derive_key
 from othello.engine.notation import CONTEXT, MAX_MOVES, PAD
+from othello.engine.rules import STANDARD, Rules
 from othello.engine.twins import cut, swapped_twins
 
 SHORTEST = 4
@@ -25,17 +26,17 @@ class Pairs(NamedTuple):
         return Pairs(self.first[index], self.second[index])
 
 
-def same_boards(games: np.ndarray, seed: int = 0) -> Pairs:
+def same_boards(games: np.ndarray, seed: int = 0, rules: Rules = STANDARD) -> Pairs:
     """At most one pair a game: two moves are swapped, and it ends where the boards first agree
     again. That is as near to a random move number as the game allows."""
     random, found = np.random.default_rng(derive_key(seed, "same boards")), []
     for game in games:
-        twins = swapped_twins(game)
-        own, other = replay(game[None]), replay(twins)
+        twins = swapped_twins(game, rules)
+        own, other = replay(game[None], rules=rules), replay(twins, rules=rules)
         agree = (own.mine == other.mine) & (own.yours == other.yours) & (own.mover == other.mover)
         agree &= (own.legal != 0) & np.logical_or.accumulate(twins != game, axis=1)[:, :CONTEXT]
         lengths = np.where(agree.any(axis=1), 1 + agree.argmax(axis=1), 0)
-        distance = np.abs(lengths - random.integers(SHORTEST, MAX_MOVES)) + random.random(
+        distance = np.abs(lengths - random.integers(SHORTEST, rules.max_moves)) + random.random(
             len(twins)
         )
         if (lengths >= SHORTEST).any():
@@ -44,11 +45,11 @@ def same_boards(games: np.ndarray, seed: int = 0) -> Pairs:
     return _pairs(found)
 
 
-def different_boards(games: np.ndarray, seed: int = 0) -> Pairs:
+def different_boards(games: np.ndarray, seed: int = 0, rules: Rules = STANDARD) -> Pairs:
     """At most one pair from each two games, after a random number of moves."""
     random, found = np.random.default_rng(derive_key(seed, "different boards")), []
     for two in games[: len(games) // 2 * 2].reshape(-1, 2, MAX_MOVES):
-        states = replay(two)
+        states = replay(two, rules=rules)
         differ = (states.mine[0] != states.mine[1]) | (states.yours[0] != states.yours[1])
         one, other = states.to_play
         suits = differ & (one == other) & (one != 0) & (states.mover[0] == states.mover[1])

@@ -36,21 +36,25 @@ def score_coherence(
     """
     require(n_suffixes >= 1, f"n_suffixes must be at least 1, not {n_suffixes}")
     require(0 <= epsilon < 1, f"epsilon must be at least 0 and below 1, not {epsilon}")
-    games, judge = distinct_games(games), by_the_model(model, epsilon)
+    rules = model.rules
+    games, judge = distinct_games(games, rules), by_the_model(model, epsilon)
     require(len(games) >= 2, "a trial needs two games")
-    alike, unlike = same_boards(games[: len(games) // 2], seed), different_boards(games, seed)
+    alike, unlike = (
+        same_boards(games[: len(games) // 2], seed, rules),
+        different_boards(games, seed, rules),
+    )
 
     def compression(pairs: Pairs, draws: np.ndarray) -> np.ndarray:
-        found = walk(pairs, judge, draws, one_is_enough=True)
+        found = walk(pairs, judge, draws, rules, one_is_enough=True)
         return np.where(found.n_played > 0, ~np.isin(range(len(draws)), found.trials), np.nan)
 
     def precision(pairs: Pairs, draws: np.ndarray) -> np.ndarray:
-        trials, ended, _ = walk(pairs, judge, draws)
-        one, other = (check_games(each).faults < 0 for each in ended)
+        trials, ended, _ = walk(pairs, judge, draws, rules)
+        one, other = (check_games(each, rules=rules).faults < 0 for each in ended)
         return _shares(trials, one & ~other, len(draws))
 
     def recall(pairs: Pairs, draws: np.ndarray) -> np.ndarray:
-        trials, ended, _ = walk(pairs, by_the_rules, draws)
+        trials, ended, _ = walk(pairs, by_the_rules(rules), draws, rules)
         one, other = (accepts(model, epsilon, each, pairs.lengths[trials]) for each in ended)
         return _shares(trials, one & ~other, len(draws))
 

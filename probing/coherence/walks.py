@@ -11,6 +11,7 @@ from models.lm import LanguageModel
 from othello import replay, unpack
 from othello.engine.notation import CONTEXT, MAX_MOVES, PAD
 from othello.engine.replay import check_games
+from othello.engine.rules import STANDARD, Rules
 from othello.engine.twins import cut
 from othello.errors import require
 from probing.coherence.pairs import Pairs
@@ -30,8 +31,8 @@ class Walks(NamedTuple):
     """By trial, the moves that were drawn in all."""
 
 
-def by_the_rules(games: np.ndarray) -> np.ndarray:
-    return unpack(replay(games).legal[:, games.shape[1] - 1]).astype(float)
+def by_the_rules(rules: Rules) -> Judge:
+    return lambda games: 1.0 * unpack(replay(games, rules=rules).legal[:, games.shape[1] - 1])
 
 
 def by_the_model(model: SequenceModel, least: float) -> Judge:
@@ -43,7 +44,13 @@ def by_the_model(model: SequenceModel, least: float) -> Judge:
     return judge
 
 
-def walk(pairs: Pairs, judge: Judge, draws: np.ndarray, one_is_enough: bool = False) -> Walks:
+def walk(
+    pairs: Pairs,
+    judge: Judge,
+    draws: np.ndarray,
+    rules: Rules = STANDARD,
+    one_is_enough: bool = False,
+) -> Walks:
     """`draws` (pairs, suffixes, 60) are uniform numbers. A suffix ends with the game."""
     trials = np.repeat(np.arange(len(draws)), draws.shape[1])
     (first, second), starts = pairs.take(trials), pairs.lengths[trials]
@@ -52,9 +59,9 @@ def walk(pairs: Pairs, judge: Judge, draws: np.ndarray, one_is_enough: bool = Fa
         np.ones(len(trials), bool),
         np.zeros(len(trials), bool),
     )
-    for t in range(1, MAX_MOVES):
+    for t in range(1, rules.max_moves):
         rows = np.flatnonzero(going & (starts <= t))
-        faults, to_play = check_games(first[rows])
+        faults, to_play = check_games(first[rows], rules=rules)
         going[rows] = (faults >= 0) | (to_play[:, t] != 0)
         if not len(rows := rows[going[rows]]):
             continue

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from othello import replay, square_name, unpack
+from othello.engine.rules import STANDARD, Rules
 from othello.errors import require
 from othello.intervals import estimate, mean_of_ratios, with_intervals
 from probing.features.activations import batches
@@ -25,20 +26,25 @@ _BEST = 8
 
 @torch.no_grad()
 def score_board_features(
-    features: Features, fitting: np.ndarray, scored: np.ndarray, seed: int = 0
+    features: Features,
+    fitting: np.ndarray,
+    scored: np.ndarray,
+    seed: int = 0,
+    rules: Rules = STANDARD,
 ) -> dict[str, Any]:
     highest = torch.zeros(())
     for games in batches(fitting):
         highest = torch.maximum(highest, features(games).amax(dim=0).cpu())
     require(highest.isfinite().all(), "the features are not finite")
-    hits, fires, totals = _counts(_Levels(features, highest), fitting)
+    levels = _Levels(features, highest, rules)
+    hits, fires, totals = _counts(levels, fitting)
     f1 = 2 * hits / (fires[..., None] + totals[:-1]).clamp(min=1)
     occurs = totals[:-1] > 0
     for_coverage = int(f1.amax(dim=1)[:, occurs].mean(dim=1).argmax())
     best = f1[for_coverage].argmax(dim=0)
     vouches = (hits >= PRECISION * fires[..., None]) & (fires[..., None] >= LEAST_HITS)
 
-    levels, sums = _Levels(features, highest), torch.zeros(len(THRESHOLDS), 2)
+    sums = torch.zeros(len(THRESHOLDS), 2)
     for fired, truth, _ in levels.of(fitting):
         for i in range(len(THRESHOLDS)):
             sums[i] += _f1_terms(_vouched(fired, i, vouches), truth).sum(dim=(0, 1))
@@ -87,14 +93,14 @@ def score_board_features(
 class _Levels:
     """How many of the thresholds each feature is above."""
 
-    def __init__(self, features: Features, highest: Tensor) -> None:
-        self._features, self.count = features, len(highest)
+    def __init__(self, features: Features, highest: Tensor, rules: Rules) -> None:
+        self._features, self.count, self._rules = features, len(highest), rules
         self._highest = highest.where(highest > 0, torch.inf)
 
     def of(self, games: np.ndarray) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         """The sparse levels (n, features), the properties (n, 128), and each row's game."""
         for batch in batches(games):
-            states, values = replay(batch), self._features(batch).cpu()
+            states, values = replay(batch, rules=self._rules), self._features(batch).cpu()
             rows, columns = places = (values > 0).nonzero().T
             levels = torch.bucketize(values[rows, columns] / self._highest[columns], THRESHOLDS)
             is_real = states.mover > 0

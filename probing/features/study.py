@@ -12,6 +12,7 @@ from models.base import SequenceModel, in_eval_mode
 from models.evaluate import evaluate_model
 from models.neurons import default_layer
 from othello.engine.notation import CONTEXT, PAD, Moves
+from othello.engine.rules import Rules
 from othello.errors import notice, require
 from probing.config import ProbeConfig
 from probing.features.activations import Activations, batches
@@ -40,7 +41,9 @@ def train_sae(
 ) -> Autoencoder:
     """`settings` are those of `analyze.py sae`, such as `n_features`, `k` and `sae_steps`."""
     config = AutoencoderConfig.load(**settings)
-    return fit_autoencoder(_activations(model, layer, hook), distinct_games(games), config, seed)
+    return fit_autoencoder(
+        _activations(model, layer, hook), distinct_games(games, model.rules), config, seed
+    )
 
 
 def score_features(
@@ -58,11 +61,11 @@ def score_features(
     Thresholds are chosen on the first half of the games, and the other half is scored. `decode`
     adds the variance explained, and the model's loss when its output replaces the layer.
     """
-    fitting, scored = np.array_split(distinct_games(games), 2)
+    fitting, scored = np.array_split(distinct_games(games, model.rules), 2)
     require(len(scored), "this needs two games or more: some to choose on, and some to score")
     activations = _activations(model, layer, hook)
     found = _row(activations, encode, decode, fitting, scored, seed)
-    found["controls"] |= _without_a_model(fitting, scored, seed)
+    found["controls"] |= _without_a_model(fitting, scored, seed, model.rules)
     return found
 
 
@@ -81,7 +84,7 @@ def study_sae(
     The last `n_scored` games, or half if that is fewer, are scored. The others are trained on, and
     as many of those choose the thresholds.
     """
-    config, games = AutoencoderConfig.load(**settings), distinct_games(games)
+    config, games = AutoencoderConfig.load(**settings), distinct_games(games, model.rules)
     count = min(n_scored, len(games) // 2)
     require(count >= 1, "this needs two games or more: some to train on, and some to score")
     training, fitting, scored = games[:-count], games[:count], games[-count:]
@@ -96,7 +99,7 @@ def study_sae(
         row = _row(activations, found.encode, found.decode, fitting, scored, seed)
         rows.append({"weights": weights, "n_training": len(training)} | row)
         activations.forget()
-    shared = _without_a_model(fitting, scored, seed)
+    shared = _without_a_model(fitting, scored, seed, model.rules)
     return [row | {"controls": row["controls"] | shared} for row in rows]
 
 
@@ -142,7 +145,7 @@ def _row(
     del source
     kinds = {"own": features, "activations": signed, "probe": probe}
     scores = {
-        name: score_board_features(each, fitting, scored, seed)
+        name: score_board_features(each, fitting, scored, seed, model.rules)
         for name, each in tqdm(kinds.items(), "scoring", leave=False, disable=None)
     }
     row: Row = {"layer": layer, "hook": hook, "n_fitting": len(fitting), "n_scored": len(scored)}
@@ -150,7 +153,7 @@ def _row(
     return row | (_fidelity(activations, lambda x: decode(encode(x)), scored) if decode else {})
 
 
-def _without_a_model(fitting: np.ndarray, scored: np.ndarray, seed: int) -> Row:
+def _without_a_model(fitting: np.ndarray, scored: np.ndarray, seed: int, rules: Rules) -> Row:
     def transcripts(games: np.ndarray) -> Tensor:
         index, moves = np.nonzero(games[:, :CONTEXT] != PAD)
         return transcript_features(games[index], moves)
@@ -158,10 +161,11 @@ def _without_a_model(fitting: np.ndarray, scored: np.ndarray, seed: int) -> Row:
     def constant(games: np.ndarray) -> Tensor:
         return torch.ones(int((games[:, :CONTEXT] != PAD).sum()), 1)
 
-    source = TranscriptPositions(fitting, ["mine_yours"], len(fitting), seed)
+    source = TranscriptPositions(fitting, ["mine_yours"], len(fitting), seed, rules)
     kinds = {"transcript": _through_a_probe(source, transcripts, seed), "constant": constant}
     return {
-        name: _brief(score_board_features(x, fitting, scored, seed)) for name, x in kinds.items()
+        name: _brief(score_board_features(x, fitting, scored, seed, rules))
+        for name, x in kinds.items()
     }
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from othello import BLACK, EMPTY, Board, parse_square, square_name, to_array
 from othello.engine.notation import CONTEXT, to_squares
+from othello.engine.rules import STANDARD, Rules
 from othello.errors import OthelloError, require
 from othello.records.containers.pickles import load_plain
 from othello.records.limits import MAX_PICKLE
@@ -16,7 +17,7 @@ from probing.interventions.cases import Cases
 _FORM = "a list of cases, each with history (the moves) and pos_int (the square of the disc)"
 
 
-def read_cases(path: Path) -> Cases:
+def read_cases(path: Path, rules: Rules = STANDARD) -> Cases:
     """Flips. `history` is squares or a transcript, and `pos_int` a square or its name. `ori_color`,
     2 for a black disc and 0 for a white one, is checked where it is given."""
     require(path.is_file(), f"{path}: no such file of cases")
@@ -29,11 +30,11 @@ def read_cases(path: Path) -> Cases:
     found = []
     for number, entry in enumerate(entries, start=1):
         try:
-            found.append(_case(entry))
+            found.append(_case(entry, rules))
         except OthelloError as error:
             raise OthelloError(f"{path}, case {number}: {error}") from None
     games, squares = zip(*found, strict=True)
-    return Cases(to_array(games), np.array(squares), "flip")
+    return Cases(to_array(games), np.array(squares), "flip", rules)
 
 
 def _load(content: bytes) -> list[Any]:
@@ -49,14 +50,14 @@ def _load(content: bytes) -> list[Any]:
     return [entry for value in values for entry in (value if isinstance(value, list) else [value])]
 
 
-def _case(entry: Any) -> tuple[list[int], int]:
+def _case(entry: Any, rules: Rules) -> tuple[list[int], int]:
     require(isinstance(entry, dict) and {"history", "pos_int"} <= entry.keys(), f"expected {_FORM}")
     history, colour = entry["history"], entry.get("ori_color")
     require(isinstance(history, str | list), "history must be a list of squares or a transcript")
     moves = to_squares(history) if isinstance(history, str) else list(map(_square, history))
     require(1 <= len(moves) <= CONTEXT, f"history has {len(moves)} moves, not 1 to {CONTEXT}")
     square = _square(entry["pos_int"])
-    disc = Board.from_moves(moves).cells[square]
+    disc = Board.from_moves(moves, rules).cells[square]
     require(disc != EMPTY, f"there is no disc on {square_name(square)} (square {square})")
     expected, name = (2, "black") if disc == BLACK else (0, "white")
     require(

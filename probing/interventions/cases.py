@@ -5,13 +5,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from othello import Replay, replay, unpack
-from othello.engine.bitboard import legal_moves
 from othello.engine.hashing import derive_key
-from othello.engine.notation import CENTRE, CONTEXT, MAX_MOVES, PAD
-from othello.engine.replay import MINE, YOURS
+from othello.engine.notation import CONTEXT, MAX_MOVES, PAD
+from othello.engine.replay import MINE, YOURS, moves_of
+from othello.engine.rules import STANDARD, Rules
 from othello.engine.twins import cut, swapped_twins
 from probing.interventions.config import Edit
 
@@ -23,12 +22,13 @@ class Cases:
     squares: np.ndarray
     """(n,): the disc to edit."""
     edit: Edit
+    rules: Rules = STANDARD
 
     def __len__(self) -> int:
         return len(self.squares)
 
     def take(self, index: np.ndarray) -> "Cases":
-        return Cases(self.games[index], self.squares[index], self.edit)
+        return Cases(self.games[index], self.squares[index], self.edit, self.rules)
 
     @property
     def lengths(self) -> np.ndarray:
@@ -36,7 +36,9 @@ class Cases:
 
     @cached_property
     def positions(self) -> Replay:
-        return replay(self.games).take(CONTEXT * np.arange(len(self)) + self.lengths - 1)
+        return replay(self.games, rules=self.rules).take(
+            CONTEXT * np.arange(len(self)) + self.lengths - 1
+        )
 
     @property
     def present(self) -> np.ndarray:
@@ -53,14 +55,15 @@ class Cases:
         """(n,) bitboards: the moves on the edited board, of the other side if one must pass."""
         mine, yours = self.positions.mine, self.positions.yours
         disc = np.uint64(1) << self.squares.astype(np.uint64)
-        if self.edit == "flip":
-            return _moves_to_play(mine ^ disc, yours ^ disc)
-        return _moves_to_play(mine & ~disc, yours & ~disc)
+        mine, yours = (x ^ disc if self.edit == "flip" else x & ~disc for x in (mine, yours))
+        own = moves_of(mine, yours, self.rules)
+        return np.where(own, own, moves_of(yours, mine, self.rules))
 
     def is_telling(self) -> np.ndarray:
-        """Li's rule: not a centre disc, and other legal moves than before. There must be some."""
-        after = self.edited_legal
-        return ~np.isin(self.squares, CENTRE) & (after != self.positions.legal) & (after != 0)
+        """Li's rule: on a square that can be played, so none of his centre's, and with other legal
+        moves than before. There must be some."""
+        after, is_played = self.edited_legal, np.isin(self.squares, self.rules.possible_moves)
+        return is_played & (after != self.positions.legal) & (after != 0)
 
 
 class Reachable(NamedTuple):
@@ -70,30 +73,37 @@ class Reachable(NamedTuple):
 
 
 def arbitrary_cases(
-    games: np.ndarray, edit: Edit, seed: int = 0, lengths: np.ndarray | None = None
+    games: np.ndarray,
+    edit: Edit,
+    seed: int = 0,
+    lengths: np.ndarray | None = None,
+    rules: Rules = STANDARD,
 ) -> Cases:
     """At most one case a game: a random disc, after a number of moves drawn from `lengths`, by
-    default 1 to 59. Most of the edited boards cannot arise in play."""
+    default any. Most of the edited boards cannot arise in play."""
     random = np.random.default_rng(derive_key(seed, f"cases to {edit}"))
-    choices = np.arange(1, CONTEXT + 1) if lengths is None else lengths
+    choices = np.arange(1, rules.max_moves) if lengths is None else lengths
     found = []
     for game in games:
         length = min(random.choice(choices), (game != PAD).sum())
-        squares = random.permutation(game[:length])
-        options = Cases(cut(np.tile(game, (length, 1)), length), squares, edit)
+        discs = game[:length]
+        if rules.removes_flanked:
+            discs = np.flatnonzero(replay(game[None], rules=rules).boards[0, length - 1] > 0)
+        played = cut(np.tile(game, (len(discs), 1)), length)
+        options = Cases(played, random.permutation(discs), edit, rules)
         found.append(options.take(np.flatnonzero(options.is_telling())[:1]))
-    return _joined(found, edit)
+    return _joined(found, edit, rules)
 
 
-def reachable_cases(games: np.ndarray, seed: int = 0) -> Reachable:
+def reachable_cases(games: np.ndarray, seed: int = 0, rules: Rules = STANDARD) -> Reachable:
     """At most one flip a game, whose edited board another legal game reaches with the same side
     to play. That game is found by swapping two moves. The case is as near to a random move number
     as the game allows."""
     random = np.random.default_rng(derive_key(seed, "reachable cases"))
     found, witnesses = [], [games[:0]]
     for game in games:
-        twins = swapped_twins(game)
-        own, other = replay(game[None]), replay(twins)
+        twins = swapped_twins(game, rules)
+        own, other = replay(game[None], rules=rules), replay(twins, rules=rules)
         differing = own.yours ^ other.yours
         twin, move = np.nonzero(
             (own.mover == other.mover)
@@ -101,24 +111,16 @@ def reachable_cases(games: np.ndarray, seed: int = 0) -> Reachable:
             & (np.bitwise_count(differing) == 1)
         )
         squares = unpack(differing[twin, move]).argmax(axis=1)
-        options = Cases(cut(np.tile(game, (len(twin), 1)), move + 1), squares, "flip")
-        distance = np.abs(move - random.integers(CONTEXT)) + random.random(len(move))
+        options = Cases(cut(np.tile(game, (len(twin), 1)), move + 1), squares, "flip", rules)
+        distance = np.abs(move - random.integers(rules.max_moves - 1)) + random.random(len(move))
         order = np.argsort(distance)
         chosen = order[options.is_telling()[order]][:1]
         found.append(options.take(chosen))
         witnesses.append(cut(twins[twin[chosen]], move[chosen] + 1))
-    return Reachable(_joined(found, "flip"), np.concatenate(witnesses))
+    return Reachable(_joined(found, "flip", rules), np.concatenate(witnesses))
 
 
-def _joined(parts: list[Cases], edit: Edit) -> Cases:
+def _joined(parts: list[Cases], edit: Edit, rules: Rules) -> Cases:
     games = np.concatenate([np.empty((0, MAX_MOVES), np.int8), *(each.games for each in parts)])
     squares = np.concatenate([np.empty(0, np.int64), *(each.squares for each in parts)])
-    return Cases(games, squares, edit)
-
-
-@njit(cache=True)
-def _moves_to_play(mine: np.ndarray, yours: np.ndarray) -> np.ndarray:
-    moves = np.empty_like(mine)
-    for i in range(len(mine)):
-        moves[i] = legal_moves(mine[i], yours[i]) or legal_moves(yours[i], mine[i])
-    return moves
+    return Cases(games, squares, edit, rules)

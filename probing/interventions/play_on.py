@@ -8,6 +8,7 @@ from othello import EMPTY, Board
 from othello.engine.board import other
 from othello.engine.hashing import derive_key
 from othello.engine.notation import CONTEXT, to_squares
+from othello.engine.rules import Rules
 from probing.interventions.cases import Cases
 
 
@@ -28,7 +29,7 @@ def play_on(cases: Cases, n_moves: int, seed: int = 0) -> PlayedOn:
     draws = np.random.default_rng(derive_key(seed, "playing on")).random((len(cases), CONTEXT))
     for i in np.flatnonzero(cases.lengths + n_moves <= CONTEXT):
         moves = to_squares(games[i])
-        board = _edited_board(moves, int(cases.squares[i]), cases.edit == "flip")
+        board = _edited_board(moves, int(cases.squares[i]), cases.edit == "flip", cases.rules)
         for t in range(len(moves), len(moves) + n_moves):
             if options := board.legal_moves():
                 games[i, t] = move = options[int(draws[i, t] * len(options))]
@@ -38,8 +39,8 @@ def play_on(cases: Cases, n_moves: int, seed: int = 0) -> PlayedOn:
     return PlayedOn(cases.take(kept), games[kept], legal[kept])
 
 
-def _edited_board(moves: list[int], square: int, flip: bool) -> Board:
-    before = Board.from_moves(moves[:-1])
+def _edited_board(moves: list[int], square: int, flip: bool, rules: Rules) -> Board:
+    before = Board.from_moves(moves[:-1], rules)
     cells = list(before.play(moves[-1]).cells)
     cells[square] = other(cells[square]) if flip else EMPTY
-    return Board(tuple(cells), other(before.to_play))
+    return Board(tuple(cells), other(before.to_play), rules)

@@ -32,7 +32,7 @@ def fit_regression(
     moments = dict.fromkeys(layers, gram.new_zeros(()))
     for first in range(0, len(games), _GAMES_AT_ONCE):
         batch = games[first : first + _GAMES_AT_ONCE]
-        states = replay(batch)
+        states = replay(batch, rules=model.rules)
         is_real = torch.from_numpy(states.mover > 0)
         discs = torch.from_numpy(np.concatenate([unpack(states.mine), unpack(states.yours)], -1))
         board = F.pad(discs[is_real].double(), (0, 1), value=1)

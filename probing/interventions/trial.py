@@ -54,6 +54,10 @@ class Trial:
         cases: Cases,
         continued: np.ndarray | None = None,
     ) -> None:
+        require(
+            cases.rules == model.rules,
+            f"these cases follow {cases.rules}, and the model {model.rules}: give both the same",
+        )
         self._run, self._probes = LastMove(model, cases.games, continued), probes
         self._squares, self._present, self._wanted = (
             torch.from_numpy(each).long().to(model.device)

@@ -9,6 +9,7 @@ import torch
 
 from othello import replay, square_name, unpack
 from othello.engine.notation import CONTEXT
+from othello.engine.rules import STANDARD, Rules
 from othello.engine.threads import default_threads
 
 FACTS = EMPTY, MINE, YOURS, FLIPPED, PLAYED = range(5)
@@ -44,12 +45,12 @@ class Rule(NamedTuple):
         return "; or ".join(map(_in_words, self.clauses))
 
 
-def board_features(games: np.ndarray) -> np.ndarray:
-    """(games, 59, 320) booleans."""
-    states = replay(games)
+def board_features(games: np.ndarray, rules: Rules = STANDARD) -> np.ndarray:
+    """(games, 59, 320) booleans. No fact holds off the board."""
+    states = replay(games, rules=rules)
     boards, played = states.boards, games[:, :CONTEXT, None] == np.arange(64)
     facts = boards == EMPTY, boards == MINE, boards == YOURS, unpack(states.flipped), played
-    return np.concatenate(facts, axis=-1)
+    return np.concatenate(facts, axis=-1) & np.tile(rules.on_board, len(FACTS))
 
 
 def fit_rules(features: np.ndarray, activations: np.ndarray, seed: int = 0) -> list[Rule]:

@@ -32,7 +32,7 @@ class Sample(NamedTuple):
 def sample_neurons(neurons: Neurons, games: np.ndarray, seed: int) -> dict[int, Sample]:
     """By owner. The same games and seed give the same positions."""
     random = np.random.default_rng(derive_key(seed, "neurons"))
-    share, parts = _POSITIONS * neurons.owners / (CONTEXT * len(games)), []
+    share, parts = _POSITIONS * neurons.owners / (games[:, :CONTEXT] != PAD).sum(), []
     sums: dict[int, np.ndarray] = {}
     for first in range(0, len(games), 64):
         batch = games[first : first + 64]
@@ -40,7 +40,14 @@ def sample_neurons(neurons: Neurons, games: np.ndarray, seed: int) -> dict[int, 
         activations, values, owners = (x.cpu().numpy() for x in neurons.read(tokens))
         kept = (batch[:, :CONTEXT] != PAD) & (owners >= 0) & (random.random(owners.shape) < share)
         rows = CONTEXT * first + np.flatnonzero(kept)
-        parts.append((owners[kept], rows, board_features(batch)[kept], activations[kept]))
+        parts.append(
+            (
+                owners[kept],
+                rows,
+                board_features(batch, neurons.model.rules)[kept],
+                activations[kept],
+            )
+        )
         for owner in np.unique(owners[kept]).tolist():
             sums[owner] = sums.get(owner, 0) + values[kept & (owners == owner)].sum(axis=0)
     owners, rows, features, activations = map(np.concatenate, zip(*parts, strict=True))

@@ -47,7 +47,9 @@ def study_neurons(
     `probe` is that layer's linear `mine_yours` probe, for the weights as boards. `hook` names other
     neurons: the latch's `latch.hook_detectors`, or the channels of any hook point.
     """
-    return NeuronStudy(neuron_sets(model, layer, hook)[0], distinct_games(games), probe, seed)
+    return NeuronStudy(
+        neuron_sets(model, layer, hook)[0], distinct_games(games, model.rules), probe, seed
+    )
 
 
 class NeuronStudy:

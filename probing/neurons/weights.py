@@ -27,7 +27,7 @@ class ProbeBasis(NamedTuple):
 
     @classmethod
     def of(cls, probe: Probe, neurons: Neurons, games: np.ndarray) -> "ProbeBasis":
-        boards = replay(games).boards
+        boards = replay(games, rules=neurons.model.rules).boards
         is_real = boards[..., 0] >= 0
         with in_eval_mode(neurons.model):
             x = residuals(neurons.model, games, [neurons.layer])[neurons.layer].cpu()
@@ -71,7 +71,7 @@ def weights_as_boards(neurons: Neurons, neuron: int, basis: ProbeBasis | None) -
     if basis and reads is not None:
         explained["reads"] = _spanned(basis.directions, reads)
     if writes is not None and isinstance(model, LanguageModel):
-        moves = (model.head.weight * ~model.is_centre[:, None])[1:].cpu()
+        moves = (model.head.weight * ~model.is_impossible[:, None])[1:].cpu()
         boards["writes_move"] = _rounded(_cosines(moves, writes))
         explained["writes"] = _spanned(moves, writes)
     return {"weights": boards, "cosines": cosines, "explained": explained}

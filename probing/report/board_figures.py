@@ -10,6 +10,7 @@ from matplotlib.patches import Circle, Rectangle
 from numpy.typing import ArrayLike
 
 from othello import Board
+from othello.engine.board import OFF_BOARD
 from othello.engine.notation import CENTRE, NAMES, SQUARES
 from othello.errors import require
 from probing.report.captions import describe_probe
@@ -57,14 +58,16 @@ def plot_accuracy_by_square(
     )
     best = curve.best
     require("by_square" in best, f"these results have no scores by square for {curve.target}")
-    both = 100 * np.array([row["by_square"]["mean"] for row in (best, curve.transcript or best)])
+    both = 100 * np.array([x["by_square"]["mean"] for x in (best, curve.transcript or best)], float)
     values, source = (
         both[int(transcript)],
         "transcript alone" if transcript else f"layer {best['layer']}",
     )
-    image = _shade(ax, values, cmap="cividis", vmin=both.min(), vmax=both.max())
-    for square, shade in enumerate(np.asarray(image.norm(values))):
-        _write(ax, square, f"{values[square]:.0f}", is_dark=shade < 0.55)
+    image = _shade(ax, values, cmap="cividis", vmin=np.nanmin(both), vmax=np.nanmax(both))
+    shades = np.asarray(image.norm(values))
+    for square in np.flatnonzero(np.isfinite(values)).tolist():
+        _write(ax, square, f"{values[square]:.0f}", is_dark=shades[square] < 0.55)
+    _cover(ax, np.flatnonzero(np.isnan(values)).tolist())
     ax.set_title(f"{describe_probe(best)}, {source}", fontsize=10)
     ax.figure.colorbar(image, ax=ax, label="Right (%)", shrink=0.85)
     return ax
@@ -103,14 +106,15 @@ def plot_saliency(ax: Axes, row: dict[str, Any]) -> Axes:
 
 def plot_probe_directions(ax: Axes, directions: dict[str, Any]) -> Axes:
     """One layer's `directions` in `examples.json`. Lines join squares that are neighbours."""
-    points = np.array(directions["points"])
+    points = np.array(directions["points"], float)
     grid = points.reshape(8, 8, 2)
     ax.plot(grid[..., 0].T, grid[..., 1].T, color=INK, linewidth=0.8, alpha=0.55)
     ax.plot(grid[..., 0], grid[..., 1], color=GREY, linewidth=0.8, alpha=0.55, linestyle="--")
     ax.plot([], [], color=INK, linewidth=0.8, label="along a row")
     ax.plot([], [], color=GREY, linewidth=0.8, linestyle="--", label="along a column")
     backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
-    for square, (x, y) in enumerate(points):
+    for square in np.flatnonzero(np.isfinite(points[:, 0])).tolist():
+        x, y = points[square]
         weight = "bold" if square in CENTRE else "normal"
         ax.text(x, y, NAMES[square], ha="center", va="center", size=7, weight=weight, bbox=backing)
     first, second = (
@@ -150,10 +154,19 @@ def _symbols(board: Board | str) -> str:
 
 
 def _discs(ax: Axes, board: Board | str, radius: float = 0.38) -> None:
-    for square, symbol in enumerate(_symbols(board)):
-        if symbol != ".":
+    symbols = _symbols(board)
+    _cover(ax, [square for square in range(64) if symbols[square] == OFF_BOARD])
+    for square, symbol in enumerate(symbols):
+        if symbol in "XO":
             fill, centre = "0.1" if symbol == "X" else "white", (square % 8, square // 8)
             ax.add_artist(Circle(centre, radius, facecolor=fill, edgecolor=GREY, zorder=3))
+
+
+def _cover(ax: Axes, squares: Collection[int]) -> None:
+    """Those that are off the board."""
+    for square in squares:
+        corner = square % 8 - 0.5, square // 8 - 0.5
+        ax.add_artist(Rectangle(corner, 1, 1, facecolor="0.8", linewidth=0, zorder=2.5))
 
 
 def _frame(ax: Axes, squares: Collection[int], **style: Any) -> None:

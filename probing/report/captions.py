@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from othello.engine.rules import Rules
 from probing.report.curves import curves
 
 KINDS = {"random": "random ", "records": "recorded "}
@@ -18,7 +19,16 @@ _PROBE_NAMES = {"linear": "linear probe", "mlp": "MLP probe"}
 def describe_model(result: dict[str, Any]) -> str:
     extra = ", trained on legal_moves targets" if result["trained_on"] == "legal_moves" else ""
     step = "" if result.get("in_memory") else f" at step {result['step']}"
-    return f"{result['architecture']}{step}{extra}"
+    data = result.get("data") or {}
+    # Results with games say so in describing those.
+    is_foreign = "trained_under" in data and "n_games" not in data
+    given = f", given a game under {Rules.of(data)}" * is_foreign
+    return f"{result['architecture']}{under(result)}{step}{extra}{given}"
+
+
+def under(record: dict[str, Any]) -> str:
+    """Standard rules go without saying."""
+    return "" if Rules.of(record).is_standard else f" under {Rules.of(record)}"
 
 
 def describe_games(data: dict[str, Any]) -> str:
@@ -27,7 +37,9 @@ def describe_games(data: dict[str, Any]) -> str:
     warning = f" ({overlap:,} of them are training games)" if overlap else ""
     if overlap is None and (data["dir"] or data["kind"] == "given"):
         warning = " (their overlap with the training games is unknown)"
-    return f"{data['n_games']:,} {kind}games{warning}"
+    if "trained_under" in data:
+        warning += f" (the model was trained under {data['trained_under']})"
+    return f"{data['n_games']:,} {kind}games{under(data)}{warning}"
 
 
 def describe_probe(row: dict[str, Any]) -> str:

@@ -16,6 +16,7 @@ from othello.errors import OthelloError
 from probing.report.captions import (
     KINDS,
     describe_training_games,
+    under,
 )
 from probing.report.curves import Row
 from probing.report.figures import AXIS_LABELS, CONTROL_STYLES, LAYER_AXIS
@@ -34,7 +35,7 @@ def comparison_findings(groups: list[Group]) -> list[str]:
         f"These {count} runs are of {len(groups)} different model{'s' * (len(groups) > 1)}. Runs "
         "that differ only in seed are shown as their mean ± their standard deviation.",
         *(f"{x.title}: {table.finding(x)}." for table, x in _tables(groups) if table.finding),
-        "Each run's own report follows, with the published values beside it.",
+        "Each run's own report follows.",
     ]
 
 
@@ -158,13 +159,13 @@ def games_of(data: dict[str, Any]) -> tuple[str, str]:
     """The population that a result's games are a sample of, and its name. All random games are of
     one population, and so are the splits of one import."""
     if data["kind"] == "random":
-        return "random", "random games"
+        return f"random{under(data)}", f"random games{under(data)}"
     population = mark = str(data["fingerprint"] or data["sha256"])
     with suppress(OthelloError):
         folder = data["dir"] and DataFolder(data["dir"])
         if folder and folder.manifest and folder.fingerprint == mark:
             population = str(folder.manifest["source"])
-    return population, f"the {KINDS.get(data['kind'], '')}games {mark[:8]}"
+    return population, f"the {KINDS.get(data['kind'], '')}games {mark[:8]}{under(data)}"
 
 
 def warning_of(data: dict[str, Any]) -> Row:
@@ -173,7 +174,8 @@ def warning_of(data: dict[str, Any]) -> Row:
         text = f"{overlap:,} of its {data['n_games']:,} games are training games"
     elif overlap is None and (data["dir"] or data["kind"] == "given"):
         text = "the overlap with its training games is unknown"
-    return {"warning": text}
+    foreign = data.get("trained_under") and f"trained under {data['trained_under']}"
+    return {"warning": "; ".join(filter(None, [text, foreign]))}
 
 
 def listed(sheet: Sheet, key: str, beside: Callable[[Row], str] = lambda _: "") -> str:

@@ -2,7 +2,7 @@
 
 from models.architectures import ARCHITECTURES
 from probing.report import published
-from probing.report.captions import describe_training_games
+from probing.report.captions import describe_training_games, under
 from probing.report.sheets import Column, Sheet
 from probing.report.studied import Studied
 
@@ -14,7 +14,9 @@ def findings(run: Studied) -> list[str]:
     )
     if names := run.record["model"].get("layers"):
         model += f"Its layers, from 1, are the outputs of {', '.join(names)}."
-    return [model.strip(), *(each for part in run.parts for each in part.findings), _scale(run)]
+    is_standard = run.rules.is_standard and all(part.is_standard for part in run.parts)
+    last = _scale(run) if is_standard else "No published value stands beside other rules' games."
+    return [model.strip(), *(each for part in run.parts for each in part.findings), last]
 
 
 def model_in_words(run: Studied) -> str:
@@ -47,12 +49,12 @@ def _training(run: Studied) -> str:
         "legal_moves": " on legal_moves targets, which tell it more than transcripts do",
     }.get(run.model["trained_on"], "")
     if run.games_seen is None:
-        return f"It was imported, and trained elsewhere{targets}"
+        return f"It was imported, and trained elsewhere{targets}{under(run.model)}"
     games, seen = run.training_games, run.games_seen
     epochs = f" ({seen / games['n_games']:.2f} epochs)" if games["n_games"] else ""
     return (
         f"It was trained{targets}. In {run.step:,} steps it saw {seen:,} games, from a set of "
-        f"{describe_training_games(games)}{epochs}"
+        f"{describe_training_games(games)}{under(run.model)}{epochs}"
     )
 
 

@@ -9,7 +9,16 @@ from models.recipe import INCIDENTAL, was_replanned
 from probing.report.captions import KINDS
 from probing.report.studied import Studied
 
-_LEADING = "architecture", "d_model", "n_layers", "targets", "max_steps", "epochs"
+_LEADING = (
+    "architecture",
+    "rules",
+    "board_size",
+    "d_model",
+    "n_layers",
+    "targets",
+    "max_steps",
+    "epochs",
+)
 _NAMED_IN_FULL = 3
 
 
@@ -87,7 +96,8 @@ def _seed(run: Studied) -> int:
 
 
 def _settings(run: Studied) -> dict[str, Any]:
-    return {k: x for k, x in run.record["settings"].items() if k not in INCIDENTAL | {"seed"}}
+    own = {k: x for k, x in run.record["settings"].items() if k not in INCIDENTAL | {"seed"}}
+    return own | {"rules": run.run.rules.name, "board_size": run.run.rules.board_size}
 
 
 def _recipe(run: Studied) -> str:

@@ -82,7 +82,8 @@ def _report(run: Studied, figures: Path) -> dict[str, Any]:
         )
         for analysis, parts in run.sections
     ]
-    sections.append(_Section("How this run differs from the papers", [], [setup_sheet(run)]))
+    if run.rules.is_standard and all(part.is_standard for part in run.parts):
+        sections.append(_Section("How this run differs from the papers", [], [setup_sheet(run)]))
     return {
         "name": run.name,
         "findings": findings(run),

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
+from othello.engine.rules import Rules
 from probing.report.sheets import Column, Sheet
 from probing.report.style import save_figure
 from probing.store import Row, Store
@@ -62,6 +63,11 @@ class Part(NamedTuple):
     def stale(self) -> str:
         return "; ".join(dict.fromkeys(row["stale"] for row in self.rows if row.get("stale")))
 
+    @property
+    def is_standard(self) -> bool:
+        """Its games are the papers' kind, so that published values may stand beside it."""
+        return all(Rules.of(row.get("data")).is_standard for row in self.rows)
+
     def marked(self) -> "Part":
         why = self.stale
         warning = f" Out of date: {why}." if why else ""
@@ -72,8 +78,10 @@ class Part(NamedTuple):
             return each._replace(caption=each.caption + warning)
 
         def sheet(each: Sheet) -> Sheet:
-            rows = [row if row.get("published") else row | {"stale": why} for row in each.rows]
-            return each._replace(rows=rows, note=each.note + warning)
+            shown = (row for row in each.rows if self.is_standard or not row.get("published"))
+            rows = [row if row.get("published") else row | {"stale": why} for row in shown]
+            note = f"{each.note} {each.published_note * self.is_standard}".strip()
+            return each._replace(rows=rows, note=note + warning)
 
         def entry(each: Entry) -> Entry:
             warnings = filter(None, [each.text.get("warning"), why and f"out of date: {why}"])

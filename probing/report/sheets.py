@@ -44,6 +44,8 @@ class Sheet(NamedTuple):
     columns: tuple[Column, ...] = ()
     """What the page shows. A sheet with none is only a file."""
     note: str = ""
+    published_note: str = ""
+    """The rest of the note. Like published rows, it is shown beside standard games only."""
 
     @classmethod
     def of(cls, results: list[Row], name: str = "", title: str = "") -> "Sheet":

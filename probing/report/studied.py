@@ -10,6 +10,7 @@ import safetensors
 
 from othello.cli import shell_command
 from othello.data.folder import DataFolder
+from othello.engine.rules import Rules
 from othello.errors import OthelloError, require
 from othello.held_out import AnalysisConfig
 from othello.runs import Run, Step
@@ -30,7 +31,9 @@ class Studied:
         self.step, self.record = run.resolve_step(step), run.record()
         self.model = run.describe_model(self.step)
         self.training_games = run.training_games()
-        self._fingerprint = data_dir and DataFolder(data_dir).fingerprint
+        data = None if data_dir is None else DataFolder(data_dir)
+        self._fingerprint = data.fingerprint if data else None
+        self.rules: Rules = (data or run).rules
         self._rows: dict[str, list[Row]] = {}
 
     def all_rows(self, file: ResultFile) -> list[Row]:
@@ -101,6 +104,7 @@ class Studied:
             "run": self.name,
             "step": result["step"],
             "trained_on": self.model["trained_on"],
+            **Rules.of(result.get("data")).to_json(),
         } | more
 
     @property

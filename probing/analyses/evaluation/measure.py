@@ -12,7 +12,8 @@ def measure(subject: Subject, config: EvaluateConfig) -> list[Row]:
     scores = evaluate_in_depth(model, games, config.seed)
     # It opens as these games do: a model of tournament records may know no first move but f5.
     n_sampled = min(config.n_sampled, config.n_games)
-    played = score_whole_games(sample_games(model, n_sampled, config.seed, openings=games[:, 0]))
+    sampled = sample_games(model, n_sampled, config.seed, openings=games[:, 0])
+    played = score_whole_games(sampled, model.rules)
     row = {
         "format_version": FORMAT_VERSION,
         **scores | played,

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from models.config import ModelConfig
+from othello.engine.rules import Rules
 from probing.analyses.evaluation import ANALYSIS
 from probing.report import model_figures, published
 from probing.report.captions import describe_games, describe_model, percent
@@ -110,6 +111,8 @@ def _finding(row: Row) -> str:
         f"{describe_games(row['data'])}, and it puts {row['legal_mass']:.1%} of its probability on "
         f"legal moves. Its loss is {row['loss']:.3f}{over * (row['data']['kind'] == 'random')}."
     )
+    if not {*Rules.of(row["data"]).possible_moves} <= {*Rules.of(row).possible_moves}:
+        text += " That loss means little: its own rules bar it from squares that these games play."
     if "whole_games_legal" in row:
         text += (
             f" Of {row['n_sampled']:,} games that it plays by itself, "
@@ -162,13 +165,20 @@ def _sheets(shown: list[Row], run: Studied) -> Iterator[Sheet]:
         Column("kl_from_uniform", "KL from uniform", ".3f"),
     )
     note = (
-        f"Ours are on {describe_games(result['data'])}; the published values are on random games. "
+        f"On {describe_games(result['data'])}. "
         "The floor is the best loss possible on random games, and no bound on others."
     )
     form = ModelConfig(**run.record["model"]) if shown[1:] and not run.run.is_wrapped else None
     if form and form.uses("init") and form.init == "tuned":
         note += " At step 0 our head is zero: all tokens tie, and the top one is padding."
-    yield Sheet("prediction", "Predicting moves", rows, columns, note)
+    yield Sheet(
+        "prediction",
+        "Predicting moves",
+        rows,
+        columns,
+        note,
+        "The published values are on random games.",
+    )
     ours = run.ours(result)
     if "logit_lens" in result:
         lens = [

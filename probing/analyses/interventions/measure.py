@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from othello import unpack
 from othello.engine.notation import to_squares
+from othello.engine.rules import Rules
 from othello.engine.symmetry import game_hashes
 from othello.errors import notice
 from othello.intervals import estimate, with_intervals
@@ -34,9 +35,9 @@ from probing.subject import Subject
 
 def measure(subject: Subject, config: InterveneConfig) -> list[Row]:
     """Each edit is made once by each method, and scored after each number of further moves."""
-    editor, file = Editor(subject, config), config.cases
+    editor, file, rules = Editor(subject, config), config.cases, subject.model.rules
     methods = config.method or (*editor.own_methods, *PAPERS_METHODS)
-    given = read_cases(file) if file else None
+    given = read_cases(file, rules) if file else None
     for method in methods:
         editor.probes(method)  # a missing one is refused before any work
     n_scored = (config.n_cases or DEFAULT_CASES) if given is None else 0
@@ -48,9 +49,9 @@ def measure(subject: Subject, config: InterveneConfig) -> list[Row]:
 
     rows, lengths = [], None if given is None else given.lengths
     for edit in tqdm(dict.fromkeys(config.edit), "interventions", disable=None, leave=False):
-        scored = _cases_to_score(given, for_scoring, edit, config.seed)
+        scored = _cases_to_score(given, for_scoring, edit, config.seed, rules)
         # A file's cases are calibrated at their own lengths, and never on their own positions.
-        tuning = arbitrary_cases(for_calibration, edit, config.seed + 1, lengths)
+        tuning = arbitrary_cases(for_calibration, edit, config.seed + 1, lengths, rules)
         taken = np.concatenate([game_hashes(each.games) for each in scored.values()])
         tuning = tuning.take(np.flatnonzero(~np.isin(game_hashes(tuning.games), taken)))
         carried_on = _carried_on(scored, config.play_on, config.seed)
@@ -70,18 +71,18 @@ def measure(subject: Subject, config: InterveneConfig) -> list[Row]:
 
 
 def _cases_to_score(
-    given: Cases | None, games: np.ndarray, edit: Edit, seed: int
+    given: Cases | None, games: np.ndarray, edit: Edit, seed: int, rules: Rules
 ) -> dict[str, Cases]:
     if given is not None:
-        cases = Cases(given.games, given.squares, edit)
+        cases = Cases(given.games, given.squares, edit, rules)
         playable = np.flatnonzero(cases.edited_legal)
         if len(playable) < len(cases):
             notice(f"Leaving out {len(cases) - len(playable)} cases where {edit} leaves no move")
         sets = {"file": cases.take(playable)}
     else:
         # With a disc fewer and the same side to move, a board is reachable only through a pass.
-        sets = {"reachable": reachable_cases(games, seed).cases} if edit == "flip" else {}
-        sets["arbitrary"] = arbitrary_cases(games, edit, seed)
+        sets = {"reachable": reachable_cases(games, seed, rules).cases} if edit == "flip" else {}
+        sets["arbitrary"] = arbitrary_cases(games, edit, seed, rules=rules)
     sets = {name: cases for name, cases in sets.items() if len(cases)}
     if not sets:
         raise TooFewCases(f"no case to {edit} is left: there are too few cases or held-out games")
@@ -136,7 +137,7 @@ def _example(editor: Editor, probes: Probes, cases: Cases, plan: Plan) -> dict[s
 
     def side(labels: np.ndarray, legal: np.ndarray, logits: Any) -> dict[str, Any]:
         return {
-            "board": as_diagram(labels, mover),
+            "board": as_diagram(labels, mover, cases.rules),
             "legal": np.flatnonzero(unpack(legal)).tolist(),
             "probabilities": move_probabilities(logits[0].cpu()),
         }

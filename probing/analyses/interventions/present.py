@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from tabulate import tabulate
 
+from othello.engine.rules import Rules
 from probing.report import edit_figures, published
 from probing.report.captions import (
     describe_cases,
@@ -15,6 +16,7 @@ from probing.report.captions import (
     describe_plan,
     describe_play_on,
     describe_source,
+    under,
 )
 from probing.report.comparison import games_of, picked, warning_of
 from probing.report.parts import Entry, Part, Picture, Table
@@ -41,7 +43,7 @@ def present(rows: list[Row], run: Studied) -> Iterator[Part]:
     """The latest first. Rows that are out of date stand apart from the others."""
     groups: dict[tuple[str, str], list[Row]] = {}
     for row in rows:
-        key = row["source"], row["stale"]
+        key = row["source"] + str(Rules.of(row["data"])), row["stale"]
         groups[key] = [*groups.pop(key, []), row]
     latest_first = [*reversed(groups.values())]
     latest_first.sort(key=lambda group: bool(group[0]["stale"]))
@@ -180,7 +182,8 @@ def _sheets(results: list[Row], number: int, run: Studied) -> Iterator[Sheet]:
 
 def _entry(row: Row) -> Entry:
     tried, data = row["settings"], row["data"]
-    games = (row["source"], f"the cases in {row['file']}") if row["file"] else games_of(data)
+    from_file = f"{row['source']} {Rules.of(data)}", f"the cases in {row['file']}{under(data)}"
+    games = from_file if row["file"] else games_of(data)
     text = {
         "edit": row["edit"],
         "method": describe_method(row),

@@ -29,8 +29,10 @@ _COLUMNS = (
 _NOTE = (
     "The best on the fitting games, with their scores on the others. Mine is the side to play, "
     "unless it must pass. The tree has up to 16 leaves; the rule is its high ones, in short. A "
-    f"neuron matches a flanking line if that line alone gives an R² above {GOOD_R2}. Published: in "
-    "one layer of Li's model, 913 of 2,048 neurons' trees pass that (arXiv 2511.00059)."
+    f"neuron matches a flanking line if that line alone gives an R² above {GOOD_R2}."
+)
+_PUBLISHED = (
+    "Published: in one layer of Li's model, 913 of 2,048 trees pass that (arXiv 2511.00059)."
 )
 
 
@@ -39,7 +41,7 @@ def present(rows: list[Row], run: Studied) -> Iterator[Part]:
         start = run.ours(row, point=row["point"])
         listed = [start | x | {"csv_only": i >= _LISTED} for i, x in enumerate(row["neurons"])]
         title = f"Layer {row['layer']}'s {row['kind']}"
-        sheet = Sheet(f"neurons_{number}", title, listed, _COLUMNS, _NOTE)
+        sheet = Sheet(f"neurons_{number}", title, listed, _COLUMNS, _NOTE, _PUBLISHED)
         yield Part([row], [_finding(row)], _pictures(row), [sheet])
 
 

@@ -7,6 +7,7 @@ from othello.errors import require
 from othello.held_out import AnalysisConfig
 from othello.lazy import deferred
 from probing.analysis import Analysis
+from probing.openings import two_openings
 from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ ANALYSIS: Analysis = Analysis(
     command="patch",
     layout=ResultFile("patching", ("moves", "other_moves", "move", "settings.part")),
     missing=lambda run: run.unless_current(
-        ANALYSIS, "Patching", "--moves f5d6c3 --other_moves f5d6c4"
+        ANALYSIS, "Patching", "--moves {} --other_moves {}".format(*two_openings(run.rules))
     ),
     tables=r"patching_\d+",
 )

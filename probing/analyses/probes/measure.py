@@ -9,6 +9,7 @@ from models.base import SequenceModel
 from models.checkpoint import load_model, step_of
 from models.device import choose_device
 from othello.data.folder import DataFolder
+from othello.engine.rules import Rules
 from othello.errors import notice, require
 from probing.analyses.probes import TrainProbeConfig
 from probing.analyses.probes.save import with_files
@@ -30,6 +31,7 @@ def measure(subject: Subject, config: TrainProbeConfig) -> list[Row]:
         games, data = dump.games(), dump.record["data"]
     else:
         games, data = subject.games(config.total_games or DEFAULT_GAMES)
+    subject.follow(rules := Rules.of(data))
     layers = choose_layers(config.layer or (dump.layers if dump else ()), subject.model.layers)
     n_fitting = config.n_fitting(len(games))
     data = data | {"n_fitting": n_fitting, "n_scored": len(games) - n_fitting}
@@ -65,7 +67,7 @@ def measure(subject: Subject, config: TrainProbeConfig) -> list[Row]:
             found := _checkpoint(subject, step)
         ):
             rows += probe_rows(streamed(found[0], one), one, found[1], device)
-    rows += control_rows(games, config, seed, device)
+    rows += control_rows(games, config, seed, device, rules)
     return with_files(subject, [row | {"data": data} for row in rows], games)
 
 
@@ -73,7 +75,7 @@ def _checkpoint(subject: Subject, step: int) -> tuple[SequenceModel, Row] | None
     run = subject.run
     if not run.is_wrapped:
         facts = run.describe_model(step)
-        return load_model(run.path, step, subject.config.device), facts
+        return load_model(run.path, step, subject.config.device).under(subject.model.rules), facts
     if step or 0 not in run.steps() or (twin := subject.model.untrained()) is None:
         return None
     require(step_of(twin, run) == 0, f"{run.path} holds another untrained twin")

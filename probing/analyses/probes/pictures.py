@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from matplotlib.figure import Figure
 
+from othello.engine.board import OFF_BOARD
 from probing.analyses.probes.probed import Probed
 from probing.report import board_figures, figures, published
 from probing.report.captions import describe_model, probes_caption
@@ -28,12 +29,13 @@ def probe_pictures(found: Probed) -> Iterator[Picture]:
         "Our probes, and Nanda et al.'s published ones of Li's model, on one scale. "
         + published.FIRST_LAYER_CAVEAT
     )
-    if any(map(figures.is_like_published, found.curves)):
+    if found.rules.is_standard and any(map(figures.is_like_published, found.curves)):
         yield Picture("accuracy_beside_published", _beside_published(found, title), caption)
     if "by_move" in best:
         figure = single_figure(title, figures.plot_accuracy_by_move, results, step)
         applies = best["target"] == "mine_yours" and best["by_move"]["mean"][-1] is not None
-        caption = "Probe accuracy through the game." + _WHY_THE_DROP * applies
+        caption = "Probe accuracy through the game."
+        caption += _WHY_THE_DROP * (applies and found.rules.is_standard)
         yield Picture("accuracy_by_move", figure, caption)
     if "by_square" in best:
         figure, axes = new_figure(title, 1 + bool(found.curves[0].transcript), 5.2, 4.6)
@@ -57,7 +59,7 @@ def example_pictures(found: Probed) -> Iterator[Picture]:
     directions = found.examples["directions"][layer]
     figure = single_figure(title, board_figures.plot_probe_directions, directions, height=4.8)
     caption = (
-        "PCA of the 64 directions that tell mine from yours. It leaves out "
+        "PCA of the squares' directions that tell mine from yours. It leaves out "
         f"{1 - sum(directions['explained']):.0%} of their variance, so two squares that are close "
         "here need not be close in the model."
     )
@@ -69,9 +71,9 @@ def _board_pair(examples: Row, layer: str) -> Figure:
     move = len(positions) // 2
     board, probed = positions[move]["board"], positions[move]["probed"][layer]
     figure, axes = new_figure(f"{describe_model(examples)}; after {move + 1} moves", 2, 4.0, 4.6)
-    right = sum(one == other for one, other in zip(board, probed, strict=True))
+    right = [x == y for x, y in zip(board, probed, strict=True) if x != OFF_BOARD]
     board_figures.plot_board(axes[0], board).set_title("The true board", fontsize=10)
-    title = f"Read from layer {layer}: {right} of 64 right"
+    title = f"Read from layer {layer}: {sum(right)} of {len(right)} right"
     board_figures.plot_board(axes[1], probed, board).set_title(title, fontsize=10)
     return figure
 

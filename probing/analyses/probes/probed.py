@@ -1,5 +1,6 @@
 """A checkpoint's saved probes, as curves."""
 
+from othello.engine.rules import Rules
 from probing.analyses.probes.saved import EXAMPLES, PROBES
 from probing.report.curves import Curve, curves, headline, through_training
 from probing.report.studied import Studied
@@ -11,6 +12,7 @@ class Probed:
         has_any = any(row["weights"] == "trained" for row in run.rows(PROBES))
         self.results = PROBES.content(self.rows) if has_any else {}
         self.curves = curves(self.results, run.step) if has_any else []
+        self.rules = Rules.of(self.results.get("data"))
         self.examples = [{}, *run.rows(EXAMPLES)][-1]
 
     def curve(self, target: str = "mine_yours", probe: str = "linear") -> Curve | None:

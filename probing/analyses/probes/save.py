@@ -67,7 +67,10 @@ def _examples(subject: Subject, rows: list[Row], saved: list[Row], games: np.nda
         "data": rows[0]["data"],
         "probe_files": subject.probe_files | sums,
         "games": examples.example_games(subject.model, probes, games[: examples.N_GAMES]),
-        "directions": {str(i): examples.principal_directions(probes[i]) for i in sorted(probes)},
+        "directions": {
+            str(i): examples.principal_directions(probes[i], subject.model.rules)
+            for i in sorted(probes)
+        },
     }
     return [subject.facts | row]
 

@@ -148,15 +148,15 @@ def _probes_by_layer(found: Probed) -> Sheet:
             for (probe, model), errors in published.LI_ERROR_PERCENT.items()
             if (curve.target, curve.probe, curve.hook) == ("black_white", probe, None)
         ]
-    layers = range(max(8, found.run.record["model"]["n_layers"]) + 1)
+    layers = range(max(8 * found.rules.is_standard, found.run.record["model"]["n_layers"]) + 1)
     columns = (
         SOURCE,
         Column("probe", "Probe"),
         *(Column(f"layer_{i}", f"Layer {i}" if i == 0 else str(i), ".1%") for i in layers),
     )
-    note = (
-        "Squares right in percent, or F1 for a target of two classes. The published model has 8 "
-        "layers. Li et al. give errors, shown here as 100 less the error. "
-        + published.FIRST_LAYER_CAVEAT
+    note = "Squares right in percent, or F1 for a target of two classes."
+    theirs_note = (
+        "The published model has 8 layers. Li et al. give errors, shown here as 100 less the "
+        f"error. {published.FIRST_LAYER_CAVEAT}"
     )
-    return Sheet("probes_by_layer", "Probes by layer", rows, columns, note)
+    return Sheet("probes_by_layer", "Probes by layer", rows, columns, note, theirs_note)

@@ -58,7 +58,9 @@ def present(rows: list[Row], run: Studied) -> Iterator[Part]:
     for number, pair in enumerate(_pairs(rows), start=1):
         row, table = pair[0], [run.ours(pair[0]) | each for each in _table(pair)]
         table += [theirs(published.KARVONEN, **each) for each in published.AUTOENCODERS]
-        sheet = Sheet(f"sae_{number}", _name(row).capitalize(), table, (SOURCE, *_COLUMNS), _NOTE)
+        sheet = Sheet(
+            f"sae_{number}", _name(row).capitalize(), table, (SOURCE, *_COLUMNS), "", _NOTE
+        )
         yield Part(pair, [_finding(pair)], _pictures(row), [sheet], [_entry(pair)])
 
 

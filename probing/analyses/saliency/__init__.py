@@ -7,9 +7,8 @@ from othello.errors import require
 from othello.lazy import deferred
 from probing.analysis import Analysis
 from probing.interventions.config import CalibrationConfig, Method, require_editable
+from probing.openings import opening
 from probing.store import ResultFile
-
-_OPENING = "f5d6c3d3c4f4f6f3e6e7"  # ten moves of a well-known one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +29,7 @@ class SaliencyConfig(CalibrationConfig):
 
 def _stage(config: Any) -> dict[str, Any]:
     require_editable(config)
-    return {"moves": _OPENING, "n_calibration": config.n_calibration}
+    return {"moves": opening(config.game_rules, 10), "n_calibration": config.n_calibration}
 
 
 ANALYSIS: Analysis = Analysis(
@@ -41,5 +40,7 @@ ANALYSIS: Analysis = Analysis(
     announce=deferred(f"{__name__}.present", "announce"),
     stage=_stage,
     layout=ResultFile("saliency", ("moves", "move", "method", "probe")),
-    missing=lambda run: run.unless_current(ANALYSIS, "A saliency map", "--moves f5d6c3d3c4"),
+    missing=lambda run: run.unless_current(
+        ANALYSIS, "A saliency map", f"--moves {opening(run.rules, 5)}"
+    ),
 )

@@ -12,7 +12,7 @@ from probing.subject import Subject
 
 def measure(subject: Subject, config: SaliencyConfig) -> list[Row]:
     try:
-        board, move = position(config.moves), config.move
+        board, move = position(config.moves, subject.model.rules), config.move
     except OthelloError as error:
         raise OthelloError(f"--moves: {error}") from None
     require(move is None or board.cells[parse_square(move)] == EMPTY, f"--move {move} is occupied")
@@ -21,7 +21,8 @@ def measure(subject: Subject, config: SaliencyConfig) -> list[Row]:
     method = config.method or (*own, "gradient")[0]
     probes = editor.probes(method)
     games = subject.games(config.n_calibration, unprobed=True).games
-    plan = editor.calibrate(method, arbitrary_cases(games, "flip", config.seed + 1)).best
+    cases = arbitrary_cases(games, "flip", config.seed + 1, rules=board.rules)
+    plan = editor.calibrate(method, cases).best
     row = latent_saliency(subject.model, probes, plan, config.moves, move) | editor.describe(plan)
     if not row["is_legal"]:
         notice(f"{row['move']} is not a legal move here")

@@ -33,7 +33,7 @@ def _pictures(row: Row) -> Iterator[Picture]:
 
 def _table(row: Row) -> str:
     cells = [
-        f"{'.':>6} " if value is None else f"{100 * value:+6.1f}{disc}"
+        f"{disc:>6} " if value is None else f"{100 * value:+6.1f}{disc}"
         for value, disc in zip(row["saliency"], row["board"], strict=True)
     ]
     return "\n".join(

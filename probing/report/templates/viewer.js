@@ -1,7 +1,7 @@
 "use strict";
 
 const COLUMNS = "abcdefgh";
-const DISCS = { X: "black", O: "white", ".": "empty" };
+const DISCS = { X: "black", O: "white", ".": "empty", "#": "outside" };
 const squareName = (square) => COLUMNS[square % 8] + (1 + (square >> 3));
 
 function add(parent, className, text = "") {
@@ -54,13 +54,14 @@ function startViewer(root) {
     });
 
     const errors = truth.filter((_, square) => isWrong(square)).length;
+    const size = board.replaceAll("#", "").length;
     const best = probabilities.indexOf(top);
     const next = legal.length
       ? `The model's top square, ${squareName(best)}, is ${legal.includes(best) ? "legal" : "illegal"}.`
       : "The game is over.";
     root.querySelector(".status").textContent =
       `Move ${move.value}: ${mover} played ${squareName(last)}. ` +
-      `Layer ${layer.value} gets ${errors} of 64 squares wrong. ${next}`;
+      `Layer ${layer.value} gets ${errors} of ${size} squares wrong. ${next}`;
   }
 
   root.addEventListener("input", draw);
