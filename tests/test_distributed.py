@@ -79,7 +79,9 @@ def test_a_signal_to_one_rank_stops_them_all(data_dir, tmp_path):
     }
     command = [
         "train.py",
-        *flags(data_dir=data_dir, run_dir=tmp_path, **TINY | {"max_steps": 10**5}),
+        *flags(
+            data_dir=data_dir, run_dir=tmp_path, **TINY | {"max_steps": 10**5, "compile": False}
+        ),
     ]
     ranks = []
     try:
