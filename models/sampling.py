@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from models.base import SequenceModel
@@ -65,7 +66,7 @@ def _play(model: SequenceModel, draws: np.ndarray, openings: np.ndarray) -> np.n
     """`draws` are uniform numbers, one for each move, so batching does not change the games."""
     tokens = torch.zeros(draws.shape, dtype=torch.long, device=model.device)
     tokens[:, 0] = 1 + torch.as_tensor(openings[(draws[:, 0] * len(openings)).astype(int)])
-    logits_after = _reader(model, tokens)
+    logits_after = move_by_move(model, tokens)
     for t in range(CONTEXT):
         logits = logits_after(t)[:, 1:].cpu().double()  # padding is no move
         require(logits.isfinite().all(), "the model's logits are not finite")
@@ -74,13 +75,18 @@ def _play(model: SequenceModel, draws: np.ndarray, openings: np.ndarray) -> np.n
     return (tokens.cpu().numpy() - 1).astype(np.int8)
 
 
-def _reader(model: SequenceModel, tokens: Tensor) -> Callable[[int], Tensor]:
-    """The logits after each move in turn, while the caller fills in `tokens`."""
+def move_by_move(model: SequenceModel, tokens: Tensor, first: int = 0) -> Callable[[int], Tensor]:
+    """The logits after each move from index `first` on, while the caller fills in `tokens`."""
     if not isinstance(model, LanguageModel) or is_hooked(model):  # the shortcut skips hook points
         return lambda t: model(tokens[:, : t + 1])[:, -1]
     games = torch.arange(len(tokens), device=model.device)
-    last, stream = (games, torch.zeros_like(games)), model.embeddings(tokens[:, :CONTEXT])
-    blocks = [block_at_last_move(block, stream.clone(), last, tokens) for block in model.blocks]
+    last, points = (games, torch.zeros_like(games)), list(map(model.point, model.layers[:-1]))
+    openings, places = tokens[:, : first + 1].unique(dim=0, return_inverse=True)
+    cache, to_come = model.run_with_cache(openings, points)[1], (0, 0, 0, CONTEXT - first - 1)
+    blocks = [
+        block_at_last_move(block, F.pad(cache[point][places], to_come), last, tokens)
+        for block, point in zip(model.blocks, points, strict=True)
+    ]
 
     def read(t: int) -> Tensor:
         last[1].fill_(t)

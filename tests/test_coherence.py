@@ -8,8 +8,8 @@ from models import wrap_model
 from othello import Board, generate_games
 from probing import score_coherence
 from probing.coherence.pairs import different_boards, same_boards
-from probing.coherence.walks import accepts, by_the_model, walk
-from tests.helpers import Knowing, scrambled
+from probing.coherence.walks import accepts, by_the_model, play_out, walk
+from tests.helpers import ARCHITECTURES, Knowing, scrambled
 
 GAMES = generate_games(60, seed=2)
 KEYS = "compression_precision", "distinction_precision", "distinction_recall"
@@ -65,7 +65,7 @@ def test_a_model_that_sees_only_empty_squares_recalls_only_taken_ones():
 def test_a_walk_ends_at_the_first_move_that_only_the_first_game_accepts(architecture):
     model, pairs = scrambled(architecture=architecture), different_boards(GAMES[:12])
     draws = np.random.default_rng(0).random((6, 4, 60))
-    trials, ended, _ = walk(pairs, by_the_model(model, 0.016), draws)
+    trials, ended = walk(pairs, by_the_model(model, 0.016), draws)
     starts, shorter = pairs.lengths[trials], ended.second.copy()
     shorter[np.arange(len(trials)), ended.lengths - 1] = -1
     assert len(trials) > 6
@@ -73,3 +73,17 @@ def test_a_walk_ends_at_the_first_move_that_only_the_first_game_accepts(architec
         accepts(model, 0.016, ended.first, starts) & accepts(model, 0.016, shorter, starts)
     ).all()
     assert not accepts(model, 0.016, ended.second, starts).any()
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_games_are_played_out_as_by_whole_forward_passes(architecture):
+    model, games = scrambled(architecture=architecture), GAMES[[0, 0, 1]].copy()
+    games[:2, 48:], games[2, 51:] = -1, -1
+    draws = np.random.default_rng(0).random((3, 60))
+    played = play_out(model, 0.016, games, draws)
+    with model.hooks([("hook_embed", lambda x, hook: None)]):
+        assert np.array_equal(play_out(model, 0.016, games, draws), played)
+    assert np.array_equal(played[games >= 0], games[games >= 0])
+    assert (played >= 0).all()
+    assert (played[0] != played[1]).any()
+    assert accepts(model, 0.016, played, np.array([48, 48, 51])).all()

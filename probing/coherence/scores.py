@@ -8,12 +8,12 @@ from tqdm import tqdm
 
 from models.base import SequenceModel, in_eval_mode
 from othello.engine.hashing import derive_key
-from othello.engine.notation import MAX_MOVES, Moves
+from othello.engine.notation import MAX_MOVES, PAD, Moves
 from othello.engine.replay import check_games
 from othello.errors import require
 from othello.intervals import estimate, wilson
 from probing.coherence.pairs import Pairs, different_boards, same_boards
-from probing.coherence.walks import accepts, by_the_model, by_the_rules, walk
+from probing.coherence.walks import accepts, by_the_model, by_the_rules, play_out, walk
 from probing.config import PHASES
 from probing.study import distinct_games
 
@@ -45,16 +45,20 @@ def score_coherence(
     )
 
     def compression(pairs: Pairs, draws: np.ndarray) -> np.ndarray:
-        found = walk(pairs, judge, draws, rules, one_is_enough=True)
-        return np.where(found.n_played > 0, ~np.isin(range(len(draws)), found.trials), np.nan)
+        each = pairs.take(np.repeat(np.arange(len(draws)), n_suffixes))
+        played = play_out(model, epsilon, each.first, draws.reshape(-1, MAX_MOVES))
+        second = np.where(each.second != PAD, each.second, played)
+        accepted = accepts(model, epsilon, second, each.lengths).reshape(len(draws), -1)
+        has_suffix = (played != each.first).reshape(len(draws), -1).any(axis=1)
+        return np.where(has_suffix, accepted.all(axis=1), np.nan)
 
     def precision(pairs: Pairs, draws: np.ndarray) -> np.ndarray:
-        trials, ended, _ = walk(pairs, judge, draws, rules)
+        trials, ended = walk(pairs, judge, draws, rules)
         one, other = (check_games(each, rules=rules).faults < 0 for each in ended)
         return _shares(trials, one & ~other, len(draws))
 
     def recall(pairs: Pairs, draws: np.ndarray) -> np.ndarray:
-        trials, ended, _ = walk(pairs, by_the_rules(rules), draws, rules)
+        trials, ended = walk(pairs, by_the_rules(rules), draws, rules)
         one, other = (accepts(model, epsilon, each, pairs.lengths[trials]) for each in ended)
         return _shares(trials, one & ~other, len(draws))
 

@@ -89,5 +89,5 @@ def plot_rule_scores(ax: Axes, row: Row) -> Axes:
     for scores, style in ((trained, {"color": INK, "label": "trained"}), (untrained, _UNTRAINED)):
         if scores:
             ax.plot(np.linspace(0, 100, len(scores)), np.sort(scores)[::-1].clip(0), **style)
-    ax.set_ylim(0, 1.02)
+    ax.set(xlim=(0, 100), ylim=(0, 1.02))
     return tidy(ax, f"The {row['kind']}, best first (%)", "R² of its tree, held out", bool(trained))

@@ -75,7 +75,8 @@ def _panels(count: int, columns: int, size: float, titles: Titles) -> tuple[Figu
     titles = [titles] if isinstance(titles, str) else [""] * count if titles is None else titles
     require(len(titles) == count, f"there are {len(titles)} titles for {count} panels")
     columns, rows = min(columns, count), math.ceil(count / columns)
-    figure = NotebookFigure(figsize=(size * columns + 1, (size + 0.2) * rows), layout="constrained")
+    height = size + 0.25 + 0.2 * max(str(title).count("\n") for title in titles)
+    figure = NotebookFigure(figsize=(size * columns + 1, height * rows), layout="constrained")
     axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
     for ax, title in zip(axes, titles, strict=True):
         ax.set_title(as_text(str(title)), fontsize=9)
