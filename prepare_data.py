@@ -54,11 +54,11 @@ class GamesConfig(Settings):
     """The share of games kept for validation."""
     exclude_opening: Literal["d3", "c4", "f5", "e6"] | None = None
     """A first move that no training game may have (f5 if none is named): Li's skewed set."""
-    rules: RulesName = "standard"
-    """no_middle_flip turns only the ends of a run. In delete_flanked a move touches a disc of its
-    own side, and flanked runs are removed. Later steps follow the data's rules."""
-    board_size: int = 8
-    """8, or 6 for the middle of the grid, b2 to g7."""
+    rules: RulesName | None = None
+    """Standard if not given. no_middle_flip turns only the ends of a run. In delete_flanked a move
+    touches a disc of its own side, and flanked runs are removed. Later steps follow the data."""
+    board_size: int | None = None
+    """8 if not given, or 6 for the middle of the grid, b2 to g7."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,7 +74,7 @@ class GamesConfig(Settings):
 
     @property
     def game_rules(self) -> Rules:
-        return Rules(self.rules, self.board_size)
+        return Rules(self.rules or "standard", 8 if self.board_size is None else self.board_size)
 
     @property
     def names_games(self) -> bool:

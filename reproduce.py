@@ -239,6 +239,11 @@ def _data_stage(config: ReproduceConfig, folder: Run) -> Path:
     require(len(data.val or ()) >= 2, _TOO_FEW.format(path))
     if is_new:
         return path
+    require(
+        config.rules in (None, data.rules.name)
+        and config.board_size in (None, data.rules.board_size),
+        f"{path} does not fit --rules or --board_size: it has {data.rules}",
+    )
     # A folder that the user names is taken as it is, unless they also say what it should hold.
     if config.data_dir is None or config.names_games:
         manifest = data.manifest or {"source": {}}

@@ -14,7 +14,7 @@ from models.hooks import HookedModule
 from models.layers.layer import Layer
 from othello import replay, to_array
 from othello.engine.notation import CONTEXT, PAD, Moves
-from othello.engine.rules import STANDARD, Rules
+from othello.engine.rules import STANDARD, Rules, checked
 from othello.errors import require
 
 
@@ -23,14 +23,14 @@ class SequenceModel(HookedModule):
 
     def __init__(self, rules: Rules = STANDARD) -> None:
         super().__init__()
-        self.trained_under = rules
+        self.trained_under = checked(rules)
         self.rules = rules
         """Those of the games that it is studied on: its own, unless it comes from `under`."""
 
     def under(self, rules: Rules) -> Self:
         """The same model, with the same weights and hooks, to be studied on other rules' games."""
         other = copy.copy(self)
-        other.rules = rules
+        other.rules = checked(rules)
         return other
 
     @property

@@ -15,7 +15,7 @@ from tqdm import tqdm
 from models.base import SequenceModel
 from models.checkpoint import load_model
 from othello import replay, to_xy
-from othello.engine.notation import CONTEXT, MAX_MOVES
+from othello.engine.notation import CONTEXT, MAX_MOVES, PAD
 from othello.errors import OthelloError, notice, require
 from othello.held_out import HeldOut
 from othello.runs import Run
@@ -144,3 +144,14 @@ def _link_or_copy(source: str, destination: str) -> None:
         os.link(source, destination)
     except OSError:
         shutil.copyfile(source, destination)
+
+
+def after_the_first(games: np.ndarray) -> np.ndarray:
+    """(games, 59): the real positions but the first. A transformer's activations there can be tens
+    of times the others, and would be nearly all of any variance."""
+    return (games[:, :CONTEXT] != PAD) & (np.arange(CONTEXT) > 0)
+
+
+def but_the_first(old: Tensor, new: Tensor) -> Tensor:
+    """What a hook gives to replace every move's activations but the first's."""
+    return torch.cat([old[:, :1], new[:, 1:]], dim=1)

@@ -61,7 +61,7 @@ class GameTally:
     Squares that are off the board do not count."""
 
     def __init__(self, target: str, rules: Rules = STANDARD) -> None:
-        self.total, outputs = Tally(target), target_named(target).outputs
+        self.total, outputs = Tally(target), target_named(target).outputs_under(rules)
         self._is_by_square = outputs == 64
         self._counted = list(rules.squares if self._is_by_square else range(outputs))
         self._outputs = len(self._counted)
@@ -198,10 +198,11 @@ def score_most_common(
     """Guess each output's most common class at each move of the `fitting` games."""
     source = PositionSource(np.concatenate([fitting, scoring]), [target], len(fitting), seed, rules)
     wanted = target_named(target)
-    counts = torch.zeros(CONTEXT, wanted.outputs, len(wanted.classes), dtype=torch.long)
+    outputs = wanted.outputs_under(rules)
+    counts = torch.zeros(CONTEXT, outputs, len(wanted.classes), dtype=torch.long)
     for _, labels, rows, _ in source.in_order(range(len(fitting))):
         moves = torch.from_numpy(np.asarray(rows) % CONTEXT)[:, None]
-        places = moves, torch.arange(wanted.outputs), labels[target]
+        places = moves, torch.arange(outputs), labels[target]
         counts.index_put_(places, torch.tensor(1), accumulate=True)
     guesses, tally = counts.argmax(dim=-1), GameTally(target, rules)
     for _, labels, rows, occupied in source.scoring():

@@ -38,11 +38,12 @@ def probe_rows(
         control.add(batch)
     settings = _fitting_settings(config) | {"streamed": isinstance(source, StreamedPositions)}
     shared = {"seed": seed, "settings": settings, "games": checksum(source.games)}
+    meanings = {target: _meaning(target, source.rules) for target in {key[1] for key in probes}}
     rows, controls = [], control.scores(seed, breakdown=False)
     for key, scores in scorer.scores(seed).items():
         name = dict(zip(("layer", "target", "probe"), key, strict=True)) | {"weights": "trained"}
         name |= {each: facts[each] for each in ("step", "weights", "hook") if each in facts}
-        row = name | scores | facts | shared | _meaning(key[1]) | {"fitted": probes[key]}
+        row = name | scores | facts | shared | meanings[key[1]] | {"fitted": probes[key]}
         row["transfer"] = [
             name | {"on_layer": layer} | tally.scores(seed, breakdown=False)
             for (tried, layer), tally in scorer.tallies.items()
@@ -72,9 +73,10 @@ def control_rows(
     ]
 
 
-def _meaning(name: str) -> Row:
+def _meaning(name: str, rules: Rules) -> Row:
     target = target_named(name)
-    return {"classes": target.classes, "outputs": target.outputs, "labels": target.fingerprint}
+    outputs, labels = target.outputs_under(rules), target.fingerprint_under(rules)
+    return {"classes": target.classes, "outputs": outputs, "labels": labels}
 
 
 def _fitting_settings(config: ProbeConfig) -> dict[str, int]:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from othello.data.folder import DataFolder
+from othello.engine.rules import Rules
 from othello.errors import OthelloError, notice
 from othello.runs import Run
 from othello.storage import (
@@ -131,15 +132,20 @@ class Store:
             files |= self.joined(file, self.read(file), rows)
 
     def joined(self, file: ResultFile, old: list[Row], new: list[Row]) -> Files:
-        """The files in which new rows join old ones. Those that are out of date leave, and a tag
-        of its own keeps the file as it was."""
+        """The files in which new rows join old ones. If any leave because they are out of date,
+        or make way for other rules' games, a tag of its own keeps the file as it was."""
         staying, files = file.not_replaced(old, new), Files()
         current = [
             row for row, why in zip(staying, self.why_stale(staying), strict=True) if not why
         ]
-        if len(current) < len(staying):
-            place = self.earlier(file) / file.path
-            notice(f"{len(staying) - len(current)} earlier rows are out of date: see {place}")
+        rules = {Rules.of(row.get("data")) for row in new}
+        ousted = sum(Rules.of(row.get("data")) not in rules and row not in staying for row in old)
+        if count := len(staying) - len(current) + ousted:
+            place, why = (
+                self.earlier(file) / file.path,
+                "of other rules" if ousted else "out of date",
+            )
+            notice(f"{count} earlier rows are {why}: see {place}")
             files[place] = file.encode(old)
         return files | {self.folder / file.path: file.encode(current + new)}
 

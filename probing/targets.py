@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +11,7 @@ from othello import BLACK, WHITE, Replay, generate_games, replay, unpack
 from othello.config import suggestion
 from othello.engine.notation import CONTEXT
 from othello.engine.replay import MINE, YOURS
+from othello.engine.rules import STANDARD, Rules
 from othello.errors import require
 from othello.storage import checksum
 
@@ -39,16 +39,26 @@ class Target:
         )
         return labels.astype(np.uint8 if len(self.classes) <= 256 else np.int32)
 
-    @cached_property
+    @property
     def outputs(self) -> int:
-        """The labels of one position. 64 are taken to be the squares."""
-        return self.labels(replay(generate_games(2))).shape[-1]
+        return self.outputs_under(STANDARD)
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
+        return self.fingerprint_under(STANDARD)
+
+    def outputs_under(self, rules: Rules) -> int:
+        """The labels of one position. 64 are taken to be the squares."""
+        return self.labels(_fixed_games(rules, 2)).shape[-1]
+
+    def fingerprint_under(self, rules: Rules) -> str:
         """Of its labels on fixed games, so that a changed definition is noticed."""
-        labels = self.labels(replay(generate_games(512)))
+        labels = self.labels(_fixed_games(rules, 512))
         return checksum(repr(self.classes).encode() + labels.tobytes())[:16]
+
+
+def _fixed_games(rules: Rules, count: int) -> Replay:
+    return replay(generate_games(count, rules=rules), rules=rules)
 
 
 TARGETS: dict[str, Target] = {}

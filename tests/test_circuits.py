@@ -94,7 +94,7 @@ def test_the_command_saves_and_refuses(run_dir, no_drawing):
         ({"other_moves": "f5d6c3"}, "the same"),
         ({"other_moves": "f5d6a1"}, "other_moves: move 3"),
         ({"part": "mamba"}, "no mamba to patch"),
-        ({"move": "d4"}, "nothing to restore"),
+        ({"move": "d4"}, "never played"),
     ):
         assert words in refusal(analyze, "patch", **games | change)
 
@@ -165,3 +165,10 @@ def test_a_backward_hook_can_stop_a_gradient_but_not_inside_a_recurrence():
     assert model.blocks[1].mlp.up.weight.grad.any()
     with pytest.raises(OthelloError, match="can only read"):
         backward(scrambled(architecture="latch"), "blocks.0.latch.hook_state")
+
+
+def test_a_move_that_both_games_make_as_likely_has_nothing_to_restore():
+    model = scrambled()
+    model.head.weight.data.zero_()
+    with pytest.raises(OthelloError, match="nothing to restore"):
+        patch_games(model, "f5d6c3", "f5d6c4", move=38)

@@ -6,7 +6,7 @@ import torch
 from sklearn.metrics import f1_score
 
 import analyze
-from models import wrap_model
+from models import load_pretrained, wrap_model
 from othello import OthelloError, generate_games, replay
 from othello.runs import Run
 from probing import load_results, score_features, study_sae
@@ -20,7 +20,7 @@ GAMES = generate_games(120, seed=4)
 
 
 def properties(games):
-    boards = replay(games).boards
+    boards = replay(games).boards[:, 1:]
     boards = boards[boards[..., 0] >= 0]
     return np.concatenate([boards == 1, boards == 2], axis=1)
 
@@ -79,6 +79,17 @@ def test_an_autoencoder_finds_a_planted_board_that_a_rotation_hides():
     assert found["reconstruction"] > 0.6 > found["controls"]["activations"]["reconstruction"] + 0.3
 
 
+def test_a_huge_first_position_earns_no_variance_explained():
+    def keep_only_the_huge(x):
+        return torch.where(x.norm(dim=1, keepdim=True) > 500, x, 0)
+
+    model = load_pretrained()
+    first = model.run_with_cache(model.to_tokens("f5"))[1][model.point(5)][0]
+    assert torch.equal(keep_only_the_huge(first), first)
+    found = score_features(model, GAMES[:6], lambda x: x, decode=keep_only_the_huge)
+    assert found["variance_explained"] < 0
+
+
 def test_an_epoch_of_the_stream_is_every_position_once(monkeypatch):
     monkeypatch.setattr(activations, "_BUFFERED_BYTES", 1)
     source = activations.Activations(scrambled(), 1)
@@ -102,6 +113,7 @@ def test_the_commands_join_the_report_the_comparison_and_the_frame(run_dir, no_d
         comparison.group_by_seed([Studied(Run(run_dir))])
     )
     assert sae.rows[0]["untrained_coverage"] == rows[1]["coverage"]
+    assert sae.rows[0]["probe_reconstruction"] == rows[0]["controls"]["probe"]["reconstruction"]
     assert coherence.rows[0]["distinction_recall"] == 0
     assert load_results(run_dir, "sae").k.tolist() == [32, 32]
     assert "is over" in refusal(analyze, "sae", load_dir=run_dir, n_features=8)

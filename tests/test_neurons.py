@@ -16,7 +16,8 @@ from tests.helpers import flags, read_json, refusal, scrambled
 
 
 class Planted(nn.Module):
-    """Neuron 0 is one flanking line and 1 is either of two facts. 2 is noise, and 3 is dead."""
+    """Neuron 0 is one flanking line and 1 is either of two facts. 2 is noise, and 3 is dead but
+    for a huge value at move 1, as a transformer's can be."""
 
     def __init__(self):
         super().__init__()
@@ -31,7 +32,8 @@ class Planted(nn.Module):
         line = has("c1", 0) & has("d2", 2) & has("e3", 1)
         either = has("a1", 1) | (has("h8", 2) & has("g5", 1))
         noise = (tokens.cumsum(dim=1) * 7919 % 101) / 101
-        x = self.neurons(torch.stack([3.0 * line, 1.0 * either, noise, 0 * noise], dim=-1))
+        sink = 0 * noise + 1e5 * (torch.arange(tokens.shape[1]) == 0)
+        x = self.neurons(torch.stack([3.0 * line, 1.0 * either, noise, sink], dim=-1))
         return x[..., :1] * (torch.arange(65) == 1 + parse_square("c1"))
 
 
@@ -47,7 +49,7 @@ def test_planted_rules_are_found_and_noise_has_none(planted):
     assert [line["r2"], line["rule_r2"], either["rule_r2"]] == pytest.approx([1, 1, 1])
     assert max(noise["r2"], noise["rule_r2"]) < 0.05
     assert (planted.summary["n_explained"], planted.summary["n_lines"]) == (2, 1)
-    assert planted.untrained is None
+    assert (planted.untrained, planted.summary["n_left_out"]) == (None, 1)
 
 
 def test_the_top_positions_are_those_of_the_rule(planted):
@@ -127,3 +129,7 @@ def test_the_command_saves_and_refuses(probed, no_drawing):
     assert "layers are 0 to 2" in refusal(analyze, "neurons", load_dir=probed, layer=3)
     with pytest.raises(OthelloError, match="mamba has no MLP neurons"):
         study_neurons(scrambled(architecture="mamba"), generate_games(30))
+    with pytest.raises(OthelloError, match="give more games"):
+        study_neurons(
+            scrambled(architecture="latch"), generate_games(30), hook="latch.hook_detectors"
+        )

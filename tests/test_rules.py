@@ -9,6 +9,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 
 import analyze
 import convert_model
@@ -24,10 +25,11 @@ from othello.engine.notation import SQUARES, to_squares
 from othello.engine.replay import check_games, moves_of
 from othello.engine.symmetry import game_hashes, transform
 from othello.runs import Run
-from probing import load_results, probe_model, score_coherence
+from probing import define_target, load_results, probe_model, score_coherence
 from probing.interventions.cases import arbitrary_cases, reachable_cases
 from probing.interventions.play_on import play_on
 from probing.report import comparison
+from probing.report.model_figures import plot_loss
 from probing.report.studied import Studied
 from probing.targets import target_named
 from probing.transcript import transcript_features
@@ -163,6 +165,16 @@ def test_squares_off_the_board_count_for_nothing():
     assert not target_named("frontier").labels(full)[:, 31].any()
 
 
+def test_a_custom_target_is_checked_on_its_own_rules_games():
+    define_target("discs", range(37), lambda s: unpack(s.mine | s.yours).sum(-1))
+    define_target("inner", range(3), lambda s: s.boards[..., list(s.rules.squares)])
+    model = wrap_model(Knowing(rules=SMALL), ["board"], rules=SMALL)
+    games = generate_games(30, rules=SMALL)
+    for name in ("discs", "inner"):
+        found = probe_model(model, games, target=name, probe_steps=2).controls["most_common"]
+        assert found["cell_accuracy"] > (0.99 if name == "discs" else 0.5)
+
+
 def test_the_transcript_control_goes_by_a_squares_latest_move():
     game = np.array([[19, 20, 27, 19] + [-1] * 56])
     assert transcript_features(game, np.array([3]))[0, 19::64].tolist() == [1, 1, 1]
@@ -234,7 +246,13 @@ def test_other_rules_games_can_be_scored_but_are_never_mixed(small_run, probed, 
     assert [len(x.rows) for x in own if "prediction" in x.name or "probes" in x.name] == [1] * 4
     assert own[0].rows[1]["model"].startswith("rules delete_flanked")
     analyze.main(["evaluate", *flags(**other, n_games=9)])
-    assert "the model was trained under standard rules" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "the model was trained under standard rules" in printed
+    assert "The loss means little" in printed
+    for games in ({"load_dir": probed}, other):
+        analyze.main(["coherence", *flags(**games, n_trials=1, n_suffixes=1)])
+    (kept,) = probed.rglob("earlier_*/results/coherence.json")
+    assert Rules.of(read_json(kept)["results"][0]["data"]).is_standard
     assert "fit them with train_probe.py" in refusal(analyze, "intervene", **other).lower()
     create_data_probing.main(flags(**other, total_games=10, layer=1))
     train_probe.main(flags(load_dir=probed, probe_steps=2, checkpoints=1))
@@ -243,7 +261,13 @@ def test_other_rules_games_can_be_scored_but_are_never_mixed(small_run, probed, 
     assert "under standard rules" in refusal(analyze, "intervene", load_dir=probed, layer=1)
     analyze.main(["report", *flags(load_dir=probed)])
     page = (probed / "report.html").read_text()
-    assert ("That loss means little" in page, 'class="published"' in page) == (True, False)
+    table = (probed / "report_tables/prediction.csv").read_text().splitlines()
+    assert "rules,board_size,data_rules,data_board_size" in table[0]
+    assert "standard,8,delete_flanked,6" in table[1]
+    assert "studied under delete_flanked rules on 6 x 6; 9 games of its own" in page
+    ax = plot_loss(Figure().subplots(), read_json(probed / "results/evaluation.json"))
+    assert [line.get_label() for line in ax.lines] == ["training games", "validation games"]
+    assert ("The loss means little" in page, 'class="published"' in page) == (True, False)
 
 
 @pytest.mark.xdist_group("rules")
@@ -259,6 +283,14 @@ def test_what_cannot_express_the_game_is_refused(small_run, data_dir, tmp_path):
     assert "it has standard rules" in refusal(
         reproduce, run_dir=tmp_path / "r", data_dir=data_dir, rules="no_middle_flip"
     )
+    assert "it has delete_flanked rules" in refusal(
+        reproduce, run_dir=tmp_path / "r", data_dir=small_run / "data", rules="standard"
+    )
+    assert "never played" in refusal(
+        analyze, "patch", load_dir=small_run, moves="b2", other_moves="b3", move="a1"
+    )
+    with pytest.raises(OthelloError, match="rules must be such as"):
+        generate_games(2, rules="delete_flanked")
     with pytest.raises(OthelloError, match="no centre squares"):
         wrap_model(Knowing(), ["board"], tokens="li", rules=DELETE)
 

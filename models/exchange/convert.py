@@ -48,7 +48,9 @@ def read_model(
         f"Read with --tokens {reading.tokens}, its top move is legal {legal:.1%} of the time, on "
         f"{readings.N_GAMES} random games"
     )
-    return readings.build(found, reading).under(rules)
+    model = readings.build(found, reading)
+    model.trained_under = model.rules = rules  # all that can be exported have one mask
+    return model
 
 
 def import_model(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from othello.engine.drawing import board_svg
 from othello.engine.notation import Moves, parse_square, square_name, to_squares
-from othello.engine.rules import STANDARD, Rules
+from othello.engine.rules import STANDARD, Rules, checked
 from othello.errors import OthelloError
 
 EMPTY, BLACK, WHITE = 0, 1, 2
@@ -40,7 +40,7 @@ class Board:
 
     def __post_init__(self) -> None:
         if not len(self.cells):
-            black, white = self.rules.start
+            black, white = checked(self.rules).start
             start = tuple(BLACK * (i in black) + WHITE * (i in white) for i in range(64))
             object.__setattr__(self, "cells", start)
         if not self._can_move(self.to_play) and self._can_move(other(self.to_play)):

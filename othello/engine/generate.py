@@ -6,7 +6,7 @@ from numba import njit
 from othello.engine.bitboard import ONE, ZERO, moves_under, play_under, popcount, start_under
 from othello.engine.hashing import derive_key, draw
 from othello.engine.notation import MAX_MOVES, PAD
-from othello.engine.rules import STANDARD, Masks, Rules
+from othello.engine.rules import STANDARD, Masks, Rules, checked
 from othello.engine.threads import run_in_slices
 
 _LANES = 256  # games played side by side: enough for SIMD, few enough for the first-level cache
@@ -27,7 +27,7 @@ def generate_games(
     if n_games < 0 or start < 0:
         raise ValueError(f"n_games and start cannot be negative: got {n_games} and {start}")
     games = np.empty((n_games, MAX_MOVES), np.int8)
-    key, masks = derive_key(seed, "games"), rules.masks
+    key, masks = derive_key(seed, "games"), checked(rules).masks
     run_in_slices(
         lambda part: _play(games[part], key, start + part.start, masks, rules.max_moves),
         n_games,

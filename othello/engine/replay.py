@@ -10,7 +10,7 @@ from numba import njit
 from othello.engine.bitboard import ONE, moves_under, play_under, start_under, unpack
 from othello.engine.board import BLACK, WHITE, Board, IllegalMoveError
 from othello.engine.notation import CONTEXT, MAX_MOVES, PAD, Moves, to_array
-from othello.engine.rules import STANDARD, Masks, Rules
+from othello.engine.rules import STANDARD, Masks, Rules, checked
 from othello.engine.threads import run_in_slices
 
 MINE, YOURS = 1, 2
@@ -105,11 +105,12 @@ def explain_fault(game: Moves, rules: Rules = STANDARD) -> str:
 def _run(
     games: np.ndarray, positions: int, threads: int | None, rules: Rules
 ) -> tuple[Verdict, np.ndarray]:
+    masks = checked(rules).masks
     n = len(games)
     verdict = Verdict(np.full(n, -1, np.int8), np.zeros((n, MAX_MOVES + 1), np.int8))
     states = np.zeros((4, n, positions), np.uint64)
     run_in_slices(
-        lambda part: _replay(games, part.start, part.stop, *verdict, states, rules.masks),
+        lambda part: _replay(games, part.start, part.stop, *verdict, states, masks),
         n,
         threads,
     )

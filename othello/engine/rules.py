@@ -114,6 +114,11 @@ class Rules:
         return Masks(*map(_bits, (self.squares, *self.start, *(range(64 * x) for x in switches))))
 
 
+def checked(rules: Rules) -> Rules:
+    require(isinstance(rules, Rules), f"rules must be such as Rules('standard'), not {rules!r}")
+    return rules
+
+
 def _bits(squares: Iterable[int]) -> np.uint64:
     return np.uint64(sum(1 << square for square in squares))
 

@@ -19,6 +19,7 @@ def residual_parts(
     on. Each is (B, T, D)."""
     blocks = model.blocks if isinstance(model, LanguageModel) else [model]
     added = [block.additions() if isinstance(block, Layer) else {} for block in blocks]
+    require(torch.is_tensor(tokens), "give tokens, from model.to_tokens")
     require(
         all(added),
         f"a {model.form()['architecture']} has no known residual stream that its parts add to, "

@@ -29,13 +29,15 @@ def patch(
     target: Tensor,
     point: str,
     metric: Metric,
-    axes: Sequence[int] = (1,),
+    axes: Sequence[int] | int = (1,),
 ) -> Tensor:
     """The metric of the game `target`, with each slice of a hook point in turn taken from `source`.
 
     Both are tokens (1, T). The result has one entry for each index of the activation's `axes`:
     (1,) goes by position, (2,) by head or neuron, (1, 2) by both, and () patches it whole.
     """
+    require(all(map(torch.is_tensor, (source, target))), "give tokens, from model.to_tokens")
+    axes = (axes,) if isinstance(axes, int) else axes
     require(
         source.shape == target.shape and source.shape[:-1] == (1,),
         f"expected two games' tokens (1, T), not {tuple(source.shape)} and {tuple(target.shape)}",
@@ -82,7 +84,7 @@ def patch_games(
     model: SequenceModel,
     moves: Moves,
     other_moves: Moves,
-    move: str | None = None,
+    move: str | int | None = None,
     parts: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Patch each part from `moves` into `other_moves`, and score the log-probability of the next
@@ -103,7 +105,12 @@ def patch_games(
         require(part in known, f"this model has no {part} to patch: it has {', '.join(known)}")
     with in_eval_mode(model):
         own, other = (model(x)[0, -1].log_softmax(dim=-1)[1:].cpu() for x in (source, target))
-    square = _telling_move(*boards, own - other) if move is None else parse_square(move)
+    square = _telling_move(*boards, own - other) if move is None else move
+    square = parse_square(square) if isinstance(square, str) else int(square)
+    require(
+        square in model.trained_under.possible_moves,
+        f"{square_name(square)} is never played under {model.trained_under}: name another move",
+    )
     gap = float(own[square] - other[square])
     too_close = f"{square_name(square)} is about as likely after both games ({gap:+.2g} nats)"
     require(

@@ -10,9 +10,9 @@ from torch import Tensor
 from models.base import SequenceModel, in_eval_mode
 from othello import to_array
 from othello.engine.hashing import derive_key
-from othello.engine.notation import CONTEXT, MAX_MOVES, PAD
+from othello.engine.notation import CONTEXT, MAX_MOVES
 from othello.errors import require
-from probing.activations import residuals
+from probing.activations import after_the_first, residuals
 
 AT_ONCE = 50
 """Games. Asking in such batches, from the first game on, finds those that are kept."""
@@ -20,7 +20,7 @@ _KEPT_BYTES, _BUFFERED_BYTES = 192 * 2**20, 48 * 2**20
 
 
 class Activations:
-    """Called on games, it gives (positions, D), padding left out. It keeps the latest 192 MB."""
+    """Called on games, it gives (positions, D), from move 2 on. It keeps the latest 192 MB."""
 
     def __init__(self, model: SequenceModel, layer: int, hook: str | None = None) -> None:
         self.model, self.layer, self.hook = model, layer, hook
@@ -39,7 +39,7 @@ class Activations:
         with in_eval_mode(self.model):
             x = residuals(self.model, games, [self.layer], self.hook)[self.layer]
         require(x.isfinite().all(), "the activations are not finite")
-        return x[torch.from_numpy(games[:, :CONTEXT] != PAD)]
+        return x[torch.from_numpy(after_the_first(games))]
 
 
 class ActivationStream:
@@ -49,7 +49,7 @@ class ActivationStream:
         most = AT_ONCE * max(1, _BUFFERED_BYTES // activations.batch_bytes)
         self._activations, self._seed, self._lock = activations, seed, Lock()
         self._parts = [games[first : first + most] for first in range(0, len(games), most)]
-        self._ends = np.cumsum([(part[:, :CONTEXT] != PAD).sum() for part in self._parts])
+        self._ends = np.cumsum([after_the_first(part).sum() for part in self._parts])
         self._turn, self._buffer = (-1, -1), torch.empty(0)
 
     def __len__(self) -> int:

@@ -14,10 +14,11 @@ from othello import replay, square_name, unpack
 from othello.engine.rules import STANDARD, Rules
 from othello.errors import require
 from othello.intervals import estimate, mean_of_ratios, with_intervals
+from probing.activations import after_the_first
 from probing.features.activations import batches
 
 Features = Callable[[np.ndarray], Tensor]
-"""Games to (positions, features), padding left out."""
+"""Games to (positions, features), at those of `after_the_first`."""
 THRESHOLDS = torch.arange(10) / 10
 """A feature fires above one of these shares of its greatest value."""
 PRECISION, LEAST_HITS = 0.95, 10
@@ -103,7 +104,7 @@ class _Levels:
             states, values = replay(batch, rules=self._rules), self._features(batch).cpu()
             rows, columns = places = (values > 0).nonzero().T
             levels = torch.bucketize(values[rows, columns] / self._highest[columns], THRESHOLDS)
-            is_real = states.mover > 0
+            is_real = after_the_first(batch)
             truth = np.concatenate([unpack(x[is_real]) for x in (states.mine, states.yours)], 1)
             owners = torch.from_numpy(np.nonzero(is_real)[0])
             yield _sparse(places, levels, values.shape), torch.from_numpy(truth), owners

@@ -11,9 +11,10 @@ from tqdm import tqdm
 from models.base import SequenceModel, in_eval_mode
 from models.evaluate import evaluate_model
 from models.neurons import default_layer
-from othello.engine.notation import CONTEXT, PAD, Moves
+from othello.engine.notation import Moves
 from othello.engine.rules import Rules
 from othello.errors import notice, require
+from probing.activations import after_the_first, but_the_first
 from probing.config import ProbeConfig
 from probing.features.activations import Activations, batches
 from probing.features.autoencoder import Autoencoder, fit_autoencoder
@@ -41,9 +42,7 @@ def train_sae(
 ) -> Autoencoder:
     """`settings` are those of `analyze.py sae`, such as `n_features`, `k` and `sae_steps`."""
     config = AutoencoderConfig.load(**settings)
-    return fit_autoencoder(
-        _activations(model, layer, hook), distinct_games(games, model.rules), config, seed
-    )
+    return fit_autoencoder(_activations(model, layer, hook), _usable(games, model), config, seed)
 
 
 def score_features(
@@ -61,7 +60,7 @@ def score_features(
     Thresholds are chosen on the first half of the games, and the other half is scored. `decode`
     adds the variance explained, and the model's loss when its output replaces the layer.
     """
-    fitting, scored = np.array_split(distinct_games(games, model.rules), 2)
+    fitting, scored = np.array_split(_usable(games, model), 2)
     require(len(scored), "this needs two games or more: some to choose on, and some to score")
     activations = _activations(model, layer, hook)
     found = _row(activations, encode, decode, fitting, scored, seed)
@@ -84,7 +83,7 @@ def study_sae(
     The last `n_scored` games, or half if that is fewer, are scored. The others are trained on, and
     as many of those choose the thresholds.
     """
-    config, games = AutoencoderConfig.load(**settings), distinct_games(games, model.rules)
+    config, games = AutoencoderConfig.load(**settings), _usable(games, model)
     count = min(n_scored, len(games) // 2)
     require(count >= 1, "this needs two games or more: some to train on, and some to score")
     training, fitting, scored = games[:-count], games[:count], games[-count:]
@@ -101,6 +100,12 @@ def study_sae(
         activations.forget()
     shared = _without_a_model(fitting, scored, seed, model.rules)
     return [row | {"controls": row["controls"] | shared} for row in rows]
+
+
+def _usable(games: Games, model: SequenceModel) -> np.ndarray:
+    found = distinct_games(games, model.rules)
+    require(after_the_first(found).any(axis=1).all(), "each game needs two moves or more")
+    return found
 
 
 def _activations(model: SequenceModel, layer: int | None, hook: str | None) -> Activations:
@@ -155,11 +160,11 @@ def _row(
 
 def _without_a_model(fitting: np.ndarray, scored: np.ndarray, seed: int, rules: Rules) -> Row:
     def transcripts(games: np.ndarray) -> Tensor:
-        index, moves = np.nonzero(games[:, :CONTEXT] != PAD)
+        index, moves = np.nonzero(after_the_first(games))
         return transcript_features(games[index], moves)
 
     def constant(games: np.ndarray) -> Tensor:
-        return torch.ones(int((games[:, :CONTEXT] != PAD).sum()), 1)
+        return torch.ones(int(after_the_first(games).sum()), 1)
 
     source = TranscriptPositions(fitting, ["mine_yours"], len(fitting), seed, rules)
     kinds = {"transcript": _through_a_probe(source, transcripts, seed), "constant": constant}
@@ -194,7 +199,8 @@ def _fidelity(activations: Activations, rebuild: Coder, scored: np.ndarray) -> R
 
     def loss(replace: Coder) -> float:
         def hook(x: Tensor, hook: object) -> Tensor:
-            return replace(x.reshape(-1, activations.width).float()).to(x).reshape(x.shape)
+            new = replace(x.reshape(-1, activations.width).float())
+            return but_the_first(x, new.to(x).reshape(x.shape))
 
         point = model.point(activations.layer, activations.hook)
         with in_eval_mode(model), model.hooks([(point, hook)]):

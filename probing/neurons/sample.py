@@ -8,8 +8,9 @@ import torch
 from models.neurons import Neurons
 from othello import to_xy
 from othello.engine.hashing import derive_key
-from othello.engine.notation import CONTEXT, PAD
+from othello.engine.notation import CONTEXT
 from othello.errors import require
+from probing.activations import after_the_first
 from probing.neurons.rules import board_features
 
 _POSITIONS = 8000
@@ -31,14 +32,15 @@ class Sample(NamedTuple):
 @torch.no_grad()
 def sample_neurons(neurons: Neurons, games: np.ndarray, seed: int) -> dict[int, Sample]:
     """By owner. The same games and seed give the same positions."""
+    require(after_the_first(games).any(), "this needs games of two moves or more")
     random = np.random.default_rng(derive_key(seed, "neurons"))
-    share, parts = _POSITIONS * neurons.owners / (games[:, :CONTEXT] != PAD).sum(), []
+    share, parts = _POSITIONS * neurons.owners / after_the_first(games).sum(), []
     sums: dict[int, np.ndarray] = {}
     for first in range(0, len(games), 64):
         batch = games[first : first + 64]
         tokens = torch.from_numpy(to_xy(batch)[0]).to(neurons.model.device)
         activations, values, owners = (x.cpu().numpy() for x in neurons.read(tokens))
-        kept = (batch[:, :CONTEXT] != PAD) & (owners >= 0) & (random.random(owners.shape) < share)
+        kept = after_the_first(batch) & (owners >= 0) & (random.random(owners.shape) < share)
         rows = CONTEXT * first + np.flatnonzero(kept)
         parts.append(
             (

@@ -16,7 +16,8 @@ from othello import to_transcript, to_xy
 from othello.config import suggestion
 from othello.engine.hashing import derive_key
 from othello.engine.notation import CONTEXT, Moves
-from othello.errors import require
+from othello.errors import notice, require
+from probing.activations import but_the_first
 from probing.config import ProbeConfig
 from probing.neurons import GOOD_R2
 from probing.neurons.lines import Line, line_r2, nearest_lines
@@ -86,6 +87,7 @@ class NeuronStudy:
         scores = [each["r2"] for each in self.neurons]
         return {
             "n_neurons": len(scores),
+            "n_left_out": self._n_left_out,
             "median_r2": float(np.median(scores)) if scores else None,
             "n_explained": sum(score > GOOD_R2 for score in scores),
             "n_lines": sum(bool(each["line"]) for each in self.neurons),
@@ -146,10 +148,8 @@ class NeuronStudy:
     def __repr__(self) -> str:
         rows = [[each[key] for key in ("name", "r2", "rule_r2", "rule")] for each in self.neurons]
         table = tabulate(rows[:10], ["neuron", "tree R2", "rule R2", "rule"], "plain", ".2f")
-        counts = "{n_explained} of {n_neurons}".format(**self.summary)
-        return (
-            f"{self._set.point}: {counts} have an R2 above {GOOD_R2} on the scored games\n{table}"
-        )
+        counts = "{n_explained} of {n_neurons} ({n_left_out} left out)".format(**self.summary)
+        return f"{self._set.point}: {counts} have a held-out R2 above {GOOD_R2}\n{table}"
 
     @cached_property
     def _basis(self) -> ProbeBasis | None:
@@ -158,12 +158,18 @@ class NeuronStudy:
 
     def _fit(self, samples: dict[int, Sample], most: int | None) -> None:
         spreads = np.zeros_like(self._means)
+        seen = {owner for owner, x in self._scored.items() if len(x.rows) >= _LEAST_POSITIONS}
+        too_few = f"have under {_LEAST_POSITIONS} scored positions: give more games"
+        require(seen & samples.keys(), f"the {self._set.title} {too_few}")
+        if samples.keys() - seen and most is None:
+            notice(f"Some of the {self._set.title} are left out, since they {too_few}")
         for owner, sample in samples.items():
             self._means[owner] = sample.means
-            if owner in self._scored and len(self._scored[owner].rows) >= _LEAST_POSITIONS:
-                spreads[owner] = sample.activations.std(axis=0)
+            spreads[owner] = sample.activations.std(axis=0) * (owner in seen)
+        varying = np.flatnonzero(spreads > _FAINT * spreads.max())
+        self._n_left_out = spreads.size - len(varying)
         random = np.random.default_rng(derive_key(self._seed, "neurons to study"))
-        live = np.sort(random.permutation(np.flatnonzero(spreads > _FAINT * spreads.max()))[:most])
+        live = np.sort(random.permutation(varying)[:most])
         own = {owner: live[live // self._width == owner] % self._width for owner in samples}
         work = [(i, x[at : at + 128]) for i, x in own.items() for at in range(0, len(x), 128)]
         for owner, channels in tqdm(work, self._set.title, leave=False, disable=None):
@@ -187,7 +193,7 @@ class NeuronStudy:
         tokens = torch.from_numpy(to_xy(games)[0]).to(model.device)
 
         def hold(x: torch.Tensor, hook: object) -> torch.Tensor:
-            return self._set.replaced(x, tokens, torch.from_numpy(values).float())
+            return but_the_first(x, self._set.replaced(x, tokens, torch.from_numpy(values).float()))
 
         with in_eval_mode(model), model.hooks([(self._set.point, hold)]):
             found = evaluate_model(model, games, batch_size=len(games))

@@ -12,7 +12,7 @@ from models.lm import LanguageModel
 from models.neurons import Neurons
 from othello import replay
 from othello.errors import require
-from probing.activations import residuals
+from probing.activations import after_the_first, residuals
 from probing.probes import Probe
 
 _RIDGE = 0.05
@@ -28,7 +28,7 @@ class ProbeBasis(NamedTuple):
     @classmethod
     def of(cls, probe: Probe, neurons: Neurons, games: np.ndarray) -> "ProbeBasis":
         boards = replay(games, rules=neurons.model.rules).boards
-        is_real = boards[..., 0] >= 0
+        is_real = after_the_first(games)
         with in_eval_mode(neurons.model):
             x = residuals(neurons.model, games, [neurons.layer])[neurons.layer].cpu()
         x = x[torch.from_numpy(is_real)]

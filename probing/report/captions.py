@@ -16,13 +16,13 @@ TARGET_NAMES = {
 _PROBE_NAMES = {"linear": "linear probe", "mlp": "MLP probe"}
 
 
-def describe_model(result: dict[str, Any]) -> str:
+def describe_model(result: dict[str, Any], alone: bool = False) -> str:
+    """`alone` is for a caption that does not go on to describe the games."""
     extra = ", trained on legal_moves targets" if result["trained_on"] == "legal_moves" else ""
     step = "" if result.get("in_memory") else f" at step {result['step']}"
     data = result.get("data") or {}
-    # Results with games say so in describing those.
-    is_foreign = "trained_under" in data and "n_games" not in data
-    given = f", given a game under {Rules.of(data)}" * is_foreign
+    is_foreign = "trained_under" in data and (alone or "n_games" not in data)
+    given = f", studied under {Rules.of(data)}" * is_foreign
     return f"{result['architecture']}{under(result)}{step}{extra}{given}"
 
 

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from othello import square_name
+from othello.engine.board import OFF_BOARD
 from othello.engine.notation import to_squares
 from probing.report.board_figures import plot_squares
 from probing.report.style import GREY, INK, NotebookFigure, tidy
@@ -69,12 +70,13 @@ def show_neuron(details: Row) -> Figure:
     """The mean of its top positions, and then its weights. Each pair of boards has one scale."""
     empty, mine, yours = np.array(details["mean_board"])
     boards = {"top_empty": empty, "top_mine": mine - yours} | details["weights"]
+    outline = "".join("." if total else OFF_BOARD for total in empty + mine + yours)
     columns, rows = min(len(boards), 4), -(-len(boards) // 4)
     figure = NotebookFigure(figsize=(2.6 * columns, 0.4 + 2.5 * rows), layout="constrained")
     for i, (name, values) in enumerate(boards.items()):
         top = np.abs([*boards.values()][i - i % 2 :][:2]).max(initial=1e-3)
         ax = figure.add_subplot(rows, columns, i + 1)
-        plot_squares(ax, values, cmap="RdBu_r", vmin=-top, vmax=top)
+        plot_squares(ax, values, outline, cmap="RdBu_r", vmin=-top, vmax=top)
         ax.set_title(_BOARD_TITLES[name], fontsize=9)
         figure.colorbar(ax.images[0], ax=ax, shrink=0.7).ax.tick_params(labelsize=7)
     title = f"{details['name']}: {details['rule'] or 'no rule'} (R² {details['rule_r2']:.2f})"

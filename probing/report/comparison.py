@@ -124,8 +124,8 @@ def _tables(groups: list[Group]) -> Iterator[tuple[Table, Sheet]]:
                     rows = tables.setdefault(entry.table, {}).setdefault(entry.games[0], {})
                     named = entry._replace(text=model | entry.text)
                     rows.setdefault(tuple(named.text.values()), []).append(named)
-    note = "Each run is scored on its own sample of these games."
     for table, by_games in tables.items():
+        note = f"Each run is scored on its own sample of these games. {table.note}".strip()
         shown = (
             Column("model", ""),
             Column("n_runs", "Runs", "d"),

@@ -69,7 +69,9 @@ def error_figure(
 ) -> Figure:
     """A panel for each edit and set of cases."""
     names = list(dict.fromkeys((row["edit"], row["cases"]) for row in rows))
-    figure, axes = new_figure(describe_model(rows[0]), len(names), (7, 4.4, 3.5)[len(names) - 1])
+    figure, axes = new_figure(
+        describe_model(rows[0], alone=True), len(names), (7, 4.4, 3.5)[len(names) - 1]
+    )
     for ax, name in zip(axes, names, strict=True):
         plot(ax, [row for row in rows if (row["edit"], row["cases"]) == name])
     return legend_below(figure, 3)
@@ -78,8 +80,7 @@ def error_figure(
 def edit_figure(row: Row) -> Figure:
     example = row["example"]
     before, after, square = example["before"], example["after"], example["square"]
-    caption = f"{describe_model(row)}; after {len(example['moves'])} moves; {describe_plan(row)}"
-    figure, axes = new_figure(caption, 2, 4.0, 4.4)
+    figure, axes = new_figure(_caption(row, len(example["moves"])), 2, 4.0, 4.4)
     top = max(before["probabilities"] + after["probabilities"])
     edit = "flipping" if row["edit"] == "flip" else "erasing"
     titles = "Before", f"After {edit} {square_name(square)} inside the model"
@@ -89,8 +90,7 @@ def edit_figure(row: Row) -> Figure:
 
 
 def saliency_figure(row: Row) -> Figure:
-    caption = f"{describe_model(row)}; after {len(row['moves']) // 2} moves; {describe_plan(row)}"
-    figure, (ax,) = new_figure(caption, 1, 5.2, 4.5)
+    figure, (ax,) = new_figure(_caption(row, len(row["moves"]) // 2), 1, 5.2, 4.5)
     plot_saliency(ax, row)
     return figure
 
@@ -119,3 +119,7 @@ def _controls(ax: Axes, row: Row) -> Axes:
     ax.set_ylim(0, 1.1 * ax.dataLim.y1 + 0.01)
     ax.set_title(f"{row['edit'].capitalize()}: {describe_cases(row)}", fontsize=10)
     return ax
+
+
+def _caption(row: Row, n_moves: int) -> str:
+    return f"{describe_model(row, alone=True)}; after {n_moves} moves; {describe_plan(row)}"

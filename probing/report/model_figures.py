@@ -14,7 +14,7 @@ _LEGAL_AXIS = "Top move is legal (%)"
 
 
 def plot_loss(ax: Axes, evaluation: dict[str, Any]) -> Axes:
-    """The floor is drawn only if both the training games and the scored ones are random."""
+    """The floor is drawn if the training games and the scored ones are random, of one rule set."""
     history = evaluation["history"]
     history = history[1:] if len(history) > 3 else history  # step 0 would flatten the rest
     for name, label, style in (
@@ -25,7 +25,11 @@ def plot_loss(ax: Axes, evaluation: dict[str, Any]) -> Axes:
             ax.plot(
                 [row["step"] for row in rows], [row[name] for row in rows], label=label, **style
             )
-    if evaluation["data"]["kind"] == evaluation["training_games"]["kind"] == "random":
+    data = evaluation["data"]
+    if (
+        data["kind"] == evaluation["training_games"]["kind"] == "random"
+        and "trained_under" not in data
+    ):
         label = "floor: uniform over the legal moves"
         ax.axhline(evaluation["loss_floor"], color=GREY, linestyle=":", label=label)
     ax.set_xlim(left=0)

@@ -31,6 +31,7 @@ class Table(NamedTuple):
     columns: tuple[Column, ...]
     finding: Callable[[Sheet], str] | None = None
     picture: Callable[[Sheet], Picture] | None = None
+    note: str = ""
 
 
 class Entry(NamedTuple):

@@ -30,6 +30,7 @@ def show_boards(
 
     `board` adds its discs, `label` names the scale, and `options` go to `imshow`.
     """
+    require(not isinstance(values, Board), "give 64 values first, and a Board as board=")
     if isinstance(values, Mapping):
         values, titles = list(values.values()), titles or list(values)
     array = _as_array(values)
@@ -50,6 +51,7 @@ def show_boards(
 def show_attention(pattern: Any, moves: Moves, titles: Titles = None, columns: int = 4) -> Figure:
     """One game's attention patterns, (T, T), (heads, T, T) or (1, heads, T, T), with each move's
     square on the axes. Padding after the moves is left out."""
+    require(not hasattr(moves, "detach"), "give the moves as text or squares, not as tokens")
     array, names = _as_array(pattern), list(map(square_name, to_squares(moves)))
     array, n = array[0] if array.shape[:-3] == (1,) else array, len(names)
     require(

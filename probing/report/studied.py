@@ -98,13 +98,16 @@ class Studied:
     def ours(self, result: Row, **more: Any) -> Row:
         """How a table's row begins: with its run, its checkpoint and its training targets."""
         is_told_more = result.get("trained_on") == "legal_moves"
+        own, scored = self.run.rules, Rules.of(result.get("data"))
+        rules = {"rules": own.name, "board_size": own.board_size}
+        rules |= {"data_rules": scored.name, "data_board_size": scored.board_size}
         return {
             "source": "This run" + " (legal_moves)" * is_told_more,
             "published": False,
             "run": self.name,
             "step": result["step"],
             "trained_on": self.model["trained_on"],
-            **Rules.of(result.get("data")).to_json(),
+            **({} if own.is_standard and scored.is_standard else rules),
         } | more
 
     @property

@@ -27,14 +27,18 @@ _COLUMNS = (
     Column("n_scored", "Trials"),
     Column("n_empty", "Empty sets"),
 )
+_TOGETHER = "A model that ignores the moves compresses perfectly, so read the three together."
 _NOTE = (
     "The measures are Vafa et al.'s. Their pairs of one board are chance collisions, which lie in "
     "the opening, and ignore the side to play; these come from swapping two moves, anywhere in the "
-    "game. They score an empty set as 1; here it is counted apart. They have 1,000 trials. A model "
-    "that ignores the moves compresses perfectly, so read the three together."
+    "game, and about half differ only in their last three moves. They score an empty set as 1; "
+    f"here it is counted apart. They have 1,000 trials. {_TOGETHER}"
 )
 _COMPARED = Table(
-    "coherence", "Compression and distinction", (Column("protocol", "Scored on"), *_SCORES)
+    "coherence",
+    "Compression and distinction",
+    (Column("protocol", "Scored on"), *_SCORES),
+    note=_TOGETHER,
 )
 
 
@@ -66,6 +70,7 @@ def _table(row: Row) -> list[Row]:
         | measured(each, *_KEYS)
         | {x: ", ".join(str(each[x][key]) for key in _KEYS) for x in ("n_scored", "n_empty")}
         for moves, each in ({"All": row} | phases).items()
+        if each is row or any([*each["n_scored"].values(), *each["n_empty"].values()])
     ]
 
 

@@ -95,12 +95,20 @@ def recap(rows: list[Row], step: int) -> str:
     return "\n".join(
         [
             f"{describe_model(results)}; {describe_games(results['data'])}",
-            f"  loss               {loss:.4f}",
+            f"  loss               {loss:.4f}{_of_its_mask(results)}",
             f"  loss floor         {floor:.4f}  ({remark})",
             f"  top move is legal  {results['legal_top1']:.2%}{interval}",
             f"  legal mass         {results['legal_mass']:.2%}",
             *depth,
         ]
+    )
+
+
+def _of_its_mask(row: Row) -> str:
+    is_barred = not {*Rules.of(row["data"]).possible_moves} <= {*Rules.of(row).possible_moves}
+    return (
+        is_barred
+        * " The loss means little: its own rules bar it from squares that these games play."
     )
 
 
@@ -111,8 +119,7 @@ def _finding(row: Row) -> str:
         f"{describe_games(row['data'])}, and it puts {row['legal_mass']:.1%} of its probability on "
         f"legal moves. Its loss is {row['loss']:.3f}{over * (row['data']['kind'] == 'random')}."
     )
-    if not {*Rules.of(row["data"]).possible_moves} <= {*Rules.of(row).possible_moves}:
-        text += " That loss means little: its own rules bar it from squares that these games play."
+    text += _of_its_mask(row)
     if "whole_games_legal" in row:
         text += (
             f" Of {row['n_sampled']:,} games that it plays by itself, "
@@ -133,7 +140,7 @@ def _pictures(result: Row, run: Studied) -> Iterator[Picture]:
     figure = single_figure(title, model_figures.plot_legality_by_move, result)
     yield Picture("legality_by_move", figure, "How often the top move is legal, through the game.")
     if "first_illegal_move" in result:
-        played = f"{describe_model(result)}; {result['n_sampled']:,} games of its own"
+        played = f"{describe_model(result, alone=True)}; {result['n_sampled']:,} games of its own"
         caption = "The model plays both sides, and each move is drawn from its probabilities."
         yield Picture(
             "whole_games", single_figure(played, model_figures.plot_whole_games, result), caption
@@ -167,6 +174,7 @@ def _sheets(shown: list[Row], run: Studied) -> Iterator[Sheet]:
     note = (
         f"On {describe_games(result['data'])}. "
         "The floor is the best loss possible on random games, and no bound on others."
+        + _of_its_mask(result)
     )
     form = ModelConfig(**run.record["model"]) if shown[1:] and not run.run.is_wrapped else None
     if form and form.uses("init") and form.init == "tuned":

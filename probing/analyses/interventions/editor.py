@@ -64,12 +64,13 @@ class Editor:
         config, subject = self.config, self.subject
         saved = [layer for layer in subject.probed_layers(probe=kind) if layer]
         layers = choose_layers(config.layer, self.model.layers) if config.layer else saved
-        tag = f" --tag {config.tag}" if config.tag else ""
+        given = {"tag": config.tag, "data_dir": config.data_dir}
+        more = "".join(f" --{name} {value}" for name, value in given.items() if value)
         require(
             layers,
             f"{subject.store.folder} has no {kind} mine_yours probes of step {subject.step}'s "
             f"weights to edit through. Fit them with train_probe.py --stream --probe {kind} "
-            f"--step {subject.step}{tag}",
+            f"--step {subject.step}{more}",
         )
         if not config.layer and len(saved) < self.model.layers[-1]:
             notice(

@@ -84,6 +84,10 @@ def _cases_to_score(
         sets = {"reachable": reachable_cases(games, seed, rules).cases} if edit == "flip" else {}
         sets["arbitrary"] = arbitrary_cases(games, edit, seed, rules=rules)
     sets = {name: cases for name, cases in sets.items() if len(cases)}
+    if given is None and edit == "flip" and "reachable" not in sets:
+        notice(
+            "No swap of two moves in these games flips one disc, so there are no reachable cases"
+        )
     if not sets:
         raise TooFewCases(f"no case to {edit} is left: there are too few cases or held-out games")
     return sets

@@ -29,10 +29,16 @@ _COLUMNS = (
 _NOTE = (
     "The best on the fitting games, with their scores on the others. Mine is the side to play, "
     "unless it must pass. The tree has up to 16 leaves; the rule is its high ones, in short. A "
-    f"neuron matches a flanking line if that line alone gives an R² above {GOOD_R2}."
+    f"neuron matches a flanking line if that line alone gives an R² above {GOOD_R2}. Move 1 is "
+    "left out."
+)
+_OF_THE_HEAD = (
+    " A head detector's activation is how legal it alone would make its move: a sigmoid of its own "
+    "value and the move's direct term. Its own value is linear in the state, and follows no line."
 )
 _PUBLISHED = (
-    "Published: in one layer of Li's model, 913 of 2,048 trees pass that (arXiv 2511.00059)."
+    "Published: in one layer of Li's model, 913 of 2,048 neurons have a tree R² above 0.7 (arXiv "
+    "2511.00059). That counts no lines."
 )
 
 
@@ -41,7 +47,8 @@ def present(rows: list[Row], run: Studied) -> Iterator[Part]:
         start = run.ours(row, point=row["point"])
         listed = [start | x | {"csv_only": i >= _LISTED} for i, x in enumerate(row["neurons"])]
         title = f"Layer {row['layer']}'s {row['kind']}"
-        sheet = Sheet(f"neurons_{number}", title, listed, _COLUMNS, _NOTE, _PUBLISHED)
+        note = _NOTE + _OF_THE_HEAD * (row["kind"] == "head detectors")
+        sheet = Sheet(f"neurons_{number}", title, listed, _COLUMNS, note, _PUBLISHED)
         yield Part([row], [_finding(row)], _pictures(row), [sheet])
 
 
@@ -56,8 +63,9 @@ def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture
 def _finding(row: Row) -> str:
     twin, ablation = row["untrained"], row["ablation"]
     text = (
-        f"Of layer {row['layer']}'s {row['n_neurons']:,} {row['kind']} that vary, a tree on the "
-        f"board explains over {GOOD_R2:.0%} of the variance of {row['n_explained']:,}, and "
+        f"Of layer {row['layer']}'s {row['n_neurons']:,} {row['kind']} that vary "
+        f"({row['n_left_out']:,} are left out), a tree on the board explains over {GOOD_R2:.0%} of "
+        f"the variance of {row['n_explained']:,}, and "
         f"{row['n_lines']:,} match a true flanking line, on the scored share of "
         f"{describe_games(row['data'])}. "
     )

@@ -55,7 +55,7 @@ def example_pictures(found: Probed) -> Iterator[Picture]:
     layer = str(found.example_layer)
     caption = "The first scored game, half way through. Wrong squares are crossed."
     yield Picture("probe_board", _board_pair(found.examples, layer), caption)
-    title = f"{describe_model(found.examples)}; the linear probe of layer {layer}"
+    title = f"{describe_model(found.examples, alone=True)}; the linear probe of layer {layer}"
     directions = found.examples["directions"][layer]
     figure = single_figure(title, board_figures.plot_probe_directions, directions, height=4.8)
     caption = (
@@ -70,7 +70,9 @@ def _board_pair(examples: Row, layer: str) -> Figure:
     positions = examples["games"][0]["positions"]
     move = len(positions) // 2
     board, probed = positions[move]["board"], positions[move]["probed"][layer]
-    figure, axes = new_figure(f"{describe_model(examples)}; after {move + 1} moves", 2, 4.0, 4.6)
+    figure, axes = new_figure(
+        f"{describe_model(examples, alone=True)}; after {move + 1} moves", 2, 4.0, 4.6
+    )
     right = [x == y for x, y in zip(board, probed, strict=True) if x != OFF_BOARD]
     board_figures.plot_board(axes[0], board).set_title("The true board", fontsize=10)
     title = f"Read from layer {layer}: {sum(right)} of {len(right)} right"

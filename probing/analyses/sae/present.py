@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from othello import EMPTY, Board, Rules, parse_square
 from probing.report import published
 from probing.report.captions import describe_games, describe_model
 from probing.report.comparison import games_of, listed, picked, warning_of
@@ -35,7 +36,7 @@ _NOTE = (
     "The published values are of Li's model after block 6, with 4,096 or 8,192 features of other "
     "kinds, and the two best are of different autoencoders. They score coverage on the fitting "
     "games and choose the threshold on the test games; here all is chosen on the fitting games, "
-    "and scored on others."
+    "and scored on others. They include move 1, which is left out here."
 )
 _COMPARED = Table(
     "sae",
@@ -46,10 +47,12 @@ _COMPARED = Table(
         *_SCORES,
         Column("untrained_coverage", "Untrained: coverage", ".3f"),
         Column("untrained_reconstruction", "Untrained: reconstruction", ".3f"),
+        Column("activations_reconstruction", "Raw activations: reconstruction", ".3f"),
+        Column("probe_reconstruction", "Probe: reconstruction", ".3f"),
         *_FIDELITY,
     ),
     lambda sheet: (
-        "the F1 of board reconstruction is " + listed(sheet, "reconstruction", _beside_untrained)
+        "the F1 of board reconstruction is " + listed(sheet, "reconstruction", _beside_controls)
     ),
 )
 
@@ -125,20 +128,25 @@ def _finding(pair: list[Row]) -> str:
 
 
 def _pictures(row: Row) -> Iterator[Picture]:
-    boards = {
-        "{feature}: {property}\nF1 {f1:.2f}, fires at {fires:.0%}".format(**each): np.subtract(
-            *each["mean_board"]
-        )
-        for each in row["best"]
-    }
-    figure = show_boards(boards, label="Mine less yours", cmap="RdBu_r", vmin=-1, vmax=1)
-    figure.set_label(f"{describe_model(row)}; {_name(row)}")
+    boards = {_title(each): np.subtract(*each["mean_board"]) for each in row["best"]}
+    empty = Board((EMPTY,) * 64, rules=Rules.of(row["data"]))
+    scale: Row = {"cmap": "RdBu_r", "vmin": -1, "vmax": 1}
+    figure = show_boards(boards, board=empty, label="Mine less yours", **scale)
+    figure.set_label(f"{describe_model(row, alone=True)}; {_name(row)}")
     caption = (
         "The features that best mark one square, each with the mean board of the fitting positions "
-        "at which it fires. Its F1 is on the scored games."
+        "at which it fires. Its F1 is on the scored games. One with a precision near half marks a "
+        "square as taken, whatever the colour, and so its board is nearly blank."
     )
     name = "sae_layer_{}_{n_features}_{k}".format(row["layer"], **row["settings"])
     yield Picture(name, figure, caption)
+
+
+def _title(feature: Row) -> str:
+    square, colour = feature["property"].split()
+    precision = feature["mean_board"][colour == "yours"][parse_square(square)]
+    text = "{feature}: {property}, fires at {fires:.0%}\nF1 {f1:.2f}".format(**feature)
+    return f"{text}, precision {precision:.0%}"
 
 
 def _entry(pair: list[Row]) -> Entry:
@@ -149,10 +157,13 @@ def _entry(pair: list[Row]) -> Entry:
     ).format(**row["settings"] | row)
     figures = picked(row, *(x.key for x in (*_SCORES, *_FIDELITY) if row[x.key] is not None))
     figures |= {f"untrained_{x.key}": each[x.key] for each in pair[1:] for x in _SCORES}
+    for name in ("activations", "probe"):
+        figures[f"{name}_reconstruction"] = row["controls"][name]["reconstruction"]
     text = {"features": _name(row), "protocol": protocol} | warning_of(row["data"])
     return Entry(_COMPARED, games_of(row["data"]), text, figures)
 
 
-def _beside_untrained(row: Row) -> str:
-    twin = row.get("untrained_reconstruction")
-    return f" ({row['features']}" + (")" if twin is None else f"; untrained, {twin:.2%})")
+def _beside_controls(row: Row) -> str:
+    twin, raw = row.get("untrained_reconstruction"), row["activations_reconstruction"]
+    untrained = "" if twin is None else f"; untrained, {twin:.2%}"
+    return f" ({row['features']}; raw activations, {raw:.2%}{untrained})"

@@ -38,7 +38,7 @@ def _table(row: Row) -> str:
     ]
     return "\n".join(
         [
-            f"{describe_model(row)}; {describe_plan(row)}",
+            f"{describe_model(row, alone=True)}; {describe_plan(row)}",
             f"{row['move']} has probability {row['probability']:.1%}. Its fall in points when each "
             "disc (X black, O white) is flipped, less the mean:",
             "  " + "".join(f"{column:>6} " for column in "abcdefgh"),
