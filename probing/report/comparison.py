@@ -186,7 +186,7 @@ def listed(sheet: Sheet, key: str, beside: Callable[[Row], str] = lambda _: "") 
         warning = f" ({row['warning']})" if row["warning"] else ""
         return f"{row[key]:.2%}{spread} for {row['model']}{beside(row)}{warning}"
 
-    return ", ".join(map(in_words, sheet.rows))
+    return "; ".join(map(in_words, sheet.rows))
 
 
 def picked(row: Row, *names: str) -> Row:

@@ -6,6 +6,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import StrMethodFormatter
 
+from othello.engine.rules import Rules
 from othello.intervals import wilson
 from probing.report.figures import LAYER_AXIS
 from probing.report.style import GREY, INK, line, series_of, tidy
@@ -56,7 +57,7 @@ def plot_logit_lens(ax: Axes, evaluation: dict[str, Any]) -> Axes:
 
 def plot_whole_games(ax: Axes, evaluation: dict[str, Any]) -> Axes:
     n, faults = evaluation["n_sampled"], evaluation["first_illegal_move"]["counts"]
-    left = [n - gone for gone in accumulate(faults)]
+    left = [n - gone for gone in accumulate(faults)][: Rules.of(evaluation["data"]).max_moves]
     low, high = zip(*(wilson(count, n) for count in left), strict=True)
     series = {"mean": [count / n for count in left], "low": list(low), "high": list(high)}
     line(ax, range(1, len(left) + 1), series, color=INK)
