@@ -1,6 +1,5 @@
 """One layer's activations at games' positions, in bounded memory."""
 
-from functools import lru_cache
 from threading import Lock
 
 import numpy as np
@@ -10,7 +9,7 @@ from torch import Tensor
 from models.base import SequenceModel, in_eval_mode
 from othello import to_array
 from othello.engine.hashing import derive_key
-from othello.engine.notation import CONTEXT, MAX_MOVES
+from othello.engine.notation import CONTEXT
 from othello.errors import require
 from probing.activations import after_the_first, residuals
 
@@ -20,22 +19,29 @@ _KEPT_BYTES, _BUFFERED_BYTES = 192 * 2**20, 48 * 2**20
 
 
 class Activations:
-    """Called on games, it gives (positions, D), from move 2 on. It keeps the latest 192 MB."""
+    """Called on games, it gives (positions, D), from move 2 on. It keeps the first 192 MB."""
 
     def __init__(self, model: SequenceModel, layer: int, hook: str | None = None) -> None:
         self.model, self.layer, self.hook = model, layer, hook
-        self.width = self._compute(to_array(["f5"]).tobytes()).shape[1]
+        self.width = self._compute(to_array(["f5"])).shape[1]
         self.batch_bytes = 4 * AT_ONCE * CONTEXT * self.width
-        self._kept = lru_cache(_KEPT_BYTES // self.batch_bytes)(self._compute)
+        self._kept: dict[bytes, Tensor] = {}
 
     def __call__(self, games: np.ndarray) -> Tensor:
-        return torch.cat([self._kept(each.tobytes()) for each in batches(games)])
+        return torch.cat([self._recall(each) for each in batches(games)])
 
     def forget(self) -> None:
-        self._kept.cache_clear()
+        self._kept.clear()
 
-    def _compute(self, squares: bytes) -> Tensor:
-        games = np.frombuffer(squares, np.int8).reshape(-1, MAX_MOVES)
+    def _recall(self, games: np.ndarray) -> Tensor:
+        """Games come round in order, so keeping the latest would find none, and churn the heap."""
+        if (found := self._kept.get(games.tobytes())) is None:
+            found = self._compute(games)
+            if len(self._kept) < _KEPT_BYTES // self.batch_bytes:
+                self._kept[games.tobytes()] = found
+        return found
+
+    def _compute(self, games: np.ndarray) -> Tensor:
         with in_eval_mode(self.model):
             x = residuals(self.model, games, [self.layer], self.hook)[self.layer]
         require(x.isfinite().all(), "the activations are not finite")

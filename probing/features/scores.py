@@ -15,7 +15,7 @@ from othello.engine.rules import STANDARD, Rules
 from othello.errors import require
 from othello.intervals import estimate, mean_of_ratios, with_intervals
 from probing.activations import after_the_first
-from probing.features.activations import batches
+from probing.features.activations import AT_ONCE, batches
 
 Features = Callable[[np.ndarray], Tensor]
 """Games to (positions, features), at those of `after_the_first`."""
@@ -51,13 +51,14 @@ def score_board_features(
             sums[i] += _f1_terms(_vouched(fired, i, vouches), truth).sum(dim=(0, 1))
     for_board = int((sums[:, 0] / sums[:, 1]).argmax())
 
-    covered, rebuilt = [], []
-    for fired, truth, owners in levels.of(scored):
+    terms = torch.zeros(len(scored), 129, 2)  # by game: each property's, then the whole board's
+    for own, (fired, truth, owners) in zip(terms.split(AT_ONCE), levels.of(scored), strict=True):
         single = fired.index_select(1, best).to_dense() > for_coverage
-        covered.append(_by_game(_f1_terms(single, truth), owners)[:, occurs].numpy())
-        whole = _f1_terms(_vouched(fired, for_board, vouches), truth).sum(dim=1)
-        rebuilt.append(_by_game(whole, owners).numpy())
-    by_property, by_board = (np.moveaxis(np.concatenate(x), -1, 0) for x in (covered, rebuilt))
+        whole = _f1_terms(_vouched(fired, for_board, vouches), truth).sum(dim=1, keepdim=True)
+        own.index_add_(0, owners, torch.cat([_f1_terms(single, truth), whole], dim=1))
+    by_property, by_board = (
+        x.movedim(-1, 0).numpy() for x in (terms[:, :128][:, occurs], terms[:, 128])
+    )
     scores = {
         "coverage": mean_of_ratios(by_property[0], by_property[1], seed),
         "reconstruction": estimate(by_board[0], by_board[1], seed),
@@ -145,7 +146,3 @@ def _sparse(places: Tensor, values: Tensor, shape: Any, in_order: bool = True) -
 def _f1_terms(predicted: Tensor, truth: Tensor) -> Tensor:
     """(n, 128, 2): F1 is the sum of the first over the sum of the second."""
     return torch.stack([2.0 * (predicted & truth), predicted.float() + truth], dim=-1)
-
-
-def _by_game(terms: Tensor, games: Tensor) -> Tensor:
-    return terms.new_zeros(int(games[-1]) + 1, *terms.shape[1:]).index_add_(0, games, terms)
