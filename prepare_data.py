@@ -115,7 +115,10 @@ class PrepareConfig(GamesConfig):
         "hour": {"n_games": 2_000_000},
         "latch": {},
         "latch_hour": {"n_games": 6_500_000},
+        "stick_gpt": {},
+        "stick_gpt_long": {"n_games": 2_200_000},
         "gpu": {"n_games": 13_000_000},
+        "gpt_large": {"n_games": 13_000_000},
         "paper": {"n_games": PAPER_GAMES},
     }
 

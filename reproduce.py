@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import analyze
 import create_data_probing
 import prepare_data
 import train
-from models.recipe import INCIDENTAL, PRESETS, Pretrained, Recipe
+from models.recipe import INCIDENTAL, PRESETS, Bundled, Pretrained, Recipe
 from othello.cli import clean_exit, parse_flags
 from othello.data.folder import DataFolder
 from othello.data.split import Split
@@ -84,7 +84,8 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
             require(
                 self.architecture in ("transformer", self.bundled),
                 f"--pretrained trains nothing, so leave out --architecture {self.architecture}, "
-                "or the preset that sets it. The bundled models are --pretrained gpt and latch.",
+                "or the preset that sets it. "
+                f"The bundled models are {', '.join(get_args(Bundled))}.",
             )
             changes = min((self._changes_from_preset(name) for name in PRESETS), key=len)
             require(not changes, f"--pretrained trains nothing, so leave out {', '.join(changes)}")

@@ -23,6 +23,8 @@ class Design(NamedTuple):
     """`d_model` must be a multiple of this."""
     caveat: str = ""
     """What a report must say of any result on it."""
+    muon_follows_dtype: bool = False
+    """Muon's matrix products are in --dtype too. Otherwise they are always in float32."""
 
 
 _STACK = {"n_layers", "norm", "head_bias", "init", "embed_lr_scale", "head_lr_scale"}
@@ -44,6 +46,29 @@ _LATCH_CAVEAT = (
     "built for a game of turns: half of its state changes sign at each move, each move has weights "
     "of its own, and a cap on the logits makes equal probabilities easy."
 )
+_STICK = {
+    *("n_layers", "norm", "n_heads", "d_head", "mlp_ratio", "activation"),
+    *("attention", "alternating_values", "n_head_detectors"),
+}
+_STICK_DEFAULTS = {
+    "d_model": 192,
+    "n_layers": 4,
+    "n_heads": 64,
+    "d_head": 2,
+    "mlp_ratio": 4 / 3,
+    "n_head_detectors": 8,
+    "lr": 0.014,
+    "momentum": 0.92,
+    "beta2": 0.99,
+    "eps": 1e-10,
+    "weight_decay": 0.03,
+    "warmup_steps": 30,
+}
+_STICK_CAVEAT = (
+    "A stick_gpt is a transformer, but not of Li et al.'s GPT-2 form, and no evidence about how "
+    "fast that form learns. It is told nothing of the board, but its design suits a game of turns: "
+    "by default a head takes its latest match, and half of its value changes sign at each move."
+)
 
 ARCHITECTURES = {
     "transformer": Design("transformer", _ATTENTION),
@@ -53,6 +78,9 @@ ARCHITECTURES = {
     "reformer": Design("reversible", {"n_heads", "ff_chunks", *_MLP, *_STACK}, width_step=2),
     "lstm": Design("lstm", {"dropout", *_STACK}),
     "latch": Design("latch", _LATCH, _LATCH_DEFAULTS, 32, _LATCH_CAVEAT),
+    "stick_gpt": Design(
+        "stick_gpt", _STICK, _STICK_DEFAULTS, 16, _STICK_CAVEAT, muon_follows_dtype=True
+    ),
 }
 
 

@@ -29,8 +29,8 @@ class ModelConfig(Settings):
     """A sequence model's architecture and size."""
 
     architecture: Architecture = "transformer"
-    """How the blocks mix information across moves. The latch has defaults of its own for the width
-    and the optimizer."""
+    """How the blocks mix information across moves. The latch and stick_gpt have defaults of their
+    own for their sizes and the optimizer."""
     d_model: int = 96
     """The width of the residual stream."""
     n_layers: int = 5
@@ -65,10 +65,14 @@ class ModelConfig(Settings):
     """Jamba: M for a Mamba block and A for attention, repeated to fill n_layers."""
     ff_chunks: int = 4
     """Reformer: the pieces in which the MLP goes through the moves."""
+    attention: Literal["stick_breaking", "softmax"] = "stick_breaking"
+    """stick_gpt: how a head's scores become weights. Stick-breaking takes the latest match."""
+    alternating_values: bool = True
+    """stick_gpt: a head's first value channel changes sign with each move of distance."""
     n_detectors: int = 32
     """Latch: the detectors with which each move played reads the state."""
     n_head_detectors: int = 12
-    """Latch: the detectors with which the head judges each move."""
+    """Latch and stick_gpt: the detectors with which the head judges each move."""
 
     @classmethod
     def own_defaults(cls, given: Values) -> Values:

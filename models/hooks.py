@@ -29,7 +29,10 @@ class HookPoint(nn.Module):
 
     @property
     def is_hooked(self) -> bool:
-        return bool(self.functions or self.backward_functions)
+        """Whether anything is attached, by `hooks` or by torch's own `register_*_hook`."""
+        ours = self.functions or self.backward_functions
+        torchs = self._forward_hooks or self._forward_pre_hooks or self._backward_hooks
+        return bool(ours or torchs or self._backward_pre_hooks)
 
     @property
     def wants_gradient(self) -> bool:

@@ -32,7 +32,7 @@ def initialise(model: LanguageModel) -> None:
                 part.bias.zero_()
     if isinstance(model.embed, nn.Embedding) and model.embed not in kept:
         model.embed.weight.normal_(std=0.5 if tuned else 0.02)
-    if model.pos_embed is not None:
+    if isinstance(model.pos_embed, nn.Embedding) and model.pos_embed not in kept:
         positions = model.pos_embed.weight
         positions.copy_(0.5 * _random_waves(model.config.d_model) if tuned else 0.0 * positions)
 

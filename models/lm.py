@@ -40,7 +40,7 @@ class LanguageModel(SequenceModel):
             blocks = parts.blocks(config)
             self.pos_embed = None
             if any(layer.needs_positions for layer in layers_of(blocks)):
-                self.pos_embed = nn.Embedding(CONTEXT, config.d_model)
+                self.pos_embed = parts.pos_embed(config)
                 self.hook_pos_embed = HookPoint()
             self.dropout = nn.Dropout(config.dropout if config.uses("dropout") else 0.0)
             self.blocks = blocks

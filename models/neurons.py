@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.base import SequenceModel
-from models.layers.latch import DetectorHead, Latch
+from models.layers.detector_head import DetectorHead
+from models.layers.latch import Latch
 from models.layers.mlp import MLP
 from models.lm import LanguageModel
 from othello import square_name
@@ -79,7 +80,8 @@ class HeadDetectors(Neurons):
     def read(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         state = self.model.point(self.layer)
         cache = self.model.run_with_cache(tokens, [self.point, state])[1]
-        x, shared = cache[self.point], self.model.head.direct(cache[state]) - 2
+        x = cache[self.point]
+        shared = self.model.head.direct(self.model.ln_final(cache[state])) - 2
         alone = (x + shared[:, :, None]).sigmoid() * ~self.model.is_impossible[1:]
         return alone.flatten(2), x.flatten(2), torch.zeros_like(tokens)
 
@@ -91,7 +93,8 @@ class HeadDetectors(Neurons):
 
     def reads(self, neuron: int) -> Tensor:
         head = self.model.head
-        return head.detectors.weight[neuron] + head.direct.weight[self.square(neuron)]
+        weights = head.detectors.weight[neuron] + head.direct.weight[self.square(neuron)]
+        return _through(self.model.ln_final, weights, True)
 
 
 class GateDetectors(Neurons):

@@ -47,6 +47,17 @@ PRESETS: dict[str, dict[str, Any]] = {
         "weight_decay": 0.005,
         "l1_decay": 0.012,
     },
+    "stick_gpt": {"architecture": "stick_gpt", "batch_size": 96, "max_steps": 2_100},
+    "stick_gpt_long": {
+        "architecture": "stick_gpt",
+        "n_layers": 6,
+        "mlp_ratio": 2.0,
+        "batch_size": 256,
+        "micro_batch_size": 64,
+        "max_steps": 7_500,
+        "lr": 0.01,
+        "weight_decay": 0.02,
+    },
     "gpu": {
         "d_model": 256,
         "n_layers": 8,
@@ -55,6 +66,16 @@ PRESETS: dict[str, dict[str, Any]] = {
         "batch_size": 512,
         "lr": 0.006,
         "max_steps": 24_000,
+        "checkpoint_interval": 2_000,
+    },
+    "gpt_large": {
+        "d_model": 256,
+        "n_layers": 8,
+        "n_heads": 8,
+        "mlp_ratio": 4.0,
+        "batch_size": 1024,
+        "lr": 0.006,
+        "max_steps": 12_000,
         "checkpoint_interval": 2_000,
     },
     "paper": LI_FORM
@@ -89,7 +110,10 @@ CHANGEABLE = frozenset(
 """What a resumed run may set anew. Any other change would make it a different experiment."""
 INCIDENTAL = CHANGEABLE - {"max_steps", "epochs", "patience"}
 """How a training is run, and not what it is."""
-_LATER = {"n_detectors", "n_head_detectors", "l1_decay", "d_head", "inner_norms"}
+_LATER = {
+    *("n_detectors", "n_head_detectors", "l1_decay", "d_head", "inner_norms"),
+    *("attention", "alternating_values"),
+}
 """Settings that format 1 began without. They are saved only where they are in use, so that other
 runs keep their default folders and still compare as equal to older ones."""
 

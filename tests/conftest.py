@@ -7,6 +7,7 @@ import shutil
 from unittest.mock import patch
 
 import pytest
+import torch
 from hypothesis import settings
 from matplotlib.figure import Figure
 
@@ -14,6 +15,7 @@ import create_data_probing
 import prepare_data
 import train
 import train_probe
+from models.kernels import launch
 from probing.analyses import ANALYSES
 from probing.targets import TARGETS
 from tests.helpers import SHARED, TINY
@@ -32,6 +34,16 @@ def own_registries():
 def no_drawing(monkeypatch):
     """Figures are still built. Rendering them, which the report's tests cover, is slow."""
     monkeypatch.setattr(Figure, "savefig", lambda _, path, **options: path.write_bytes(b""))
+
+
+@pytest.fixture(params=["one thread", "torch's threads", "plain threads"])
+def threads(request, monkeypatch):
+    before = torch.get_num_threads()
+    torch.set_num_threads(1 if request.param == "one thread" else 3)
+    if request.param == "plain threads":
+        monkeypatch.setattr(launch, "_ON_TORCHS_THREADS", None)
+    yield
+    torch.set_num_threads(before)
 
 
 @pytest.fixture(scope="session")

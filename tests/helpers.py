@@ -80,14 +80,27 @@ def contents(folder):
 
 def scrambled(seed=0, **settings):
     """A small model with no weight at a special value such as 0 or 1, which could hide a fault."""
-    model = LanguageModel(
-        ModelConfig(**{"d_model": narrow(**settings), "n_layers": 2, "n_heads": 2} | settings), seed
-    )
+    sizes = {"d_model": narrow(**settings), "n_layers": 2, "n_heads": 2}
+    if settings.get("architecture") == "stick_gpt":
+        sizes["n_heads"] = 16  # the fewest that its kernel takes
+    model = LanguageModel(ModelConfig(**sizes | settings), seed)
     generator = torch.Generator().manual_seed(seed)
     with torch.no_grad():
         for parameter in model.parameters():
             parameter += 0.15 * torch.randn(parameter.shape, generator=generator)
     return model.eval()
+
+
+def random(*shapes):
+    generator = torch.Generator().manual_seed(0)
+    return [torch.randn(shape, generator=generator).requires_grad_() for shape in shapes]
+
+
+def assert_same_with_gradients(found, expected, inputs):
+    (dy,) = random(found.shape)
+    torch.testing.assert_close(found, expected.float(), atol=1e-4, rtol=1e-4)
+    gradients = (torch.autograd.grad(y, inputs, dy.to(y.dtype)) for y in (found, expected))
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
 
 
 class Recurrent(torch.nn.Module):

@@ -109,10 +109,14 @@ def test_contributions_add_up_to_the_whole(form):
     probe.weight.normal_(), probe.bias.normal_()
     tokens = model.to_tokens([ONE, OTHER])
     logits, cache = model.run_with_cache(tokens)
-    parts = logit_contributions(model, tokens)
-    wanted = logits.masked_fill(model.is_centre, torch.nan)[..., 1:]
-    torch.testing.assert_close(sum(parts.values()), wanted, atol=1e-4, rtol=0, equal_nan=True)
-    assert len(parts) >= 4
+    if model.config.architecture == "stick_gpt":
+        with pytest.raises(OthelloError, match="needs a norm and a linear head"):
+            logit_contributions(model, tokens)
+    else:
+        parts = logit_contributions(model, tokens)
+        wanted = logits.masked_fill(model.is_centre, torch.nan)[..., 1:]
+        torch.testing.assert_close(sum(parts.values()), wanted, atol=1e-4, rtol=0, equal_nan=True)
+        assert len(parts) >= 4
     for layer in model.layers:
         whole = sum(probe_contributions(model, tokens, probe, layer).values())
         torch.testing.assert_close(whole, probe(cache[model.point(layer)]), atol=1e-4, rtol=0)

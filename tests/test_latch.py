@@ -7,38 +7,15 @@ import torch.nn.functional as F
 
 import train
 from models import LanguageModel, ModelConfig, OptimizerConfig, load_model
-from models.kernels import launch
 from models.kernels.latch import Weights, fused_latch, plain_latch
 from models.kernels.pool import fused_pool, plain_pool
 from models.recipe import Recipe
 from models.training.optimizers import make_optimizers
 from othello import OthelloError, generate_games, to_xy
 from othello.data.vocabulary import LI_TO_TOKEN
-from tests.helpers import TINY, flags, refusal, scrambled
+from tests.helpers import TINY, assert_same_with_gradients, flags, random, refusal, scrambled
 
 X = torch.from_numpy(to_xy(generate_games(3, seed=6))[0])
-
-
-@pytest.fixture(params=["one thread", "torch's threads", "plain threads"])
-def threads(request, monkeypatch):
-    before = torch.get_num_threads()
-    torch.set_num_threads(1 if request.param == "one thread" else 3)
-    if request.param == "plain threads":
-        monkeypatch.setattr(launch, "_ON_TORCHS_THREADS", None)
-    yield
-    torch.set_num_threads(before)
-
-
-def random(*shapes):
-    generator = torch.Generator().manual_seed(0)
-    return [torch.randn(shape, generator=generator).requires_grad_() for shape in shapes]
-
-
-def assert_same_with_gradients(found, expected, inputs):
-    (dy,) = random(found.shape)
-    torch.testing.assert_close(found, expected.float(), atol=1e-4, rtol=1e-4)
-    gradients = (torch.autograd.grad(y, inputs, dy.to(y.dtype)) for y in (found, expected))
-    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize(("B", "T", "K", "D"), [(1, 1, 1, 32), (11, 9, 5, 64)])

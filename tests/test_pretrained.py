@@ -48,7 +48,7 @@ def test_names_choose_the_model_and_none_gives_the_gpt():
             **parse_flags(reproduce.ReproduceConfig, words.split())
         )
         assert (config.pretrained, reproduce._default_run_dir(config).name) == (chosen, folder)
-    assert "--pretrained gpt and latch" in refusal(reproduce, pretrained=True, preset="latch")
+    assert "The bundled models are gpt, " in refusal(reproduce, pretrained=True, preset="latch")
 
 
 def test_the_latch_is_studied_through_training_and_its_edits_last(tmp_path):
@@ -61,6 +61,7 @@ def test_the_latch_is_studied_through_training_and_its_edits_last(tmp_path):
     assert all(
         words in page for words in ("clearly ahead, with", "regression at layer 1", "not a GPT")
     )
+    assert "--preset stick_gpt" not in page  # only a probe that is not ahead gets that advice
     assert "holds another model" in refusal(reproduce, pretrained=True, run_dir=tmp_path)
     edits = {"edit": "flip", "method": "regression", "n_cases": 40, "n_calibration": 20}
     analyze.main(["intervene", *flags(load_dir=tmp_path, play_on=3, **edits)])

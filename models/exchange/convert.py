@@ -96,6 +96,12 @@ def export_model(run: Run, format: str, output: Path, step: Step = "last") -> No
     model = load_model(run.path, step)
     config: ModelConfig = model.config
     require(
+        config.architecture != "stick_gpt",
+        f"{run.path} is a stick_gpt, and {format} cannot express its stick-breaking attention, "
+        "alternating values or detector head. Its hook points have TransformerLens's names, so "
+        "study it here with run_with_hooks.",
+    )
+    require(
         config.architecture == "transformer",
         f"{run.path} is a {config.architecture}, and {format} can only express a transformer",
     )

@@ -1,4 +1,4 @@
-"""The latch head's pooling: a soft maximum over the G detectors of each of 64 moves.
+"""The detector head's pooling: a soft maximum over the G detectors of each of 64 moves.
 
 h is (..., D), U is (G * 64, D) and a is (G * 64,). Detector g of move j is row `64 * g + j`.
 """
@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numba import njit
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from models.kernels.launch import launch
 from models.kernels.simd import LANES, exp2, full, load, maximum, store
@@ -24,7 +24,7 @@ def plain_pool(detectors: Tensor) -> Tensor:
 
 
 def fused_pool(h: Tensor, U: Tensor, a: Tensor, quantum: float = 0.0) -> Tensor:
-    """For float32 on a CPU, with D a multiple of 16. It has first derivatives only.
+    """For float32 on a CPU, with D a multiple of 16.
 
     With a `quantum`, the backward pass rounds each detector's gradient that is smaller than that,
     at random and without bias, to it or to 0. Nearly all become 0, and cost nothing.
@@ -32,19 +32,24 @@ def fused_pool(h: Tensor, U: Tensor, a: Tensor, quantum: float = 0.0) -> Tensor:
     return _Fused.apply(h.reshape(-1, h.shape[-1]), U, a, quantum).view(*h.shape[:-1], 64)
 
 
+def _plain_form(h: Tensor, U: Tensor, a: Tensor) -> Tensor:
+    return plain_pool(F.linear(h, U, a).unflatten(-1, (-1, 64)))
+
+
 class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, h: Tensor, U: Tensor, a: Tensor, quantum: float) -> Tensor:
         shares, (peaks, sums) = h @ U.T, h.new_empty(2, len(h), 64)
         launch(_exponentiate, len(h), shares, a[None], peaks, sums, grain=128)
-        ctx.save_for_backward(h, U, shares, sums)
+        ctx.save_for_backward(h, U, a, shares, sums)
         ctx.quantum = quantum
         return sums.log().add_(peaks)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, dpooled: Tensor) -> tuple[Tensor | None, ...]:
-        h, U, shares, sums = ctx.saved_tensors
+        h, U, a, shares, sums = ctx.saved_tensors
+        if torch.is_grad_enabled():  # a higher derivative is to follow
+            return *torch.func.vjp(_plain_form, h, U, a)[1](dpooled), None
         parts = torch.get_num_threads()  # each sums its own rows' gradients
         dh, dU, da = h.new_zeros(h.shape), U.new_zeros(parts, *U.shape), U.new_zeros(parts, len(U))
         quantum = h.new_tensor([ctx.quantum])

@@ -9,6 +9,7 @@ from models.config import ModelConfig
 from models.layers.block import Stack
 from models.layers.norm import make_norm
 from othello.data.vocabulary import VOCAB_SIZE
+from othello.engine.notation import CONTEXT
 
 Maker = Callable[[ModelConfig], nn.Module]
 
@@ -20,6 +21,8 @@ class Parts(NamedTuple):
     embed: Maker = lambda config: nn.Embedding(VOCAB_SIZE, config.d_model)
     final_norm: Maker = lambda config: make_norm(config, config.d_model)
     head: Maker = lambda config: nn.Linear(config.d_model, VOCAB_SIZE, bias=config.head_bias)
+    pos_embed: Maker = lambda config: nn.Embedding(CONTEXT, config.d_model)
+    """Only a model with a layer that `needs_positions` has these."""
 
 
 def repeated(block: Maker, stack: type[Stack] = Stack) -> Callable[[ModelConfig], Stack]:

@@ -79,9 +79,13 @@ def pretrained_run(run_dir: PathLike, name: str = "gpt") -> Run:
     return run
 
 
-def bundle(run_dir: PathLike, path: Path = WEIGHTS, earlier: Sequence[int] = ()) -> None:
-    """Make a run's last checkpoint a bundled model, with its settings and its loss curve. The
-    `earlier` checkpoints go with it, in half precision."""
+def bundle(
+    run_dir: PathLike, path: Path = WEIGHTS, earlier: Sequence[int] = (), *, half: bool = False
+) -> None:
+    """Make a run's last checkpoint a bundled model, with its settings and its loss curve.
+
+    The `earlier` checkpoints go with it, in half precision. With `half`, so does the last.
+    """
     run = Run.open(run_dir)
     step, record = run.resolve_step(), run.record()
     facts = {
@@ -94,6 +98,8 @@ def bundle(run_dir: PathLike, path: Path = WEIGHTS, earlier: Sequence[int] = ())
         "metrics": run.metrics_path.read_text(),
     } | run.rules.to_json()
     tensors = read_tensors(run.weights(step))[0]
+    if half:
+        tensors = {key: x.half() for key, x in tensors.items()}
     for each in map(run.resolve_step, earlier):
         tensors |= {
             f"{each}/{key}": x.half() for key, x in read_tensors(run.weights(each))[0].items()

@@ -1,11 +1,13 @@
 """Muon (Jordan et al., 2024): momentum, with each matrix's update made nearly orthogonal.
 
 This is the update of `torch.optim.Muon`. That class takes one matrix at a time and always works in
-bfloat16, which most CPUs only emulate. Here matrices of one shape go together, in float32.
+bfloat16, which most CPUs only emulate. Here matrices of one shape go together, by default in
+float32.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,7 +20,7 @@ _COEFFICIENTS = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
 
 
-def orthogonalise(X: Tensor) -> Tensor:
+def orthogonalise(X: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     """Push the singular values of a batch of wide matrices towards 1, by Newton-Schulz steps.
 
     A step is X <- (a + b G + c G^2) X with G = X X^T.
@@ -26,22 +28,27 @@ def orthogonalise(X: Tensor) -> Tensor:
     a, b, c = _COEFFICIENTS
     X = X / X.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     X = F.hardshrink(X, 1e-12)  # an idle unit's momentum decays to denormal numbers, which are slow
-    for _ in range(_ITERATIONS):
-        G = X @ X.mT
-        X = torch.baddbmm(X, torch.baddbmm(G, G, G, beta=b, alpha=c), X, beta=a)
-    return X
+    with torch.autocast(X.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
+        Y = X
+        for _ in range(_ITERATIONS):
+            G = Y @ Y.mT
+            Y = torch.baddbmm(Y, torch.baddbmm(G, G, G, beta=b, alpha=c), Y, beta=a)
+    return Y.to(X.dtype)
 
 
-def _orthogonalise_together(X: Tensor) -> Tensor:
+def _orthogonalise_together(X: Tensor, dtype: torch.dtype) -> Tensor:
     """Every process has the same X, and works on its own share of it."""
     share = slice(distributed.rank(), None, distributed.world_size())
     result = torch.zeros_like(X)
-    result[share] = orthogonalise(X[share])
+    result[share] = orthogonalise(X[share], dtype)
     return distributed.sum_over_ranks(result)
 
 
 class Muon(torch.optim.Optimizer):
-    """With `replicated`, all processes step together on equal gradients, and divide the work."""
+    """With `replicated`, all processes step together on equal gradients, and divide the work.
+
+    `dtype` is the format of the Newton-Schulz steps' matrix products.
+    """
 
     def __init__(
         self,
@@ -50,9 +57,11 @@ class Muon(torch.optim.Optimizer):
         momentum: float = 0.95,
         weight_decay: float = 0.0,
         replicated: bool = False,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         super().__init__(matrices, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
         self.defaults["replicated"] = replicated
+        self.defaults["dtype"] = dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -72,7 +81,8 @@ class Muon(torch.optim.Optimizer):
         torch._foreach_lerp_(means, grads, 1 - momentum)
         directions = torch.stack(torch._foreach_lerp(grads, means, momentum))  # Nesterov's
         is_shared = self.defaults["replicated"] and distributed.world_size() > 1
-        work = _orthogonalise_together if is_shared else orthogonalise
+        method = _orthogonalise_together if is_shared else orthogonalise
+        work = partial(method, dtype=self.defaults["dtype"])
         rows, columns = matrices[0].shape
         updates = work(directions) if rows <= columns else work(directions.mT.contiguous()).mT
         torch._foreach_mul_(matrices, 1 - lr * weight_decay)

@@ -2,19 +2,31 @@
 
 from typing import Any
 
+import torch
 from torch import nn
 from torch.optim import AdamW, Optimizer
 
+from models.architectures import ARCHITECTURES
+from models.device import choose_dtype
 from models.layers.layer import layers_of
 from models.lm import LanguageModel
+from models.recipe import Recipe
 from models.training.config import OptimizerConfig
 from models.training.muon import Muon
 from models.training.shrink import Shrink
 
 
-def make_optimizers(model: LanguageModel, config: OptimizerConfig) -> list[Optimizer]:
+def muon_dtype(recipe: Recipe, device: torch.device) -> torch.dtype:
+    if ARCHITECTURES[recipe.architecture].muon_follows_dtype:
+        return choose_dtype(recipe.dtype, device)
+    return torch.float32
+
+
+def make_optimizers(
+    model: LanguageModel, config: OptimizerConfig, dtype: torch.dtype = torch.float32
+) -> list[Optimizer]:
     """Layers place what they wish to. Of the rest, only linear maps decay: not embeddings, norms,
-    biases, or Mamba's step sizes and A."""
+    biases, or Mamba's step sizes and A. `dtype` is the format of Muon's matrix products."""
     own = [group for layer in layers_of(model) for group in layer.parameter_groups()]
     placed = {parameter for group in own for parameter in group.parameters}
 
@@ -53,7 +65,8 @@ def make_optimizers(model: LanguageModel, config: OptimizerConfig) -> list[Optim
         AdamW(for_adamw, betas=(config.beta1, config.beta2), eps=config.eps, fused=True)
     ]
     if uses_muon:
-        optimizers.insert(0, Muon(for_muon, for_muon[0]["lr"], config.momentum, replicated=True))
+        muon = Muon(for_muon, for_muon[0]["lr"], config.momentum, replicated=True, dtype=dtype)
+        optimizers.insert(0, muon)
     if sparse := [each for each in own if each.is_sparse and config.l1_decay]:
         groups = (group(each.parameters, each.lr_scale * config.l1_decay, 0) for each in sparse)
         optimizers.append(Shrink(groups))

@@ -19,7 +19,7 @@ from models.training.callbacks import Callback, EarlyStopping, StopOnSignal
 from models.training.checkpoints import Checkpointer, restore
 from models.training.compiler import compile_blocks
 from models.training.loggers import MetricsLog, Progress, TensorBoard, WeightsAndBiases
-from models.training.optimizers import make_optimizers
+from models.training.optimizers import make_optimizers, muon_dtype
 from models.training.trainer import Trainer
 from othello.cli import shell_command
 from othello.data.batches import GameBatches
@@ -140,7 +140,7 @@ def _fit(recipe: Recipe, data: DataFolder, run: Run, resume: bool) -> Trainer:
     model.blocks.recompute = recipe.recompute_activations
     trainer = Trainer(
         model,
-        make_optimizers(model, recipe),
+        make_optimizers(model, recipe, muon_dtype(recipe, model.device)),
         LOSSES[recipe.targets],
         GameBatches(
             data.train,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from models.base import in_eval_mode
 from models.lm import LanguageModel
@@ -70,7 +70,12 @@ def weights_as_boards(neurons: Neurons, neuron: int, basis: ProbeBasis | None) -
             )
     if basis and reads is not None:
         explained["reads"] = _spanned(basis.directions, reads)
-    if writes is not None and isinstance(model, LanguageModel):
+    # Only a linear head gives a move one direction.
+    if (
+        writes is not None
+        and isinstance(model, LanguageModel)
+        and isinstance(model.head, nn.Linear)
+    ):
         moves = (model.head.weight * ~model.is_impossible[:, None])[1:].cpu()
         boards["writes_move"] = _rounded(_cosines(moves, writes))
         explained["writes"] = _spanned(moves, writes)

@@ -41,7 +41,8 @@ def plot_patching(ax: Axes, row: Row, part: str = "layer") -> Axes:
     ax.imshow(grid["restored"], cmap="RdBu_r", vmin=-top, vmax=top, aspect="auto", origin="lower")
     ax.set_yticks(range(len(grid["layers"])), map(str, grid["layers"]))
     if part == "head":
-        ax.set_xticks(range(len(grid["restored"][0])))
+        n_heads = len(grid["restored"][0])
+        ax.set_xticks(range(0, n_heads, 1 if n_heads <= 16 else n_heads // 8))
     else:
         pairs = zip(to_squares(row["moves"]), to_squares(row["other_moves"]), strict=True)
         names = [" / ".join(map(square_name, dict.fromkeys(pair))) for pair in pairs]

@@ -19,13 +19,18 @@ class Verdict(NamedTuple):
     has_untrained: bool = True
 
     @property
+    def is_ahead(self) -> bool:
+        """The lead's whole interval is above zero."""
+        return self.interval is not None and self.interval[0] > 0
+
+    @property
     def warning(self) -> str:
         """In brief. Empty if the lead is above zero beyond doubt."""
         if not self.is_complete:
             return "the transcript control has not been measured"
         if self.interval is None and self.lead > 0:
             return "the lead has not been tested"
-        return "" if self.interval and self.interval[0] > 0 else "not clearly ahead"
+        return "" if self.is_ahead else "not clearly ahead"
 
     def in_words(self) -> str:
         absent = " The untrained control is absent: no untrained twin of the model was probed."

@@ -29,6 +29,12 @@ from probing.store import OTHER_GAMES, Row
 if TYPE_CHECKING:
     from probing.subject import Subject
 
+_PRESETS_THAT_ARE_AHEAD = (
+    "For a transformer whose probe is ahead of its controls on standard Othello, run reproduce.py "
+    "with --preset stick_gpt. For a small recurrence that is further ahead, use --preset latch. "
+    "Each trains in about ten minutes of two cores."
+)
+
 
 def present(rows: list[Row], run: Studied) -> Iterator[Part]:
     found = Probed(run)
@@ -160,6 +166,8 @@ def _on_the_board(found: Probed) -> list[str]:
         f"layer {best['layer']} reads {percent(best, 'cell_accuracy')} of squares as empty, mine "
         f"or yours. {verdict.in_words()} The controls read {', '.join(controls)}."
     ]
+    if verdict.is_complete and not verdict.is_ahead:
+        sentences.append(_PRESETS_THAT_ARE_AHEAD)
     if "by_phase" in best and "by_phase" in verdict.row:
         sentences.append(_hard_cases(best, verdict.row, CONTROL_NAMES[verdict.control]))
     colours = filter(None, (found.curve("black_white", kind) for kind in ("linear", "mlp")))

@@ -1,0 +1,101 @@
+"""The attention of `stick_gpt`: many narrow heads, each of which takes its latest match."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from models.config import ModelConfig
+from models.hooks import HookPoint
+from models.kernels import stick
+from models.layers.layer import Last, Layer
+from othello.engine.notation import CONTEXT
+
+_FIRST_SCORE = -3.0
+"""Most scores start well below 0, so that a head's weight reaches back over many moves."""
+
+
+class StickAttention(Layer):
+    """With alternating values, a head's first value channel changes sign with each move of
+    distance. `hook_v` is before those signs, and `hook_z` is after them."""
+
+    needs_positions = True
+    signs: Tensor
+    """(59, P * H). The sign of a distance is that of the value's move times the output's."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.n_heads = config.n_heads
+        self.kind = config.attention
+        self.query = nn.Linear(config.d_model, config.d_attention)
+        self.key = nn.Linear(config.d_model, config.d_attention)
+        self.value = nn.Linear(config.d_model, config.d_attention, bias=False)
+        self.hook_q = HookPoint()  # (B, T, H, P)
+        self.hook_k = HookPoint()  # (B, T, H, P)
+        self.hook_v = HookPoint()  # (B, T, H, P)
+        self.hook_pattern = HookPoint()  # (B, H, T, T)
+        self.hook_z = HookPoint()  # (B, T, H, P)
+        self.out = nn.Linear(config.d_attention, config.d_model, bias=False)
+        self._initialise(config.d_model)
+        signs = torch.ones(CONTEXT, config.d_attention)
+        if config.alternating_values:
+            self.by_head(signs)[1::2, :, 0] = -1
+        self.register_buffer("signs", signs, persistent=False)
+
+    @torch.no_grad()
+    def _initialise(self, d_model: int) -> None:
+        """Every query starts as (1, 0), so a score starts as its key's first channel."""
+        self.query.weight.zero_()
+        self.key.weight.normal_(std=d_model**-0.5)
+        self.value.weight.normal_(std=d_model**-0.5)
+        nn.init.orthogonal_(self.out.weight)
+        self.query.bias.zero_()
+        self.key.bias.zero_()
+        self.by_head(self.query.bias)[:, 0] = 1
+        self.by_head(self.key.bias)[:, 0] = _FIRST_SCORE
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Under autocast the projections are bfloat16, and the attention stays in float32.
+        q = self.through(self.hook_q, self.query(x).to(x.dtype))
+        k = self.through(self.hook_k, self.key(x).to(x.dtype))
+        v = self.through(self.hook_v, self.value(x).to(x.dtype))
+        signs = self.signs[: x.shape[1]]
+        z = self.attend(q, k, v * signs) * signs
+        return self.out(self.through(self.hook_z, z))
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        if stick.can_fuse(q, k, v, self.n_heads) and not self.hook_pattern.is_hooked:
+            return stick.fused_attention(q, k, v, self.n_heads, self.kind)
+        pattern = self.hook_pattern(stick.plain_pattern(q, k, self.n_heads, self.kind))
+        return stick.weighted_values(pattern, v)
+
+    def through(self, point: HookPoint, x: Tensor) -> Tensor:
+        """Hooks see (B, T, H, P), as in the plain transformer."""
+        if not point.is_hooked:
+            return x
+        return stick.join_heads(point(self.by_head(x)))
+
+    def by_head(self, x: Tensor) -> Tensor:
+        return stick.by_head(x, self.n_heads)
+
+    def at_last_move(self, inputs: Tensor, last: Last, *_: Tensor) -> Callable[[Tensor], Tensor]:
+        """The earlier moves' keys and values are computed once."""
+        games, moves = last
+        all_moves = torch.arange(inputs.shape[1], device=moves.device)
+        keys = self.key(inputs).mT.contiguous()  # (B, P * H, T)
+        values = (self.value(inputs) * self.signs[all_moves]).mT.contiguous()
+
+        def run(x: Tensor) -> Tensor:
+            signs = self.signs[moves]
+            keys[games, :, moves] = self.key(x)
+            values[games, :, moves] = self.value(x) * signs
+            end = int(moves.max()) + 1
+            products = self.query(x)[..., None] * keys[..., :end]
+            scores = products.unflatten(1, (-1, self.n_heads)).sum(dim=1)  # (B, H, T)
+            visible = all_moves[:end] <= moves[:, None, None]
+            weights = stick.attention_weights(scores, visible, self.kind)
+            by_channel = values[..., :end].unflatten(1, (-1, self.n_heads))
+            z = (weights[:, None] * by_channel).sum(dim=-1).flatten(1)
+            return self.out(z * signs)
+
+        return run

@@ -1,0 +1,96 @@
+"""A decoder-only transformer that learns the board on a CPU. `docs/stick_gpt.md` has its equations.
+
+Its rates are multiples of --lr. A matrix's first rate is for `--optimizer adamw`.
+"""
+
+from dataclasses import replace
+
+import torch
+from torch import nn
+
+from models.config import ModelConfig
+from models.layers.block import Block, Stack
+from models.layers.detector_head import DetectorHead
+from models.layers.layer import Group, Layer
+from models.layers.mlp import MLP
+from models.layers.parts import Parts
+from models.layers.stick_attention import StickAttention
+from othello.data.vocabulary import VOCAB_SIZE
+from othello.engine.notation import CONTEXT
+
+
+class TokenEmbedding(nn.Embedding, Layer):
+    keeps_own_start = True
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(VOCAB_SIZE, config.d_model)  # normal(0, 1)
+
+    def parameter_groups(self) -> list[Group]:
+        return [Group(list(self.parameters()), 3)]
+
+
+class PositionEmbedding(nn.Embedding, Layer):
+    keeps_own_start = True
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(CONTEXT, config.d_model)
+        nn.init.zeros_(self.weight)
+
+    def parameter_groups(self) -> list[Group]:
+        return [Group(list(self.parameters()), 0.7)]
+
+
+class StickBlocks(Stack, Layer):
+    keeps_own_start = True
+
+    def parameter_groups(self) -> list[Group]:
+        def named(*endings: str) -> list[nn.Parameter]:
+            return [each for name, each in self.named_parameters() if name.endswith(endings)]
+
+        matrices = named("key.weight", "value.weight", "out.weight", "up.weight", "gate.weight")
+        return [
+            Group(matrices, 0.2, decay_scale=1, muon_lr_scale=1),
+            Group(named("query.weight"), 0.05, decay_scale=1, muon_lr_scale=0.27),
+            Group(named("query.bias"), 0.7),
+            Group(named("key.bias", "up.bias"), 3),
+        ]
+
+
+class StickHead(DetectorHead):
+    """The detector head, with a start and rates that suit a normalised input."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        nn.init.normal_(self.detectors.weight, std=config.d_model**-0.5)
+        nn.init.zeros_(self.detectors.bias)
+
+    def parameter_groups(self) -> list[Group]:
+        return [
+            Group([self.get_parameter("detectors.weight")], 0.7, 0.5, muon_lr_scale=3.2),
+            Group([self.get_parameter("detectors.bias")], 3),
+            Group([self.get_parameter("direct.weight")], 0.7),
+        ]
+
+
+@torch.no_grad()
+def _mlp(config: ModelConfig) -> MLP:
+    """It has a bias on its way in, and starts by adding nothing."""
+    mlp = MLP(replace(config, bias=False), config.d_model)
+    mlp.up.bias = nn.Parameter(torch.zeros(config.d_mlp))
+    mlp.up.weight.normal_(std=config.d_model**-0.5)
+    mlp.out.weight.zero_()
+    return mlp
+
+
+def _blocks(config: ModelConfig) -> Stack:
+    """The last block has no MLP: the head's detectors turn the board into moves."""
+    config = replace(config, dropout=0.0)
+    blocks = [
+        Block(config, "attn", StickAttention(config), _mlp(config))
+        for _ in range(config.n_layers - 1)
+    ]
+    blocks.append(Block(config, "attn", StickAttention(config)))
+    return StickBlocks(blocks)
+
+
+PARTS = Parts(_blocks, embed=TokenEmbedding, head=StickHead, pos_embed=PositionEmbedding)
