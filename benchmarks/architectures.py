@@ -20,6 +20,7 @@ SIZES = {
     "reformer": "--n_layers 5 --d_model 144",
     "lstm": "--n_layers 4",
     "latch": "--d_model 128 --n_detectors 13",
+    "stick_gpt": "--d_model 96 --mlp_ratio 1.5",
 }
 
 

@@ -25,8 +25,11 @@ def flops_per_game(model: LanguageModel) -> int:
     those that the latch's kernels skip do."""
     weights = sum(part.weight.numel() for part in model.modules() if isinstance(part, nn.Linear))
     config = model.config
-    read = config.n_detectors if config.uses("n_detectors") else CONTEXT  # or positions attended to
-    return 6 * CONTEXT * (weights + 2 * read * config.d_model * config.n_layers)
+    if config.uses("n_detectors"):
+        mixing = 2 * config.n_detectors * config.d_model
+    else:
+        mixing = 2 * CONTEXT * config.d_attention
+    return 6 * CONTEXT * (weights + mixing * config.n_layers)
 
 
 def peak_flops(dtype: torch.dtype) -> float:
