@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from othello.cli import clean_exit, parse_command
-from othello.config import Settings
-from othello.errors import require
-from othello.held_out import AnalysisConfig
-from othello.runs import Run, Step
-from probing.analyses import ANALYSES
-from probing.analyses.evaluation import EvaluateConfig
-from probing.analyses.interventions import InterveneConfig
-from probing.analyses.saliency import SaliencyConfig
+from models.runs import Run, Step
+from othello.support.cli import clean_exit, parse_command
+from othello.support.config import Settings
+from othello.support.errors import require
+from probing.analyses.evaluation.config import EvaluateConfig
+from probing.analyses.interventions.config import InterveneConfig
+from probing.analyses.saliency.config import SaliencyConfig
+from probing.analysis import ANALYSES
+from probing.config import AnalysisConfig
 from probing.store import REPORT
 
 if TYPE_CHECKING:
@@ -61,11 +61,11 @@ def run(config: Settings, model: "SequenceModel | None" = None) -> dict[str, Any
 
 def report(config: ReportConfig) -> dict[str, Any]:
     from probing.report.page import tables_folder, write_report
-    from probing.report.studied import Studied
+    from probing.report.run_report import RunReport
 
     opened = [Run.open(path) for path in config.load_dir] or [Run.open()]
     distinct = {each.path.resolve(): each for each in opened}.values()
-    runs = [Studied(each, config.step, config.tag, config.data_dir) for each in distinct]
+    runs = [RunReport(each, config.step, config.tag, config.data_dir) for each in distinct]
     default = runs[0].store.folder / REPORT if len(runs) == 1 else Path("comparison.html")
     output = config.output or default
     write_report(runs, output)

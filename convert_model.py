@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from othello.cli import clean_exit, parse_command
-from othello.config import Settings
+from models.runs import Run, Step
 from othello.data.numberings import NumberingName
-from othello.errors import require
-from othello.runs import Run, Step
+from othello.support.cli import clean_exit, parse_command
+from othello.support.config import Settings
+from othello.support.errors import require
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from othello.cli import clean_exit, parse_flags
-from othello.held_out import AnalysisConfig, held_out_games
-from othello.runs import Run
-from probing.config import DEFAULT_GAMES, choose_layers
+from models.runs import Run
+from othello.support.cli import clean_exit, parse_flags
+from probing.config import DEFAULT_GAMES, AnalysisConfig, choose_layers
 from probing.dump import FOLDER, Dump
+from probing.games import held_out_games
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from othello.cli import clean_exit, parse_flags
-from othello.config import Pairs, Settings
 from othello.data.export import export_games
 from othello.data.folder import DataFolder
 from othello.data.numberings import NumberingName
@@ -15,10 +13,12 @@ from othello.data.shards import in_chunks
 from othello.data.split import Split, distinct
 from othello.data.writer import SKIPPED, require_writable, write_data_folder
 from othello.engine.rules import Rules, RulesName
-from othello.errors import notice, require
 from othello.records.importer import import_games, tally
 from othello.records.record import Format
 from othello.records.sources import checksum_sources
+from othello.support.cli import clean_exit, parse_flags
+from othello.support.config import Pairs, Settings
+from othello.support.errors import notice, require
 
 DEFAULT_GAMES = 1_000_000
 PAPER_GAMES = 21_100_000

@@ -13,20 +13,19 @@ import create_data_probing
 import prepare_data
 import train
 from models.recipe import INCIDENTAL, PRESETS, Bundled, Pretrained, Recipe
-from othello.cli import clean_exit, parse_flags
+from models.runs import RUNS, Run, Step
+from models.stages import stage
 from othello.data.folder import DataFolder
 from othello.data.split import Split
-from othello.errors import OthelloError, notice, require
-from othello.runs import RUNS, Run, Step
-from othello.stages import stage
-from othello.storage import checksum, require_writable
-from probing.analyses import ANALYSES
-from probing.analyses.probes.saved import EXAMPLES, PROBES
-from probing.analysis import Analysis, NothingToMeasure
+from othello.support.cli import clean_exit, parse_flags
+from othello.support.errors import OthelloError, notice, require
+from othello.support.storage import checksum, require_writable
+from probing.analyses.interventions.config import DEFAULT_CASES
+from probing.analysis import ANALYSES, Analysis, NothingToMeasure
 from probing.config import DEFAULT_GAMES, ProbeConfig, choose_layers
 from probing.dump import FOLDER as DUMP
 from probing.dump import Dump
-from probing.interventions.config import DEFAULT_CASES
+from probing.probe_results import EXAMPLES, PROBES
 from probing.store import REPORT, Store
 
 _SMOKE_ANALYSIS = {
@@ -150,11 +149,14 @@ def _analysis_stage(
         return [Store(folder).state(analysis.file), *own]
 
     try:
-        if analysis.stage is None:
+        own_settings = analysis.stage(config)
+        if own_settings is None:
             return
-        settings = analysis.settings.load(**shared | analysis.stage(config))
-        if not stage(folder, analysis.name, analysis.run, settings, state) and analysis.recap:
-            print(analysis.recap(Store(folder).rows(analysis.file), shared["step"]))
+        settings = analysis.settings.load(**shared | own_settings)
+        if stage(folder, analysis.name, analysis.run, settings, state):
+            return
+        if recap := analysis.recap(Store(folder).rows(analysis.file), shared["step"]):
+            print(recap)
     except NothingToMeasure as error:  # the report is still worth having
         notice(f"Leaving out the {analysis.name}: {error}")
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from models.recipe import CHANGEABLE, Recipe
-from othello.cli import clean_exit, parse_flags
-from othello.config import read_settings
-from othello.errors import notice, require
-from othello.runs import Run
+from models.runs import Run
+from othello.support.cli import clean_exit, parse_flags
+from othello.support.config import read_settings
+from othello.support.errors import notice, require
 
 
 @dataclass(frozen=True, kw_only=True)

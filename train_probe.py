@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from othello.cli import clean_exit, parse_flags
-from othello.runs import Run
-from probing.analyses.probes import ANALYSIS, TrainProbeConfig
+from models.runs import Run
+from othello.support.cli import clean_exit, parse_flags
+from probing.analyses.probes import ANALYSIS
+from probing.analyses.probes.config import TrainProbeConfig
 from probing.store import Store
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import tyro
 from benchmarks.measure import print_header, print_row, run_python
 from benchmarks.quality import TITLES, quality, transcript_control
 from models import load_model
-from othello.held_out import held_out_games
-from othello.runs import Run
+from models.runs import Run
+from probing.games import held_out_games
 
 SIZES = {
     "transformer": "--n_layers 5",

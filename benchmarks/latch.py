@@ -5,11 +5,11 @@ from pathlib import Path
 import tyro
 
 from benchmarks.measure import ROOT, print_header, print_row, run_python
-from othello.runs import Run
+from models.runs import Run
 from probing.analyses import evaluation, interventions
 from probing.analyses.interventions.present import headline_intervention
-from probing.analyses.probes.probed import Probed
-from probing.report.studied import Studied
+from probing.analyses.probes.probed import ProbeCurves
+from probing.report.run_report import RunReport
 
 RUNS = {
     "short": "--architecture latch --max_steps 2000",
@@ -31,8 +31,8 @@ def main(folder: Path = ROOT / "runs/latch_benchmark", cases: Path | None = None
         if cases:
             given = "--cases", cases.resolve(), "--edit", "flip"
             run_python("analyze.py", "intervene", "--load_dir", place, *given)
-        found = Studied(Run(place))
-        curve, kind = Probed(found).curve(), "file" if cases else "arbitrary"
+        found = RunReport(Run(place))
+        curve, kind = ProbeCurves(found).curve(), "file" if cases else "arbitrary"
         assert curve is not None
         flip = headline_intervention(
             [row for row in found.rows(interventions.ANALYSIS.file) if row["cases"] == kind]

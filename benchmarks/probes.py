@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.measure import print_header, print_row, run_python
 from models.device import keep_freed_memory
-from othello.runs import Run
+from models.runs import Run
 from probing import ProbeConfig, ProbingDataset
 from probing.config import DEFAULT_GAMES
 from probing.dump import FOLDER, Dump

@@ -6,13 +6,13 @@ from pathlib import Path
 import tyro
 
 from benchmarks.measure import ROOT, calls_per_second, print_header, print_row, run_python
+from models.runs import Run
 from othello import Rules, generate_games
-from othello.runs import Run
 from probing.analyses import evaluation
-from probing.analyses.probes.probed import Probed
-from probing.report.curves import CONTROL_NAMES
-from probing.report.studied import Studied
-from probing.report.verdict import judge
+from probing.analyses.probes.curves import CONTROL_NAMES
+from probing.analyses.probes.probed import ProbeCurves
+from probing.analyses.probes.verdict import judge
+from probing.report.run_report import RunReport
 
 RULES = Rules(), Rules("no_middle_flip"), Rules("delete_flanked"), Rules(board_size=6)
 
@@ -29,8 +29,8 @@ def main(folder: Path = ROOT / "runs/rules_benchmark", max_steps: int = 1500) ->
         game = "--rules", rules.name, "--board_size", rules.board_size
         length = "--preset", "latch", "--max_steps", max_steps
         run_python("reproduce.py", *game, *length, "--checkpoints", 0, "--run_dir", place)
-        found = Studied(Run(place))
-        curve = Probed(found).curve()
+        found = RunReport(Run(place))
+        curve = ProbeCurves(found).curve()
         assert curve is not None
         control = judge(curve).control
         print_row(

@@ -13,11 +13,11 @@ from benchmarks.quality import TITLES, best_probe, quality, transcript_control
 from models import LanguageModel, load_model
 from models.device import choose_dtype
 from models.recipe import Recipe
+from models.runs import Run
 from othello.data.batches import GameBatches
 from othello.data.folder import DataFolder
 from othello.engine.notation import CONTEXT
-from othello.held_out import held_out_games
-from othello.runs import Run
+from probing.games import held_out_games
 
 
 def flops_per_game(model: LanguageModel) -> int:

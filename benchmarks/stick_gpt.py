@@ -13,8 +13,8 @@ from benchmarks.speedrun import flops_per_game, peak_flops
 from models import load_model
 from models.device import choose_dtype
 from models.pretrained import pretrained_run
-from othello.held_out import held_out_games
-from othello.runs import Run
+from models.runs import Run
+from probing.games import held_out_games
 
 RUNS = {
     "short": "--architecture stick_gpt --max_steps 2000",

@@ -6,9 +6,10 @@ E Mamba's inner channels, and N its state size.
 
 from typing import TYPE_CHECKING
 
+import othello  # noqa: F401  It must come first, to serve the old import paths of these modules.
 from models.config import ModelConfig
 from models.training.config import OptimizerConfig, TrainerConfig
-from othello.lazy import lazy_exports
+from othello.support.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from models.checkpoint import load_model
@@ -16,13 +17,12 @@ if TYPE_CHECKING:
     from models.lm import LanguageModel
     from models.pretrained import load_pretrained
     from models.sampling import sample_games
-    from models.training.callbacks import Callback
-    from models.training.trainer import Trainer
+    from models.training.trainer import Callback, Trainer
     from models.wrap import wrap_model
 
 __getattr__ = lazy_exports(
     __name__,
-    Callback="training.callbacks",
+    Callback="training.trainer",
     LanguageModel="lm",
     Trainer="training.trainer",
     evaluate_model="evaluate",

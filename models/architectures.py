@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from models.config import ModelConfig
-    from models.layers.block import Stack
-    from models.layers.parts import Parts
+    pass
 
 
 class Design(NamedTuple):
@@ -82,11 +79,3 @@ ARCHITECTURES = {
         "stick_gpt", _STICK, _STICK_DEFAULTS, 16, _STICK_CAVEAT, muon_follows_dtype=True
     ),
 }
-
-
-def parts_of(config: ModelConfig) -> Parts:
-    return import_module(f"models.layers.{ARCHITECTURES[config.architecture].module}").PARTS
-
-
-def build_blocks(config: ModelConfig) -> Stack:
-    return parts_of(config).blocks(config)

@@ -15,7 +15,7 @@ from models.layers.layer import Layer
 from othello import replay, to_array
 from othello.engine.notation import CONTEXT, PAD, Moves
 from othello.engine.rules import STANDARD, Rules, checked
-from othello.errors import require
+from othello.support.errors import require
 
 
 class SequenceModel(HookedModule):

@@ -10,10 +10,10 @@ from models.base import SequenceModel
 from models.config import ModelConfig
 from models.device import choose_device
 from models.lm import LanguageModel
+from models.runs import Run, Step
 from models.tensor_files import digest, load_weights, read_tensors, save_tensors
-from othello.errors import OthelloError, require
-from othello.runs import Run, Step
-from othello.storage import PathLike, atomic_folder, write_bytes
+from othello.support.errors import OthelloError, require
+from othello.support.storage import PathLike, atomic_folder, write_bytes
 
 
 def load_model(

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from models.architectures import ARCHITECTURES
-from othello.config import Settings, Values
-from othello.errors import require
+from othello.support.config import Settings, Values
+from othello.support.errors import require
 
 if TYPE_CHECKING:
     Architecture = str

@@ -9,7 +9,7 @@ from functools import cache
 
 import torch
 
-from othello.errors import notice, require
+from othello.support.errors import notice, require
 
 
 def choose_device(name: str = "auto") -> torch.device:

@@ -13,8 +13,8 @@ from models.hooks import residual_name
 from models.lm import LanguageModel
 from othello import replay, to_array, to_xy, unpack
 from othello.data.vocabulary import PAD_TOKEN
-from othello.errors import require
 from othello.intervals import estimate, with_intervals
+from othello.support.errors import require
 
 _MEASURES = ("loss", "loss_floor", "legal_top1", "legal_mass", "kl_from_uniform")
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
-from othello.config import suggestion
-from othello.errors import OthelloError, require
+from othello.support.config import suggestion
+from othello.support.errors import OthelloError, require
 
 HookFn = Callable[..., Tensor | None]
 """`fn(activation, hook)`. It returns the new activation, or None to keep the one that it got."""

@@ -16,7 +16,7 @@ from models.layers.layer import Last, Layer
 from models.lm import LanguageModel
 from othello import to_xy
 from othello.engine.notation import CONTEXT, PAD
-from othello.errors import require
+from othello.support.errors import require
 
 Editor = Callable[[int, Tensor], Tensor]
 """A layer and its activations (B, D), to the edited activations."""

@@ -13,7 +13,7 @@ from models.layers.latch import Latch
 from models.layers.mlp import MLP
 from models.lm import LanguageModel
 from othello import square_name
-from othello.errors import require
+from othello.support.errors import require
 
 
 class Neurons:

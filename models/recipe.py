@@ -8,11 +8,11 @@ from typing import Any, Literal
 import numpy as np
 
 from models.config import LI_FORM, ModelConfig
+from models.runs import Run
 from models.training.config import OptimizerConfig, TrainerConfig
 from othello.data.batches import TrainingTargets
 from othello.engine.notation import MAX_MOVES
-from othello.errors import OthelloError, notice
-from othello.runs import Run
+from othello.support.errors import OthelloError, notice
 
 Bundled = Literal["gpt", "latch"]
 Pretrained = Literal[Bundled, "li_synthetic", "li_championship"]

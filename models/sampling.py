@@ -17,8 +17,8 @@ from othello.engine.hashing import derive_key
 from othello.engine.notation import CONTEXT, MAX_MOVES, PAD
 from othello.engine.replay import check_games
 from othello.engine.rules import STANDARD, Rules
-from othello.errors import require
 from othello.intervals import wilson
+from othello.support.errors import require
 
 
 def sample_games(

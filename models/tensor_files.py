@@ -10,8 +10,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from othello.errors import OthelloError, require
-from othello.storage import write_bytes
+from othello.support.errors import OthelloError, require
+from othello.support.storage import write_bytes
 
 _CHECKSUM = "tensors_sha256"
 

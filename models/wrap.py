@@ -12,11 +12,11 @@ from models.base import SequenceModel, in_eval_mode
 from models.hooks import HookPoint
 from models.tensor_files import digest
 from othello import generate_games, to_xy
-from othello.config import suggestion
 from othello.data.numberings import NUMBERINGS, numbering
 from othello.data.vocabulary import IMPOSSIBLE, VOCAB_SIZE
 from othello.engine.rules import STANDARD, Rules
-from othello.errors import OthelloError, require
+from othello.support.config import suggestion
+from othello.support.errors import OthelloError, require
 
 _TRIAL_GAMES, _TRIAL_MOVES = 3, (7, 13)
 

@@ -9,13 +9,15 @@ from othello.engine.generate import generate_games
 from othello.engine.notation import parse_square, square_name, to_array, to_transcript
 from othello.engine.replay import Replay, replay
 from othello.engine.rules import Rules
-from othello.errors import OthelloError
-from othello.lazy import lazy_exports
 from othello.records.importer import read_games
+from othello.support.errors import OthelloError
+from othello.support.lazy import lazy_exports
+from othello.support.moved import keep_old_paths_working
 
 if TYPE_CHECKING:
     from othello.data.dataset import OthelloDataset
 
+keep_old_paths_working()
 __getattr__ = lazy_exports(__name__, OthelloDataset="data.dataset")
 __all__ = [
     "BLACK",

@@ -2,44 +2,43 @@
 
 from typing import TYPE_CHECKING
 
-from othello.held_out import AnalysisConfig
-from othello.lazy import lazy_exports
-from probing.analyses import register
-from probing.analysis import Analysis
-from probing.config import ProbeConfig
+from othello.support.lazy import lazy_exports
+from probing import analyses as analyses  # importing it registers the built-in analyses
+from probing.analysis import Analysis, register
+from probing.config import AnalysisConfig, ProbeConfig
 from probing.targets import define_target
 
 if TYPE_CHECKING:
-    from probing.circuits.contributions import logit_contributions, probe_contributions
-    from probing.circuits.patching import patch, patch_games
-    from probing.coherence.scores import score_coherence
+    from probing.analyses.coherence.scores import score_coherence
+    from probing.analyses.neurons.study import study_neurons
+    from probing.analyses.patching.contributions import logit_contributions, probe_contributions
+    from probing.analyses.patching.figures import show_patching
+    from probing.analyses.patching.patches import patch, patch_games
+    from probing.analyses.probes.study import probe_model
+    from probing.analyses.sae.study import score_features, study_sae, train_sae
     from probing.dataset import ProbingDataset
-    from probing.features.study import score_features, study_sae, train_sae
+    from probing.display.show import show_attention, show_boards
     from probing.frame import load_results
-    from probing.neurons.study import study_neurons
-    from probing.probes import load_probe
-    from probing.report.circuit_figures import show_patching
-    from probing.report.show import show_attention, show_boards
-    from probing.study import probe_model
+    from probing.probe_files import load_probe
 
 __getattr__ = lazy_exports(
     __name__,
     ProbingDataset="dataset",
-    load_probe="probes",
+    load_probe="probe_files",
     load_results="frame",
-    logit_contributions="circuits.contributions",
-    patch="circuits.patching",
-    patch_games="circuits.patching",
-    probe_contributions="circuits.contributions",
-    probe_model="study",
-    score_coherence="coherence.scores",
-    score_features="features.study",
-    show_attention="report.show",
-    show_boards="report.show",
-    show_patching="report.circuit_figures",
-    study_neurons="neurons.study",
-    study_sae="features.study",
-    train_sae="features.study",
+    logit_contributions="analyses.patching.contributions",
+    patch="analyses.patching.patches",
+    patch_games="analyses.patching.patches",
+    probe_contributions="analyses.patching.contributions",
+    probe_model="analyses.probes.study",
+    score_coherence="analyses.coherence.scores",
+    score_features="analyses.sae.study",
+    show_attention="display.show",
+    show_boards="display.show",
+    show_patching="analyses.patching.figures",
+    study_neurons="analyses.neurons.study",
+    study_sae="analyses.sae.study",
+    train_sae="analyses.sae.study",
 )
 __all__ = [
     "Analysis",

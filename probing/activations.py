@@ -14,13 +14,13 @@ from tqdm import tqdm
 
 from models.base import SequenceModel
 from models.checkpoint import load_model
+from models.runs import Run
 from othello import replay, to_xy
 from othello.engine.notation import CONTEXT, MAX_MOVES, PAD
-from othello.errors import OthelloError, notice, require
-from othello.held_out import HeldOut
-from othello.runs import Run
-from othello.storage import atomic_folder, checksum, write_json
+from othello.support.errors import OthelloError, notice, require
+from othello.support.storage import atomic_folder, checksum, write_json
 from probing.dump import FORMAT_VERSION, LAYER_RECORD, RECORD, Dump, Weights, layer_folder
+from probing.games import HeldOut
 
 
 @torch.no_grad()

@@ -1,104 +1,207 @@
-"""What an analysis is, and the one way in which any is run."""
+"""The base class of analyses, and their registry.
+
+Importing this loads neither torch nor matplotlib, so that `--help` is quick. That is why methods,
+here and in the subclasses, import what they need when they are called.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from othello.errors import OthelloError, require
-from othello.held_out import AnalysisConfig
-from othello.storage import require_writable
-from probing.store import FIGURES, ResultFile, Row, Store
+from othello.support.errors import OthelloError, require
+from othello.support.storage import require_writable
+from probing.config import AnalysisConfig
+from probing.store import FIGURES, RESULTS, ResultFile, Row, Store
 
 if TYPE_CHECKING:
     from models.base import SequenceModel
-    from probing.report.parts import Part, Picture
-    from probing.report.studied import Studied
+    from probing.display.parts import Part, Picture
+    from probing.display.results import RunResults
     from probing.subject import Subject
+
+_RESERVED_NAMES = ("report", "examples")
 
 
 class NothingToMeasure(OthelloError):
-    """The run allows no such analysis. `reproduce.py` says why, and goes on."""
+    """This analysis does not apply to the run. `reproduce.py` says why, and goes on."""
 
 
-def _as_a_table(rows: list[Row], run: Studied) -> Iterator[Part]:
-    from probing.report.parts import Part
-    from probing.report.sheets import Sheet
-
-    yield Part(rows, sheets=[Sheet.of(rows)])
-
-
-def _as_text(rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
-    from probing.report.sheets import Sheet
-
-    return Sheet.of(rows).as_text(), ()
-
-
-@dataclass(frozen=True)
 class Analysis:
-    """Once it is in `probing.analyses.ANALYSES`, it has a command in `analyze.py`, a file in
-    `results/`, a section of the report and, if it has a `stage`, a place in `reproduce.py`."""
+    """A measurement of one checkpoint. Subclass it, set `name` and `settings`, and override
+    `measure`. The other methods have defaults.
 
-    name: str
-    settings: type[AnalysisConfig]
-    """Its fields are the command's flags, and its docstring the command's help."""
-    measure: Callable[[Subject, Any], list[Row]]
-    """From the checkpoint and the settings to rows. It writes no file."""
-    present: Callable[[list[Row], Studied], Iterable[Part]] = _as_a_table
-    """From one checkpoint's saved rows to what the report shows. It runs no model."""
-    announce: Callable[[list[Row], Subject], tuple[str, Iterable[Picture]]] = _as_text
-    """From new rows to what the command prints, and the figures that it saves."""
-    stage: Callable[[Any], dict[str, Any]] | None = None
-    """From `reproduce.py`'s settings to its own."""
-    recap: Callable[[list[Row], int], str] | None = None
-    """From all its saved rows and a step to what `reproduce.py` prints when it skips the stage."""
-    missing: Callable[[Studied], dict[str, str]] | None = None
-    """What is still to be measured, with the commands. By default, any current row is enough."""
-    tabulate: Callable[[list[Row]], list[Row]] = list
-    """From all its saved rows to those that `load_results` gives."""
+    Once registered, it has a command in `analyze.py`, a file in `results/` and a section of the
+    report. The constructor takes the same attributes and methods as arguments, so a short analysis
+    needs no subclass: `Analysis("norms", NormsConfig, measure)`.
+    """
+
+    name: str = ""
+    settings: type[AnalysisConfig] = AnalysisConfig
+    """Its fields are the command's flags, and its docstring is the command's help."""
     title: str = ""
+    """The heading of its section in the report. By default, the name."""
     command: str = ""
+    """Its subcommand of `analyze.py`. By default, the name."""
     layout: ResultFile | None = None
-    save: Callable[[Store, list[Row]], None] | None = None
+    """The format of its results file. By default a new result replaces all those of its step."""
     tables: str = ""
-    """A pattern for its tables' names, so that a new report can remove an earlier one's."""
+    """A regular expression for its CSV files' names, so that a new report can remove old ones."""
 
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        name: str = "",
+        settings: type[AnalysisConfig] | None = None,
+        measure: Callable[[Subject, Any], list[Row]] | None = None,
+        present: Callable[[list[Row], Any], Iterable[Part]] | None = None,
+        announce: Callable[[list[Row], Subject], tuple[str, Iterable[Picture]]] | None = None,
+        stage: Callable[[Any], dict[str, Any]] | None = None,
+        recap: Callable[[list[Row], int], str] | None = None,
+        missing: Callable[[Any], dict[str, str]] | None = None,
+        tabulate: Callable[[list[Row]], list[Row]] | None = None,
+        title: str = "",
+        command: str = "",
+        layout: ResultFile | None = None,
+        save: Callable[[Store, list[Row]], None] | None = None,
+        tables: str = "",
+    ) -> None:
+        self.name = name or self.name
         require(
-            re.fullmatch(r"[a-z][a-z0-9_]*", self.name) and self.name not in ("report", "examples"),
+            re.fullmatch(r"[a-z][a-z0-9_]*", self.name) and self.name not in _RESERVED_NAMES,
             f"an analysis cannot be named {self.name!r}: use a new name of a to z, 0 to 9 and _",
         )
-        defaults = {"title": self.name.replace("_", " ").capitalize(), "command": self.name}
-        for name, value in (defaults | {"tables": self.name}).items():
-            object.__setattr__(self, name, getattr(self, name) or value)
+        self.settings = settings or self.settings
+        self.title = title or self.title or self.name.replace("_", " ").capitalize()
+        self.command = command or self.command or self.name
+        self.layout = layout or self.layout
+        self.tables = tables or self.tables or self.name
+        methods = {
+            "measure": measure,
+            "present": present,
+            "announce": announce,
+            "stage": stage,
+            "recap": recap,
+            "missing": missing,
+            "tabulate": tabulate,
+            "save": save,
+        }
+        for method, function in methods.items():
+            if function is not None:
+                setattr(self, method, function)
+
+    def measure(self, subject: Subject, config: Any) -> list[Row]:
+        """Compute the results, as rows of numbers and text. It must write no file."""
+        raise OthelloError(f"the analysis {self.name} has no measure(subject, config): write one")
+
+    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
+        """What the report shows of one checkpoint's saved rows. It must run no model."""
+        from probing.display.parts import Part
+        from probing.display.sheets import Sheet
+
+        return [Part(rows, sheets=[Sheet.of(rows)])]
+
+    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
+        """The text that the command prints for its new rows, and the figures that it saves."""
+        from probing.display.sheets import Sheet
+
+        return Sheet.of(rows).as_text(), ()
+
+    def missing(self, run: RunResults) -> dict[str, str]:
+        """What the report lists as still to be measured, each with the command that does it."""
+        if run.has_current(self.file):
+            return {}
+        return {self.title: run.command("analyze", self.command)}
+
+    def stage(self, config: Any) -> dict[str, Any] | None:
+        """Its own settings, given those of `reproduce.py`. With None, that script leaves it out."""
+        return None
+
+    def recap(self, rows: list[Row], step: int) -> str:
+        """What `reproduce.py` prints when it finds the results there already, and skips them."""
+        return ""
+
+    def tabulate(self, rows: list[Row]) -> list[Row]:
+        """The rows that `load_results` gives, from all the saved ones."""
+        return rows
+
+    def save(self, store: Store, rows: list[Row]) -> None:
+        store.save(self.file, rows)
 
     @property
     def file(self) -> ResultFile:
         return self.layout or ResultFile(self.name)
 
     def run(self, config: AnalysisConfig, model: SequenceModel | None = None) -> list[Row]:
-        """Measure, save, print and draw. Returns the new rows."""
+        """Read the old results, measure, save and print. Returns the new rows."""
         from models.base import in_eval_mode
+
+        subject = self.open(config, model)
+        with in_eval_mode(subject.model):
+            measured = list(self.measure(subject, config))
+        require(measured, f"the analysis {self.name} gave no rows")
+        rows = [subject.stamp(row) for row in measured]
+        self.save(subject.store, rows)
+        text, pictures = self.announce(rows, subject)
+        self.print_result(subject, text, pictures)
+        return rows
+
+    def open(self, config: AnalysisConfig, model: SequenceModel | None) -> Subject:
+        """Load the checkpoint and the old results. A folder that cannot be written to, or a damaged
+        results file, is refused here, before the work."""
         from models.device import keep_freed_memory
-        from probing.report.parts import save_pictures
         from probing.subject import Subject
 
         keep_freed_memory()
         subject = Subject(config, model)
-        store = subject.store
-        require_writable(store.folder)
-        store.read(self.file)  # one that could not be added to is refused before the work
-        with in_eval_mode(subject.model):
-            rows = list(map(subject.stamp, list(self.measure(subject, config))))
-        require(rows, f"the analysis {self.name} gave no rows")
-        if self.save:
-            self.save(store, rows)
+        require_writable(subject.store.folder)
+        subject.store.read(self.file)
+        return subject
+
+    def print_result(self, subject: Subject, text: str, pictures: Iterable[Picture]) -> None:
+        """Save the figures, then print the text and say where the files are."""
+        from probing.display.parts import save_pictures
+
+        folder = subject.store.folder
+        figures = save_pictures(pictures, folder / FIGURES, subject.facts)
+        print(text)
+        if figures:
+            print(f"Wrote {folder / self.file.path} and {figures[0]}")
         else:
-            store.save(self.file, rows)
-        text, pictures = self.announce(rows, subject)
-        drawn = save_pictures(pictures, store.folder / FIGURES, subject.facts)
-        written = [store.folder / self.file.path, *drawn]
-        print(f"{text}\nWrote {' and '.join(map(str, written[:2]))}")
-        return rows
+            print(f"Wrote {folder / self.file.path}")
+
+
+ANALYSES: dict[str, Analysis] = {}
+"""By name, in the order in which they are run and reported. `probing.analyses` adds our own."""
+
+
+def register(analysis: Analysis) -> Analysis:
+    """Add an analysis. It replaces any of the same name."""
+    require(
+        isinstance(analysis, Analysis),
+        "register takes an instance of Analysis: for a subclass, write register(MyAnalysis())",
+    )
+    for other in ANALYSES.values():
+        require(
+            other.name == analysis.name or other.settings is not analysis.settings,
+            f"{other.name} has the settings {other.settings.__name__}: give each its own class",
+        )
+    ANALYSES[analysis.name] = analysis
+    return analysis
+
+
+def analyses_of(store: Store) -> list[Analysis]:
+    """The registered analyses, and a default one for each results file that another program's own
+    analysis left in the store."""
+    analyses = list(ANALYSES.values())
+    for path in sorted((store.folder / RESULTS).glob("*.json")):
+        if path.stem in ANALYSES:
+            continue
+        try:
+            unregistered = Analysis(path.stem)
+            rows = store.read(unregistered.file)
+        except OthelloError:  # not a results file, but some other file of the user's
+            continue
+        if all("checkpoint" in row for row in rows):
+            analyses.append(unregistered)
+    return analyses

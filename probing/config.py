@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
-from othello.config import Settings
-from othello.errors import require
+from models.runs import Step
+from othello.support.config import Settings
+from othello.support.errors import require
 from probing.targets import target_named
 
 ProbeKind = Literal["linear", "mlp"]
@@ -57,3 +59,21 @@ def choose_layers(asked: Iterable[int], layers: range) -> list[int]:
             layer in layers, f"--layer {layer}: this model's layers are {layers[0]} to {layers[-1]}"
         )
     return asked or list(layers)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnalysisConfig(Settings):
+    """The settings of every script that studies a run."""
+
+    load_dir: Path | None = None
+    """The run. By default, the newest in runs/."""
+    step: Step = "last"
+    """The checkpoint: a step, the last one, or the best by validation loss."""
+    data_dir: Path | None = None
+    """Take the games from this folder's val/, and not from the run's own data."""
+    tag: str | None = None
+    """Keep this analysis apart, under analyses/TAG in the run."""
+    seed: int = 0
+    """Decides every random choice."""
+    device: str = "auto"
+    """auto, cpu, cuda, cuda:N or mps."""

@@ -12,8 +12,8 @@ from othello.data.dataset import Example, stream_examples
 from othello.data.rows import Rows
 from othello.data.sampler import Sampler
 from othello.engine.replay import IGNORE, YOURS
-from othello.errors import require
-from othello.storage import PathLike, allow_open_files, checksum, list_files
+from othello.support.errors import require
+from othello.support.storage import PathLike, allow_open_files, checksum, list_files
 from probing.dump import LAYER_RECORD, map_array, read_layer_record
 
 

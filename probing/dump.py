@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from othello.errors import OthelloError, require
-from othello.storage import checksum, read_versioned
+from othello.support.errors import OthelloError, require
+from othello.support.storage import checksum, read_versioned
 
 FORMAT_VERSION = 1
 FOLDER, RECORD, LAYER_RECORD = "data_probing", "dump.json", "layer.json"

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
-from othello.errors import require
+from othello.support.errors import require
 from probing.config import ProbeConfig, ProbeKind
 from probing.positions import Positions
 from probing.probes import Probe

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from models.recipe import INCIDENTAL
+from models.runs import Run
 from othello.engine.rules import Rules
-from othello.errors import notice, require
-from othello.extras import import_extra
-from othello.runs import Run
-from othello.storage import PathLike
-from probing.report.studied import Studied
+from othello.support.errors import notice, require
+from othello.support.extras import import_extra
+from othello.support.storage import PathLike
+from probing.analysis import analyses_of
+from probing.display.results import RunResults
 from probing.store import Row
 
 _UNWANTED = {"format_version", "probe_files", "labels", "games", "by_game", "training_games"}
@@ -26,8 +27,10 @@ def load_results(
     require(opened, "name at least one run")
     rows = []
     for run in {each.path.resolve(): each for each in opened}.values():
-        studied = Studied(run, tag=tag)
-        known = {name: each for each in studied.analyses for name in (each.name, each.command)}
+        studied = RunResults(run, tag=tag)
+        known = {
+            name: each for each in analyses_of(studied.store) for name in (each.name, each.command)
+        }
         require(
             analysis in known, f"there is no analysis {analysis!r}: there are {', '.join(known)}"
         )

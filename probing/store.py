@@ -14,11 +14,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from models.runs import Run
 from othello.data.folder import DataFolder
 from othello.engine.rules import Rules
-from othello.errors import OthelloError, notice
-from othello.runs import Run
-from othello.storage import (
+from othello.support.errors import OthelloError, notice
+from othello.support.storage import (
     JOURNAL,
     check_version,
     checksum,

@@ -8,17 +8,18 @@ import numpy as np
 
 from models.base import SequenceModel
 from models.checkpoint import load_model, step_of
+from models.runs import Run
 from othello.data.folder import DataFolder
 from othello.engine.rules import Rules
-from othello.errors import OthelloError, notice, require
-from othello.held_out import AnalysisConfig, HeldOut, describe_rules, draw_again, held_out_games
-from othello.runs import Run
-from othello.storage import checksum
-from probing.analyses.probes.saved import PROBES
-from probing.config import ProbeKind
+from othello.support.errors import OthelloError, notice, require
+from othello.support.storage import checksum
+from probing.config import AnalysisConfig, ProbeKind
 from probing.dump import map_array
+from probing.games import HeldOut, describe_rules, draw_again, held_out_games
 from probing.names import PROBED_GAMES, ProbeName
-from probing.probes import Probe, load_probe
+from probing.probe_files import load_probe
+from probing.probe_results import PROBES
+from probing.probes import Probe
 from probing.store import Row, Store, as_stored
 
 

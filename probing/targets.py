@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from othello import BLACK, WHITE, Replay, generate_games, replay, unpack
-from othello.config import suggestion
 from othello.engine.notation import CONTEXT
 from othello.engine.replay import MINE, YOURS
 from othello.engine.rules import STANDARD, Rules
-from othello.errors import require
-from othello.storage import checksum
+from othello.support.config import suggestion
+from othello.support.errors import require
+from othello.support.storage import checksum
 
 
 @dataclass(frozen=True)

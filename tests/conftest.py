@@ -16,7 +16,7 @@ import prepare_data
 import train
 import train_probe
 from models.kernels import launch
-from probing.analyses import ANALYSES
+from probing.analysis import ANALYSES
 from probing.targets import TARGETS
 from tests.helpers import SHARED, TINY
 

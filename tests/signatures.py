@@ -4,7 +4,7 @@ import importlib
 import inspect
 from dataclasses import fields
 
-from othello.config import Settings
+from othello.support.config import Settings
 
 
 def resolve(name):
@@ -39,7 +39,15 @@ def _word(parameter):
 def breaks(released, now):
     """The parameters that would make a call that was valid fail, or mean something else."""
     in_order = [word for word in released if word[0] != "*"]
-    moved = [word for i, word in enumerate(in_order) if now[i : i + 1] != [word]]
-    gone = [word for word in released if word[0] == "*" and word not in now]
+    moved = [word for i, word in enumerate(in_order) if not _is_among(word, now[i : i + 1])]
+    gone = [word for word in released if word[0] == "*" and not _is_among(word, now)]
     required = [word for word in now if word not in released and not ("=" in word or "..." in word)]
     return moved + gone + required
+
+
+def _is_among(released, now):
+    """A parameter may gain a default. A default that was no plain value may become any other."""
+    if released in now:
+        return True
+    name, _, default = released.partition("=")
+    return not default and any(word.startswith(f"{name}=") for word in now)

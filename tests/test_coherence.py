@@ -7,8 +7,8 @@ import torch
 from models import wrap_model
 from othello import Board, generate_games
 from probing import score_coherence
-from probing.coherence.pairs import different_boards, same_boards
-from probing.coherence.walks import accepts, by_the_model, play_out, walk
+from probing.analyses.coherence.pairs import different_boards, same_boards
+from probing.analyses.coherence.walks import accepts, by_the_model, play_out, walk
 from tests.helpers import ARCHITECTURES, Knowing, scrambled
 
 GAMES = generate_games(60, seed=2)

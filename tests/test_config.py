@@ -7,7 +7,7 @@ import analyze
 import prepare_data
 import train
 from othello import OthelloError
-from othello.cli import parse_flags
+from othello.support.cli import parse_flags
 from tests.helpers import flags, refusal, shard_games
 
 

@@ -10,20 +10,20 @@ import scipy.stats
 import analyze
 import train_probe
 from models import load_model
+from models.runs import Run
 from othello import generate_games, replay, to_array
 from othello.intervals import estimate, paired_difference, wilson
-from othello.runs import Run
 from probing import ProbeConfig, load_probe
 from probing.activations import residuals
-from probing.analyses.probes.probed import Probed
+from probing.analyses.probes.curves import Curve
+from probing.analyses.probes.probed import ProbeCurves
+from probing.analyses.probes.verdict import judge
 from probing.dump import Dump
 from probing.fit import fit_probes
 from probing.metrics import score_probes
 from probing.report import comparison
-from probing.report.curves import Curve
 from probing.report.findings import findings
-from probing.report.studied import Studied
-from probing.report.verdict import judge
+from probing.report.run_report import RunReport
 from probing.transcript import TranscriptPositions, transcript_features
 from tests.helpers import ROOT, flags, read_json
 
@@ -78,16 +78,16 @@ def test_each_target_and_kind_of_probe_has_its_control(dumped):
         {"flipped", "parity"},
         {"flipped"},
     )
-    assert Probed(Studied(Run(dumped))).curve("flipped", "mlp").transcript == results[
+    assert ProbeCurves(RunReport(Run(dumped))).curve("flipped", "mlp").transcript == results[
         "transcript_mlp"
     ]["flipped"] | {"stale": ""}
 
 
 def test_a_weak_refit_cannot_lower_the_controls_of_other_probes(probed):
-    before = Probed(Studied(Run(probed))).curve()
+    before = ProbeCurves(RunReport(Run(probed))).curve()
     weak = {"load_dir": probed, "probe_steps": 1, "stream": True, "total_games": 50}
     train_probe.main(flags(**weak, step=4))
-    assert Probed(Studied(Run(probed))).curve() == before
+    assert ProbeCurves(RunReport(Run(probed))).curve() == before
 
 
 def test_paired_and_wilson_intervals_match_scipy():
@@ -125,8 +125,8 @@ def test_the_verdict_is_against_the_strongest_control(probe, untrained, control,
 
 
 def test_the_findings_and_comparisons_name_the_control(probed):
-    run = Studied(Run(probed))
-    transcript = Probed(run).results["transcript"]["mine_yours"]["cell_accuracy"]
+    run = RunReport(Run(probed))
+    transcript = ProbeCurves(run).results["transcript"]["mine_yours"]["cell_accuracy"]
     assert "below the transcript alone, its strongest control" in " ".join(findings(run))
     groups = comparison.group_by_seed([run])
     text = " ".join(comparison.comparison_findings(groups))
@@ -136,7 +136,7 @@ def test_the_findings_and_comparisons_name_the_control(probed):
 def test_results_without_the_control_say_so_and_name_the_command(tmp_path):
     run = shutil.copytree(ROOT / "tests/fixtures/format_1/studied", tmp_path / "run")
     analyze.main(["report", *flags(load_dir=run)])
-    page, missing = (run / "report.html").read_text(), Studied(Run(run)).missing()
+    page, missing = (run / "report.html").read_text(), RunReport(Run(run)).missing()
     assert "The transcript control, often the strongest, has not been measured" in page
     commands = {
         word: how for what, how in missing.items() for word in ("whole", "controls") if word in what
@@ -144,6 +144,6 @@ def test_results_without_the_control_say_so_and_name_the_command(tmp_path):
     assert "analyze.py evaluate" in commands["whole"]
     assert "train_probe.py --stream" in commands["controls"]
     assert "lead" not in (run / "report_tables/best_probes.csv").read_text()
-    groups = comparison.group_by_seed([Studied(Run(run))])
+    groups = comparison.group_by_seed([RunReport(Run(run))])
     text = " ".join(comparison.comparison_findings(groups))
     assert "the transcript control has not been measured" in text

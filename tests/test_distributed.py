@@ -11,7 +11,7 @@ import torch.nn.functional as F
 
 import train
 from models import load_model
-from othello.runs import Run
+from models.runs import Run
 from tests.gradient_worker import BATCH, gradient
 from tests.helpers import ARCHITECTURES, TINY, flags, python, scrambled
 from tests.test_train import reached, start

@@ -14,9 +14,9 @@ import train
 import train_probe
 from models import load_model
 from models.config import LI_FORM
+from models.runs import Run
 from models.tensor_files import save_tensors
 from othello import generate_games, to_xy
-from othello.runs import Run
 from tests.helpers import flags, read_json, refusal, scrambled
 from tests.record_writers import LI_SQUARES, li_tokens
 

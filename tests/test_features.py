@@ -7,13 +7,13 @@ from sklearn.metrics import f1_score
 
 import analyze
 from models import load_pretrained, wrap_model
+from models.runs import Run
 from othello import OthelloError, generate_games, replay
-from othello.runs import Run
 from probing import load_results, score_features, study_sae
-from probing.features import activations
-from probing.features.scores import score_board_features
+from probing.analyses.sae import activations
+from probing.analyses.sae.scores import score_board_features
 from probing.report import comparison
-from probing.report.studied import Studied
+from probing.report.run_report import RunReport
 from tests.helpers import Knowing, flags, read_json, refusal, scrambled
 
 GAMES = generate_games(120, seed=4)
@@ -110,7 +110,7 @@ def test_the_commands_join_the_report_the_comparison_and_the_frame(run_dir, no_d
     page = (run_dir / "report.html").read_text()
     assert all(x in page for x in ("Karvonen et al. <span", "undefined, since every set is empty"))
     _, sae, coherence = comparison.comparison_sheets(
-        comparison.group_by_seed([Studied(Run(run_dir))])
+        comparison.group_by_seed([RunReport(Run(run_dir))])
     )
     assert sae.rows[0]["untrained_coverage"] == rows[1]["coverage"]
     assert sae.rows[0]["probe_reconstruction"] == rows[0]["controls"]["probe"]["reconstruction"]

@@ -14,6 +14,7 @@ import prepare_data
 from models import load_model
 from models.hooks import residual_name
 from models.last_move import LastMove
+from models.runs import Run
 from othello import (
     EMPTY,
     Board,
@@ -26,22 +27,21 @@ from othello import (
 )
 from othello.engine.board import other
 from othello.engine.notation import CENTRE, to_squares
-from othello.held_out import held_out_games
-from othello.runs import Run
 from probing import AnalysisConfig, load_probe
 from probing.activations import residuals
 from probing.analyses.interventions import editor, measure
+from probing.analyses.interventions.calibration import calibrate
+from probing.analyses.interventions.case_file import read_cases
+from probing.analyses.interventions.cases import Cases, arbitrary_cases, reachable_cases
+from probing.analyses.interventions.config import Plan
+from probing.analyses.interventions.edits import DESCENT_STEPS, descend
+from probing.analyses.interventions.play_on import play_on
+from probing.analyses.interventions.regression import fit_regression
+from probing.analyses.interventions.trial import Trial, score_plans, top_n_error
+from probing.analyses.saliency.latent import latent_saliency
 from probing.dump import Dump
-from probing.interventions.calibration import calibrate
-from probing.interventions.case_file import read_cases
-from probing.interventions.cases import Cases, arbitrary_cases, reachable_cases
-from probing.interventions.config import Plan
-from probing.interventions.edits import DESCENT_STEPS, descend
-from probing.interventions.play_on import play_on
-from probing.interventions.regression import fit_regression
-from probing.interventions.trial import Trial, score_plans, top_n_error
+from probing.games import held_out_games
 from probing.probes import Probe
-from probing.saliency import latent_saliency
 from probing.subject import Subject
 from tests.helpers import ARCHITECTURES, contents, flags, read_json, refusal, scrambled
 

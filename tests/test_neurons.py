@@ -10,8 +10,8 @@ from models import load_pretrained, wrap_model
 from models.neurons import neuron_sets
 from othello import Board, OthelloError, generate_games, parse_square, replay, to_array, unpack
 from probing import probe_model, study_neurons
-from probing.neurons.lines import all_lines
-from probing.neurons.rules import board_features
+from probing.analyses.neurons.lines import all_lines
+from probing.analyses.neurons.rules import board_features
 from tests.helpers import flags, read_json, refusal, scrambled
 
 

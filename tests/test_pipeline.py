@@ -12,8 +12,8 @@ import reproduce
 import train
 import train_probe
 from models import ModelConfig
+from models.runs import Run
 from othello import generate_games, to_transcript
-from othello.runs import Run
 from tests.helpers import ARCHITECTURES, TINY, contents, flags, narrow, read_json, refusal
 
 pytestmark = pytest.mark.usefixtures("no_drawing")

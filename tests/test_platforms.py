@@ -21,11 +21,12 @@ from models.exchange import common, transformer_lens
 from models.layers.attention import Attention, SharedQKAttention
 from models.losses import next_move_loss
 from models.recipe import Recipe
+from models.runs import Run
 from models.training.data import ShuffledTensors
 from models.training.optimizers import make_optimizers
-from othello import OthelloError, cli, storage
+from othello import OthelloError
 from othello.data.folder import DataFolder
-from othello.runs import Run
+from othello.support import cli, storage
 from tests.helpers import ROOT, flags, read_json, refusal, scrambled
 
 

@@ -7,7 +7,7 @@ from othello.data import writer
 from othello.data.folder import DataFolder
 from othello.data.split import Split
 from othello.engine.symmetry import canonical, transform
-from othello.storage import atomic_folder
+from othello.support.storage import atomic_folder
 from tests.helpers import contents, flags, read_json, refusal, shard_games
 
 

@@ -11,9 +11,9 @@ import reproduce
 import train
 from models import evaluate_model, load_model, load_pretrained
 from models.pretrained import WEIGHTS, bundle, pretrained_run, weights_file
+from models.runs import Run
 from othello import OthelloError, generate_games
-from othello.cli import parse_flags
-from othello.runs import Run
+from othello.support.cli import parse_flags
 from tests.helpers import contents, flags, read_json, refusal
 
 SMALL = {"eval_games": 9, "total_games": 9, "probe_steps": 2, "n_cases": 3, "n_calibration": 3}

@@ -18,13 +18,17 @@ import analyze
 import prepare_data
 import train
 import train_probe
+from models.runs import Run
 from othello import Board, generate_games, to_transcript
 from othello.engine.notation import NAMES
-from othello.runs import Run
-from probing.analyses.probes.probed import Probed
-from probing.report import board_figures, comparison, figures, model_figures
+from probing.analyses.evaluation import figures as model_figures
+from probing.analyses.probes import figures
+from probing.analyses.probes.board_figures import plot_accuracy_by_square
+from probing.analyses.probes.probed import ProbeCurves
+from probing.display.boards import plot_board
+from probing.report import comparison
 from probing.report.findings import findings
-from probing.report.studied import Studied
+from probing.report.run_report import RunReport
 from tests.helpers import ROOT, TINY, flags, read_json, refusal
 
 pytestmark = pytest.mark.xdist_group("report")  # they share one slow fixture
@@ -75,7 +79,7 @@ def test_the_findings_and_tables_give_the_results(studied):
 
 
 def test_the_findings_give_each_set_of_cases_with_its_controls(studied):
-    text = " ".join(findings(Studied(Run(studied))))
+    text = " ".join(findings(RunReport(Run(studied))))
     rows = read_json(studied / "results/interventions.json")["results"]
     flips = [row for row in rows if row["edit"] == "flip" and not row["file"]]
     best = min(flips, key=lambda row: row["calibration"]["error"])["method"]
@@ -117,15 +121,15 @@ def test_a_figures_source_is_in_its_caption_and_metadata_and_its_fonts_are_truet
 
 def test_plots_put_values_where_they_belong(studied):
     results = read_json(studied / "results/probes.json")
-    best = Probed(Studied(Run(studied))).curve().best
-    ax = board_figures.plot_accuracy_by_square(Figure().subplots(), results)
+    best = ProbeCurves(RunReport(Run(studied))).curve().best
+    ax = plot_accuracy_by_square(Figure().subplots(), results)
     assert ax.images[0].get_array()[4, 5] == pytest.approx(100 * best["by_square"]["mean"][37])
     assert (ax.get_xticklabels()[5].get_text(), ax.get_yticklabels()[4].get_text()) == ("f", "5")
     ax = figures.plot_transfer(Figure().subplots(), results)
     for row in (row for row in results["transfer"] if row["target"] == "mine_yours"):
         shown = ax.images[0].get_array()[row["layer"], row["on_layer"]]
         assert shown == pytest.approx(100 * row["cell_accuracy"])
-    ax = board_figures.plot_board(Figure().subplots(), "." * 37 + "X" + "." * 26, "." * 64)
+    ax = plot_board(Figure().subplots(), "." * 37 + "X" + "." * 26, "." * 64)
     assert ax.lines[0].get_xydata().tolist() == [[5, 4]] == [list(ax.patches[0].center)]
 
 
@@ -159,25 +163,25 @@ def test_the_commands_for_what_is_missing_add_it(run_dir, no_drawing):
         "neurons": {"n_games": 25},
         "--stream": {"probe_steps": 1, "layer": 1},
     }
-    missing = Studied(Run(run_dir), tag="a b").missing()
+    missing = RunReport(Run(run_dir), tag="a b").missing()
     assert len(missing) == 11
     for command in missing.values():
         _, script, *words = shlex.split(command)
         {"analyze.py": analyze, "train_probe.py": train_probe}[script].main(
             words + flags(**small[words[0]])
         )
-    assert Studied(Run(run_dir), tag="a b").missing() == {}
+    assert RunReport(Run(run_dir), tag="a b").missing() == {}
     assert [path.name for path in (run_dir / "analyses").iterdir()] == ["a b"]  # none set aside
 
 
 def test_results_of_other_steps_games_or_weights_are_left_out(studied, tmp_path):
-    assert len(findings(Studied(Run(studied)))) == 8
-    assert len(findings(Studied(Run(studied), step=0))) == 2
+    assert len(findings(RunReport(Run(studied)))) == 8
+    assert len(findings(RunReport(Run(studied), step=0))) == 2
     prepare_data.main(flags(data_dir=tmp_path / "other", n_games=20))
-    assert len(findings(Studied(Run(studied), data_dir=tmp_path / "other"))) == 2
+    assert len(findings(RunReport(Run(studied), data_dir=tmp_path / "other"))) == 2
     changed = Run(shutil.copytree(studied, tmp_path / "changed"))
     shutil.copy(changed.weights(8), changed.weights(12))
-    assert len(findings(Studied(changed))) == 2
+    assert len(findings(RunReport(changed))) == 2
 
 
 def test_figures_of_replaced_weights_are_removed(studied, tmp_path):
@@ -212,7 +216,7 @@ def test_only_runs_that_differ_in_seed_alone_are_averaged(data_dir, tmp_path):
     for run, change in zip(runs, changes, strict=True):
         train.main(flags(**TINY | {"data_dir": data_dir, "run_dir": run} | change))
         run_analysis("evaluate", run, n_games=10)
-    groups = comparison.group_by_seed([Studied(Run(run)) for run in runs])
+    groups = comparison.group_by_seed([RunReport(Run(run)) for run in runs])
     names = [[each.name for each in group.members] for group in groups]
     assert names == [["run0", "run1"], ["run2"], ["run3"], ["run4"]]  # a repeat is no new seed
     _, random, recorded = comparison.comparison_sheets(groups)
@@ -228,19 +232,19 @@ def test_only_runs_that_differ_in_seed_alone_are_averaged(data_dir, tmp_path):
 
 def test_edits_through_replaced_probes_are_marked(studied, tmp_path):
     run = Run(shutil.copytree(studied, tmp_path / "run"))
-    assert "replaced" not in " ".join(findings(Studied(run)))
+    assert "replaced" not in " ".join(findings(RunReport(run)))
     train_probe.main(flags(load_dir=run.path, probe_steps=1, target="mine_yours"))
-    assert "probes that were used have since been replaced" in " ".join(findings(Studied(run)))
-    assert {"Interventions", "A saliency map"} <= Studied(run).missing().keys()
+    assert "probes that were used have since been replaced" in " ".join(findings(RunReport(run)))
+    assert {"Interventions", "A saliency map"} <= RunReport(run).missing().keys()
 
 
 def test_earlier_checkpoints_keep_their_own_studies_and_get_reports(probed, capsys):
     settings = {"load_dir": probed, "stream": True, "total_games": 50, "probe_steps": 20}
-    best = Probed(Studied(Run(probed))).curve().best["layer"]
+    best = ProbeCurves(RunReport(Run(probed))).curve().best["layer"]
     train_probe.main(flags(**settings, step=4, target="mine_yours"))
-    before = Probed(Studied(Run(probed), 4)).curve().trained[best]
+    before = ProbeCurves(RunReport(Run(probed), 4)).curve().trained[best]
     train_probe.main(flags(load_dir=probed, probe_steps=20, checkpoints=2))
-    assert Probed(Studied(Run(probed), 4)).curve().trained[best] == before
+    assert ProbeCurves(RunReport(Run(probed), 4)).curve().trained[best] == before
     (probed / "report_tables").mkdir()
     for name in ("probe_notes", "interventions_1"):
         (probed / f"report_tables/{name}.csv").touch()
@@ -254,7 +258,7 @@ def test_earlier_checkpoints_keep_their_own_studies_and_get_reports(probed, caps
 def test_a_comparison_warns_of_training_games(run_dir, data_dir, tmp_path):
     shutil.copytree(data_dir / "train", tmp_path / "seen/val")
     run_analysis("evaluate", run_dir, data_dir=tmp_path / "seen", n_games=7)
-    groups = comparison.group_by_seed([Studied(Run(run_dir))])
+    groups = comparison.group_by_seed([RunReport(Run(run_dir))])
     text = " ".join(comparison.comparison_findings(groups))
     assert "7 of its 7 games are training games" in text
     assert "recorded" not in text

@@ -19,18 +19,18 @@ import reproduce
 import train
 import train_probe
 from models import evaluate_model, load_model, sample_games, wrap_model
+from models.runs import Run
 from othello import BLACK, WHITE, Board, OthelloError, Rules, generate_games, replay, unpack
 from othello.data.split import distinct
 from othello.engine.notation import SQUARES, to_squares
 from othello.engine.replay import check_games, moves_of
 from othello.engine.symmetry import game_hashes, transform
-from othello.runs import Run
 from probing import define_target, load_results, probe_model, score_coherence
-from probing.interventions.cases import arbitrary_cases, reachable_cases
-from probing.interventions.play_on import play_on
+from probing.analyses.evaluation.figures import plot_loss
+from probing.analyses.interventions.cases import arbitrary_cases, reachable_cases
+from probing.analyses.interventions.play_on import play_on
 from probing.report import comparison
-from probing.report.model_figures import plot_loss
-from probing.report.studied import Studied
+from probing.report.run_report import RunReport
 from probing.targets import target_named
 from probing.transcript import transcript_features
 from tests.helpers import TINY, Knowing, flags, read_json, refusal, shard_games
@@ -203,7 +203,7 @@ def small_run(tmp_path_factory):
 def test_the_whole_pipeline_follows_the_datas_rules(small_run, no_drawing):
     rules, few = Rules("delete_flanked", 6), {"neurons": {"n_games": 25}, "patch": {}}
     few |= {"sae": {"n_games": 4, "sae_steps": 1}, "coherence": {"n_trials": 2, "n_suffixes": 1}}
-    for command in Studied(Run(small_run)).missing().values():
+    for command in RunReport(Run(small_run)).missing().values():
         if (words := shlex.split(command)[2:])[0] in few:
             analyze.main(words + flags(**few[words[0]]))
     analyze.main(["report", *flags(load_dir=small_run)])
@@ -241,7 +241,7 @@ def test_other_rules_games_can_be_scored_but_are_never_mixed(small_run, probed, 
     other = {"load_dir": probed, "data_dir": small_run / "data"}
     analyze.main(["evaluate", *flags(load_dir=probed, n_games=9)])
     own = comparison.comparison_sheets(
-        comparison.group_by_seed([Studied(Run(x)) for x in (probed, small_run)])
+        comparison.group_by_seed([RunReport(Run(x)) for x in (probed, small_run)])
     )
     assert [len(x.rows) for x in own if "prediction" in x.name or "probes" in x.name] == [1] * 4
     assert own[0].rows[1]["model"].startswith("rules delete_flanked")

@@ -18,14 +18,14 @@ import reproduce
 import train
 import train_probe
 from models import load_model
+from models.runs import Run
 from othello import OthelloError
-from othello.runs import Run
-from probing.analyses import ANALYSES
 from probing.analyses.interventions import measure
-from probing.analyses.probes.saved import PROBES
+from probing.analysis import ANALYSES
+from probing.probe_results import PROBES
 from probing.report import comparison
 from probing.report.findings import findings
-from probing.report.studied import Studied
+from probing.report.run_report import RunReport
 from probing.store import OTHER_PROBES, Store
 from tests.helpers import TINY, contents, flags, read_json, refusal
 
@@ -49,7 +49,7 @@ def retrain(run, **changes):
 
 
 def compared(*runs):
-    return comparison.comparison_sheets(comparison.group_by_seed([Studied(Run(x)) for x in runs]))
+    return comparison.comparison_sheets(comparison.group_by_seed([RunReport(Run(x)) for x in runs]))
 
 
 def test_probes_of_earlier_weights_are_neither_edited_through_nor_shown(probed):
@@ -58,7 +58,7 @@ def test_probes_of_earlier_weights_are_neither_edited_through_nor_shown(probed):
     train_probe.main(flags(load_dir=probed, layer=1, probe_steps=1, **STREAM))
     rows = Store(Run(probed)).rows(PROBES)
     assert {row["layer"] for row in rows if row["weights"] == "trained"} == {1}
-    assert "linear probe on layer 1 reads" in " ".join(findings(Studied(Run(probed))))
+    assert "linear probe on layer 1 reads" in " ".join(findings(RunReport(Run(probed))))
 
 
 def test_probing_another_step_weakly_leaves_the_controls(probed):
@@ -232,7 +232,7 @@ def test_whatever_happens_a_number_is_fresh_or_marked(data_dir, finished_run, tm
 
         def teardown(self):
             """Each row that the report shows unmarked is measured again, in a copy."""
-            for part in Studied(Run(self.run)).parts:
+            for part in RunReport(Run(self.run)).parts:
                 verdicts.add(bool(part.stale))
                 for row in () if part.stale else part.rows:
                     self.check(row)

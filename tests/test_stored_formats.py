@@ -12,10 +12,10 @@ import prepare_data
 import train
 import train_probe
 from models import LanguageModel, load_model
+from models.runs import Run
 from models.tensor_files import read_tensors, save_tensors
 from othello import OthelloError, generate_games, to_xy
 from othello.data.folder import DataFolder
-from othello.runs import Run
 from probing import ProbingDataset, load_probe
 from tests.helpers import ARCHITECTURES, ROOT, contents, flags, read_json, refusal
 

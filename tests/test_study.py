@@ -12,13 +12,13 @@ import analyze
 import reproduce
 import train_probe
 from models import load_model, load_pretrained, wrap_model
+from models.runs import Run
 from othello import EMPTY, Board, OthelloError, generate_games, replay, to_xy, unpack
 from othello.engine.symmetry import transform
-from othello.runs import Run
 from probing import Analysis, AnalysisConfig, define_target, load_probe, probe_model, register
 from probing.dump import Dump
 from probing.report.findings import findings
-from probing.report.studied import Studied
+from probing.report.run_report import RunReport
 from probing.targets import TARGETS
 from tests.helpers import ROOT, TINY, Recurrent, flags, python, read_json, scrambled
 
@@ -159,8 +159,8 @@ def test_a_registered_analysis_gets_a_stage_a_command_and_a_table(tmp_path, caps
     (row,) = read_json(tmp_path / "results/lengths.json")["results"]
     assert (row["moves"], row["settings"]) == (120, {"n_games": 2})
     shutil.copy(Run(tmp_path).weights(8), Run(tmp_path).weights(12))
-    assert "analyze.py lengths" in Studied(Run(tmp_path)).missing()["Lengths"]
-    assert len(findings(Studied(Run(tmp_path)))) == 2
+    assert "analyze.py lengths" in RunReport(Run(tmp_path)).missing()["Lengths"]
+    assert len(findings(RunReport(Run(tmp_path)))) == 2
 
 
 def test_an_analysis_of_another_process_is_shown_until_its_weights_go(run_dir):

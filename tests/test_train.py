@@ -16,8 +16,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import prepare_data
 import train
 from models import load_model
+from models.runs import Run
 from othello import OthelloError
-from othello.runs import Run
 from tests.helpers import ROOT, TINY, contents, flags, python, read_json, refusal
 
 LONG = TINY | {

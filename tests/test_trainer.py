@@ -9,13 +9,13 @@ import torch
 from torch import nn
 
 from models import Callback, Trainer, TrainerConfig
+from models.runs import saved_steps
 from models.training import callbacks, checkpoints
 from models.training.callbacks import EarlyStopping, Throttled
 from models.training.checkpoints import Checkpointer, restore
 from models.training.data import ShuffledTensors
 from models.training.schedule import Schedule
 from othello import OthelloError
-from othello.runs import saved_steps
 
 X = torch.randn(200, 3, generator=torch.Generator().manual_seed(0))
 Y = X @ torch.tensor([[2.0], [-1.0], [0.5]]) + 1

@@ -12,10 +12,10 @@ from models import evaluate_model, sample_games, wrap_model
 from othello import OthelloError, generate_games, to_xy
 from othello.engine.notation import CENTRE
 from probing import probe_model
-from probing.interventions.cases import arbitrary_cases
-from probing.interventions.config import Plan
-from probing.interventions.trial import Trial
-from probing.saliency import latent_saliency
+from probing.analyses.interventions.cases import arbitrary_cases
+from probing.analyses.interventions.config import Plan
+from probing.analyses.interventions.trial import Trial
+from probing.analyses.saliency.latent import latent_saliency
 from tests.helpers import Recurrent, flags, read_json, refusal, scrambled
 
 pytestmark = pytest.mark.usefixtures("no_drawing")

@@ -13,7 +13,7 @@ from models.lm import LanguageModel
 from models.tensor_files import require_fit
 from othello.data.vocabulary import LI_TO_TOKEN
 from othello.engine.notation import CONTEXT
-from othello.errors import OthelloError, require
+from othello.support.errors import OthelloError, require
 
 State = dict[str, Tensor]
 BY_TOKEN = ("embed.weight", "head.weight", "head.bias")

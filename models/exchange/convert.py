@@ -11,10 +11,10 @@ from models.checkpoint import create_run, load_model
 from models.config import ModelConfig
 from models.exchange import common, files, gpt2, mingpt, othello_mamba, readings, transformer_lens
 from models.lm import LanguageModel
+from models.runs import Run, Step
 from othello.engine.rules import STANDARD, Rules
-from othello.errors import OthelloError, notice, require
-from othello.runs import Run, Step
-from othello.storage import atomic_folder, checksum, read_json, write_json
+from othello.support.errors import OthelloError, notice, require
+from othello.support.storage import atomic_folder, checksum, read_json, write_json
 
 FORMATS: dict[str, ModuleType] = {module.NAME: module for module in (mingpt, transformer_lens)}
 """Those that can be exported too."""

@@ -12,9 +12,9 @@ import torch
 
 from models.exchange.common import CONFIG_KEYS, State
 from models.tensor_files import read_tensors
-from othello.errors import OthelloError, notice, require
-from othello.extras import import_extra
-from othello.storage import list_files
+from othello.support.errors import OthelloError, notice, require
+from othello.support.extras import import_extra
+from othello.support.storage import list_files
 
 WEIGHTS, CONFIG, ORIGIN = "model.pth", "config.json", "origin.json"
 _SUFFIXES = (".pth", ".pt", ".ckpt", ".bin", ".safetensors")

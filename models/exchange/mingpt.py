@@ -10,7 +10,7 @@ from models.config import LI_FORM, ModelConfig
 from models.exchange import common
 from models.exchange.common import Found, State
 from othello.engine.notation import CONTEXT
-from othello.errors import require
+from othello.support.errors import require
 
 NAME = "mingpt"
 TITLE = "minGPT"

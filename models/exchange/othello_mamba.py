@@ -13,7 +13,7 @@ import torch
 from models.config import ModelConfig
 from models.exchange import common
 from models.exchange.common import Found, State, Taker
-from othello.errors import require
+from othello.support.errors import require
 
 TITLE = "othello_mamba"
 

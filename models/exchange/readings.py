@@ -16,7 +16,7 @@ from othello.data.numberings import NUMBERINGS, numbering
 from othello.data.vocabulary import IMPOSSIBLE, PAD_TOKEN, VOCAB_SIZE
 from othello.engine.rules import STANDARD, Rules
 from othello.engine.symmetry import SYMMETRIES, TRANSPOSE
-from othello.errors import notice, require
+from othello.support.errors import notice, require
 
 N_GAMES, _N_SCREENED = 300, 16
 _TRAINED = 0.35  # a model that knows nothing is legal about 14% of the time

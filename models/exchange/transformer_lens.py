@@ -16,7 +16,7 @@ from models.exchange import common
 from models.exchange.common import Found, State
 from models.layers.norm import EPSILON
 from othello.engine.notation import CONTEXT
-from othello.errors import require
+from othello.support.errors import require
 
 NAME = "transformer_lens"
 TITLE = "TransformerLens"

@@ -11,7 +11,7 @@ from models.kernels import attention_loops
 from models.kernels.launch import launch_by_game
 from models.kernels.simd import LANES
 from othello.engine.notation import CONTEXT
-from othello.errors import require
+from othello.support.errors import require
 
 
 def can_fuse(q: Tensor) -> bool:

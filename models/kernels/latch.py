@@ -13,7 +13,7 @@ from models.hooks import Tap
 from models.kernels import latch_loops
 from models.kernels.launch import can_fuse, launch
 from models.kernels.simd import LANES
-from othello.errors import require
+from othello.support.errors import require
 
 
 class Weights(NamedTuple):

@@ -15,7 +15,7 @@ from torch.autograd.forward_ad import unpack_dual
 
 from models.kernels import launch, stick_loops
 from models.kernels.simd import LANES
-from othello.errors import require
+from othello.support.errors import require
 
 FUSED_HEAD_WIDTH = 2
 _FORWARD = {"stick_breaking": stick_loops.stick_forward, "softmax": stick_loops.softmax_forward}

@@ -16,7 +16,7 @@ from models.layers.detector_head import DetectorHead
 from models.layers.layer import Group, Layer
 from models.layers.parts import Parts, repeated
 from othello.data.vocabulary import VOCAB_SIZE
-from othello.errors import require
+from othello.support.errors import require
 
 
 class Values(Layer):

@@ -1,10 +1,12 @@
 """How an architecture says what its models are made of."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import NamedTuple
 
 from torch import nn
 
+from models.architectures import ARCHITECTURES
 from models.config import ModelConfig
 from models.layers.block import Stack
 from models.layers.norm import make_norm
@@ -27,3 +29,11 @@ class Parts(NamedTuple):
 
 def repeated(block: Maker, stack: type[Stack] = Stack) -> Callable[[ModelConfig], Stack]:
     return lambda config: stack(block(config) for _ in range(config.n_layers))
+
+
+def parts_of(config: ModelConfig) -> Parts:
+    return import_module(f"models.layers.{ARCHITECTURES[config.architecture].module}").PARTS
+
+
+def build_blocks(config: ModelConfig) -> Stack:
+    return parts_of(config).blocks(config)

@@ -14,12 +14,12 @@ from models.exchange.convert import read_model
 from models.lm import LanguageModel
 from models.pretrained import published
 from models.recipe import Bundled, Pretrained
+from models.runs import Run
 from models.tensor_files import read_tensors, require_fit, save_tensors
-from othello.config import suggestion
 from othello.engine.rules import Rules
-from othello.errors import require
-from othello.runs import Run
-from othello.storage import PathLike, check_version, checksum
+from othello.support.config import suggestion
+from othello.support.errors import require
+from othello.support.storage import PathLike, check_version, checksum
 
 FORMAT_VERSION = 1
 WEIGHTS = Path(__file__).with_name("othello_gpt.safetensors")

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from models.exchange import files
 from models.exchange.convert import import_model
-from othello.errors import OthelloError, require
-from othello.runs import Run
+from models.runs import Run
+from othello.support.errors import OthelloError, require
 
 REPOSITORY = "NeelNanda/Othello-GPT-Transformer-Lens"
 FILES = {"li_synthetic": "synthetic_model.pth", "li_championship": "championship_model.pth"}

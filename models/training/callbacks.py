@@ -9,33 +9,10 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from models.training.trainer import Callback, Metrics
+
 if TYPE_CHECKING:
     from models.training.trainer import Trainer
-
-Metrics = dict[str, Any]
-"""One evaluation: "step", "train_loss", "val_loss", "examples" and "lr", where measured."""
-
-
-class Callback:
-    """Override the events that you need. Any of them may call `trainer.stop()`."""
-
-    on_every_rank = False
-    """By default only the first process runs a callback, so that only one writes."""
-
-    def on_start(self, trainer: Trainer) -> None:
-        """Before the first step. On a resumed run, `trainer.step` is above 0."""
-
-    def on_eval(self, trainer: Trainer, metrics: Metrics) -> None:
-        """After an evaluation, and before that step's `on_step`."""
-
-    def on_step(self, trainer: Trainer) -> None:
-        """After each update."""
-
-    def on_end(self, trainer: Trainer) -> None:
-        """After the last step, a stop or an interruption, but not after an error."""
-
-    def close(self) -> None:
-        """Always, last of all."""
 
 
 class Throttled(Callback):

@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
+from models.runs import WEIGHTS, saved_steps, step_folder
 from models.tensor_files import load_weights, read_tensors, save_tensors
-from models.training.callbacks import Callback, evaluations_since_best
-from models.training.trainer import Trainer
-from othello.errors import notice, require
-from othello.runs import WEIGHTS, saved_steps, step_folder
-from othello.storage import atomic_folder, check_version
+from models.training.callbacks import evaluations_since_best
+from models.training.trainer import Callback, Trainer
+from othello.support.errors import notice, require
+from othello.support.storage import atomic_folder, check_version
 
 FORMAT_VERSION = 1
 STATE = "trainer.safetensors"

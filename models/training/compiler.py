@@ -10,7 +10,7 @@ from models.layers.layer import layers_of
 from models.lm import LanguageModel
 from models.training.data import to_device
 from models.training.trainer import Trainer
-from othello.errors import notice
+from othello.support.errors import notice
 
 _WORTHWHILE_EXAMPLES = 50_000  # the point at which a CPU has won back half a minute of compiling
 

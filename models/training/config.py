@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from models.training.schedule import Schedule, parse_factors
-from othello.config import Pairs, Settings
-from othello.errors import require
+from othello.support.config import Pairs, Settings
+from othello.support.errors import require
 
 DEFAULT_STEPS = 10_000
 _DEFAULT_LR = {"muon": 0.011, "adamw": 0.002}

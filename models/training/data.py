@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from othello.data.sampler import Sampler
-from othello.errors import require
+from othello.support.errors import require
 
 T = TypeVar("T")
 

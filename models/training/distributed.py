@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from othello.errors import OthelloError
+from othello.support.errors import OthelloError
 
 T = TypeVar("T")
 

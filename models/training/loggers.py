@@ -8,11 +8,10 @@ from typing import Any
 
 from tqdm import tqdm
 
-from models.training.callbacks import Callback, Metrics
-from models.training.trainer import Trainer
-from othello.errors import notice
-from othello.extras import import_extra
-from othello.storage import write_bytes
+from models.training.trainer import Callback, Metrics, Trainer
+from othello.support.errors import notice
+from othello.support.extras import import_extra
+from othello.support.storage import write_bytes
 
 
 class Progress(Callback):

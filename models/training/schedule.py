@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from othello.config import suggestion
-from othello.errors import OthelloError
+from othello.support.config import suggestion
+from othello.support.errors import OthelloError
 
 FACTORS = ("constant", "linear_warmup", "linear_decay", "cosine_decay", "rsqrt_decay")
 

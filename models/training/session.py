@@ -14,20 +14,20 @@ from models.device import choose_device, keep_freed_memory
 from models.lm import LanguageModel
 from models.losses import LOSSES
 from models.recipe import Recipe
+from models.runs import Run, versions
 from models.training import distributed
-from models.training.callbacks import Callback, EarlyStopping, StopOnSignal
+from models.training.callbacks import EarlyStopping, StopOnSignal
 from models.training.checkpoints import Checkpointer, restore
 from models.training.compiler import compile_blocks
 from models.training.loggers import MetricsLog, Progress, TensorBoard, WeightsAndBiases
 from models.training.optimizers import make_optimizers, muon_dtype
-from models.training.trainer import Trainer
-from othello.cli import shell_command
+from models.training.trainer import Callback, Trainer
 from othello.data.batches import GameBatches
 from othello.data.folder import DataFolder
-from othello.errors import Interrupted, OthelloError, is_out_of_memory, notice, require
-from othello.extras import import_extra
-from othello.runs import Run, versions
-from othello.storage import checksum, write_json
+from othello.support.cli import shell_command
+from othello.support.errors import Interrupted, OthelloError, is_out_of_memory, notice, require
+from othello.support.extras import import_extra
+from othello.support.storage import checksum, write_json
 
 
 def train_run(recipe: Recipe, *, resume: bool = False) -> Run:

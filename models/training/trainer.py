@@ -1,5 +1,7 @@
 """A training loop for any torch model."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext
@@ -13,19 +15,42 @@ from torch.optim import Optimizer
 
 from models.device import choose_device, choose_dtype
 from models.training import distributed
-from models.training.callbacks import Callback, Metrics
 from models.training.config import TrainerConfig
 from models.training.data import BatchSource, prefetch, to_device
 from othello.engine.hashing import derive_key
-from othello.errors import OthelloError, require
+from othello.support.errors import OthelloError, require
 
 LossFn = Callable[[nn.Module, Sequence[Tensor]], tuple[Tensor, Tensor | int]]
 """Gives the sum of a batch's losses and their number. The loss of a step is the sum of the sums
 over the sum of the numbers, however the batch is divided between processes and forward passes."""
+Metrics = dict[str, Any]
+"""One evaluation: "step", "train_loss", "val_loss", "examples" and "lr", where measured."""
 
 
 class NonFiniteError(OthelloError):
     """Training diverged."""
+
+
+class Callback:
+    """Override the events that you need. Any of them may call `trainer.stop()`."""
+
+    on_every_rank = False
+    """By default only the first process runs a callback, so that only one writes."""
+
+    def on_start(self, trainer: Trainer) -> None:
+        """Before the first step. On a resumed run, `trainer.step` is above 0."""
+
+    def on_eval(self, trainer: Trainer, metrics: Metrics) -> None:
+        """After an evaluation, and before that step's `on_step`."""
+
+    def on_step(self, trainer: Trainer) -> None:
+        """After each update."""
+
+    def on_end(self, trainer: Trainer) -> None:
+        """After the last step, a stop or an interruption, but not after an error."""
+
+    def close(self) -> None:
+        """Always, last of all."""
 
 
 class Trainer:

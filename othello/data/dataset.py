@@ -11,7 +11,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 from othello.data.batches import GameBatches
 from othello.data.folder import MANIFEST, SPLITS, DataFolder
 from othello.data.shards import Shards
-from othello.storage import PathLike
+from othello.support.storage import PathLike
 
 Example = tuple[torch.Tensor, torch.Tensor]
 _READ_AHEAD = 256

@@ -7,8 +7,8 @@ import numpy as np
 from othello.data.folder import SPLITS, DataFolder
 from othello.data.vocabulary import to_li_tokens
 from othello.engine.notation import CENTRE, MAX_MOVES, NAMES
-from othello.errors import require
-from othello.storage import atomic_file
+from othello.support.errors import require
+from othello.support.storage import atomic_file
 
 _LETTERS = np.array([*NAMES, ""], dtype="S2")  # index -1, the padding, is two zero bytes
 

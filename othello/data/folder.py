@@ -9,8 +9,8 @@ from othello.data.shards import Shards, in_chunks
 from othello.engine.replay import check_games, explain_fault
 from othello.engine.rules import Rules
 from othello.engine.symmetry import game_hashes
-from othello.errors import OthelloError, require
-from othello.storage import PathLike, checksum, list_files, read_versioned
+from othello.support.errors import OthelloError, require
+from othello.support.storage import PathLike, checksum, list_files, read_versioned
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"

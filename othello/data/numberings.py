@@ -4,9 +4,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from othello.config import suggestion
 from othello.engine.notation import CENTRE
-from othello.errors import require
+from othello.support.config import suggestion
+from othello.support.errors import require
 
 NumberingName = Literal["squares", "li", "from_zero", "ours"]
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from othello.engine.hashing import derive_key, draw
-from othello.errors import require
+from othello.support.errors import require
 
 _ROUNDS = 8
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from othello.data.rows import Rows
 from othello.engine.notation import MAX_MOVES, PAD
-from othello.errors import OthelloError, require
-from othello.storage import PathLike, allow_open_files, list_files
+from othello.support.errors import OthelloError, require
+from othello.support.storage import PathLike, allow_open_files, list_files
 
 SHARD_GAMES = 100_000
 

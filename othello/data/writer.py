@@ -13,8 +13,8 @@ from othello.data.folder import FORMAT_VERSION, MANIFEST, SPLITS
 from othello.data.shards import SHARD_GAMES
 from othello.data.split import Split
 from othello.engine.rules import STANDARD, Rules
-from othello.errors import require
-from othello.storage import atomic_folder, list_files, write_json
+from othello.support.errors import require
+from othello.support.storage import atomic_folder, list_files, write_json
 
 SKIPPED = "skipped.txt"
 

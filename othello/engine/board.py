@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from othello.engine.drawing import board_svg
 from othello.engine.notation import Moves, parse_square, square_name, to_squares
 from othello.engine.rules import STANDARD, Rules, checked
-from othello.errors import OthelloError
+from othello.support.errors import OthelloError
 
 EMPTY, BLACK, WHITE = 0, 1, 2
 COLOUR_NAMES = {BLACK: "Black", WHITE: "White"}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from othello.errors import OthelloError
+from othello.support.errors import OthelloError
 
 MAX_MOVES = 60
 CONTEXT = MAX_MOVES - 1

@@ -9,7 +9,7 @@ import numpy as np
 
 from othello.engine.notation import MAX_MOVES, SQUARES
 from othello.engine.symmetry import SYMMETRIES
-from othello.errors import require
+from othello.support.errors import require
 
 RulesName = Literal["standard", "no_middle_flip", "delete_flanked"]
 BOARD_SIZES = 8, 6

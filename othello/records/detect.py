@@ -3,7 +3,6 @@
 import re
 from pathlib import PurePath
 
-from othello.errors import OthelloError, require
 from othello.records.containers import (
     arrays,
     ggf,
@@ -20,6 +19,7 @@ from othello.records.containers.table_layout import find_layout
 from othello.records.limits import MAX_LINE
 from othello.records.record import Format, NoGamesError, Reader, Source
 from othello.records.text import require_short, sample
+from othello.support.errors import OthelloError, require
 
 READERS: dict[Format, Reader] = {
     "wthor": wthor.read,

@@ -10,7 +10,6 @@ import numpy as np
 
 from othello.data.numberings import NumberingName, numbering
 from othello.engine.symmetry import TRANSPOSE, transform
-from othello.errors import OthelloError, notice, require
 from othello.records.detect import PROSE, READERS, detect
 from othello.records.limits import max_skipped
 from othello.records.notations.numbers import decoded
@@ -29,7 +28,8 @@ from othello.records.record import (
 from othello.records.resemblance import resembles_games
 from othello.records.sources import open_sources
 from othello.records.validate import validate
-from othello.storage import PathLike
+from othello.support.errors import OthelloError, notice, require
+from othello.support.storage import PathLike
 
 Paths = PathLike | Iterable[PathLike]
 

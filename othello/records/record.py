@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 import charset_normalizer
 import numpy as np
 
-from othello.errors import OthelloError
+from othello.support.errors import OthelloError
 
 Format = Literal[
     "wthor",

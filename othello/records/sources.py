@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, BinaryIO, cast
 
-from othello.errors import OthelloError, require
 from othello.records.limits import MAX_ARCHIVE_DEPTH, max_unpacked
 from othello.records.record import Source
-from othello.storage import checksum, natural_key
+from othello.support.errors import OthelloError, require
+from othello.support.storage import checksum, natural_key
 
 _GZIP, _ZIP = b"\x1f\x8b", (b"PK\x03\x04", b"PK\x05\x06")
 _ARCHIVE_ERRORS = (

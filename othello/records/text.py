@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from othello.errors import OthelloError
 from othello.records.limits import MAX_LINE
 from othello.records.record import Source
+from othello.support.errors import OthelloError
 
 _BOM = "\ufeffï»¿"  # and as it reads in a Windows code page
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\u00ad"))

@@ -1,9 +1,9 @@
-"""The analyses, a folder and a line each, in the order in which they are run and reported.
+"""The built-in analyses, one folder each, in the order in which they are run and reported.
 
-A folder's `__init__.py` has the settings and the `Analysis`. It loads neither torch nor matplotlib.
+In a folder, `__init__.py` has the `Analysis` and `config.py` its settings. Those two load neither
+torch nor matplotlib. `measure.py` computes the results, and `present.py` shows them.
 """
 
-from othello.errors import require
 from probing.analyses import (
     coherence,
     evaluation,
@@ -14,21 +14,7 @@ from probing.analyses import (
     sae,
     saliency,
 )
-from probing.analysis import Analysis
-
-ANALYSES: dict[str, Analysis] = {}
-
-
-def register(analysis: Analysis) -> Analysis:
-    """Add an analysis, in place of any that has its name."""
-    for other in ANALYSES.values():
-        require(
-            other.name == analysis.name or other.settings is not analysis.settings,
-            f"{other.name} has the settings {other.settings.__name__}: give each its own class",
-        )
-    ANALYSES[analysis.name] = analysis
-    return analysis
-
+from probing.analysis import register
 
 register(evaluation.ANALYSIS)
 register(probes.ANALYSIS)

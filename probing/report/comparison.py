@@ -1,32 +1,16 @@
 """Several runs side by side. Runs that differ only in seed are one row, with mean and spread."""
 
-import re
 import statistics
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import suppress
-from typing import Any
-
-import numpy as np
-from matplotlib.axes import Axes
+from collections.abc import Hashable, Iterator
 
 from models.recipe import was_replanned
-from othello.data.folder import DataFolder
-from othello.errors import OthelloError
-from probing.report.captions import (
-    KINDS,
-    describe_training_games,
-    under,
-)
-from probing.report.curves import Row
-from probing.report.figures import AXIS_LABELS, CONTROL_STYLES, LAYER_AXIS
+from probing.display.captions import describe_training_games
+from probing.display.parts import Comparison, Entry, Picture
+from probing.display.sheets import Column, Sheet
 from probing.report.findings import model_in_words
-from probing.report.groups import Group, differences, group_by_seed
-from probing.report.parts import Entry, Picture, Table
-from probing.report.sheets import Column, Sheet
-from probing.report.style import GREY, as_text, line, model_style, tidy
-
-__all__ = ["comparison_findings", "comparison_sheets", "group_by_seed", "plot_comparison"]
+from probing.report.groups import Group, differences
+from probing.store import Row
 
 
 def comparison_findings(groups: list[Group]) -> list[str]:
@@ -45,32 +29,6 @@ def comparison_sheets(groups: list[Group]) -> list[Sheet]:
 
 def comparison_pictures(groups: list[Group]) -> Iterator[Picture]:
     return (table.picture(sheet) for table, sheet in _tables(groups) if table.picture)
-
-
-def plot_comparison(ax: Axes, rows: Sequence[Row]) -> Axes:
-    """The rows of a comparison's probe table, by layer. A band is one standard deviation."""
-    for i, row in enumerate(rows):
-        style = model_style(row.get("number", i), row.get("n_models", len(rows)))
-        label = row["model"] + " (out of date)" * ("out of date" in row.get("warning", ""))
-        line(ax, *_by_layer(row, "layer_"), label=as_text(label), **style)
-        twin: Any = CONTROL_STYLES["untrained"] | {"label": "", "markersize": 3.5}
-        line(ax, *_by_layer(row, "untrained_layer_"), **style | twin)
-    if any("untrained" in row for row in rows):
-        ax.plot([], [], color=GREY, **CONTROL_STYLES["untrained"])
-    for name in ("transcript", "most_common"):
-        if controls := [row[name] for row in rows if name in row]:
-            ax.axhline(100 * max(controls), color=GREY, **CONTROL_STYLES[name])
-    tidy(ax, LAYER_AXIS, AXIS_LABELS["cell_accuracy"])
-    ax.legend(frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
-    return ax
-
-
-def _by_layer(row: Row, prefix: str) -> tuple[list[int], dict[str, list[Any]]]:
-    layers = sorted(int(found[1]) for key in row if (found := re.fullmatch(rf"{prefix}(\d+)", key)))
-    mean, sd = (
-        np.array([row.get(f"{prefix}{layer}{part}", 0) for layer in layers]) for part in ("", "_sd")
-    )
-    return layers, {"mean": list(mean), "low": list(mean - sd), "high": list(mean + sd)}
 
 
 def _models(groups: list[Group]) -> Sheet:
@@ -110,9 +68,9 @@ def _name(group: Group) -> str:
     return group.label + " (legal_moves targets)" * is_told_more + " (extended)" * is_extended
 
 
-def _tables(groups: list[Group]) -> Iterator[tuple[Table, Sheet]]:
+def _tables(groups: list[Group]) -> Iterator[tuple[Comparison, Sheet]]:
     """One for each population of games, since results on different data are never mixed."""
-    tables: dict[Table, dict[str, dict[Hashable, list[Entry]]]] = {}
+    tables: dict[Comparison, dict[str, dict[Hashable, list[Entry]]]] = {}
     for number, group in enumerate(groups):
         model = {"model": _name(group), "number": number, "n_models": len(groups)}
         for run in group.members:
@@ -153,41 +111,3 @@ def _averaged(entries: list[Entry]) -> Row:
         if len(values) > 1:
             row[f"{name}_sd"] = statistics.stdev(values)
     return row
-
-
-def games_of(data: dict[str, Any]) -> tuple[str, str]:
-    """The population that a result's games are a sample of, and its name. All random games are of
-    one population, and so are the splits of one import."""
-    if data["kind"] == "random":
-        return f"random{under(data)}", f"random games{under(data)}"
-    population = mark = str(data["fingerprint"] or data["sha256"])
-    with suppress(OthelloError):
-        folder = data["dir"] and DataFolder(data["dir"])
-        if folder and folder.manifest and folder.fingerprint == mark:
-            population = str(folder.manifest["source"])
-    return population, f"the {KINDS.get(data['kind'], '')}games {mark[:8]}{under(data)}"
-
-
-def warning_of(data: dict[str, Any]) -> Row:
-    overlap, text = data["overlap_with_training"], ""
-    if overlap:
-        text = f"{overlap:,} of its {data['n_games']:,} games are training games"
-    elif overlap is None and (data["dir"] or data["kind"] == "given"):
-        text = "the overlap with its training games is unknown"
-    foreign = data.get("trained_under") and f"trained under {data['trained_under']}"
-    return {"warning": "; ".join(filter(None, [text, foreign]))}
-
-
-def listed(sheet: Sheet, key: str, beside: Callable[[Row], str] = lambda _: "") -> str:
-    """Each row's share, in words."""
-
-    def in_words(row: Row) -> str:
-        spread = f" ± {100 * row[f'{key}_sd']:.2f}" if f"{key}_sd" in row else ""
-        warning = f" ({row['warning']})" if row["warning"] else ""
-        return f"{row[key]:.2%}{spread} for {row['model']}{beside(row)}{warning}"
-
-    return "; ".join(map(in_words, sheet.rows))
-
-
-def picked(row: Row, *names: str) -> Row:
-    return {name: row[name] for name in names if name in row}

@@ -1,13 +1,13 @@
 """A checkpoint's results in plain sentences, and how its setup differs from the papers'."""
 
 from models.architectures import ARCHITECTURES
-from probing.report import published
-from probing.report.captions import describe_training_games, under
-from probing.report.sheets import Column, Sheet
-from probing.report.studied import Studied
+from probing.display import published
+from probing.display.captions import describe_training_games, under
+from probing.display.sheets import Column, Sheet
+from probing.report.run_report import RunReport
 
 
-def findings(run: Studied) -> list[str]:
+def findings(run: RunReport) -> list[str]:
     design = ARCHITECTURES.get(run.model["architecture"])
     model = (
         f"The model is a {model_in_words(run)}. {_training(run)}. {design.caveat if design else ''}"
@@ -19,7 +19,7 @@ def findings(run: Studied) -> list[str]:
     return [model.strip(), *(each for part in run.parts for each in part.findings), last]
 
 
-def model_in_words(run: Studied) -> str:
+def model_in_words(run: RunReport) -> str:
     form = run.record["model"]
     width = f", width {form['d_model']}" if "d_model" in form else ""
     return (
@@ -28,7 +28,7 @@ def model_in_words(run: Studied) -> str:
     )
 
 
-def setup_sheet(run: Studied) -> Sheet:
+def setup_sheet(run: RunReport) -> Sheet:
     ours = {"Model": model_in_words(run), "Training": _training(run)}
     ours |= {topic: text for part in run.parts for topic, text in part.protocol.items()}
     rows = [
@@ -41,7 +41,7 @@ def setup_sheet(run: Studied) -> Sheet:
     return Sheet("differences", "Model, data and protocol", rows, columns)
 
 
-def _training(run: Studied) -> str:
+def _training(run: RunReport) -> str:
     if run.step == 0:
         return "It is untrained"
     targets = {
@@ -58,7 +58,7 @@ def _training(run: Studied) -> str:
     )
 
 
-def _scale(run: Studied) -> str:
+def _scale(run: RunReport) -> str:
     share = run.n_parameters / published.LI_PARAMETERS
     return (
         f"These figures are this run's, not the papers'. It has {_share(share)} of the parameters "

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from models.recipe import INCIDENTAL, was_replanned
-from probing.report.captions import KINDS
-from probing.report.studied import Studied
+from probing.display.captions import KINDS
+from probing.report.run_report import RunReport
 
 _LEADING = (
     "architecture",
@@ -25,11 +25,11 @@ _NAMED_IN_FULL = 3
 class Group(NamedTuple):
     label: str
     """What sets it apart from the others, such as "d_model 64"."""
-    members: list[Studied]
+    members: list[RunReport]
 
 
-def group_by_seed(runs: Sequence[Studied]) -> list[Group]:
-    groups: list[list[Studied]] = []
+def group_by_seed(runs: Sequence[RunReport]) -> list[Group]:
+    groups: list[list[RunReport]] = []
     for run in runs:
         for members in groups:
             is_new_seed = all(_seed(run) != _seed(each) for each in members)
@@ -41,7 +41,7 @@ def group_by_seed(runs: Sequence[Studied]) -> list[Group]:
     return list(map(Group, _labels([members[0] for members in groups]), groups))
 
 
-def differences(runs: Sequence[Studied]) -> list[dict[str, Any]]:
+def differences(runs: Sequence[RunReport]) -> list[dict[str, Any]]:
     """For each run, its settings of those that are not the same in all that have them."""
     settings = list(map(_settings, runs))
     names = dict.fromkeys([*_LEADING, *(name for each in settings for name in each)])
@@ -49,7 +49,7 @@ def differences(runs: Sequence[Studied]) -> list[dict[str, Any]]:
     return [{name: each[name] for name in varying if name in each} for each in settings]
 
 
-def _labels(runs: list[Studied]) -> list[str]:
+def _labels(runs: list[RunReport]) -> list[str]:
     """With many differences, as between architectures, only those that tell runs apart."""
     facts = differences(runs)
     for fact in (_games, _step):
@@ -83,24 +83,24 @@ def _differ(facts: list[dict[str, Any]]) -> bool:
     return len(set(map(str, facts))) == len(facts)
 
 
-def _games(run: Studied) -> tuple[str, str]:
+def _games(run: RunReport) -> tuple[str, str]:
     return "on", f"{KINDS.get(run.training_games['kind'], 'unknown ')}games"
 
 
-def _step(run: Studied) -> tuple[str, int]:
+def _step(run: RunReport) -> tuple[str, int]:
     return "step", run.step
 
 
-def _seed(run: Studied) -> int:
+def _seed(run: RunReport) -> int:
     return run.record["settings"]["seed"]
 
 
-def _settings(run: Studied) -> dict[str, Any]:
+def _settings(run: RunReport) -> dict[str, Any]:
     own = {k: x for k, x in run.record["settings"].items() if k not in INCIDENTAL | {"seed"}}
     return own | {"rules": run.run.rules.name, "board_size": run.run.rules.board_size}
 
 
-def _recipe(run: Studied) -> str:
+def _recipe(run: RunReport) -> str:
     # No settings say how an imported model was trained, nor an extended one: it is like no other.
     is_alone = "imported" in run.record or was_replanned(run.run)
     origin = id(run) if is_alone else run.training_games["source"]

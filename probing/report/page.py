@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from othello.storage import require_writable, write_bytes
+from othello.support.storage import require_writable, write_bytes
+from probing.display.parts import Picture, remove_pictures_of_other_weights, save_pictures
+from probing.display.sheets import Sheet
 from probing.report import comparison
 from probing.report.findings import findings, setup_sheet
-from probing.report.parts import Picture, remove_pictures_of_other_weights, save_pictures
-from probing.report.sheets import Sheet
-from probing.report.studied import Studied
+from probing.report.run_report import RunReport
 from probing.store import FIGURES, REPORT, Row
 
 
@@ -33,7 +33,7 @@ def tables_folder(output: Path) -> Path:
     return output.with_name(f"{output.stem}_tables")
 
 
-def write_report(runs: Sequence[Studied], output: Path) -> None:
+def write_report(runs: Sequence[RunReport], output: Path) -> None:
     """A run's own page has its figures in the run's `figures/`. Any other has them beside it."""
     require_writable(output.parent)
     figures = output.with_name(f"{output.stem}_figures")
@@ -72,7 +72,7 @@ def write_report(runs: Sequence[Studied], output: Path) -> None:
     write_bytes(output, page.encode(errors="replace"))
 
 
-def _report(run: Studied, figures: Path) -> dict[str, Any]:
+def _report(run: RunReport, figures: Path) -> dict[str, Any]:
     remove_pictures_of_other_weights(run.store, figures)
     sections = [
         _Section(

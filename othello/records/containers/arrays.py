@@ -8,12 +8,12 @@ import numpy as np
 
 from othello.engine.notation import MAX_MOVES, PAD
 from othello.engine.replay import check_games
-from othello.errors import OthelloError, require
 from othello.records.containers.pickles import records_in
 from othello.records.limits import SAMPLE
 from othello.records.notations.movetext import OPENINGS
 from othello.records.notations.numbers import CODES, choose
 from othello.records.record import Item, NoGamesError, Source
+from othello.support.errors import OthelloError, require
 
 NPY_MAGIC = b"\x93NUMPY"
 _WIDEST = 128  # a game with its passes, padded

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from othello.errors import OthelloError, require
 from othello.records.containers.objects import (
     is_one_game,
     records_from,
@@ -21,6 +20,7 @@ from othello.records.containers.wrappers import (
 from othello.records.limits import MAX_LINE, MAX_NESTING, SAMPLE
 from othello.records.record import GARBLED, Item, Skip, Source
 from othello.records.text import open_text, read_lines, require_short, sample
+from othello.support.errors import OthelloError, require
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
 _SPACE = re.compile(

@@ -6,7 +6,6 @@ from itertools import chain, islice
 from types import NoneType
 from typing import Any
 
-from othello.errors import OthelloError, require
 from othello.records.limits import SAMPLE
 from othello.records.notations.movetext import (
     OPENINGS,
@@ -27,6 +26,7 @@ from othello.records.record import (
     attempt,
     excerpt,
 )
+from othello.support.errors import OthelloError, require
 
 _MOVES_NAMES = re.compile(
     r"(?:game|full|all)?(?:moves|move(?:list|sequence|string|text|history)|transcript|history|kifu)"

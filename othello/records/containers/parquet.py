@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from othello.errors import OthelloError
-from othello.extras import import_extra
 from othello.records.containers.objects import records_from
 from othello.records.record import Item, Source
+from othello.support.errors import OthelloError
+from othello.support.extras import import_extra
 
 
 def read(source: Source) -> Iterator[Item]:

@@ -11,11 +11,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from othello.errors import OthelloError, require
 from othello.records.containers.objects import records_from
 from othello.records.containers.wrappers import games_in
 from othello.records.limits import MAX_NESTING, MAX_PICKLE, max_steps
 from othello.records.record import Item, Source
+from othello.support.errors import OthelloError, require
 
 _OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
 _SMALL_NUMBERS = re.compile(rb"(?:K.)+", re.DOTALL)  # BININT1, nearly all of a file of games

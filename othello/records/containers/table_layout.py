@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from othello.engine.notation import MAX_MOVES, to_array
 from othello.engine.replay import check_games
-from othello.errors import OthelloError
 from othello.records.containers.objects import choose_column, names_moves, series
 from othello.records.limits import MAX_LINE, SAMPLE
 from othello.records.notations.movetext import (
@@ -20,6 +19,7 @@ from othello.records.notations.movetext import (
 from othello.records.notations.value import likeness
 from othello.records.record import Source, excerpt
 from othello.records.text import sample
+from othello.support.errors import OthelloError
 
 Rows = dict[int, list[str]]
 """The cells of each row, by the line on which it ends."""

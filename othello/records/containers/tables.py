@@ -4,7 +4,6 @@ import csv
 import re
 from collections.abc import Iterator
 
-from othello.errors import OthelloError, require
 from othello.records.containers import transcripts
 from othello.records.containers.objects import names_moves, read_beside
 from othello.records.containers.table_layout import (
@@ -17,6 +16,7 @@ from othello.records.containers.table_layout import (
 from othello.records.notations.movetext import looks_like_a_game, try_moves
 from othello.records.record import Content, Game, GarbledError, Item, Source, Text, attempt, excerpt
 from othello.records.text import read_lines
+from othello.support.errors import OthelloError, require
 
 
 def read(source: Source) -> Iterator[Item]:

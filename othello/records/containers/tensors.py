@@ -5,10 +5,10 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from othello.errors import OthelloError, require
 from othello.records.containers.arrays import games_of
 from othello.records.containers.pickles import records_in, require_small
 from othello.records.record import Item, NoGamesError, Source
+from othello.support.errors import OthelloError, require
 
 
 def read(source: Source) -> Iterator[Item]:

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from othello.errors import notice, require
 from othello.records.containers.objects import fields_of, is_one_game, names_moves, names_openings
 from othello.records.limits import SAMPLE
 from othello.records.notations.numbers import opens_legally
 from othello.records.notations.value import likeness
 from othello.records.record import Source
+from othello.support.errors import notice, require
 
 
 def likeness_of_list(name: object, items: Sequence[Any]) -> int:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from othello.errors import require
 from othello.records.notations.numbers import Code
 from othello.records.record import OTHER_SIZE, OTHER_START, Item, NoGamesError, Record, Skip, Source
+from othello.support.errors import require
 
 _HEADER = struct.Struct("<4BIHH4B")
 _GAME_BYTES = {0: 68, 8: 68, 10: 104}  # by board size

@@ -10,7 +10,6 @@ from othello.data.numberings import NUMBERINGS, Numbering
 from othello.data.shards import SHARD_GAMES
 from othello.engine.notation import MAX_MOVES, PAD, to_array
 from othello.engine.replay import check_games
-from othello.errors import notice, require
 from othello.records.limits import SAMPLE
 from othello.records.notations.movetext import OPENINGS
 from othello.records.record import (
@@ -22,6 +21,7 @@ from othello.records.record import (
     Record,
     attempt,
 )
+from othello.support.errors import notice, require
 
 _ODD = 127
 

@@ -1,56 +1,41 @@
 """Whether a model treats one board alike, however it was reached, and tells two boards apart."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from othello.held_out import AnalysisConfig
-from othello.lazy import deferred
+from probing.analyses.coherence.config import CoherenceConfig
 from probing.analysis import Analysis
 from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:
+    from probing.display.parts import Part, Picture
+    from probing.display.results import RunResults
     from probing.subject import Subject
 
 
-@dataclass(frozen=True, kw_only=True)
-class CoherenceConfig(AnalysisConfig):
-    """Score compression and distinction: which continuations a model accepts after two games."""
+class Coherence(Analysis):
+    name = "coherence"
+    settings = CoherenceConfig
+    title = "Compression and distinction"
+    layout = ResultFile("coherence", key=("settings.epsilon", "settings.n_suffixes"))
+    tables = r"coherence_\d+"
 
-    n_trials: int = 300
-    """Pairs of each kind. They take twice as many games."""
-    n_suffixes: int = 30
-    """Continuations that are drawn for each pair."""
-    epsilon: float = 0.01
-    """A move is accepted if its probability is above this."""
+    def measure(self, subject: Subject, config: CoherenceConfig) -> list[Row]:
+        from probing.analyses.coherence.measure import measure
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.at_least(1, "n_trials", "n_suffixes")
-        self.fractions("epsilon")
+        return measure(subject, config)
 
+    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
+        from probing.analyses.coherence.present import present
 
-def _measure(subject: "Subject", config: CoherenceConfig) -> list[Row]:
-    from probing.coherence.scores import score_coherence
+        return present(rows, run)
 
-    games = subject.games(2 * config.n_trials).games
-    return [
-        score_coherence(
-            subject.model,
-            games,
-            n_suffixes=config.n_suffixes,
-            epsilon=config.epsilon,
-            seed=config.seed,
-        )
-    ]
+    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
+        from probing.analyses.coherence.present import announce
+
+        return announce(rows, subject)
 
 
-ANALYSIS = Analysis(
-    "coherence",
-    CoherenceConfig,
-    measure=_measure,
-    present=deferred(f"{__name__}.present", "present"),
-    announce=deferred(f"{__name__}.present", "announce"),
-    title="Compression and distinction",
-    layout=ResultFile("coherence", ("settings.epsilon", "settings.n_suffixes")),
-    tables=r"coherence_\d+",
-)
+ANALYSIS = Coherence()

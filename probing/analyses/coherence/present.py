@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from probing.config import PHASES
-from probing.report.captions import describe_games, describe_model, percent
-from probing.report.comparison import games_of, warning_of
-from probing.report.parts import Entry, Part, Picture, Table
-from probing.report.sheets import Column, Sheet, measured
-from probing.report.studied import Studied
+from probing.display.captions import describe_games, describe_model, percent
+from probing.display.entries import games_of, warning_of
+from probing.display.parts import Comparison, Entry, Part, Picture
+from probing.display.results import RunResults
+from probing.display.sheets import Column, Sheet, measured
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ _NOTE = (
     "game, and about half differ only in their last three moves. They score an empty set as 1; "
     f"here it is counted apart. They have 1,000 trials. {_TOGETHER}"
 )
-_COMPARED = Table(
+_COMPARED = Comparison(
     "coherence",
     "Compression and distinction",
     (Column("protocol", "Scored on"), *_SCORES),
@@ -42,7 +42,7 @@ _COMPARED = Table(
 )
 
 
-def present(rows: list[Row], run: Studied) -> Iterator[Part]:
+def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
     for number, row in enumerate(rows, start=1):
         table, data = [run.ours(row) | each for each in _table(row)], row["data"]
         sheet = Sheet(f"coherence_{number}", _protocol(row), table, _COLUMNS, _NOTE)

@@ -1,48 +1,56 @@
 """How well a model plays."""
 
-from dataclasses import dataclass
-from typing import Any
+from __future__ import annotations
 
-from othello.held_out import AnalysisConfig
-from othello.lazy import deferred
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from probing.analyses.evaluation.config import EvaluateConfig
+from probing.analyses.evaluation.saved import EVALUATION
 from probing.analysis import Analysis
-from probing.store import ResultFile, Row
+from probing.store import Row
+
+if TYPE_CHECKING:
+    from probing.display.parts import Part, Picture
+    from probing.display.results import RunResults
+    from probing.subject import Subject
 
 
-@dataclass(frozen=True, kw_only=True)
-class EvaluateConfig(AnalysisConfig):
-    """Score a model on held-out games: loss against its floor, and how legal its moves are."""
+class Evaluation(Analysis):
+    name = "evaluation"
+    settings = EvaluateConfig
+    title = "Playing"
+    command = "evaluate"
+    layout = EVALUATION
+    tables = "prediction|logit_lens|legality_by_move|first_illegal_move"
 
-    n_games: int = 5000
-    """Games to score."""
-    n_sampled: int = 500
-    """Games for the model to play by itself, and no more than --n_games."""
+    def measure(self, subject: Subject, config: EvaluateConfig) -> list[Row]:
+        from probing.analyses.evaluation.measure import measure
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.at_least(1, "n_games", "n_sampled")
+        return measure(subject, config)
+
+    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
+        from probing.analyses.evaluation.present import present
+
+        return present(rows, run)
+
+    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
+        from probing.analyses.evaluation.present import announce
+
+        return announce(rows, subject)
+
+    def missing(self, run: RunResults) -> dict[str, str]:
+        from probing.analyses.evaluation.present import missing
+
+        return missing(run)
+
+    def recap(self, rows: list[Row], step: int) -> str:
+        from probing.analyses.evaluation.present import recap
+
+        return recap(rows, step)
+
+    def stage(self, config: Any) -> dict[str, Any]:
+        return {"n_games": config.eval_games}
 
 
-def _to_rows(content: dict[str, Any]) -> list[Row]:
-    return [*content.pop("earlier", []), content]
-
-
-def _to_content(rows: list[Row]) -> dict[str, Any]:
-    """The latest result is the file's top level."""
-    return rows[-1] | {"earlier": rows[:-1]}
-
-
-ANALYSIS = Analysis(
-    "evaluation",
-    EvaluateConfig,
-    measure=deferred(f"{__name__}.measure", "measure"),
-    present=deferred(f"{__name__}.present", "present"),
-    announce=deferred(f"{__name__}.present", "announce"),
-    missing=deferred(f"{__name__}.present", "missing"),
-    recap=deferred(f"{__name__}.present", "recap"),
-    stage=lambda config: {"n_games": config.eval_games},
-    title="Playing",
-    command="evaluate",
-    layout=ResultFile("evaluation", ("data.sha256",), ("step", "data"), _to_rows, _to_content),
-    tables="prediction|logit_lens|legality_by_move|first_illegal_move",
-)
+ANALYSIS = Evaluation()

@@ -2,7 +2,7 @@
 
 from models.evaluate import evaluate_in_depth
 from models.sampling import sample_games, score_whole_games
-from probing.analyses.evaluation import EvaluateConfig
+from probing.analyses.evaluation.config import EvaluateConfig
 from probing.store import FORMAT_VERSION, Row
 from probing.subject import Subject
 

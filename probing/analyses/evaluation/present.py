@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING
 
 from models.config import ModelConfig
 from othello.engine.rules import Rules
-from probing.analyses.evaluation import ANALYSIS
-from probing.report import model_figures, published
-from probing.report.captions import describe_games, describe_model, percent
-from probing.report.comparison import games_of, listed, picked, warning_of
-from probing.report.parts import Entry, Part, Picture, Table
-from probing.report.sheets import SOURCE, Column, Sheet, fraction, measured, spread, theirs
-from probing.report.studied import Studied
-from probing.report.style import single_figure
+from probing.analyses.evaluation import figures
+from probing.analyses.evaluation.saved import EVALUATION
+from probing.display import published
+from probing.display.captions import describe_games, describe_model, percent
+from probing.display.entries import games_of, listed, picked, warning_of
+from probing.display.parts import Comparison, Entry, Part, Picture
+from probing.display.results import RunResults
+from probing.display.sheets import SOURCE, Column, Sheet, fraction, measured, spread, theirs
+from probing.display.style import single_figure
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ _COLUMNS = (
     Column("loss", "Loss", ".3f"),
     Column("loss_floor", "Floor", ".3f"),
 )
-_COMPARED = Table(
+_COMPARED = Comparison(
     "prediction",
     "Predicting moves",
     (Column("protocol", "Scored on"), *_COLUMNS),
@@ -41,10 +42,10 @@ _COMPARED = Table(
 )
 
 
-def present(rows: list[Row], run: Studied) -> Iterator[Part]:
+def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
     """The latest evaluation, beside that of step 0 if there is one on the same games."""
     row, data = rows[-1], rows[-1]["data"]
-    same_games = (x for x in run.all_rows(ANALYSIS.file) if x["data"]["sha256"] == data["sha256"])
+    same_games = (x for x in run.all_rows(EVALUATION) if x["data"]["sha256"] == data["sha256"])
     shown = [row, *(each for each in same_games if each["step"] == 0 < run.step)]
     sampled = f", {row['n_sampled']:,} sampled" if "n_sampled" in row else ""
     text = {"protocol": f"{data['n_games']:,} games{sampled}"} | warning_of(data)
@@ -60,8 +61,8 @@ def present(rows: list[Row], run: Studied) -> Iterator[Part]:
     )
 
 
-def missing(run: Studied) -> dict[str, str]:
-    if any("whole_games_legal" in row and not row["stale"] for row in run.rows(ANALYSIS.file)[-1:]):
+def missing(run: RunResults) -> dict[str, str]:
+    if any("whole_games_legal" in row and not row["stale"] for row in run.rows(EVALUATION)[-1:]):
         return {}
     return {"Loss, legality, whole games and the logit lens": run.command("analyze", "evaluate")}
 
@@ -130,28 +131,28 @@ def _finding(row: Row) -> str:
     return text
 
 
-def _pictures(result: Row, run: Studied) -> Iterator[Picture]:
+def _pictures(result: Row, run: RunResults) -> Iterator[Picture]:
     if "legal_by_move" not in result:
         return
     title = f"{describe_model(result)}; {describe_games(result['data'])}"
     if result["history"]:
-        figure = single_figure(describe_model(result), model_figures.plot_loss, result)
+        figure = single_figure(describe_model(result), figures.plot_loss, result)
         yield Picture("loss", figure, "Loss through training, on a fixed sample of games.")
-    figure = single_figure(title, model_figures.plot_legality_by_move, result)
+    figure = single_figure(title, figures.plot_legality_by_move, result)
     yield Picture("legality_by_move", figure, "How often the top move is legal, through the game.")
     if "first_illegal_move" in result:
         played = f"{describe_model(result, alone=True)}; {result['n_sampled']:,} games of its own"
         caption = "The model plays both sides, and each move is drawn from its probabilities."
         yield Picture(
-            "whole_games", single_figure(played, model_figures.plot_whole_games, result), caption
+            "whole_games", single_figure(played, figures.plot_whole_games, result), caption
         )
     if run.is_deep and "logit_lens" in result:
-        figure = single_figure(title, model_figures.plot_logit_lens, result)
+        figure = single_figure(title, figures.plot_logit_lens, result)
         caption = "The logit lens: what the model would play if it stopped at each layer."
         yield Picture("logit_lens", figure, caption)
 
 
-def _sheets(shown: list[Row], run: Studied) -> Iterator[Sheet]:
+def _sheets(shown: list[Row], run: RunResults) -> Iterator[Sheet]:
     result = shown[0]
     rows = [
         run.ours(each, model=f"step {each['step']}") | measured(each, *_PREDICTION)

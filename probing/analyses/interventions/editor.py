@@ -3,13 +3,13 @@
 from typing import Any, cast
 
 from models.layers.layer import layers_of
-from othello.errors import notice, require
+from othello.support.errors import notice, require
+from probing.analyses.interventions.calibration import Calibration, calibrate
+from probing.analyses.interventions.cases import Cases
+from probing.analyses.interventions.config import CalibrationConfig, Method, Plan, TooFewCases
+from probing.analyses.interventions.regression import fit_regression
+from probing.analyses.interventions.trial import Probes
 from probing.config import ProbeKind, choose_layers
-from probing.interventions.calibration import Calibration, calibrate
-from probing.interventions.cases import Cases
-from probing.interventions.config import CalibrationConfig, Method, Plan, TooFewCases
-from probing.interventions.regression import fit_regression
-from probing.interventions.trial import Probes
 from probing.names import ProbeName
 from probing.subject import Subject
 

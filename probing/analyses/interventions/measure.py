@@ -11,24 +11,24 @@ from othello import unpack
 from othello.engine.notation import to_squares
 from othello.engine.rules import Rules
 from othello.engine.symmetry import game_hashes
-from othello.errors import notice
 from othello.intervals import estimate, with_intervals
-from othello.storage import checksum
-from probing.analyses.interventions import InterveneConfig
-from probing.analyses.interventions.editor import Editor
-from probing.examples import as_diagram, move_probabilities
-from probing.interventions.calibration import Calibration
-from probing.interventions.case_file import read_cases
-from probing.interventions.cases import Cases, arbitrary_cases, reachable_cases
-from probing.interventions.config import (
+from othello.support.errors import notice
+from othello.support.storage import checksum
+from probing.analyses.interventions.calibration import Calibration
+from probing.analyses.interventions.case_file import read_cases
+from probing.analyses.interventions.cases import Cases, arbitrary_cases, reachable_cases
+from probing.analyses.interventions.config import (
     DEFAULT_CASES,
     PAPERS_METHODS,
     Edit,
+    InterveneConfig,
     Plan,
     TooFewCases,
 )
-from probing.interventions.play_on import PlayedOn, play_on
-from probing.interventions.trial import Probes, Trial, score_plans
+from probing.analyses.interventions.editor import Editor
+from probing.analyses.interventions.play_on import PlayedOn, play_on
+from probing.analyses.interventions.trial import Probes, Trial, score_plans
+from probing.diagrams import as_diagram, move_probabilities
 from probing.store import Row
 from probing.subject import Subject
 

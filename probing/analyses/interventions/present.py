@@ -7,21 +7,20 @@ from typing import TYPE_CHECKING
 from tabulate import tabulate
 
 from othello.engine.rules import Rules
-from probing.report import edit_figures, published
-from probing.report.captions import (
+from probing.analyses.interventions import figures
+from probing.analyses.interventions.captions import (
     describe_cases,
-    describe_layers,
     describe_method,
-    describe_model,
     describe_plan,
     describe_play_on,
     describe_source,
-    under,
 )
-from probing.report.comparison import games_of, picked, warning_of
-from probing.report.parts import Entry, Part, Picture, Table
-from probing.report.sheets import SOURCE, Column, Sheet, measured, theirs
-from probing.report.studied import Studied
+from probing.display import published
+from probing.display.captions import describe_layers, describe_model, under
+from probing.display.entries import games_of, picked, warning_of
+from probing.display.parts import Comparison, Entry, Part, Picture
+from probing.display.results import RunResults
+from probing.display.sheets import SOURCE, Column, Sheet, measured, theirs
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -34,12 +33,12 @@ _ERROR_COLUMNS = (
     Column("random_error", "Random direction", ".2f"),
 )
 _NAMES = Column("edit", "Edit"), Column("method", "Method"), Column("cases", "Cases")
-_COMPARED = Table(
+_COMPARED = Comparison(
     "interventions", "Interventions", (*_NAMES, Column("protocol", "Protocol"), *_ERROR_COLUMNS)
 )
 
 
-def present(rows: list[Row], run: Studied) -> Iterator[Part]:
+def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
     """The latest first. Rows that are out of date stand apart from the others."""
     groups: dict[tuple[str, str], list[Row]] = {}
     for row in rows:
@@ -128,14 +127,14 @@ def _pictures(rows: list[Row], number: int, is_deep: bool) -> Iterator[Picture]:
     source = f"{describe_source(rows[0])}."
     at_once = [row for row in rows if not row.get("play_on")]
     if at_once:
-        figure = edit_figures.error_figure(at_once, edit_figures.plot_error_by_method)
+        figure = figures.error_figure(at_once, figures.plot_error_by_method)
         caption = f"Every method that was tried, as calibrated. {source}"
         yield Picture(f"error_by_method{suffix}", figure, caption)
     if at_once and is_deep:
         caption = f"The error when one layer alone is edited. {source}"
-        yield Picture(f"error_by_layer{suffix}", edit_figures.error_figure(at_once), caption)
+        yield Picture(f"error_by_layer{suffix}", figures.error_figure(at_once), caption)
     if len(at_once) < len(rows):
-        figure = edit_figures.error_figure(rows, edit_figures.plot_error_playing_on)
+        figure = figures.error_figure(rows, figures.plot_error_playing_on)
         caption = (
             "One edit, and then random legal moves on the edited board. Games that end too "
             f"soon are left out. {source}"
@@ -145,11 +144,11 @@ def _pictures(rows: list[Row], number: int, is_deep: bool) -> Iterator[Picture]:
         "One case, chosen by its length and not by its outcome. Numbers are move probabilities in "
         f"percent, and the board's legal moves are framed. {source}"
     )
-    figure = edit_figures.edit_figure(headline_intervention(rows))
+    figure = figures.edit_figure(headline_intervention(rows))
     yield Picture(f"edit_example{suffix}", figure, caption)
 
 
-def _sheets(results: list[Row], number: int, run: Studied) -> Iterator[Sheet]:
+def _sheets(results: list[Row], number: int, run: RunResults) -> Iterator[Sheet]:
     columns = (
         SOURCE,
         *_NAMES,

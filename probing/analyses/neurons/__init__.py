@@ -1,51 +1,48 @@
 """What single neurons respond to."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from models.architectures import ARCHITECTURES
-from othello.held_out import AnalysisConfig
-from othello.lazy import deferred
+from probing.analyses.neurons.config import NeuronsConfig
 from probing.analysis import Analysis
-from probing.config import DEFAULT_GAMES
-from probing.store import ResultFile
+from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:
-    from probing.report.studied import Studied
+    from probing.display.parts import Part, Picture
+    from probing.display.results import RunResults
+    from probing.subject import Subject
 
 
-@dataclass(frozen=True, kw_only=True)
-class NeuronsConfig(AnalysisConfig):
-    """Give each neuron of a layer a rule on the board, score it on other games, and ablate."""
+class Neurons(Analysis):
+    name = "neurons"
+    settings = NeuronsConfig
+    layout = ResultFile("neurons", key=("point",))
+    tables = r"neurons_\d+"
 
-    layer: int | None = None
-    """By default, the one three quarters of the way up."""
-    hook: str | None = None
-    """Study this hook point's channels. By default the MLP's neurons, or the latch's detectors."""
-    neuron: tuple[str, ...] = ()
-    """The neurons to draw. By default, the four with the best rules."""
-    n_games: int = DEFAULT_GAMES
-    """Rules are fitted on 80% of these games, and scored on the rest."""
+    def measure(self, subject: Subject, config: NeuronsConfig) -> list[Row]:
+        from probing.analyses.neurons.measure import measure
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.at_least(25, "n_games")
-        self.at_least(0, "layer")
+        return measure(subject, config)
+
+    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
+        from probing.analyses.neurons.present import present
+
+        return present(rows, run)
+
+    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
+        from probing.analyses.neurons.present import announce
+
+        return announce(rows, subject)
+
+    def missing(self, run: RunResults) -> dict[str, str]:
+        design = ARCHITECTURES.get(run.model["architecture"])
+        has_neurons = design is not None and design.settings & {"mlp_ratio", "n_detectors"}
+        if not has_neurons or run.has_current(self.file):
+            return {}
+        return {"Neurons' rules": run.command("analyze", self.command)}
 
 
-def _missing(run: "Studied") -> dict[str, str]:
-    design = ARCHITECTURES.get(run.model["architecture"])
-    has_any = design and design.settings & {"mlp_ratio", "n_detectors"}
-    return run.unless_current(ANALYSIS, "Neurons' rules") if has_any else {}
-
-
-ANALYSIS: Analysis = Analysis(
-    "neurons",
-    NeuronsConfig,
-    measure=deferred(f"{__name__}.measure", "measure"),
-    present=deferred(f"{__name__}.present", "present"),
-    announce=deferred(f"{__name__}.present", "announce"),
-    layout=ResultFile("neurons", ("point",)),
-    missing=_missing,
-    tables=r"neurons_\d+",
-)
+ANALYSIS = Neurons()

@@ -1,9 +1,9 @@
 """Studies each set of neurons in a layer."""
 
 from models.neurons import Neurons, neuron_sets
-from othello.errors import notice, require
-from probing.analyses.neurons import NeuronsConfig
-from probing.neurons.study import NeuronStudy
+from othello.support.errors import notice, require
+from probing.analyses.neurons.config import NeuronsConfig
+from probing.analyses.neurons.study import NeuronStudy
 from probing.store import Row
 from probing.subject import Subject
 

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from probing.neurons import GOOD_R2
-from probing.report.captions import describe_games, describe_model
-from probing.report.circuit_figures import plot_rule_scores, show_neuron
-from probing.report.parts import Part, Picture
-from probing.report.sheets import Column, Sheet
-from probing.report.studied import Studied
-from probing.report.style import single_figure
+from probing.analyses.neurons.config import GOOD_R2
+from probing.analyses.neurons.figures import plot_rule_scores, show_neuron
+from probing.display.captions import describe_games, describe_model
+from probing.display.parts import Part, Picture
+from probing.display.results import RunResults
+from probing.display.sheets import Column, Sheet
+from probing.display.style import single_figure
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ _PUBLISHED = (
 )
 
 
-def present(rows: list[Row], run: Studied) -> Iterator[Part]:
+def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
     for number, row in enumerate(rows, start=1):
         start = run.ours(row, point=row["point"])
         listed = [start | x | {"csv_only": i >= _LISTED} for i, x in enumerate(row["neurons"])]

@@ -1,56 +1,49 @@
 """Where in a model the difference between two games lies."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from othello.errors import require
-from othello.held_out import AnalysisConfig
-from othello.lazy import deferred
+from probing.analyses.patching.config import PatchConfig
 from probing.analysis import Analysis
 from probing.openings import two_openings
 from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:
+    from probing.display.parts import Part, Picture
+    from probing.display.results import RunResults
     from probing.subject import Subject
 
 
-@dataclass(frozen=True, kw_only=True)
-class PatchConfig(AnalysisConfig):
-    """Patch each part of a model from one game into another, and score what that restores."""
+class Patching(Analysis):
+    name = "patching"
+    settings = PatchConfig
+    command = "patch"
+    layout = ResultFile("patching", key=("moves", "other_moves", "move", "settings.part"))
+    tables = r"patching_\d+"
 
-    moves: str = ""
-    """The game that the activations are taken from, such as f5d6c3."""
-    other_moves: str = ""
-    """The game that they are put into, of the same length, such as f5d6c4."""
-    move: str | None = None
-    """The next move to score. By default, one that is legal after only one of the games."""
-    part: tuple[str, ...] = ()
-    """layer, attn, mlp, head, mamba or lstm. By default, all that the model has."""
+    def measure(self, subject: Subject, config: PatchConfig) -> list[Row]:
+        from probing.analyses.patching.measure import measure
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(
-            self.moves.strip() and self.other_moves.strip(),
-            "give two games of one length, such as --moves f5d6c3 --other_moves f5d6c4",
-        )
+        return measure(subject, config)
+
+    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
+        from probing.analyses.patching.present import present
+
+        return present(rows, run)
+
+    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
+        from probing.analyses.patching.present import announce
+
+        return announce(rows, subject)
+
+    def missing(self, run: RunResults) -> dict[str, str]:
+        if run.has_current(self.file):
+            return {}
+        moves, other_moves = two_openings(run.rules)
+        flags = "--moves", moves, "--other_moves", other_moves
+        return {"Patching": run.command("analyze", self.command, *flags)}
 
 
-def _measure(subject: "Subject", config: PatchConfig) -> list[Row]:
-    from probing.circuits.patching import patch_games
-
-    return [patch_games(subject.model, config.moves, config.other_moves, config.move, config.part)]
-
-
-ANALYSIS: Analysis = Analysis(
-    "patching",
-    PatchConfig,
-    measure=_measure,
-    present=deferred(f"{__name__}.present", "present"),
-    announce=deferred(f"{__name__}.present", "announce"),
-    command="patch",
-    layout=ResultFile("patching", ("moves", "other_moves", "move", "settings.part")),
-    missing=lambda run: run.unless_current(
-        ANALYSIS, "Patching", "--moves {} --other_moves {}".format(*two_openings(run.rules))
-    ),
-    tables=r"patching_\d+",
-)
+ANALYSIS = Patching()

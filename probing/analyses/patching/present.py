@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from othello import square_name
 from othello.engine.notation import to_squares
-from othello.storage import checksum
-from probing.report.captions import describe_model
-from probing.report.circuit_figures import PART_NAMES, show_patching
-from probing.report.parts import Part, Picture
-from probing.report.sheets import Column, Sheet
-from probing.report.studied import Studied
+from othello.support.storage import checksum
+from probing.analyses.patching.figures import PART_NAMES, show_patching
+from probing.display.captions import describe_model
+from probing.display.parts import Part, Picture
+from probing.display.results import RunResults
+from probing.display.sheets import Column, Sheet
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _COLUMNS = (
 )
 
 
-def present(rows: list[Row], run: Studied) -> Iterator[Part]:
+def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
     for number, row in enumerate(rows[-_PAIRS_SHOWN:], start=1):
         sheet = _sheet(row, run.ours(row))._replace(name=f"patching_{number}")
         yield Part([row], [_finding(row)], _pictures(row), [sheet])

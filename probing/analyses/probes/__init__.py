@@ -1,49 +1,65 @@
 """What can be read from a model's layers."""
 
-from dataclasses import dataclass
+from __future__ import annotations
 
-from othello.errors import require
-from othello.held_out import AnalysisConfig
-from othello.lazy import deferred
-from probing.analyses.probes.saved import PROBES, beside_controls
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from probing.analyses.probes.config import TrainProbeConfig
 from probing.analysis import Analysis
 from probing.config import ProbeConfig
+from probing.probe_results import PROBES, beside_controls
+from probing.store import Row, Store
+
+if TYPE_CHECKING:
+    from probing.display.parts import Part, Picture
+    from probing.display.results import RunResults
+    from probing.subject import Subject
 
 
-@dataclass(frozen=True, kw_only=True)
-class TrainProbeConfig(ProbeConfig, AnalysisConfig):
-    """Fit probes that read the board from a model's layers, and score them on held-out games."""
+class Probes(Analysis):
+    name = "probes"
+    settings = TrainProbeConfig
+    title = "Reading the board"
+    command = "probe"
+    layout = PROBES
+    tables = "best_probes|probes(_by_(layer|move|square|phase))?|probe_transfer"
 
-    stream: bool = False
-    """Compute the activations as they are needed, with no dump on disk."""
-    total_games: int | None = None
-    """With --stream: the games to use, 2,000 by default. Without it, the dump decides."""
-    checkpoints: int = 0
-    """Also probe the best layer in up to this many earlier checkpoints, evenly spaced."""
+    def measure(self, subject: Subject, config: TrainProbeConfig) -> list[Row]:
+        from probing.analyses.probes.measure import measure
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.at_least(2, "total_games")
-        self.at_least(0, "checkpoints")
-        require(
-            self.stream or self.total_games is None,
-            "--total_games goes with --stream; for a dump, give it to create_data_probing.py",
-        )
+        return measure(subject, config)
+
+    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
+        from probing.analyses.probes.present import present
+
+        return present(rows, run)
+
+    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
+        from probing.analyses.probes.present import announce
+
+        return announce(rows, subject)
+
+    def missing(self, run: RunResults) -> dict[str, str]:
+        from probing.analyses.probes.present import missing
+
+        return missing(run)
+
+    def recap(self, rows: list[Row], step: int) -> str:
+        from probing.analyses.probes.present import recap
+
+        return recap(rows, step)
+
+    def stage(self, config: Any) -> dict[str, Any]:
+        return vars(ProbeConfig.taken_from(config)) | {"checkpoints": config.checkpoints}
+
+    def tabulate(self, rows: list[Row]) -> list[Row]:
+        return beside_controls(rows)
+
+    def save(self, store: Store, rows: list[Row]) -> None:
+        from probing.analyses.probes.save import save
+
+        save(store, rows)
 
 
-ANALYSIS = Analysis(
-    "probes",
-    TrainProbeConfig,
-    measure=deferred(f"{__name__}.measure", "measure"),
-    present=deferred(f"{__name__}.present", "present"),
-    announce=deferred(f"{__name__}.present", "announce"),
-    missing=deferred(f"{__name__}.present", "missing"),
-    recap=deferred(f"{__name__}.present", "recap"),
-    stage=lambda config: vars(ProbeConfig.taken_from(config)) | {"checkpoints": config.checkpoints},
-    tabulate=beside_controls,
-    title="Reading the board",
-    command="probe",
-    layout=PROBES,
-    save=deferred(f"{__name__}.save", "save"),
-    tables="best_probes|probes(_by_(layer|move|square|phase))?|probe_transfer",
-)
+ANALYSIS = Probes()

@@ -10,16 +10,15 @@ from models.checkpoint import load_model, step_of
 from models.device import choose_device
 from othello.data.folder import DataFolder
 from othello.engine.rules import Rules
-from othello.errors import notice, require
-from probing.analyses.probes import TrainProbeConfig
+from othello.support.errors import notice, require
+from probing.analyses.probes.config import TrainProbeConfig
 from probing.analyses.probes.save import with_files
-from probing.analyses.probes.saved import PROBES, can_join
+from probing.analyses.probes.scoring import control_rows, probe_rows
 from probing.config import DEFAULT_GAMES, ProbeConfig, choose_layers
 from probing.dump import FOLDER, REDO, Dump
 from probing.names import ProbeName
 from probing.positions import DumpedPositions, PositionSource, StreamedPositions
-from probing.report.curves import headline
-from probing.rows import control_rows, probe_rows
+from probing.probe_results import PROBES, can_join, headline
 from probing.store import Row
 from probing.subject import Subject
 

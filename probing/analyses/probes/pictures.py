@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from matplotlib.figure import Figure
 
 from othello.engine.board import OFF_BOARD
-from probing.analyses.probes.probed import Probed
-from probing.report import board_figures, figures, published
-from probing.report.captions import describe_model, probes_caption
-from probing.report.curves import transfer_rows
-from probing.report.parts import Picture
-from probing.report.style import legend_below, new_figure, single_figure
+from probing.analyses.probes import board_figures, figures
+from probing.analyses.probes.captions import probes_caption
+from probing.analyses.probes.curves import transfer_rows
+from probing.analyses.probes.probed import ProbeCurves
+from probing.display import published
+from probing.display.boards import plot_board
+from probing.display.captions import describe_model
+from probing.display.parts import Picture
+from probing.display.style import legend_below, new_figure, single_figure
 from probing.store import Row
 
 _WHY_THE_DROP = (
@@ -20,7 +23,7 @@ _WHY_THE_DROP = (
 )
 
 
-def probe_pictures(found: Probed) -> Iterator[Picture]:
+def probe_pictures(found: ProbeCurves) -> Iterator[Picture]:
     results, step, best = found.results, found.step, found.curves[0].best
     title = probes_caption(results, step)
     caption = "Probe accuracy by layer, with its controls."
@@ -51,7 +54,7 @@ def probe_pictures(found: Probed) -> Iterator[Picture]:
         yield Picture("accuracy_through_training", figure, "A new probe at each checkpoint.")
 
 
-def example_pictures(found: Probed) -> Iterator[Picture]:
+def example_pictures(found: ProbeCurves) -> Iterator[Picture]:
     layer = str(found.example_layer)
     caption = "The first scored game, half way through. Wrong squares are crossed."
     yield Picture("probe_board", _board_pair(found.examples, layer), caption)
@@ -74,13 +77,13 @@ def _board_pair(examples: Row, layer: str) -> Figure:
         f"{describe_model(examples, alone=True)}; after {move + 1} moves", 2, 4.0, 4.6
     )
     right = [x == y for x, y in zip(board, probed, strict=True) if x != OFF_BOARD]
-    board_figures.plot_board(axes[0], board).set_title("The true board", fontsize=10)
+    plot_board(axes[0], board).set_title("The true board", fontsize=10)
     title = f"Read from layer {layer}: {sum(right)} of {len(right)} right"
-    board_figures.plot_board(axes[1], probed, board).set_title(title, fontsize=10)
+    plot_board(axes[1], probed, board).set_title(title, fontsize=10)
     return figure
 
 
-def _beside_published(found: Probed, title: str) -> Figure:
+def _beside_published(found: ProbeCurves, title: str) -> Figure:
     figure, (ours, theirs) = new_figure(title, 2, 4.5, 4.5, sharey=True)
     figures.plot_headline_by_layer(ours, found.results, found.step)
     ours.set_title(f"This run: {found.run.n_parameters:,} parameters", fontsize=10)

@@ -3,27 +3,23 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from probing.analyses.probes import figures
+from probing.analyses.probes.captions import describe_probe, fitting_settings
+from probing.analyses.probes.curves import CONTROL_NAMES, Curve
+from probing.analyses.probes.figures import plot_comparison
 from probing.analyses.probes.pictures import example_pictures, probe_pictures
-from probing.analyses.probes.probed import Probed
-from probing.analyses.probes.saved import PROBES
+from probing.analyses.probes.probed import ProbeCurves
 from probing.analyses.probes.sheets import probe_sheets
 from probing.analyses.probes.text import probe_table
+from probing.analyses.probes.verdict import judge, lead_of
 from probing.config import PHASES, ProbeConfig
-from probing.report import figures
-from probing.report.captions import (
-    describe_games,
-    describe_layers,
-    describe_probe,
-    fitting_settings,
-    percent,
-)
-from probing.report.comparison import games_of, listed, picked, plot_comparison, warning_of
-from probing.report.curves import CONTROL_NAMES, Curve
-from probing.report.parts import Entry, Part, Picture, Table
-from probing.report.sheets import Column, Sheet
-from probing.report.studied import Studied
-from probing.report.style import new_figure
-from probing.report.verdict import judge, lead_of
+from probing.display.captions import describe_games, describe_layers, percent
+from probing.display.entries import games_of, listed, picked, warning_of
+from probing.display.parts import Comparison, Entry, Part, Picture
+from probing.display.results import RunResults
+from probing.display.sheets import Column, Sheet
+from probing.display.style import new_figure
+from probing.probe_results import PROBES
 from probing.store import OTHER_GAMES, Row
 
 if TYPE_CHECKING:
@@ -36,8 +32,8 @@ _PRESETS_THAT_ARE_AHEAD = (
 )
 
 
-def present(rows: list[Row], run: Studied) -> Iterator[Part]:
-    found = Probed(run)
+def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
+    found = ProbeCurves(run)
     if not found.curves:
         return
     data = found.results["data"]
@@ -76,8 +72,8 @@ def recap(rows: list[Row], step: int) -> str:
     return probe_table(PROBES.content(rows), step)
 
 
-def missing(run: Studied) -> dict[str, str]:
-    found = Probed(run)
+def missing(run: RunResults) -> dict[str, str]:
+    found = ProbeCurves(run)
 
     def has(target: str, probe: str = "linear") -> bool:
         if (curve := found.curve(target, probe)) is None or not curve.transcript:
@@ -118,7 +114,7 @@ def missing(run: Studied) -> dict[str, str]:
     }
 
 
-def _same_games(found: Probed) -> list[str]:
+def _same_games(found: ProbeCurves) -> list[str]:
     """The flags with which new rows join those that are there."""
     if not found.results:
         return []
@@ -134,7 +130,7 @@ def _same_games(found: Probed) -> list[str]:
     return words
 
 
-def _findings(found: Probed) -> list[str]:
+def _findings(found: ProbeCurves) -> list[str]:
     sentences = _on_the_board(found)
     told = (
         ("mine_yours", "linear", None),
@@ -153,7 +149,7 @@ def _findings(found: Probed) -> list[str]:
     return sentences
 
 
-def _on_the_board(found: Probed) -> list[str]:
+def _on_the_board(found: ProbeCurves) -> list[str]:
     if not (curve := found.curve()):
         return []
     best, verdict = curve.best, judge(curve)
@@ -202,7 +198,7 @@ def _beside_control(curve: Curve) -> str:
     )
 
 
-def _entries(found: Probed) -> Iterator[Entry]:
+def _entries(found: ProbeCurves) -> Iterator[Entry]:
     if curve := found.curve():
         best, data = curve.best, found.results["data"]
         figures = picked(best, "cell_accuracy", "occupied_accuracy", "board_accuracy")
@@ -235,7 +231,7 @@ def _compared_by_layer(sheet: Sheet) -> Picture:
     return Picture(sheet.name, figure, "Bands are one standard deviation over seeds.")
 
 
-_COMPARED = Table(
+_COMPARED = Comparison(
     "probes",
     "Linear mine/yours probes",
     (

@@ -1,13 +1,13 @@
 """A checkpoint's saved probes, as curves."""
 
 from othello.engine.rules import Rules
-from probing.analyses.probes.saved import EXAMPLES, PROBES
-from probing.report.curves import Curve, curves, headline, through_training
-from probing.report.studied import Studied
+from probing.analyses.probes.curves import Curve, curves, through_training
+from probing.display.results import RunResults
+from probing.probe_results import EXAMPLES, PROBES, headline
 
 
-class Probed:
-    def __init__(self, run: Studied) -> None:
+class ProbeCurves:
+    def __init__(self, run: RunResults) -> None:
         self.run, self.step, self.rows = run, run.step, run.all_rows(PROBES)
         has_any = any(row["weights"] == "trained" for row in run.rows(PROBES))
         self.results = PROBES.content(self.rows) if has_any else {}

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from othello.errors import notice
-from othello.storage import checksum
-from probing import examples
-from probing.analyses.probes.saved import EXAMPLES, PROBES, can_join
+from othello.support.errors import notice
+from othello.support.storage import checksum
+from probing.analyses.probes import examples
 from probing.names import PROBED_GAMES, ProbeName
 from probing.names import PROBES as FOLDER
-from probing.probes import Probe, encode_probe
-from probing.report.curves import headline
+from probing.probe_files import encode_probe
+from probing.probe_results import EXAMPLES, PROBES, can_join, headline
+from probing.probes import Probe
 from probing.store import FIGURES, Files, Row, Store
 from probing.subject import Subject
 

@@ -4,19 +4,20 @@ from collections.abc import Iterator
 from typing import Any
 
 from othello.engine.notation import NAMES
-from probing.analyses.probes.probed import Probed
+from probing.analyses.probes.captions import describe_place, describe_probe, probes_caption
+from probing.analyses.probes.curves import CONTROL_NAMES
+from probing.analyses.probes.probed import ProbeCurves
+from probing.analyses.probes.verdict import judge, lead_of
 from probing.config import PHASES
-from probing.report import published
-from probing.report.captions import describe_place, describe_probe, probes_caption
-from probing.report.curves import CONTROL_NAMES, headline
-from probing.report.sheets import SOURCE, Column, Sheet, fraction, measured, spread, theirs
-from probing.report.verdict import judge, lead_of
+from probing.display import published
+from probing.display.sheets import SOURCE, Column, Sheet, fraction, measured, spread, theirs
+from probing.probe_results import headline
 from probing.store import Row
 
 _SCORES = ("cell_accuracy", "occupied_accuracy", "board_accuracy", "f1")
 
 
-def probe_sheets(found: Probed) -> Iterator[Sheet]:
+def probe_sheets(found: ProbeCurves) -> Iterator[Sheet]:
     yield _best_probes(found)
     yield _probes_by_phase(found)
     yield _probes_by_layer(found)
@@ -44,7 +45,7 @@ def probe_sheets(found: Probed) -> Iterator[Sheet]:
         yield Sheet(f"probes_{part}", f"Probes {part.replace('_', ' ')}", rows)
 
 
-def _best_probes(found: Probed) -> Sheet:
+def _best_probes(found: ProbeCurves) -> Sheet:
     rows = []
     for curve in found.curves:
         best, verdict = curve.best, judge(curve)
@@ -95,7 +96,7 @@ def _best_probes(found: Probed) -> Sheet:
     return Sheet("best_probes", "Each probe at its best layer", rows, columns, note)
 
 
-def _probes_by_phase(found: Probed) -> Sheet:
+def _probes_by_phase(found: ProbeCurves) -> Sheet:
     rows = [
         found.run.ours(curve.best, probe=describe_probe(curve.best), input=name, phase=phase)
         | {"moves": "{} to {}".format(*PHASES[phase])}
@@ -121,7 +122,7 @@ def _probes_by_phase(found: Probed) -> Sheet:
     return Sheet("probes_by_phase", "Through the game", rows, columns if rows else (), note)
 
 
-def _probes_by_layer(found: Probed) -> Sheet:
+def _probes_by_layer(found: ProbeCurves) -> Sheet:
     def by_layer(percentages: Any) -> Row:
         return {f"layer_{i}": fraction(value) for i, value in enumerate(percentages, start=1)}
 

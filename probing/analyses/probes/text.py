@@ -3,10 +3,11 @@
 import textwrap
 from typing import Any
 
+from probing.analyses.probes.captions import describe_place, describe_probe, probes_caption
+from probing.analyses.probes.curves import CONTROL_NAMES, curves
+from probing.analyses.probes.verdict import judge
 from probing.config import PHASES
-from probing.report.captions import describe_place, describe_probe, probes_caption
-from probing.report.curves import CONTROL_NAMES, Row, curves
-from probing.report.verdict import judge
+from probing.store import Row
 
 _COLUMNS = {
     "cell_accuracy": "cell %",

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from othello import EMPTY, Board, Rules, parse_square
-from probing.report import published
-from probing.report.captions import describe_games, describe_model
-from probing.report.comparison import games_of, listed, picked, warning_of
-from probing.report.parts import Entry, Part, Picture, Table
-from probing.report.sheets import SOURCE, Column, Sheet, measured, theirs
-from probing.report.show import show_boards
-from probing.report.studied import Studied
+from probing.display import published
+from probing.display.captions import describe_games, describe_model
+from probing.display.entries import games_of, listed, picked, warning_of
+from probing.display.parts import Comparison, Entry, Part, Picture
+from probing.display.results import RunResults
+from probing.display.sheets import SOURCE, Column, Sheet, measured, theirs
+from probing.display.show import show_boards
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ _NOTE = (
     "games and choose the threshold on the test games; here all is chosen on the fitting games, "
     "and scored on others. They include move 1, which is left out here."
 )
-_COMPARED = Table(
+_COMPARED = Comparison(
     "sae",
     "Sparse autoencoders",
     (
@@ -57,7 +57,7 @@ _COMPARED = Table(
 )
 
 
-def present(rows: list[Row], run: Studied) -> Iterator[Part]:
+def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
     for number, pair in enumerate(_pairs(rows), start=1):
         row, table = pair[0], [run.ours(pair[0]) | each for each in _table(pair)]
         table += [theirs(published.KARVONEN, **each) for each in published.AUTOENCODERS]

@@ -1,46 +1,51 @@
 """Which discs make a model choose a move."""
 
-from dataclasses import dataclass
-from typing import Any
+from __future__ import annotations
 
-from othello.errors import require
-from othello.lazy import deferred
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from probing.analyses.interventions.config import require_editable
+from probing.analyses.saliency.config import SaliencyConfig
 from probing.analysis import Analysis
-from probing.interventions.config import CalibrationConfig, Method, require_editable
 from probing.openings import opening
-from probing.store import ResultFile
+from probing.store import ResultFile, Row
+
+if TYPE_CHECKING:
+    from probing.display.parts import Part, Picture
+    from probing.display.results import RunResults
+    from probing.subject import Subject
 
 
-@dataclass(frozen=True, kw_only=True)
-class SaliencyConfig(CalibrationConfig):
-    """Map which discs, as a model holds them, make it choose a move in a position."""
+class Saliency(Analysis):
+    name = "saliency"
+    settings = SaliencyConfig
+    layout = ResultFile("saliency", key=("moves", "move", "method", "probe"))
 
-    moves: str = ""
-    """The game so far, such as f5d6c3."""
-    move: str | None = None
-    """The move to explain. By default, the model's likeliest."""
-    method: Method | None = None
-    """How each disc is flipped. By default gradient, and for the latch regression."""
+    def measure(self, subject: Subject, config: SaliencyConfig) -> list[Row]:
+        from probing.analyses.saliency.measure import measure
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require(self.moves.strip(), "give --moves, the game so far, such as f5d6c3")
+        return measure(subject, config)
+
+    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
+        from probing.analyses.saliency.present import present
+
+        return present(rows, run)
+
+    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
+        from probing.analyses.saliency.present import announce
+
+        return announce(rows, subject)
+
+    def missing(self, run: RunResults) -> dict[str, str]:
+        if run.has_current(self.file):
+            return {}
+        moves = opening(run.rules, 5)
+        return {"A saliency map": run.command("analyze", self.command, "--moves", moves)}
+
+    def stage(self, config: Any) -> dict[str, Any]:
+        require_editable(config)
+        return {"moves": opening(config.game_rules, 10), "n_calibration": config.n_calibration}
 
 
-def _stage(config: Any) -> dict[str, Any]:
-    require_editable(config)
-    return {"moves": opening(config.game_rules, 10), "n_calibration": config.n_calibration}
-
-
-ANALYSIS: Analysis = Analysis(
-    "saliency",
-    SaliencyConfig,
-    measure=deferred(f"{__name__}.measure", "measure"),
-    present=deferred(f"{__name__}.present", "present"),
-    announce=deferred(f"{__name__}.present", "announce"),
-    stage=_stage,
-    layout=ResultFile("saliency", ("moves", "move", "method", "probe")),
-    missing=lambda run: run.unless_current(
-        ANALYSIS, "A saliency map", f"--moves {opening(run.rules, 5)}"
-    ),
-)
+ANALYSIS = Saliency()

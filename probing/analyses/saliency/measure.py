@@ -1,11 +1,12 @@
 """Calibrates a flip, and maps one position with it."""
 
 from othello import EMPTY, parse_square
-from othello.errors import OthelloError, notice, require
+from othello.support.errors import OthelloError, notice, require
+from probing.analyses.interventions.cases import arbitrary_cases
 from probing.analyses.interventions.editor import Editor
-from probing.analyses.saliency import SaliencyConfig
-from probing.interventions.cases import arbitrary_cases
-from probing.saliency import latent_saliency, position
+from probing.analyses.saliency.config import SaliencyConfig
+from probing.analyses.saliency.latent import latent_saliency
+from probing.games import position
 from probing.store import Row
 from probing.subject import Subject
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from probing.report import edit_figures
-from probing.report.captions import describe_model, describe_plan
-from probing.report.parts import Part, Picture
-from probing.report.studied import Studied
+from probing.analyses.interventions.captions import describe_plan
+from probing.analyses.saliency import figures
+from probing.display.captions import describe_model
+from probing.display.parts import Part, Picture
+from probing.display.results import RunResults
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 _MAPS_SHOWN = 6
 
 
-def present(rows: list[Row], run: Studied) -> Iterator[Part]:
+def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
     return (Part([row], pictures=_pictures(row)) for row in rows[-_MAPS_SHOWN:])
 
 
@@ -28,7 +29,7 @@ def _pictures(row: Row) -> Iterator[Picture]:
         f"Latent saliency for {row['move']} (the star) after {row['moves']}. Red discs are "
         "those whose flip makes the move less likely. The discs that it would turn are framed."
     )
-    yield Picture(edit_figures.saliency_name(row), edit_figures.saliency_figure(row), caption)
+    yield Picture(figures.saliency_name(row), figures.saliency_figure(row), caption)
 
 
 def _table(row: Row) -> str:

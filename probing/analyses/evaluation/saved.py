@@ -1,0 +1,24 @@
+"""The format of `evaluation.json`. The latest result is its top level."""
+
+from typing import Any
+
+from probing.store import ResultFile, Row
+
+
+def _to_rows(content: dict[str, Any]) -> list[Row]:
+    latest = dict(content)
+    earlier = latest.pop("earlier", [])
+    return [*earlier, latest]
+
+
+def _to_content(rows: list[Row]) -> dict[str, Any]:
+    return rows[-1] | {"earlier": rows[:-1]}
+
+
+EVALUATION = ResultFile(
+    "evaluation",
+    key=("data.sha256",),
+    required=("step", "data"),
+    to_rows=_to_rows,
+    to_content=_to_content,
+)

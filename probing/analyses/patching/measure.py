@@ -1,0 +1,10 @@
+"""Patches a checkpoint between the two games that the user named."""
+
+from probing.analyses.patching.config import PatchConfig
+from probing.analyses.patching.patches import patch_games
+from probing.store import Row
+from probing.subject import Subject
+
+
+def measure(subject: Subject, config: PatchConfig) -> list[Row]:
+    return [patch_games(subject.model, config.moves, config.other_moves, config.move, config.part)]

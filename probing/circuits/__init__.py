@@ -1,1 +1,0 @@
-"""Which parts of a model make an output: by patching them, and by what each adds."""

@@ -1,0 +1,1 @@
+"""Drawing, tables and captions that all analyses share. It knows no single analysis."""

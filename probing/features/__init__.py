@@ -1,1 +1,0 @@
-"""Sparse autoencoders, and how much of the board any set of features holds."""

@@ -1,1 +1,0 @@
-"""Edits one disc in a model's representation, and asks whether its moves follow the new board."""
