@@ -1,4 +1,4 @@
-"""What single neurons respond to."""
+"""The neuron analysis: which patterns on the board make single neurons fire."""
 
 from __future__ import annotations
 
@@ -15,8 +15,13 @@ if TYPE_CHECKING:
     from probing.display.results import RunResults
     from probing.subject import Subject
 
+_NEURON_SETTINGS = {"mlp_ratio", "n_detectors"}
+"""An architecture that takes one of these settings has MLP neurons or detectors."""
+
 
 class Neurons(Analysis):
+    """`analyze.py neurons`. The methods import locally, so that `--help` does not load torch."""
+
     name = "neurons"
     settings = NeuronsConfig
     layout = ResultFile("neurons", key=("point",))
@@ -38,9 +43,10 @@ class Neurons(Analysis):
         return announce(rows, subject)
 
     def missing(self, run: RunResults) -> dict[str, str]:
-        design = ARCHITECTURES.get(run.model["architecture"])
-        has_neurons = design is not None and design.settings & {"mlp_ratio", "n_detectors"}
-        if not has_neurons or run.has_current(self.file):
+        architecture = ARCHITECTURES.get(run.model["architecture"])
+        if architecture is None or not architecture.settings & _NEURON_SETTINGS:
+            return {}
+        if run.has_current(self.file):
             return {}
         return {"Neurons' rules": run.command("analyze", self.command)}
 

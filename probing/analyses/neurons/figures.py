@@ -1,5 +1,6 @@
-"""Plots of single neurons, from rows of `neurons.json`."""
+"""Plots from `neurons.json`: one neuron as boards, and the R² of all a layer's neurons."""
 
+import math
 import textwrap
 from typing import Any
 
@@ -21,33 +22,55 @@ _BOARD_TITLES = {
     "writes_mine": "Output weights:\nmine less yours",
     "writes_move": "Output weights:\nthe move's logit",
 }
-_UNTRAINED: dict[str, Any] = {"color": GREY, "linestyle": "--", "label": "untrained model"}
+_MAX_COLUMNS = 4
+_TITLE_CHARACTERS_PER_COLUMN = 28
+_MIN_COLOUR_LIMIT = 1e-3
+_TRAINED_STYLE: dict[str, Any] = {"color": INK, "label": "trained"}
+_UNTRAINED_STYLE: dict[str, Any] = {"color": GREY, "linestyle": "--", "label": "untrained model"}
 
 
 def show_neuron(details: Row) -> Figure:
-    """The mean of its top positions, and then its weights. Each pair of boards has one scale."""
+    """Plot the mean board of a neuron's top positions, and then the neuron's weights by square.
+
+    `details` comes from `NeuronStudy.details`. Each pair of boards shares one colour scale.
+    """
     empty, mine, yours = np.array(details["mean_board"])
     boards = {"top_empty": empty, "top_mine": mine - yours} | details["weights"]
+    # A square that is never empty, mine or yours lies outside a smaller board.
     outline = "".join("." if total else OFF_BOARD for total in empty + mine + yours)
-    columns, rows = min(len(boards), 4), -(-len(boards) // 4)
-    figure = NotebookFigure(figsize=(2.6 * columns, 0.4 + 2.5 * rows), layout="constrained")
+
+    n_columns = min(len(boards), _MAX_COLUMNS)
+    n_rows = math.ceil(len(boards) / _MAX_COLUMNS)
+    figure = NotebookFigure(figsize=(2.6 * n_columns, 0.4 + 2.5 * n_rows), layout="constrained")
+    all_values = list(boards.values())
     for i, (name, values) in enumerate(boards.items()):
-        top = np.abs([*boards.values()][i - i % 2 :][:2]).max(initial=1e-3)
-        ax = figure.add_subplot(rows, columns, i + 1)
-        plot_squares(ax, values, outline, cmap="RdBu_r", vmin=-top, vmax=top)
+        pair_start = i - i % 2
+        pair = all_values[pair_start : pair_start + 2]
+        limit = np.abs(pair).max(initial=_MIN_COLOUR_LIMIT)
+        ax = figure.add_subplot(n_rows, n_columns, i + 1)
+        plot_squares(ax, values, outline, cmap="RdBu_r", vmin=-limit, vmax=limit)
         ax.set_title(_BOARD_TITLES[name], fontsize=9)
-        figure.colorbar(ax.images[0], ax=ax, shrink=0.7).ax.tick_params(labelsize=7)
-    title = f"{details['name']}: {details['rule'] or 'no rule'} (R² {details['rule_r2']:.2f})"
-    figure.suptitle(textwrap.fill(title, 28 * columns), fontsize=10)
+        colour_bar = figure.colorbar(ax.images[0], ax=ax, shrink=0.7)
+        colour_bar.ax.tick_params(labelsize=7)
+
+    rule = details["rule"] or "no rule"
+    title = f"{details['name']}: {rule} (R² {details['rule_r2']:.2f})"
+    figure.suptitle(textwrap.fill(title, _TITLE_CHARACTERS_PER_COLUMN * n_columns), fontsize=10)
     return figure
 
 
 def plot_rule_scores(ax: Axes, row: Row) -> Axes:
-    """A row of `neurons.json`: how many neurons a tree explains how well, trained and untrained."""
-    trained = [each["r2"] for each in row["neurons"]]
-    untrained = (row["untrained"] or {}).get("r2", [])
-    for scores, style in ((trained, {"color": INK, "label": "trained"}), (untrained, _UNTRAINED)):
+    """Plot every neuron's test R², highest first, for the trained and the untrained model.
+
+    `row` is a row of `neurons.json`.
+    """
+    trained = [neuron["r2"] for neuron in row["neurons"]]
+    untrained = row["untrained"].get("r2", []) if row["untrained"] else []
+    for scores, style in ((trained, _TRAINED_STYLE), (untrained, _UNTRAINED_STYLE)):
         if scores:
-            ax.plot(np.linspace(0, 100, len(scores)), np.sort(scores)[::-1].clip(0), **style)
+            percentiles = np.linspace(0, 100, len(scores))
+            highest_first = np.sort(scores)[::-1]
+            ax.plot(percentiles, highest_first.clip(0), **style)
     ax.set(xlim=(0, 100), ylim=(0, 1.02))
-    return tidy(ax, f"The {row['kind']}, best first (%)", "R² of its tree, held out", bool(trained))
+    xlabel = f"The {row['kind']}, best first (%)"
+    return tidy(ax, xlabel, "R² of its tree, held out", legend=bool(trained))

@@ -1,4 +1,4 @@
-"""Studies each set of neurons in a layer."""
+"""Studies each set of neurons in one layer of a checkpoint, for `neurons.json`."""
 
 from models.neurons import Neurons, neuron_sets
 from othello.support.errors import notice, require
@@ -7,33 +7,45 @@ from probing.analyses.neurons.study import NeuronStudy
 from probing.store import Row
 from probing.subject import Subject
 
-_DRAWN = 4
+_N_PLOTTED = 4
+"""How many of the best neurons are plotted, unless `--neuron` names others."""
 
 
 def measure(subject: Subject, config: NeuronsConfig) -> list[Row]:
+    """One row for each set of neurons in the layer. A latch has two sets, and an MLP has one."""
     sets = neuron_sets(subject.model, config.layer, config.hook)
-    require(
-        len(sets) == 1 or not config.neuron,
-        f"--neuron needs a --hook too: {' or '.join(each.point for each in sets)}",
-    )
-    games, layer = subject.games(config.n_games).games, sets[0].layer
+    hook_choices = " or ".join(neurons.point for neurons in sets)
+    require(len(sets) == 1 or not config.neuron, f"--neuron needs a --hook too: {hook_choices}")
+
+    games = subject.games(config.n_games).games
+    layer = sets[0].layer
     probe = subject.probe(layer) if layer in subject.probed_layers() else None
     if probe is None:
         notice(
-            f"Layer {layer} has no probe, so weights are not shown in its basis: see train_probe.py"
+            f"Layer {layer} has no probe, so weights are not shown in the probe's basis: "
+            "see train_probe.py"
         )
-    return [_row(each, NeuronStudy(each, games, probe, config.seed), config) for each in sets]
+    return [
+        _result_row(neurons, NeuronStudy(neurons, games, probe, config.seed), config)
+        for neurons in sets
+    ]
 
 
-def _row(neurons: Neurons, study: NeuronStudy, config: NeuronsConfig) -> Row:
-    drawn = config.neuron or [each["name"] for each in study.neurons[:_DRAWN]]
-    details, twin = list(map(study.details, drawn)), study.untrained
+def _result_row(neurons: Neurons, study: NeuronStudy, config: NeuronsConfig) -> Row:
+    plotted_names = config.neuron or [neuron["name"] for neuron in study.neurons[:_N_PLOTTED]]
+    details = [study.details(name) for name in plotted_names]
+
+    untrained = None
+    if study.untrained is not None:
+        untrained_scores = [neuron["r2"] for neuron in study.untrained.neurons]
+        untrained = study.untrained.summary | {"r2": untrained_scores}
+
     return {
         "layer": neurons.layer,
         "point": neurons.point,
         "kind": neurons.title,
         **study.summary,
-        "untrained": twin and twin.summary | {"r2": [each["r2"] for each in twin.neurons]},
+        "untrained": untrained,
         "ablation": study.ablation,
         "neurons": study.neurons,
         "details": details,

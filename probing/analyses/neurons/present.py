@@ -1,4 +1,4 @@
-"""Neurons' rules, in words, figures and tables."""
+"""Turns the rows of `neurons.json` into sentences, figures and tables."""
 
 import re
 import textwrap
@@ -18,7 +18,9 @@ from probing.store import Row
 if TYPE_CHECKING:
     from probing.subject import Subject
 
-_LISTED = 10
+_N_LISTED = 10
+"""How many neurons the page lists. The CSV file has all of them."""
+_TEXT_WIDTH = 100
 _COLUMNS = (
     Column("name", "Neuron"),
     Column("r2", "Tree R²", ".2f"),
@@ -27,93 +29,116 @@ _COLUMNS = (
     Column("rule", "Rule"),
 )
 _NOTE = (
-    "The best on the fitting games, with their scores on the others. Mine is the side to play, "
-    "unless it must pass. The tree has up to 16 leaves; the rule is its high ones, in short. A "
-    f"neuron matches a flanking line if that line alone gives an R² above {GOOD_R2}. Move 1 is "
-    "left out."
+    "The neurons that are best explained on the fitting games, with their scores on the test "
+    "games. Mine is the side to play, unless that side must pass. The tree has up to 16 leaves, "
+    "and the rule summarises the leaves where the neuron is high. A neuron matches a flanking line "
+    f"if that line alone gives an R² above {GOOD_R2}. Move 1 is left out."
 )
-_OF_THE_HEAD = (
-    " A head detector's activation is how legal it alone would make its move: a sigmoid of its own "
-    "value and the move's direct term. Its own value is linear in the state, and follows no line."
+_HEAD_DETECTOR_NOTE = (
+    " A head detector's activation is how legal the detector alone would make its move: a sigmoid "
+    "of the detector's raw value plus the move's direct term. The raw value is linear in the "
+    "state, and follows no flanking line."
 )
-_PUBLISHED = (
+_PUBLISHED_NOTE = (
     "Published: in one layer of Li's model, 913 of 2,048 neurons have a tree R² above 0.7 (arXiv "
-    "2511.00059). That counts no lines."
+    "2511.00059). That paper does not count flanking lines."
 )
+_SPAN_SENTENCES = {
+    "reads": "The probe's directions span {share:.0%} of its input weights",
+    "writes": "The moves' directions span {share:.0%} of its output weights",
+}
 
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
+    """One part of the report for each set of neurons."""
     for number, row in enumerate(rows, start=1):
-        start = run.ours(row, point=row["point"])
-        listed = [start | x | {"csv_only": i >= _LISTED} for i, x in enumerate(row["neurons"])]
-        title = f"Layer {row['layer']}'s {row['kind']}"
-        note = _NOTE + _OF_THE_HEAD * (row["kind"] == "head detectors")
-        sheet = Sheet(f"neurons_{number}", title, listed, _COLUMNS, note, _PUBLISHED)
+        sheet = _sheet(f"neurons_{number}", row, run)
         yield Part([row], [_finding(row)], _pictures(row), [sheet])
 
 
 def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:
+    """The text that `analyze.py neurons` prints, and the figures that it saves."""
     lines = [describe_model(rows[0])]
     for row in rows:
         table = Sheet("", "", row["details"], _COLUMNS).as_text()
-        lines += [textwrap.fill(_finding(row), 100), table.replace("²", "2")]
+        lines.append(textwrap.fill(_finding(row), _TEXT_WIDTH))
+        lines.append(table.replace("²", "2"))
     return "\n".join(lines), chain.from_iterable(map(_pictures, rows))
 
 
+def _sheet(name: str, row: Row, run: RunResults) -> Sheet:
+    provenance = run.ours(row, point=row["point"])
+    table = [
+        {**provenance, **neuron, "csv_only": rank >= _N_LISTED}
+        for rank, neuron in enumerate(row["neurons"])
+    ]
+    note = _NOTE
+    if row["kind"] == "head detectors":
+        note += _HEAD_DETECTOR_NOTE
+    title = f"Layer {row['layer']}'s {row['kind']}"
+    return Sheet(name, title, table, _COLUMNS, note, _PUBLISHED_NOTE)
+
+
 def _finding(row: Row) -> str:
-    twin, ablation = row["untrained"], row["ablation"]
-    text = (
+    sentences = [_counts_sentence(row), _untrained_sentence(row["untrained"])]
+    if row["ablation"]["n_neurons"]:
+        sentences.append(_ablation_sentence(row["ablation"]))
+    return " ".join(sentences)
+
+
+def _counts_sentence(row: Row) -> str:
+    return (
         f"Of layer {row['layer']}'s {row['n_neurons']:,} {row['kind']} that vary "
         f"({row['n_left_out']:,} are left out), a tree on the board explains over {GOOD_R2:.0%} of "
-        f"the variance of {row['n_explained']:,}, and "
-        f"{row['n_lines']:,} match a true flanking line, on the scored share of "
-        f"{describe_games(row['data'])}. "
+        f"the variance of {row['n_explained']:,}, and {row['n_lines']:,} match a true flanking "
+        f"line, on the test split of {describe_games(row['data'])}."
     )
-    text += (
-        "Untrained, these are {n_explained} and {n_lines}, in a sample of {n_neurons}.".format(
-            **twin
-        )
-        if twin
-        else "The model has no untrained twin, so that control is absent."
+
+
+def _untrained_sentence(untrained: Row | None) -> str:
+    if not untrained:
+        return "No untrained model is available, so that control is absent."
+    return (
+        f"In the untrained model, these counts are {untrained['n_explained']} and "
+        f"{untrained['n_lines']}, in a sample of {untrained['n_neurons']}."
     )
-    if not ablation["n_neurons"]:
-        return text
-    best, *others = (
-        each["loss"] - ablation["intact"]["loss"]
-        for each in (ablation["best"], *ablation["random"])
-    )
-    return text + (
-        f" Holding the {ablation['n_neurons']:,} best explained at their means changes the loss by "
-        f"{best:+.3f}, against {min(others):+.3f} to {max(others):+.3f} in {len(others)} draws of "
-        f"as many at random."
+
+
+def _ablation_sentence(ablation: Row) -> str:
+    intact_loss = ablation["intact"]["loss"]
+    best_change = ablation["best"]["loss"] - intact_loss
+    random_changes = [scores["loss"] - intact_loss for scores in ablation["random"]]
+    return (
+        f"Mean-ablating the {ablation['n_neurons']:,} best explained changes the loss by "
+        f"{best_change:+.3f}, against {min(random_changes):+.3f} to {max(random_changes):+.3f} for "
+        f"{len(random_changes)} random sets of that size."
     )
 
 
 def _pictures(row: Row) -> Iterator[Picture]:
+    """The plot of all the neurons' scores, and then one figure for each plotted neuron."""
     source = f"{describe_model(row)}; {row['point']}; {describe_games(row['data'])}"
-    place = re.sub(r"\W", "_", row["point"])
+    point_name = re.sub(r"\W", "_", row["point"])
     caption = f"How well a tree on the board explains each of layer {row['layer']}'s {row['kind']}."
-    yield Picture(f"neurons_{place}", single_figure(source, plot_rule_scores, row), caption)
-    for each in row["details"]:
-        figure = show_neuron(each)
+    yield Picture(f"neurons_{point_name}", single_figure(source, plot_rule_scores, row), caption)
+
+    for details in row["details"]:
+        figure = show_neuron(details)
         figure.set_label(source)
-        name = f"neuron_{place}_{each['name'].replace('.', '_')}"
-        yield Picture(name, figure, _caption(each, row["kind"]))
+        neuron_name = details["name"].replace(".", "_")
+        caption = _neuron_caption(details, row["kind"])
+        yield Picture(f"neuron_{point_name}_{neuron_name}", figure, caption)
 
 
-def _caption(details: Row, kind: str) -> str:
-    spans = {
-        "reads": "The probe's directions span {share:.0%} of its input weights",
-        "writes": "The moves' directions span {share:.0%} of its output weights",
-    }
-    return " ".join(
-        [
-            f"One of the {kind}: the mean board of its {details['n_top']} top positions"
-            + ", and its weights by square" * bool(details["weights"])
-            + f". It is highest after {details['top'][0]['moves']}.",
-            *(
-                f"{spans[side].format(**found)}, and {found['by_chance']:.0%} of random ones."
-                for side, found in details["explained"].items()
-            ),
-        ]
-    )
+def _neuron_caption(details: Row, kind: str) -> str:
+    shown = f"the mean board of its {details['n_top']} top positions"
+    if details["weights"]:
+        shown += ", and its weights by square"
+    sentences = [
+        f"One of the {kind}: {shown}.",
+        f"Its activation is highest after {details['top'][0]['moves']}.",
+    ]
+    for side, span in details["explained"].items():
+        spanned = _SPAN_SENTENCES[side].format(share=span["share"])
+        sentences.append(f"{spanned}, against {span['by_chance']:.0%} of random weights.")
+    return " ".join(sentences)

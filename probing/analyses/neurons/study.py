@@ -1,5 +1,9 @@
-"""Every neuron of a set: its rule, scored on other games, beside the controls."""
+"""Fits a rule to every neuron of a set, tests the rules on other games, and runs the controls.
 
+A neuron's number is `width * owner + channel`. `sample.py` explains owners.
+"""
+
+import math
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -21,7 +25,7 @@ from probing.activations import but_the_first
 from probing.analyses.neurons.config import GOOD_R2
 from probing.analyses.neurons.figures import show_neuron
 from probing.analyses.neurons.lines import Line, line_r2, nearest_lines
-from probing.analyses.neurons.rules import FLIPPED, Rule, fit_rules
+from probing.analyses.neurons.rules import FLIPPED, NeuronRule, fit_rules
 from probing.analyses.neurons.sample import Sample, sample_neurons
 from probing.analyses.neurons.weights import ProbeBasis, weights_as_boards
 from probing.config import ProbeConfig
@@ -29,9 +33,20 @@ from probing.games import distinct_games
 from probing.probes import Probe
 from probing.store import Row
 
-_FAINT = 0.01
-"""A neuron that varies by less than this share of what the liveliest does is left out."""
-_ABLATED_GAMES, _DRAWS, _LEAST_POSITIONS, _UNTRAINED_NEURONS = 100, 5, 20, 320
+_MIN_RELATIVE_STD = 0.01
+"""A neuron is left out unless its standard deviation is above this share of the largest."""
+_MIN_TEST_POSITIONS = 20
+"""An owner's neurons are left out if they are read at fewer test positions than this."""
+_NEURONS_AT_ONCE = 128
+_N_UNTRAINED_NEURONS = 320
+_N_ABLATION_GAMES = 100
+_N_RANDOM_ABLATIONS = 5
+_N_BASIS_GAMES = 100
+"""How many games estimate the layer's covariance, for the weights in the probe's basis."""
+_MIN_TOP_POSITIONS = 20
+"""The mean board is of the top 1% of the test positions, or of this many if that is more."""
+_N_LISTED_POSITIONS = 5
+_N_PRINTED_NEURONS = 10
 
 
 def study_neurons(
@@ -43,18 +58,21 @@ def study_neurons(
     hook: str | None = None,
     seed: int = 0,
 ) -> "NeuronStudy":
-    """Fit a rule to each neuron of a layer on the first 80% of the games, and score it on the rest.
+    """Fit a rule to each neuron of a layer on the first 80% of the games, and test it on the rest.
 
-    `probe` is that layer's linear `mine_yours` probe, for the weights as boards. `hook` names other
-    neurons: the latch's `latch.hook_detectors`, or the channels of any hook point.
+    `probe` is that layer's linear `mine_yours` probe, which is needed to show weights as boards.
+    `hook` selects other neurons: the latch's `latch.hook_detectors`, or any hook point's channels.
     """
-    return NeuronStudy(
-        neuron_sets(model, layer, hook)[0], distinct_games(games, model.rules), probe, seed
-    )
+    neurons = neuron_sets(model, layer, hook)[0]
+    return NeuronStudy(neurons, distinct_games(games, model.rules), probe, seed)
 
 
 class NeuronStudy:
-    """`print` shows the best rules. `untrained` and `ablation` are measured on first use."""
+    """The rules of one set of neurons, with their test scores. Print it to see the best rules.
+
+    The controls `untrained` and `ablation` are measured on first use. With `most`, only a random
+    sample of at most that many neurons is studied.
+    """
 
     def __init__(
         self,
@@ -68,133 +86,203 @@ class NeuronStudy:
             probe is None or (probe.hidden is None and probe.weight.shape[1:] == (64, 3)),
             "the weights are read through a linear mine_yours probe",
         )
-        self._set, self._games, self._probe, self._seed = neurons, games, probe, seed
-        fitting, self._scored_games = np.split(games, [ProbeConfig().n_fitting(len(games))])
+        self._set = neurons
+        self._games = games
+        self._probe = probe
+        self._seed = seed
+
+        n_fitting = ProbeConfig().n_fitting(len(games))
+        self._test_games = games[n_fitting:]
         with in_eval_mode(neurons.model):
-            samples = sample_neurons(neurons, fitting, seed)
-            self._scored = sample_neurons(neurons, self._scored_games, seed)
-        self._width = width = next(iter(samples.values())).activations.shape[1]
-        self._means, self._rules = np.zeros((neurons.owners, width)), dict[int, Rule]()
+            fitting_samples = sample_neurons(neurons, games[:n_fitting], seed)
+            self._test_samples = sample_neurons(neurons, self._test_games, seed)
+
+        any_sample = next(iter(fitting_samples.values()))
+        self._width = any_sample.activations.shape[1]
+        self._means = np.zeros((neurons.owners, self._width))
+        for owner, sample in fitting_samples.items():
+            self._means[owner] = sample.means
+
+        testable_owners = self._testable_owners(fitting_samples, warn=most is None)
+        varying = self._varying_neurons(fitting_samples, testable_owners)
+        self._n_left_out = self._means.size - len(varying)
+        random = np.random.default_rng(derive_key(seed, "neurons to study"))
+        studied = np.sort(random.permutation(varying)[:most])
+
+        self._rules: dict[int, NeuronRule] = {}
         self._lines: dict[int, Line] = {}
-        self._fit(samples, most)
-        order = sorted(self._rules, key=lambda i: -self._rules[i].fitting_r2)
-        self._numbers = {neurons.name(i): i for i in order}
-        self.neurons: list[Row] = list(map(self._row, order))
-        """Those that vary. The best on the fitting games lead; the scores are of the others."""
+        self._fit(fitting_samples, studied)
+
+        best_first = sorted(self._rules, key=lambda number: -self._rules[number].fitting_r2)
+        self._numbers_by_name = {neurons.name(number): number for number in best_first}
+        self.neurons: list[Row] = [self._row(number) for number in best_first]
+        """A row for each neuron that varies, with its scores on the test games. The rows are sorted
+        by R² on the fitting games, best first."""
 
     @property
     def summary(self) -> Row:
-        scores = [each["r2"] for each in self.neurons]
+        """The median test R², and the numbers of neurons that are studied, left out, explained by
+        a tree, and matched to a flanking line."""
+        scores = [neuron["r2"] for neuron in self.neurons]
         return {
             "n_neurons": len(scores),
             "n_left_out": self._n_left_out,
             "median_r2": float(np.median(scores)) if scores else None,
             "n_explained": sum(score > GOOD_R2 for score in scores),
-            "n_lines": sum(bool(each["line"]) for each in self.neurons),
+            "n_lines": sum(bool(neuron["line"]) for neuron in self.neurons),
         }
 
     @cached_property
     def untrained(self) -> "NeuronStudy | None":
-        """The same study of the untrained model, on up to 320 neurons that are drawn at random."""
-        own, twin = self._set, self._set.model.untrained()
-        if twin is None:
+        """The same study of up to 320 random neurons of the untrained model, if there is one."""
+        untrained_model = self._set.model.untrained()
+        if untrained_model is None:
             return None
-        neurons = type(own)(twin, own.layer, own.point)
-        return NeuronStudy(neurons, self._games, None, self._seed, _UNTRAINED_NEURONS)
+        neurons = type(self._set)(untrained_model, self._set.layer, self._set.point)
+        return NeuronStudy(neurons, self._games, None, self._seed, most=_N_UNTRAINED_NEURONS)
 
     @cached_property
     def ablation(self) -> Row:
-        """The play with the best explained tenth held at their means, and with as many others."""
-        live, games = list(self._numbers.values()), self._scored_games[:_ABLATED_GAMES]
+        """The loss and legal-move rate after mean-ablating the 10% of neurons with the highest R².
+
+        The baselines are the intact model, and five random sets of that size.
+        """
+        best_first = list(self._numbers_by_name.values())
+        n_ablated = math.ceil(len(best_first) / 10)
+        games = self._test_games[:_N_ABLATION_GAMES]
         random = np.random.default_rng(derive_key(self._seed, "ablation"))
-        count = -(-len(live) // 10)
-        draws = [random.choice(live, count, replace=False).tolist() for _ in range(_DRAWS)]
+        random_sets = [
+            random.choice(best_first, n_ablated, replace=False).tolist()
+            for _ in range(_N_RANDOM_ABLATIONS)
+        ]
         return {
-            "n_neurons": count,
+            "n_neurons": n_ablated,
             "n_games": len(games),
             "intact": self._play_without([], games),
-            "best": self._play_without(live[:count], games),
-            "random": [self._play_without(each, games) for each in draws],
+            "best": self._play_without(best_first[:n_ablated], games),
+            "random": [self._play_without(numbers, games) for numbers in random_sets],
         }
 
     def details(self, name: int | str) -> Row:
-        """A neuron's row, with its weights as boards, its top positions, and the mean board of the
-        top 1%, or of 20: the shares of empty, mine and yours on each square."""
-        known, name = self._numbers, str(name).lower()
+        """One neuron's row, with its top test positions and its weights as boards.
+
+        `mean_board` (3, 64) has the shares of empty, mine and yours on each square, over the top 1%
+        of the positions, or the top 20 if that is more.
+        """
+        name = str(name).lower()
+        known = self._numbers_by_name
         require(
             name in known,
             f"none of the {self._set.title} that vary is named {name!r}.{suggestion(name, known)}",
         )
-        owner, channel = divmod(known[name], self._width)
-        rows, features, activations, _ = self._scored[owner]
-        top = np.argsort(-activations[:, channel])[: max(_LEAST_POSITIONS, len(rows) // 100)]
-        positions = [
-            {
-                "moves": to_transcript(
-                    self._scored_games[rows[i] // CONTEXT, : rows[i] % CONTEXT + 1]
-                ),
-                "activation": float(activations[i, channel]),
-            }
-            for i in top[:5]
-        ]
-        board = features[top, : 64 * FLIPPED].mean(axis=0).round(4).reshape(3, 64)
-        found = {"top": positions, "n_top": len(top), "mean_board": board.tolist()}
-        weights = weights_as_boards(self._set, known[name], self._basis)
-        return self._row(known[name]) | found | weights
+        number = known[name]
+        top_positions = self._top_positions(number)
+        weights = weights_as_boards(self._set, number, self._basis)
+        return {**self._row(number), **top_positions, **weights}
 
     def show(self, name: int | str) -> Figure:
+        """Plot one neuron's `details`."""
         return show_neuron(self.details(name))
 
     def __repr__(self) -> str:
-        rows = [[each[key] for key in ("name", "r2", "rule_r2", "rule")] for each in self.neurons]
-        table = tabulate(rows[:10], ["neuron", "tree R2", "rule R2", "rule"], "plain", ".2f")
+        cells = [
+            [neuron["name"], neuron["r2"], neuron["rule_r2"], neuron["rule"]]
+            for neuron in self.neurons[:_N_PRINTED_NEURONS]
+        ]
+        table = tabulate(cells, ["neuron", "tree R2", "rule R2", "rule"], "plain", ".2f")
         counts = "{n_explained} of {n_neurons} ({n_left_out} left out)".format(**self.summary)
         return f"{self._set.point}: {counts} have a held-out R2 above {GOOD_R2}\n{table}"
 
     @cached_property
     def _basis(self) -> ProbeBasis | None:
-        probe, games = self._probe, self._games[:_ABLATED_GAMES]
-        return None if probe is None else ProbeBasis.of(probe, self._set, games)
+        if self._probe is None:
+            return None
+        return ProbeBasis.of(self._probe, self._set, self._games[:_N_BASIS_GAMES])
 
-    def _fit(self, samples: dict[int, Sample], most: int | None) -> None:
-        spreads = np.zeros_like(self._means)
-        seen = {owner for owner, x in self._scored.items() if len(x.rows) >= _LEAST_POSITIONS}
-        too_few = f"have under {_LEAST_POSITIONS} scored positions: give more games"
-        require(seen & samples.keys(), f"the {self._set.title} {too_few}")
-        if samples.keys() - seen and most is None:
+    def _testable_owners(self, fitting_samples: dict[int, Sample], warn: bool) -> set[int]:
+        """The owners with enough test positions. At least one must have fitting positions too."""
+        testable = {
+            owner
+            for owner, sample in self._test_samples.items()
+            if len(sample.rows) >= _MIN_TEST_POSITIONS
+        }
+        too_few = f"have under {_MIN_TEST_POSITIONS} scored positions: give more games"
+        require(testable & fitting_samples.keys(), f"the {self._set.title} {too_few}")
+        if warn and fitting_samples.keys() - testable:
             notice(f"Some of the {self._set.title} are left out, since they {too_few}")
-        for owner, sample in samples.items():
-            self._means[owner] = sample.means
-            spreads[owner] = sample.activations.std(axis=0) * (owner in seen)
-        varying = np.flatnonzero(spreads > _FAINT * spreads.max())
-        self._n_left_out = spreads.size - len(varying)
-        random = np.random.default_rng(derive_key(self._seed, "neurons to study"))
-        live = np.sort(random.permutation(varying)[:most])
-        own = {owner: live[live // self._width == owner] % self._width for owner in samples}
-        work = [(i, x[at : at + 128]) for i, x in own.items() for at in range(0, len(x), 128)]
-        for owner, channels in tqdm(work, self._set.title, leave=False, disable=None):
-            given = samples[owner].features, samples[owner].activations[:, channels]
-            numbers = (self._width * owner + channels).tolist()
-            lines = nearest_lines(*given, list(map(self._set.square, numbers)))
-            self._lines |= dict(zip(numbers, lines, strict=True))
-            self._rules |= dict(zip(numbers, fit_rules(*given, self._seed), strict=True))
+        return testable
 
-    def _row(self, neuron: int) -> Row:
-        rule, (owner, channel) = self._rules[neuron], divmod(neuron, self._width)
-        _, features, activations, _ = self._scored[owner]
-        scored, line = (features, activations[:, channel].astype(float)), self._lines[neuron]
-        row = {"name": self._set.name(neuron), "rule": rule.in_words(), **rule.scores(*scored)}
-        fit = line_r2(line, *scored)
-        return row | {"line": line.name if fit > GOOD_R2 else None, "line_r2": fit}
+    def _varying_neurons(self, fitting_samples: dict[int, Sample], owners: set[int]) -> np.ndarray:
+        """The numbers of these owners' neurons that vary enough to be studied."""
+        stds = np.zeros_like(self._means)
+        for owner, sample in fitting_samples.items():
+            if owner in owners:
+                stds[owner] = sample.activations.std(axis=0)
+        return np.flatnonzero(stds > _MIN_RELATIVE_STD * stds.max())
+
+    def _fit(self, fitting_samples: dict[int, Sample], studied: np.ndarray) -> None:
+        """Find the nearest flanking line and fit a rule, for each neuron number in `studied`."""
+        batches = []
+        for owner in fitting_samples:
+            channels = studied[studied // self._width == owner] % self._width
+            for start in range(0, len(channels), _NEURONS_AT_ONCE):
+                batches.append((owner, channels[start : start + _NEURONS_AT_ONCE]))
+
+        for owner, channels in tqdm(batches, self._set.title, leave=False, disable=None):
+            features = fitting_samples[owner].features
+            activations = fitting_samples[owner].activations[:, channels]
+            numbers = (self._width * owner + channels).tolist()
+            moves = [self._set.square(number) for number in numbers]
+            lines = nearest_lines(features, activations, moves)
+            rules = fit_rules(features, activations, self._seed)
+            self._lines.update(zip(numbers, lines, strict=True))
+            self._rules.update(zip(numbers, rules, strict=True))
+
+    def _row(self, number: int) -> Row:
+        """One neuron's rule and flanking line, with their scores on the test games."""
+        owner, channel = divmod(number, self._width)
+        sample = self._test_samples[owner]
+        activations = sample.activations[:, channel].astype(float)
+        rule = self._rules[number]
+        line = self._lines[number]
+        line_score = line_r2(line, sample.features, activations)
+        return {
+            "name": self._set.name(number),
+            "rule": rule.in_words(),
+            **rule.scores(sample.features, activations),
+            "line": line.name if line_score > GOOD_R2 else None,
+            "line_r2": line_score,
+        }
+
+    def _top_positions(self, number: int) -> Row:
+        """The test positions at which one neuron is highest, and their mean board."""
+        owner, channel = divmod(number, self._width)
+        sample = self._test_samples[owner]
+        activations = sample.activations[:, channel]
+        n_top = max(_MIN_TOP_POSITIONS, len(activations) // 100)
+        top = np.argsort(-activations)[:n_top]
+
+        listed = []
+        for i in top[:_N_LISTED_POSITIONS]:
+            game, move = divmod(sample.rows[i], CONTEXT)
+            moves = to_transcript(self._test_games[game, : move + 1])
+            listed.append({"moves": moves, "activation": float(activations[i])})
+
+        states = sample.features[top, : 64 * FLIPPED]  # empty, mine and yours come before FLIPPED
+        mean_board = states.mean(axis=0).round(4).reshape(3, 64)
+        return {"top": listed, "n_top": len(top), "mean_board": mean_board.tolist()}
 
     def _play_without(self, neurons: list[int], games: np.ndarray) -> Row:
-        model, values = self._set.model, np.full(self._means.size, np.nan)
-        values[neurons] = self._means.flat[neurons]
+        """The model's loss and legal-move rate on the games, with these neurons mean-ablated."""
+        model = self._set.model
+        replacements = np.full(self._means.size, np.nan)  # NaN leaves a neuron as it is
+        replacements[neurons] = self._means.flat[neurons]
         tokens = torch.from_numpy(to_xy(games)[0]).to(model.device)
 
-        def hold(x: torch.Tensor, hook: object) -> torch.Tensor:
-            return but_the_first(x, self._set.replaced(x, tokens, torch.from_numpy(values).float()))
+        def ablate(x: torch.Tensor, hook: object) -> torch.Tensor:
+            ablated = self._set.replaced(x, tokens, torch.from_numpy(replacements).float())
+            return but_the_first(x, ablated)
 
-        with in_eval_mode(model), model.hooks([(self._set.point, hold)]):
-            found = evaluate_model(model, games, batch_size=len(games))
-        return {"loss": found.loss, "legal_top1": found.legal_top1}
+        with in_eval_mode(model), model.hooks([(self._set.point, ablate)]):
+            scores = evaluate_model(model, games, batch_size=len(games))
+        return {"loss": scores.loss, "legal_top1": scores.legal_top1}
