@@ -1,4 +1,4 @@
-"""How much of the board a sparse autoencoder finds, with no labels."""
+"""The sparse autoencoder analysis: how much of the board is found in a layer without labels."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class SparseAutoencoders(Analysis):
+    """`analyze.py sae`. The methods import locally, so that `--help` does not load torch."""
+
     name = "sae"
     settings = SaeConfig
     title = "Sparse autoencoders"

@@ -1,4 +1,4 @@
-"""One layer's activations at games' positions, in bounded memory."""
+"""Computes one layer's activations in bounded memory, and streams them for training."""
 
 from threading import Lock
 
@@ -14,32 +14,44 @@ from othello.support.errors import require
 from probing.activations import after_the_first, residuals
 
 AT_ONCE = 50
-"""Games. Asking in such batches, from the first game on, finds those that are kept."""
-_KEPT_BYTES, _BUFFERED_BYTES = 192 * 2**20, 48 * 2**20
+"""Games in a batch. The cache holds whole batches, so a request hits the cache only if it starts a
+multiple of this many games after the first game."""
+_CACHED_BYTES = 192 * 2**20
+_BUFFERED_BYTES = 48 * 2**20
+_BYTES_PER_FLOAT = 4
 
 
 class Activations:
-    """Called on games, it gives (positions, D), from move 2 on. It keeps the first 192 MB."""
+    """A function from games to one layer's activations (positions, D), from move 2 on.
+
+    The first 192 MB of activations that are computed stay in a cache.
+    """
 
     def __init__(self, model: SequenceModel, layer: int, hook: str | None = None) -> None:
-        self.model, self.layer, self.hook = model, layer, hook
+        self.model = model
+        self.layer = layer
+        self.hook = hook
         self.width = self._compute(to_array(["f5"])).shape[1]
-        self.batch_bytes = 4 * AT_ONCE * CONTEXT * self.width
-        self._kept: dict[bytes, Tensor] = {}
+        self.batch_bytes = _BYTES_PER_FLOAT * AT_ONCE * CONTEXT * self.width
+        self._cache: dict[bytes, Tensor] = {}
 
     def __call__(self, games: np.ndarray) -> Tensor:
-        return torch.cat([self._recall(each) for each in batches(games)])
+        return torch.cat([self._cached(batch) for batch in batches(games)])
 
     def forget(self) -> None:
-        self._kept.clear()
+        """Empty the cache."""
+        self._cache.clear()
 
-    def _recall(self, games: np.ndarray) -> Tensor:
-        """Games come round in order, so keeping the latest would find none, and churn the heap."""
-        if (found := self._kept.get(games.tobytes())) is None:
-            found = self._compute(games)
-            if len(self._kept) < _KEPT_BYTES // self.batch_bytes:
-                self._kept[games.tobytes()] = found
-        return found
+    def _cached(self, games: np.ndarray) -> Tensor:
+        key = games.tobytes()
+        if key in self._cache:
+            return self._cache[key]
+        x = self._compute(games)
+        # Nothing is ever evicted. The games are read in a cycle, so a cache of the most recent
+        # batches would never be hit, and would churn the heap.
+        if len(self._cache) < _CACHED_BYTES // self.batch_bytes:
+            self._cache[key] = x
+        return x
 
     def _compute(self, games: np.ndarray) -> Tensor:
         with in_eval_mode(self.model):
@@ -49,31 +61,52 @@ class Activations:
 
 
 class ActivationStream:
-    """A `BatchSource`. It goes round the games a buffer at a time, in a new order each time."""
+    """The trainer's `BatchSource` of activations. Its length is the positions in one epoch.
+
+    The games are divided into chunks that each fill a buffer. The chunks are read in order, and a
+    chunk's positions are shuffled afresh in each epoch.
+    """
 
     def __init__(self, activations: Activations, games: np.ndarray, seed: int) -> None:
-        most = AT_ONCE * max(1, _BUFFERED_BYTES // activations.batch_bytes)
-        self._activations, self._seed, self._lock = activations, seed, Lock()
-        self._parts = [games[first : first + most] for first in range(0, len(games), most)]
-        self._ends = np.cumsum([after_the_first(part).sum() for part in self._parts])
-        self._turn, self._buffer = (-1, -1), torch.empty(0)
+        self._activations = activations
+        self._seed = seed
+        self._lock = Lock()
+
+        chunk_size = AT_ONCE * max(1, _BUFFERED_BYTES // activations.batch_bytes)
+        starts = range(0, len(games), chunk_size)
+        self._chunks = [games[start : start + chunk_size] for start in starts]
+        self._chunk_ends = np.cumsum([after_the_first(chunk).sum() for chunk in self._chunks])
+
+        self._buffer = torch.empty(0)
+        self._buffered: tuple[int, int] | None = None
+        """The epoch and the chunk that the buffer holds."""
 
     def __len__(self) -> int:
-        return int(self._ends[-1])
+        return int(self._chunk_ends[-1])
 
     def batch(self, positions: np.ndarray) -> list[Tensor]:
-        epochs, rows = np.divmod(positions, len(self))
-        parts, found = np.searchsorted(self._ends, rows, "right"), []
+        """One (n, D) tensor: the activations at these places in the stream, across all epochs."""
+        epochs, offsets = np.divmod(positions, len(self))
+        chunks = np.searchsorted(self._chunk_ends, offsets, "right")
+        needed = sorted(set(zip(epochs.tolist(), chunks.tolist(), strict=True)))
+
+        pieces = []
         with self._lock:  # the trainer reads ahead on another thread, and hooks are shared
-            for turn in sorted({*zip(epochs.tolist(), parts.tolist(), strict=True)}):
-                if turn != self._turn:
-                    x = self._activations(self._parts[turn[1]])
-                    random = np.random.default_rng(derive_key(self._seed, f"buffer {turn}"))
-                    self._turn, self._buffer = turn, x[random.permutation(len(x))]
-                here = (epochs == turn[0]) & (parts == turn[1])
-                found.append(self._buffer[rows[here] - self._ends[turn[1]]])
-        return [torch.cat(found)]
+            for epoch, chunk in needed:
+                if (epoch, chunk) != self._buffered:
+                    self._fill_buffer(epoch, chunk)
+                is_in_buffer = (epochs == epoch) & (chunks == chunk)
+                negative_indices = offsets[is_in_buffer] - self._chunk_ends[chunk]
+                pieces.append(self._buffer[negative_indices])
+        return [torch.cat(pieces)]
+
+    def _fill_buffer(self, epoch: int, chunk: int) -> None:
+        x = self._activations(self._chunks[chunk])
+        random = np.random.default_rng(derive_key(self._seed, f"buffer ({epoch}, {chunk})"))
+        self._buffer = x[random.permutation(len(x))]
+        self._buffered = (epoch, chunk)
 
 
 def batches(games: np.ndarray) -> list[np.ndarray]:
+    """The games in order, `AT_ONCE` at a time."""
     return np.split(games, range(AT_ONCE, len(games), AT_ONCE))

@@ -1,28 +1,24 @@
-"""The settings of a sparse autoencoder."""
+"""The settings of a sparse autoencoder, and of `analyze.py sae`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from othello.support.config import Settings
 from othello.support.errors import require
 from probing.config import AnalysisConfig
 
-if TYPE_CHECKING:
-    pass
-
 
 @dataclass(frozen=True, kw_only=True)
 class AutoencoderConfig(Settings):
-    """Its size, and its training."""
+    """The autoencoder's size, and how it is trained."""
 
     n_features: int = 512
-    """The size of its dictionary."""
+    """Number of features in the autoencoder's dictionary."""
     k: int = 32
-    """The most features that are active at one position."""
+    """The most features that can be active at one position."""
     sae_steps: int = 3000
-    """Adam steps."""
+    """Number of Adam steps."""
     sae_batch_size: int = 256
-    """Positions in each of those steps."""
+    """Number of positions in each training batch."""
     sae_lr: float = 0.007
     """The peak learning rate."""
 
@@ -38,11 +34,12 @@ class SaeConfig(AutoencoderConfig, AnalysisConfig):
     """Train a sparse autoencoder on a layer, and score its coverage and board reconstruction."""
 
     layer: int | None = None
-    """By default, the one three quarters of the way up."""
+    """The layer to encode. By default, the layer three quarters of the way through the model."""
     n_games: int = 4000
-    """Held-out games in all. Those that are not scored are trained on."""
+    """Total number of held-out games. The autoencoder trains on all but the test games."""
     n_scored: int = 1000
-    """Games to score, and at most half of all. As many of the others choose the thresholds."""
+    """Number of test games, capped at half of all the games. The thresholds are chosen on the same
+    number of training games."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -7,6 +7,7 @@ from probing.subject import Subject
 
 
 def measure(subject: Subject, config: SaeConfig) -> list[Row]:
+    """The rows of `sae.json`: the trained model's, and then the untrained model's."""
     games = subject.games(config.n_games).games
     settings = vars(AutoencoderConfig.taken_from(config))
     return study_sae(

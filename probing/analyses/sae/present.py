@@ -1,15 +1,18 @@
-"""Sparse autoencoders' scores, in words, figures and tables."""
+"""Turns the rows of `sae.json` into sentences, figures and tables.
+
+A `pair` is a trained model's row, followed by the untrained model's row if there is one.
+"""
 
 import textwrap
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from othello import EMPTY, Board, Rules, parse_square
 from probing.display import published
 from probing.display.captions import describe_games, describe_model
-from probing.display.entries import games_of, listed, picked, warning_of
+from probing.display.entries import games_of, listed, warning_of
 from probing.display.parts import Comparison, Entry, Part, Picture
 from probing.display.results import RunResults
 from probing.display.sheets import SOURCE, Column, Sheet, measured, theirs
@@ -19,151 +22,202 @@ from probing.store import Row
 if TYPE_CHECKING:
     from probing.subject import Subject
 
-_CONTROLS = {
+_TEXT_WIDTH = 100
+_CONTROL_NAMES = {
     "activations": "raw activations",
     "probe": "linear probe",
     "transcript": "linear probe on the transcript alone",
     "constant": "one feature that always fires",
 }
-_SCORES = Column("coverage", "Coverage", ".3f"), Column("reconstruction", "Reconstruction", ".3f")
-_FIDELITY = (
+_CONTROLS_WITH_MODEL = ("activations", "probe")
+_CONTROLS_WITHOUT_MODEL = ("transcript", "constant")
+_UNKNOWN_INTERVAL = (-1, 2)
+"""Stands in for a missing interval. It overlaps every score, since scores lie from 0 to 1."""
+
+_SCORE_COLUMNS = (
+    Column("coverage", "Coverage", ".3f"),
+    Column("reconstruction", "Reconstruction", ".3f"),
+)
+_FIDELITY_COLUMNS = (
     Column("variance_explained", "Variance explained %", ".1%"),
     Column("dead_features", "Dead %", ".1%"),
     Column("spliced_loss", "Loss, replaced", ".3f"),
 )
-_COLUMNS = Column("weights", "Model"), Column("features", "Features"), *_SCORES, *_FIDELITY
-_NOTE = (
-    "The published values are of Li's model after block 6, with 4,096 or 8,192 features of other "
-    "kinds, and the two best are of different autoencoders. They score coverage on the fitting "
-    "games and choose the threshold on the test games; here all is chosen on the fitting games, "
-    "and scored on others. They include move 1, which is left out here."
+_COLUMNS = (
+    Column("weights", "Model"),
+    Column("features", "Features"),
+    *_SCORE_COLUMNS,
+    *_FIDELITY_COLUMNS,
 )
-_COMPARED = Comparison(
+_METRICS = [column.key for column in (*_SCORE_COLUMNS, *_FIDELITY_COLUMNS)]
+_PUBLISHED_NOTE = (
+    "The published values are of Li's model after block 6, with other kinds of autoencoder that "
+    "have 4,096 or 8,192 features. The best coverage and the best reconstruction come from "
+    "different autoencoders. The paper scores coverage on the fitting games and chooses the "
+    "threshold on the test games; here everything is chosen on the fitting games, and scored on "
+    "the test games. The paper includes move 1, which is left out here."
+)
+
+
+def _comparison_finding(sheet: Sheet) -> str:
+    return "the F1 of board reconstruction is " + listed(sheet, "reconstruction", _beside_controls)
+
+
+def _beside_controls(row: Row) -> str:
+    """The controls' reconstruction scores, in brackets, for one row of the comparison."""
+    remarks = [row["features"], f"raw activations, {row['activations_reconstruction']:.2%}"]
+    untrained = row.get("untrained_reconstruction")
+    if untrained is not None:
+        remarks.append(f"untrained, {untrained:.2%}")
+    return f" ({'; '.join(remarks)})"
+
+
+_COMPARISON = Comparison(
     "sae",
     "Sparse autoencoders",
     (
         Column("features", "Features"),
         Column("protocol", "Trained on"),
-        *_SCORES,
+        *_SCORE_COLUMNS,
         Column("untrained_coverage", "Untrained: coverage", ".3f"),
         Column("untrained_reconstruction", "Untrained: reconstruction", ".3f"),
         Column("activations_reconstruction", "Raw activations: reconstruction", ".3f"),
         Column("probe_reconstruction", "Probe: reconstruction", ".3f"),
-        *_FIDELITY,
+        *_FIDELITY_COLUMNS,
     ),
-    lambda sheet: (
-        "the F1 of board reconstruction is " + listed(sheet, "reconstruction", _beside_controls)
-    ),
+    _comparison_finding,
 )
 
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
+    """One part of the report for each layer and size of autoencoder."""
     for number, pair in enumerate(_pairs(rows), start=1):
-        row, table = pair[0], [run.ours(pair[0]) | each for each in _table(pair)]
-        table += [theirs(published.KARVONEN, **each) for each in published.AUTOENCODERS]
-        sheet = Sheet(
-            f"sae_{number}", _name(row).capitalize(), table, (SOURCE, *_COLUMNS), "", _NOTE
-        )
-        yield Part(pair, [_finding(pair)], _pictures(row), [sheet], [_entry(pair)])
+        trained = pair[0]
+        table = [run.ours(trained) | table_row for table_row in _table(pair)]
+        table += [theirs(published.KARVONEN, **values) for values in published.AUTOENCODERS]
+        title = _describe_autoencoder(trained).capitalize()
+        columns = (SOURCE, *_COLUMNS)
+        sheet = Sheet(f"sae_{number}", title, table, columns, published_note=_PUBLISHED_NOTE)
+        yield Part(pair, [_finding(pair)], _pictures(trained), [sheet], [_entry(pair)])
 
 
 def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:
+    """The text that `analyze.py sae` prints, and the figure that it saves."""
     table = Sheet("", "", _table(rows), _COLUMNS).as_text()
-    words = textwrap.fill(f"{describe_model(rows[0])}. {_finding(rows)}", 100)
-    return f"{table}\n{words}", _pictures(rows[0])
+    finding = textwrap.fill(f"{describe_model(rows[0])}. {_finding(rows)}", _TEXT_WIDTH)
+    return f"{table}\n{finding}", _pictures(rows[0])
 
 
 def _pairs(rows: list[Row]) -> Iterable[list[Row]]:
-    """Each trained model's row, and then its twin's."""
-    found: dict[str, list[Row]] = {}
-    for row in sorted(rows, key=lambda row: row["weights"]):
-        found.setdefault(_name(row), []).append(row)
-    return found.values()
+    pairs: dict[str, list[Row]] = {}
+    for row in sorted(rows, key=lambda row: row["weights"]):  # "trained" sorts before "untrained"
+        pairs.setdefault(_describe_autoencoder(row), []).append(row)
+    return pairs.values()
 
 
-def _name(row: Row) -> str:
-    return "layer {}, {n_features:,} features, k = {k}".format(row["layer"], **row["settings"])
+def _describe_autoencoder(row: Row) -> str:
+    settings = row["settings"]
+    return f"layer {row['layer']}, {settings['n_features']:,} features, k = {settings['k']}"
 
 
 def _table(pair: list[Row]) -> list[Row]:
-    keys, rows = [column.key for column in (*_SCORES, *_FIDELITY)], []
+    """Each model's autoencoder and controls, and then the controls that use no model."""
+    table: list[Row] = []
     for row in pair:
-        start = {"weights": row["weights"], "layer": row["layer"]}
-        rows.append(start | {"features": "autoencoder"} | measured(row, *keys))
-        for name in ("activations", "probe"):
-            rows.append(
-                start | {"features": _CONTROLS[name]} | measured(row["controls"][name], *keys)
-            )
-    return rows + [
-        {"weights": "none", "features": _CONTROLS[name]}
-        | measured(pair[0]["controls"][name], *keys)
-        for name in ("transcript", "constant")
-    ]
+        model = {"weights": row["weights"], "layer": row["layer"]}
+        table.append({**model, "features": "autoencoder", **measured(row, *_METRICS)})
+        for name in _CONTROLS_WITH_MODEL:
+            scores = measured(row["controls"][name], *_METRICS)
+            table.append({**model, "features": _CONTROL_NAMES[name], **scores})
+    for name in _CONTROLS_WITHOUT_MODEL:
+        scores = measured(pair[0]["controls"][name], *_METRICS)
+        table.append({"weights": "none", "features": _CONTROL_NAMES[name], **scores})
+    return table
 
 
 def _finding(pair: list[Row]) -> str:
-    row, controls = pair[0], pair[0]["controls"]
-    rivals = {
-        "its raw activations": controls["activations"],
-        _CONTROLS["constant"]: controls["constant"],
+    row = pair[0]
+    controls = row["controls"]
+    unsupervised_controls = {
+        "the raw activations": controls["activations"],
+        _CONTROL_NAMES["constant"]: controls["constant"],
     }
-    rivals |= {"the untrained model's autoencoder": pair[1]} if pair[1:] else {}
-
-    def judged(key: str) -> str:
-        name = max(rivals, key=lambda name: rivals[name][key])
-        ours, theirs = (each["intervals"][key] or [-1, 2] for each in (row, rivals[name]))
-        verdict = "clearly above" if ours[0] > theirs[1] else "not clearly above"
-        verdict = "below" if ours[1] < theirs[0] else verdict
-        return f"{key} of {row[key]:.2f}, {verdict} the {rivals[name][key]:.2f} of {name}"
-
+    if len(pair) > 1:
+        unsupervised_controls["the untrained model's autoencoder"] = pair[1]
+    coverage = _against_strongest(row, unsupervised_controls, "coverage")
+    reconstruction = _against_strongest(row, unsupervised_controls, "reconstruction")
     return (
-        f"A sparse autoencoder ({_name(row)}) has a {judged('coverage')}, and a board "
-        f"{judged('reconstruction')}. Those are the strongest controls that use no labels. A "
-        f"linear probe reconstructs {controls['probe']['reconstruction']:.2f}, and "
+        f"A sparse autoencoder ({_describe_autoencoder(row)}) has a {coverage}, and a board "
+        f"{reconstruction}. Those are the strongest controls that use no labels. A linear probe's "
+        f"reconstruction is {controls['probe']['reconstruction']:.2f} from the layer, and "
         f"{controls['transcript']['reconstruction']:.2f} from the transcript. With the autoencoder "
         f"in place of the layer, the loss is {row['spliced_loss']:.3f}, against {row['loss']:.3f} "
-        f"intact and {row['ablated_loss']:.3f} with the layer's mean. {row['n_scored']:,} of "
+        f"intact and {row['ablated_loss']:.3f} with the layer mean-ablated. {row['n_scored']:,} of "
         f"{describe_games(row['data'])} are scored."
     )
 
 
+def _against_strongest(row: Row, controls: dict[str, Row], metric: str) -> str:
+    """Compare the autoencoder with the control that scores highest, by their 95% intervals."""
+    name = max(controls, key=lambda name: controls[name][metric])
+    control = controls[name]
+    low, high = row["intervals"][metric] or _UNKNOWN_INTERVAL
+    control_low, control_high = control["intervals"][metric] or _UNKNOWN_INTERVAL
+    if high < control_low:
+        verdict = "below"
+    elif low > control_high:
+        verdict = "clearly above"
+    else:
+        verdict = "not clearly above"
+    return f"{metric} of {row[metric]:.2f}, {verdict} the {control[metric]:.2f} of {name}"
+
+
 def _pictures(row: Row) -> Iterator[Picture]:
-    boards = {_title(each): np.subtract(*each["mean_board"]) for each in row["best"]}
-    empty = Board((EMPTY,) * 64, rules=Rules.of(row["data"]))
-    scale: Row = {"cmap": "RdBu_r", "vmin": -1, "vmax": 1}
-    figure = show_boards(boards, board=empty, label="Mine less yours", **scale)
-    figure.set_label(f"{describe_model(row, alone=True)}; {_name(row)}")
+    """One figure, with a board for each of the best features."""
+    boards = {}
+    for feature in row["best"]:
+        mine, yours = feature["mean_board"]
+        boards[_feature_title(feature)] = np.subtract(mine, yours)
+    empty_board = Board((EMPTY,) * 64, rules=Rules.of(row["data"]))
+    colours: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -1, "vmax": 1}
+    figure = show_boards(boards, board=empty_board, label="Mine less yours", **colours)
+    figure.set_label(f"{describe_model(row, alone=True)}; {_describe_autoencoder(row)}")
+
     caption = (
         "The features that best mark one square, each with the mean board of the fitting positions "
-        "at which it fires. Its F1 is on the scored games. One with a precision near half marks a "
-        "square as taken, whatever the colour, and so its board is nearly blank."
+        "at which it fires. The F1 is on the test games. A feature with a precision near half "
+        "marks a square as taken, whatever the colour, and so its board is nearly blank."
     )
-    name = "sae_layer_{}_{n_features}_{k}".format(row["layer"], **row["settings"])
+    settings = row["settings"]
+    name = f"sae_layer_{row['layer']}_{settings['n_features']}_{settings['k']}"
     yield Picture(name, figure, caption)
 
 
-def _title(feature: Row) -> str:
-    square, colour = feature["property"].split()
-    precision = feature["mean_board"][colour == "yours"][parse_square(square)]
-    text = "{feature}: {property}, fires at {fires:.0%}\nF1 {f1:.2f}".format(**feature)
-    return f"{text}, precision {precision:.0%}"
+def _feature_title(feature: Row) -> str:
+    square, state = feature["property"].split()
+    mine, yours = feature["mean_board"]
+    shares = yours if state == "yours" else mine
+    precision = shares[parse_square(square)]
+    return (
+        f"{feature['feature']}: {feature['property']}, fires at {feature['fires']:.0%}\n"
+        f"F1 {feature['f1']:.2f}, precision {precision:.0%}"
+    )
 
 
 def _entry(pair: list[Row]) -> Entry:
+    """This autoencoder's entry in a comparison of several runs."""
     row = pair[0]
+    settings = row["settings"]
     protocol = (
-        "{n_training:,} games, {sae_steps:,} steps of {sae_batch_size} at {sae_lr:g}; "
-        "{n_scored:,} games scored"
-    ).format(**row["settings"] | row)
-    figures = picked(row, *(x.key for x in (*_SCORES, *_FIDELITY) if row[x.key] is not None))
-    figures |= {f"untrained_{x.key}": each[x.key] for each in pair[1:] for x in _SCORES}
-    for name in ("activations", "probe"):
+        f"{row['n_training']:,} games, {settings['sae_steps']:,} steps of "
+        f"{settings['sae_batch_size']} at {settings['sae_lr']:g}; {row['n_scored']:,} games scored"
+    )
+    text = {"features": _describe_autoencoder(row), "protocol": protocol} | warning_of(row["data"])
+
+    figures = {metric: row[metric] for metric in _METRICS if row[metric] is not None}
+    for untrained in pair[1:]:
+        for column in _SCORE_COLUMNS:
+            figures[f"untrained_{column.key}"] = untrained[column.key]
+    for name in _CONTROLS_WITH_MODEL:
         figures[f"{name}_reconstruction"] = row["controls"][name]["reconstruction"]
-    text = {"features": _name(row), "protocol": protocol} | warning_of(row["data"])
-    return Entry(_COMPARED, games_of(row["data"]), text, figures)
-
-
-def _beside_controls(row: Row) -> str:
-    twin, raw = row.get("untrained_reconstruction"), row["activations_reconstruction"]
-    untrained = "" if twin is None else f"; untrained, {twin:.2%}"
-    return f" ({row['features']}; raw activations, {raw:.2%}{untrained})"
+    return Entry(_COMPARISON, games_of(row["data"]), text, figures)

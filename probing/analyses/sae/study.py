@@ -1,4 +1,8 @@
-"""A layer's features, scored beside the raw activations, a linear probe and no model at all."""
+"""Trains autoencoders on a layer, and scores their features against four controls.
+
+The controls are the layer's raw activations, a linear probe on the layer, a linear probe on the
+transcript alone, and one feature that always fires.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -28,7 +32,15 @@ from probing.transcript import TranscriptPositions, transcript_features
 
 Games = Iterable[Moves] | np.ndarray
 Coder = Callable[[Tensor], Tensor]
-_LOSS_GAMES = 200
+"""An encoder or a decoder. It takes and returns one vector for each position."""
+
+_N_CENTRING_GAMES = 200
+"""How many games estimate the mean of the raw activations."""
+_N_LOSS_GAMES = 200
+_LOSS_BATCH_SIZE = 50
+_BASE_PROBE_STEPS = 20
+"""A control probe trains for this many steps, and one more for each game, up to the maximum."""
+_MAX_PROBE_STEPS = 400
 
 
 def train_sae(
@@ -40,9 +52,13 @@ def train_sae(
     seed: int = 0,
     **settings: Any,
 ) -> Autoencoder:
-    """`settings` are those of `analyze.py sae`, such as `n_features`, `k` and `sae_steps`."""
+    """Train a sparse autoencoder on one layer's activations, and return it.
+
+    `settings` are those of `analyze.py sae`, such as `n_features`, `k` and `sae_steps`.
+    """
     config = AutoencoderConfig.load(**settings)
-    return fit_autoencoder(_activations(model, layer, hook), _usable(games, model), config, seed)
+    activations = _activations_at(model, layer, hook)
+    return fit_autoencoder(activations, _usable_games(games, model), config, seed)
 
 
 def score_features(
@@ -57,15 +73,16 @@ def score_features(
 ) -> Row:
     """Coverage and reconstruction of any `encode`, from activations (n, D) to features (n, F).
 
-    Thresholds are chosen on the first half of the games, and the other half is scored. `decode`
-    adds the variance explained, and the model's loss when its output replaces the layer.
+    Thresholds are chosen on the first half of the games, and the other half is scored. With
+    `decode`, the result also has the variance explained, and the model's loss when the decoded
+    activations replace the layer's.
     """
-    fitting, scored = np.array_split(_usable(games, model), 2)
+    fitting, scored = np.array_split(_usable_games(games, model), 2)
     require(len(scored), "this needs two games or more: some to choose on, and some to score")
-    activations = _activations(model, layer, hook)
-    found = _row(activations, encode, decode, fitting, scored, seed)
-    found["controls"] |= _without_a_model(fitting, scored, seed, model.rules)
-    return found
+    activations = _activations_at(model, layer, hook)
+    row = _score_with_controls(activations, encode, decode, fitting, scored, seed)
+    row["controls"] |= _controls_without_a_model(fitting, scored, seed, model.rules)
+    return row
 
 
 def study_sae(
@@ -78,48 +95,60 @@ def study_sae(
     seed: int = 0,
     **settings: Any,
 ) -> list[Row]:
-    """The rows of `sae.json`: an autoencoder of the model, and one of its untrained twin.
+    """Train and score an autoencoder of the model, and another of the untrained model.
 
-    The last `n_scored` games, or half if that is fewer, are scored. The others are trained on, and
-    as many of those choose the thresholds.
+    Returns the rows of `sae.json`. The last `n_scored` games are the test split, or half of the
+    games if that is fewer. The autoencoders train on the rest. The thresholds are chosen on as
+    many training games as there are test games.
     """
-    config, games = AutoencoderConfig.load(**settings), _usable(games, model)
-    count = min(n_scored, len(games) // 2)
-    require(count >= 1, "this needs two games or more: some to train on, and some to score")
-    training, fitting, scored = games[:-count], games[:count], games[-count:]
+    config = AutoencoderConfig.load(**settings)
+    games = _usable_games(games, model)
+    n_scored = min(n_scored, len(games) // 2)
+    require(n_scored >= 1, "this needs two games or more: some to train on, and some to score")
+    training = games[:-n_scored]
+    fitting = games[:n_scored]
+    scored = games[-n_scored:]
+
     rows: list[Row] = []
-    for weights, each in (("trained", model), ("untrained", model.untrained())):
-        if each is None:
-            notice("The model has no untrained twin, so that control is absent: see wrap_model")
+    for weights, studied_model in (("trained", model), ("untrained", model.untrained())):
+        if studied_model is None:
+            notice("No untrained model is available, so that control is absent: see wrap_model")
             continue
-        activations = _activations(each, layer, hook)
+        activations = _activations_at(studied_model, layer, hook)
         notice(f"Training an autoencoder on layer {activations.layer} of the {weights} model")
-        found = fit_autoencoder(activations, training, config, seed)
-        row = _row(activations, found.encode, found.decode, fitting, scored, seed)
-        rows.append({"weights": weights, "n_training": len(training)} | row)
+        sae = fit_autoencoder(activations, training, config, seed)
+        scores = _score_with_controls(activations, sae.encode, sae.decode, fitting, scored, seed)
+        rows.append({"weights": weights, "n_training": len(training), **scores})
         activations.forget()
-    shared = _without_a_model(fitting, scored, seed, model.rules)
-    return [row | {"controls": row["controls"] | shared} for row in rows]
+
+    shared_controls = _controls_without_a_model(fitting, scored, seed, model.rules)
+    for row in rows:
+        row["controls"] |= shared_controls
+    return rows
 
 
-def _usable(games: Games, model: SequenceModel) -> np.ndarray:
-    found = distinct_games(games, model.rules)
-    require(after_the_first(found).any(axis=1).all(), "each game needs two moves or more")
-    return found
+def _usable_games(games: Games, model: SequenceModel) -> np.ndarray:
+    distinct = distinct_games(games, model.rules)
+    require(after_the_first(distinct).any(axis=1).all(), "each game needs two moves or more")
+    return distinct
 
 
-def _activations(model: SequenceModel, layer: int | None, hook: str | None) -> Activations:
+def _activations_at(model: SequenceModel, layer: int | None, hook: str | None) -> Activations:
+    """`hook` is either a hook point's name within the layer, or its full name."""
     if hook in model.hook_points:
-        own, hook = model.locate(str(hook))
+        hook_layer, hook = model.locate(str(hook))
         require(
-            layer in (None, own) or not own, f"that hook is in layer {own}: leave out the layer"
+            layer in (None, hook_layer) or not hook_layer,
+            f"that hook is in layer {hook_layer}: leave out the layer",
         )
-        layer = own
-    return Activations(model, default_layer(model) if layer is None else layer, hook)
+        layer = hook_layer
+    if layer is None:
+        layer = default_layer(model)
+    return Activations(model, layer, hook)
 
 
 @torch.no_grad()
-def _row(
+def _score_with_controls(
     activations: Activations,
     encode: Coder,
     decode: Coder | None,
@@ -127,88 +156,165 @@ def _row(
     scored: np.ndarray,
     seed: int,
 ) -> Row:
-    model, layer, hook = activations.model, activations.layer, activations.hook
-
-    def features(games: np.ndarray) -> Tensor:
-        found = encode(x := activations(games))
-        require(
-            torch.is_tensor(found) and found.ndim == 2 and len(found) == len(x),
-            f"encode must take {tuple(x.shape)} to a tensor ({len(x)}, features)",
-        )
-        return found.float()
-
-    def signed(games: np.ndarray) -> Tensor:
-        """Each channel, above its mean and below it."""
-        return torch.cat([x := activations(games) - centre, -x], dim=1)
-
-    centre = activations(fitting[:200]).mean(dim=0)
-    with in_eval_mode(model):
-        source = StreamedPositions(
-            model, fitting, [layer], ["mine_yours"], len(fitting), seed, hook
-        )
-        probe = _through_a_probe(source, activations, seed)
-    del source
-    kinds = {"own": features, "activations": signed, "probe": probe}
-    scores = {
-        name: score_board_features(each, fitting, scored, seed, model.rules)
-        for name, each in tqdm(kinds.items(), "scoring", leave=False, disable=None)
+    """Score the encoder's features, and the two controls that read the same layer."""
+    feature_sets = {
+        "encoded": _encoded_features(activations, encode),
+        "activations": _raw_features(activations, fitting),
+        "probe": _layer_probe_features(activations, fitting, seed),
     }
-    row: Row = {"layer": layer, "hook": hook, "n_fitting": len(fitting), "n_scored": len(scored)}
-    row |= scores.pop("own") | {"controls": {name: _brief(x) for name, x in scores.items()}}
-    return row | (_fidelity(activations, lambda x: decode(encode(x)), scored) if decode else {})
+    scores = {}
+    for name, features in tqdm(feature_sets.items(), "scoring", leave=False, disable=None):
+        scores[name] = score_board_features(
+            features, fitting, scored, seed, activations.model.rules
+        )
+
+    row: Row = {
+        "layer": activations.layer,
+        "hook": activations.hook,
+        "n_fitting": len(fitting),
+        "n_scored": len(scored),
+        **scores["encoded"],
+        "controls": {
+            "activations": _main_scores(scores["activations"]),
+            "probe": _main_scores(scores["probe"]),
+        },
+    }
+    if decode:
+        row |= _fidelity(activations, lambda x: decode(encode(x)), scored)
+    return row
 
 
-def _without_a_model(fitting: np.ndarray, scored: np.ndarray, seed: int, rules: Rules) -> Row:
-    def transcripts(games: np.ndarray) -> Tensor:
-        index, moves = np.nonzero(after_the_first(games))
-        return transcript_features(games[index], moves)
+def _controls_without_a_model(
+    fitting: np.ndarray, scored: np.ndarray, seed: int, rules: Rules
+) -> Row:
+    """The scores of a linear probe on the transcript, and of one feature that always fires."""
+
+    def read_transcripts(games: np.ndarray) -> Tensor:
+        game_indices, moves = np.nonzero(after_the_first(games))
+        return transcript_features(games[game_indices], moves)
 
     def constant(games: np.ndarray) -> Tensor:
         return torch.ones(int(after_the_first(games).sum()), 1)
 
     source = TranscriptPositions(fitting, ["mine_yours"], len(fitting), seed, rules)
-    kinds = {"transcript": _through_a_probe(source, transcripts, seed), "constant": constant}
+    feature_sets: dict[str, Features] = {
+        "transcript": _probe_features(source, read_transcripts, seed),
+        "constant": constant,
+    }
     return {
-        name: _brief(score_board_features(x, fitting, scored, seed, rules))
-        for name, x in kinds.items()
+        name: _main_scores(score_board_features(features, fitting, scored, seed, rules))
+        for name, features in feature_sets.items()
     }
 
 
-def _through_a_probe(source: PositionSource, read: Features, seed: int) -> Features:
-    """A linear probe's probabilities of mine and yours, as 128 features."""
-    config = ProbeConfig(probe_steps=min(400, 20 + len(source.games)))
-    with torch.enable_grad():
-        (probe,) = fit_probes(source.fitting(config.probe_batch_size), config, seed).values()
-    return lambda games: probe.by_class(read(games).cpu()).softmax(dim=1)[:, 1:].flatten(1)
-
-
-def _brief(scores: Row) -> Row:
+def _main_scores(scores: Row) -> Row:
     return {key: scores[key] for key in ("coverage", "reconstruction", "intervals")}
 
 
-def _fidelity(activations: Activations, rebuild: Coder, scored: np.ndarray) -> Row:
-    error, squares, total, count = 0.0, 0.0, torch.zeros(()).double(), 0
-    for x in map(activations, batches(scored)):
-        rebuilt = rebuild(x)
+def _encoded_features(activations: Activations, encode: Coder) -> Features:
+    def features(games: np.ndarray) -> Tensor:
+        x = activations(games)
+        encoded = encode(x)
         require(
-            rebuilt.shape == x.shape, f"decode gives {tuple(rebuilt.shape)} for {tuple(x.shape)}"
+            torch.is_tensor(encoded) and encoded.ndim == 2 and len(encoded) == len(x),
+            f"encode must take {tuple(x.shape)} to a tensor ({len(x)}, features)",
         )
-        error, x = error + float((rebuilt - x).square().sum()), x.cpu().double()
-        squares, total, count = squares + float(x.square().sum()), total + x.sum(0), count + len(x)
-    variance, model = squares - float(total.square().sum()) / count, activations.model
+        return encoded.float()
 
-    def loss(replace: Coder) -> float:
-        def hook(x: Tensor, hook: object) -> Tensor:
-            new = replace(x.reshape(-1, activations.width).float())
-            return but_the_first(x, new.to(x).reshape(x.shape))
+    return features
 
-        point = model.point(activations.layer, activations.hook)
-        with in_eval_mode(model), model.hooks([(point, hook)]):
-            return evaluate_model(model, scored[:_LOSS_GAMES], 50).loss
 
+def _raw_features(activations: Activations, fitting: np.ndarray) -> Features:
+    """Two features for each channel: how far it is above its mean, and how far below."""
+    mean = activations(fitting[:_N_CENTRING_GAMES]).mean(dim=0)
+
+    def features(games: np.ndarray) -> Tensor:
+        centred = activations(games) - mean
+        return torch.cat([centred, -centred], dim=1)
+
+    return features
+
+
+def _layer_probe_features(activations: Activations, fitting: np.ndarray, seed: int) -> Features:
+    model = activations.model
+    with in_eval_mode(model):
+        source = StreamedPositions(
+            model,
+            fitting,
+            [activations.layer],
+            ["mine_yours"],
+            len(fitting),
+            seed,
+            activations.hook,
+        )
+        return _probe_features(source, activations, seed)
+
+
+def _probe_features(source: PositionSource, read_inputs: Features, seed: int) -> Features:
+    """Fit a linear probe on `source`. Its probabilities of mine and yours are 128 features."""
+    n_steps = min(_MAX_PROBE_STEPS, _BASE_PROBE_STEPS + len(source.games))
+    config = ProbeConfig(probe_steps=n_steps)
+    with torch.enable_grad():
+        (probe,) = fit_probes(source.fitting(config.probe_batch_size), config, seed).values()
+
+    def features(games: np.ndarray) -> Tensor:
+        probabilities = probe.by_class(read_inputs(games).cpu()).softmax(dim=1)  # (n, 3, 64)
+        return probabilities[:, 1:].flatten(1)  # class 0 is empty
+
+    return features
+
+
+def _fidelity(activations: Activations, reconstruct: Coder, games: np.ndarray) -> Row:
+    """The variance explained, and the loss with the layer intact, reconstructed or mean-ablated."""
+    variance_explained, mean = _variance_explained(activations, reconstruct, games)
+
+    def mean_ablate(x: Tensor) -> Tensor:
+        return mean.to(x).expand_as(x).clone()
+
+    loss_games = games[:_N_LOSS_GAMES]
     return {
-        "variance_explained": 1 - error / variance if variance > 0 else None,
-        "loss": loss(lambda x: x),
-        "spliced_loss": loss(rebuild),
-        "ablated_loss": loss(lambda x: (total / count).to(x).expand_as(x).clone()),
+        "variance_explained": variance_explained,
+        "loss": _loss_with_layer_replaced(activations, lambda x: x, loss_games),
+        "spliced_loss": _loss_with_layer_replaced(activations, reconstruct, loss_games),
+        "ablated_loss": _loss_with_layer_replaced(activations, mean_ablate, loss_games),
     }
+
+
+def _variance_explained(
+    activations: Activations, reconstruct: Coder, games: np.ndarray
+) -> tuple[float | None, Tensor]:
+    """The share of the variance that is explained, or None if there is no variance, and the mean
+    activation (D,), which comes from the same pass over the games."""
+    squared_error = 0.0
+    sum_of_squares = 0.0
+    total = torch.zeros(()).double()
+    n_positions = 0
+    for batch in batches(games):
+        x = activations(batch)
+        reconstruction = reconstruct(x)
+        require(
+            reconstruction.shape == x.shape,
+            f"decode gives {tuple(reconstruction.shape)} for {tuple(x.shape)}",
+        )
+        squared_error += float((reconstruction - x).square().sum())
+        x = x.cpu().double()
+        sum_of_squares += float(x.square().sum())
+        total = total + x.sum(0)
+        n_positions += len(x)
+
+    squared_deviation = sum_of_squares - float(total.square().sum()) / n_positions
+    explained = 1 - squared_error / squared_deviation if squared_deviation > 0 else None
+    return explained, total / n_positions
+
+
+def _loss_with_layer_replaced(activations: Activations, replace: Coder, games: np.ndarray) -> float:
+    """The model's loss when `replace` rewrites the layer's activations, from move 2 on."""
+
+    def splice(x: Tensor, hook: object) -> Tensor:
+        replaced = replace(x.reshape(-1, activations.width).float())
+        return but_the_first(x, replaced.to(x).reshape(x.shape))
+
+    model = activations.model
+    point = model.point(activations.layer, activations.hook)
+    with in_eval_mode(model), model.hooks([(point, splice)]):
+        return evaluate_model(model, games, _LOSS_BATCH_SIZE).loss
