@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Coherence(Analysis):
+    """`analyze.py coherence`. The methods import locally, so that `--help` does not load torch."""
+
     name = "coherence"
     settings = CoherenceConfig
     title = "Compression and distinction"

@@ -1,12 +1,8 @@
-"""The settings of coherence."""
+"""The settings of `analyze.py coherence`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from probing.config import AnalysisConfig
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,11 +10,12 @@ class CoherenceConfig(AnalysisConfig):
     """Score compression and distinction: which continuations a model accepts after two games."""
 
     n_trials: int = 300
-    """Pairs of each kind. They take twice as many games."""
+    """Number of pairs that reach the same board, and of pairs that reach different boards. They are
+    made from twice this many games."""
     n_suffixes: int = 30
-    """Continuations that are drawn for each pair."""
+    """Number of continuations to sample for each pair."""
     epsilon: float = 0.01
-    """A move is accepted if its probability is above this."""
+    """The model accepts a move if it gives the move a probability above this threshold."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,4 +1,4 @@
-"""Compression and distinction, in words and tables."""
+"""Turns the rows of `coherence.json` into sentences and tables."""
 
 import textwrap
 from collections.abc import Iterable, Iterator
@@ -15,73 +15,101 @@ from probing.store import Row
 if TYPE_CHECKING:
     from probing.subject import Subject
 
-_SCORES = (
+_TEXT_WIDTH = 100
+_SCORE_COLUMNS = (
     Column("compression_precision", "Compression precision %", ".1%"),
     Column("distinction_precision", "Distinction precision %", ".1%"),
     Column("distinction_recall", "Distinction recall %", ".1%"),
 )
-_KEYS = [column.key for column in _SCORES]
+_METRICS = [column.key for column in _SCORE_COLUMNS]
 _COLUMNS = (
     Column("moves", "Moves played"),
-    *_SCORES,
+    *_SCORE_COLUMNS,
     Column("n_scored", "Trials"),
     Column("n_empty", "Empty sets"),
 )
-_TOGETHER = "A model that ignores the moves compresses perfectly, so read the three together."
-_NOTE = (
-    "The measures are Vafa et al.'s. Their pairs of one board are chance collisions, which lie in "
-    "the opening, and ignore the side to play; these come from swapping two moves, anywhere in the "
-    "game, and about half differ only in their last three moves. They score an empty set as 1; "
-    f"here it is counted apart. They have 1,000 trials. {_TOGETHER}"
+_READ_TOGETHER = (
+    "A model that ignores the moves compresses perfectly, so read the three scores together."
 )
-_COMPARED = Comparison(
+_NOTE = (
+    "The measures are Vafa et al.'s. In their paper, the pairs that reach one board are chance "
+    "collisions, which lie in the opening and ignore the side to play. The pairs here come from "
+    "swapping two moves, anywhere in the game, and about half differ only in their last three "
+    "moves. The paper scores an empty set of continuations as 1; here empty sets are counted "
+    f"separately. The paper has 1,000 trials. {_READ_TOGETHER}"
+)
+_COMPARISON = Comparison(
     "coherence",
     "Compression and distinction",
-    (Column("protocol", "Scored on"), *_SCORES),
-    note=_TOGETHER,
+    (Column("protocol", "Scored on"), *_SCORE_COLUMNS),
+    note=_READ_TOGETHER,
 )
 
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
+    """One part of the report for each saved result."""
     for number, row in enumerate(rows, start=1):
-        table, data = [run.ours(row) | each for each in _table(row)], row["data"]
+        table = [run.ours(row) | table_row for table_row in _table(row)]
         sheet = Sheet(f"coherence_{number}", _protocol(row), table, _COLUMNS, _NOTE)
-        figures = {key: row[key] for key in _KEYS if row[key] is not None}
-        text = {"protocol": _protocol(row)} | warning_of(data)
-        entry = Entry(_COMPARED, games_of(data), text, figures)
-        yield Part([row], [_finding(row)], sheets=[sheet], compared=[entry])
+        yield Part([row], [_finding(row)], sheets=[sheet], compared=[_entry(row)])
 
 
 def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:
-    words = textwrap.fill(f"{describe_model(rows[0])}. {_finding(rows[0])}", 100)
-    return f"{Sheet('', '', _table(rows[0]), _COLUMNS).as_text()}\n{words}", ()
+    """The text that `analyze.py coherence` prints. There are no figures."""
+    row = rows[0]
+    table = Sheet("", "", _table(row), _COLUMNS).as_text()
+    finding = textwrap.fill(f"{describe_model(row)}. {_finding(row)}", _TEXT_WIDTH)
+    return f"{table}\n{finding}", ()
 
 
 def _protocol(row: Row) -> str:
-    return "{:,} games, {n_suffixes} suffixes a pair, moves accepted above {epsilon:g}".format(
-        row["data"]["n_games"], **row["settings"]
+    settings = row["settings"]
+    return (
+        f"{row['data']['n_games']:,} games, {settings['n_suffixes']} suffixes a pair, "
+        f"moves accepted above {settings['epsilon']:g}"
     )
+
+
+def _entry(row: Row) -> Entry:
+    """This result's entry in a comparison of several runs."""
+    figures = {metric: row[metric] for metric in _METRICS if row[metric] is not None}
+    text = {"protocol": _protocol(row)} | warning_of(row["data"])
+    return Entry(_COMPARISON, games_of(row["data"]), text, figures)
 
 
 def _table(row: Row) -> list[Row]:
-    phases = {"{} to {}".format(*PHASES[name]): each for name, each in row["by_phase"].items()}
-    return [
-        {"moves": moves}
-        | measured(each, *_KEYS)
-        | {x: ", ".join(str(each[x][key]) for key in _KEYS) for x in ("n_scored", "n_empty")}
-        for moves, each in ({"All": row} | phases).items()
-        if each is row or any([*each["n_scored"].values(), *each["n_empty"].values()])
-    ]
+    """A table row for the whole game, and one for each phase of the game that has any trials."""
+    table = [_table_row("All", row)]
+    for phase, scores in row["by_phase"].items():
+        first_move, last_move = PHASES[phase]
+        has_trials = any(scores["n_scored"].values()) or any(scores["n_empty"].values())
+        if has_trials:
+            table.append(_table_row(f"{first_move} to {last_move}", scores))
+    return table
+
+
+def _table_row(moves: str, scores: Row) -> Row:
+    return {
+        "moves": moves,
+        **measured(scores, *_METRICS),
+        "n_scored": ", ".join(str(scores["n_scored"][metric]) for metric in _METRICS),
+        "n_empty": ", ".join(str(scores["n_empty"][metric]) for metric in _METRICS),
+    }
 
 
 def _finding(row: Row) -> str:
-    compression, precision, recall = (
-        "undefined, since every set is empty" if row[key] is None else percent(row, key)
-        for key in _KEYS
-    )
+    compression = _score_in_words(row, "compression_precision")
+    precision = _score_in_words(row, "distinction_precision")
+    recall = _score_in_words(row, "distinction_recall")
     return (
-        "After two games that reach one board, the share of pairs in which it accepts the same "
-        f"continuations is {compression}. After two boards that differ, the precision with which "
-        f"it tells them apart is {precision}, and the recall {recall}. The pairs are from "
-        f"{describe_games(row['data'])}."
+        "After two games that reach one board, the share of pairs in which the model accepts the "
+        f"same continuations is {compression}. After two boards that differ, the precision with "
+        f"which the model tells them apart is {precision}, and the recall is {recall}. The pairs "
+        f"are from {describe_games(row['data'])}."
     )
+
+
+def _score_in_words(row: Row, metric: str) -> str:
+    if row[metric] is None:
+        return "undefined, since every set is empty"
+    return percent(row, metric)

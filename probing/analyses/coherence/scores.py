@@ -1,7 +1,11 @@
-"""Compression precision, and distinction precision and recall."""
+"""Vafa et al.'s compression precision, distinction precision and distinction recall.
+
+A trial takes one pair of games, and samples suffixes (continuations) of the pair's first game.
+"""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -19,7 +23,55 @@ from probing.games import distinct_games
 
 _TRIALS_AT_ONCE = 50
 Trials = Callable[[Pairs, np.ndarray], np.ndarray]
-"""Pairs and their draws to a score for each, or NaN where its set is empty."""
+"""A function from n pairs, and uniform random numbers (n, suffixes, 60), to the (n,) scores of the
+trials. A score is NaN if the trial's set of suffixes is empty."""
+
+
+@dataclass(frozen=True)
+class _Scorer:
+    """Each public method is the `Trials` function of one metric."""
+
+    model: SequenceModel
+    epsilon: float
+
+    def compression_precision(self, pairs: Pairs, draws: np.ndarray) -> np.ndarray:
+        """1 if every suffix that is sampled after the first game is accepted after the second."""
+        n_pairs, n_suffixes, _ = draws.shape
+        repeated = pairs.take(np.repeat(np.arange(n_pairs), n_suffixes))
+        first = play_out(self.model, self.epsilon, repeated.first, draws.reshape(-1, MAX_MOVES))
+        second = np.where(repeated.second != PAD, repeated.second, first)  # with the same suffix
+        is_accepted = accepts(self.model, self.epsilon, second, repeated.lengths)
+        all_accepted = is_accepted.reshape(n_pairs, -1).all(axis=1)
+        has_suffix = (first != repeated.first).reshape(n_pairs, -1).any(axis=1)
+        return np.where(has_suffix, all_accepted, np.nan)
+
+    def distinction_precision(self, pairs: Pairs, draws: np.ndarray) -> np.ndarray:
+        """Of the suffixes that the model accepts after the first game only, the share that are
+        legal after the first game only."""
+        rules = self.model.rules
+        trials, continued = walk(pairs, by_the_model(self.model, self.epsilon), draws, rules)
+        first_is_legal = check_games(continued.first, rules=rules).faults < 0
+        second_is_legal = check_games(continued.second, rules=rules).faults < 0
+        return _share_by_trial(trials, first_is_legal & ~second_is_legal, len(draws))
+
+    def distinction_recall(self, pairs: Pairs, draws: np.ndarray) -> np.ndarray:
+        """Of the suffixes that are legal after the first game only, the share that the model
+        accepts after the first game only."""
+        rules = self.model.rules
+        trials, continued = walk(pairs, by_the_rules(rules), draws, rules)
+        starts = pairs.lengths[trials]
+        first_is_accepted = accepts(self.model, self.epsilon, continued.first, starts)
+        second_is_accepted = accepts(self.model, self.epsilon, continued.second, starts)
+        return _share_by_trial(trials, first_is_accepted & ~second_is_accepted, len(draws))
+
+
+class _TrialResults(NamedTuple):
+    """One metric's n trials."""
+
+    lengths: np.ndarray
+    """(n,): the number of moves in each trial's pair."""
+    scores: np.ndarray
+    """(n,): NaN where the set of suffixes is empty."""
 
 
 def score_coherence(
@@ -30,83 +82,82 @@ def score_coherence(
     epsilon: float = 0.01,
     seed: int = 0,
 ) -> dict[str, Any]:
-    """A row of `coherence.json`, with one trial of each kind for every two games.
+    """Score the three metrics, with one trial of each for every two games.
 
-    A model accepts a suffix if each of its moves has a probability above `epsilon`.
+    Returns a row of `coherence.json`, with the scores over all trials and by phase of the game.
+    A model accepts a suffix if each of the suffix's moves has a probability above `epsilon`.
     """
     require(n_suffixes >= 1, f"n_suffixes must be at least 1, not {n_suffixes}")
     require(0 <= epsilon < 1, f"epsilon must be at least 0 and below 1, not {epsilon}")
-    rules = model.rules
-    games, judge = distinct_games(games, rules), by_the_model(model, epsilon)
+    games = distinct_games(games, model.rules)
     require(len(games) >= 2, "a trial needs two games")
-    alike, unlike = (
-        same_boards(games[: len(games) // 2], seed, rules),
-        different_boards(games, seed, rules),
-    )
+    transpositions = same_boards(games[: len(games) // 2], seed, model.rules)
+    different = different_boards(games, seed, model.rules)
 
-    def compression(pairs: Pairs, draws: np.ndarray) -> np.ndarray:
-        each = pairs.take(np.repeat(np.arange(len(draws)), n_suffixes))
-        played = play_out(model, epsilon, each.first, draws.reshape(-1, MAX_MOVES))
-        second = np.where(each.second != PAD, each.second, played)
-        accepted = accepts(model, epsilon, second, each.lengths).reshape(len(draws), -1)
-        has_suffix = (played != each.first).reshape(len(draws), -1).any(axis=1)
-        return np.where(has_suffix, accepted.all(axis=1), np.nan)
-
-    def precision(pairs: Pairs, draws: np.ndarray) -> np.ndarray:
-        trials, ended = walk(pairs, judge, draws, rules)
-        one, other = (check_games(each, rules=rules).faults < 0 for each in ended)
-        return _shares(trials, one & ~other, len(draws))
-
-    def recall(pairs: Pairs, draws: np.ndarray) -> np.ndarray:
-        trials, ended = walk(pairs, by_the_rules(rules), draws, rules)
-        one, other = (accepts(model, epsilon, each, pairs.lengths[trials]) for each in ended)
-        return _shares(trials, one & ~other, len(draws))
-
-    tests: dict[str, tuple[Pairs, Trials]] = {
-        "compression_precision": (alike, compression),
-        "distinction_precision": (unlike, precision),
-        "distinction_recall": (unlike, recall),
-    }
+    scorer = _Scorer(model, epsilon)
+    metrics: list[tuple[str, Pairs, Trials]] = [
+        ("compression_precision", transpositions, scorer.compression_precision),
+        ("distinction_precision", different, scorer.distinction_precision),
+        ("distinction_recall", different, scorer.distinction_recall),
+    ]
+    results = {}
     with in_eval_mode(model):
-        scores = {name: _run(name, *test, n_suffixes, seed) for name, test in tests.items()}
+        for metric, pairs, score_trials in metrics:
+            results[metric] = _run_trials(metric, pairs, score_trials, n_suffixes, seed)
 
-    def summary(first: int, last: int) -> dict[str, Any]:
-        lengths = {name: pairs.lengths for name, (pairs, _) in tests.items()}
-        within = {name: (first <= each) & (each <= last) for name, each in lengths.items()}
-        return _summary({name: scores[name][within[name]] for name in tests}, seed)
-
-    return summary(1, MAX_MOVES) | {"by_phase": {x: summary(*ends) for x, ends in PHASES.items()}}
-
-
-def _run(name: str, pairs: Pairs, trials: Trials, n_suffixes: int, seed: int) -> np.ndarray:
-    random, count = np.random.default_rng(derive_key(seed, name)), len(pairs.first)
-    order, scores = np.argsort(pairs.lengths, kind="stable"), np.empty(count)
-    with tqdm(desc=name.replace("_", " "), total=count, leave=False, disable=None) as bar:
-        for first in range(0, count, _TRIALS_AT_ONCE):
-            chosen = order[first : first + _TRIALS_AT_ONCE]
-            draws = random.random((len(chosen), n_suffixes, MAX_MOVES))
-            scores[chosen] = trials(pairs.take(chosen), draws)
-            bar.update(len(chosen))
-    return scores
-
-
-def _shares(trials: np.ndarray, is_right: np.ndarray, count: int) -> np.ndarray:
-    with np.errstate(invalid="ignore"):
-        return np.bincount(trials, is_right, count) / np.bincount(trials, minlength=count)
-
-
-def _summary(scores: dict[str, np.ndarray], seed: int) -> dict[str, Any]:
-    row: dict[str, Any] = {"intervals": {}, "n_scored": {}, "n_empty": {}}
-    for name, values in scores.items():
-        real = values[~np.isnan(values)]
-        row[name], interval = float(real.mean()) if len(real) else None, None
-        if len(real):  # resampling gives no width where all the trials score alike
-            is_yes_or_no = np.isin(real, (0, 1)).all()
-            interval = (
-                wilson(int(real.sum()), len(real))
-                if is_yes_or_no
-                else estimate(real, 1, seed).interval
-            )
-        row["intervals"][name] = interval
-        row["n_scored"][name], row["n_empty"][name] = len(real), len(values) - len(real)
+    row = _summary(results, 1, MAX_MOVES, seed)
+    row["by_phase"] = {
+        phase: _summary(results, first_move, last_move, seed)
+        for phase, (first_move, last_move) in PHASES.items()
+    }
     return row
+
+
+def _run_trials(
+    metric: str, pairs: Pairs, score_trials: Trials, n_suffixes: int, seed: int
+) -> _TrialResults:
+    """Score every pair, in batches of similar lengths."""
+    random = np.random.default_rng(derive_key(seed, metric))
+    n_trials = len(pairs.first)
+    shortest_first = np.argsort(pairs.lengths, kind="stable")
+    scores = np.empty(n_trials)
+    with tqdm(desc=metric.replace("_", " "), total=n_trials, leave=False, disable=None) as bar:
+        for start in range(0, n_trials, _TRIALS_AT_ONCE):
+            batch = shortest_first[start : start + _TRIALS_AT_ONCE]
+            draws = random.random((len(batch), n_suffixes, MAX_MOVES))
+            scores[batch] = score_trials(pairs.take(batch), draws)
+            bar.update(len(batch))
+    return _TrialResults(pairs.lengths, scores)
+
+
+def _share_by_trial(trials: np.ndarray, is_right: np.ndarray, n_trials: int) -> np.ndarray:
+    """For each trial, the share of its suffixes that are right, or NaN if it has no suffixes."""
+    n_right = np.bincount(trials, weights=is_right, minlength=n_trials)
+    n_suffixes = np.bincount(trials, minlength=n_trials)
+    with np.errstate(invalid="ignore"):
+        return n_right / n_suffixes
+
+
+def _summary(
+    results: dict[str, _TrialResults], first_move: int, last_move: int, seed: int
+) -> dict[str, Any]:
+    """Each metric's mean, interval and counts, over the pairs whose length is in this range."""
+    row: dict[str, Any] = {"intervals": {}, "n_scored": {}, "n_empty": {}}
+    for metric, (lengths, all_scores) in results.items():
+        scores = all_scores[(first_move <= lengths) & (lengths <= last_move)]
+        defined = scores[~np.isnan(scores)]
+        row[metric] = float(defined.mean()) if len(defined) else None
+        row["intervals"][metric] = _interval(defined, seed)
+        row["n_scored"][metric] = len(defined)
+        row["n_empty"][metric] = len(scores) - len(defined)
+    return row
+
+
+def _interval(scores: np.ndarray, seed: int) -> list[float] | None:
+    """The 95% interval of the mean score."""
+    if not len(scores):
+        return None
+    # A bootstrap interval has no width if all the trials score alike, which Wilson's avoids.
+    if np.isin(scores, (0, 1)).all():
+        return wilson(int(scores.sum()), len(scores))
+    return estimate(scores, 1, seed).interval
