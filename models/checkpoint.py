@@ -1,4 +1,4 @@
-"""A run's weights as models, and models as runs."""
+"""Loads a run's checkpoints as models, and saves a model trained elsewhere as a run."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,29 +19,33 @@ from othello.support.storage import PathLike, atomic_folder, write_bytes
 def load_model(
     run_dir: PathLike, step: Step = "last", device: str | torch.device = "cpu"
 ) -> LanguageModel:
-    """A run's model at one checkpoint, in float32 and in eval mode. Step 0 is the untrained one."""
+    """A run's model at one checkpoint, in float32 and in eval mode. Step 0 is untrained."""
     run = Run.open(run_dir)
-    model = LanguageModel(model_config(run), run.record()["settings"].get("seed", 0), run.rules)
+    config = model_config(run)
+    seed = run.record()["settings"].get("seed", 0)
+    model = LanguageModel(config, seed, run.rules)
     load_weights(model, run.weights(run.resolve_step(step)))
     return model.to(choose_device(str(device))).eval()
 
 
 def model_config(run: Run) -> ModelConfig:
+    """The config that `run.json` records for the model. A wrapped model's run is refused."""
     require(
         not run.is_wrapped,
         f"{run.path} holds a wrapped model, whose code no file can hold. Study it from Python: "
         "the scripts' run and main take it as model=.",
     )
-    return ModelConfig(**ModelConfig.checked(run.record()["model"], run.path / "run.json"))
+    settings = ModelConfig.checked(run.record()["model"], run.path / "run.json")
+    return ModelConfig(**settings)
 
 
 def step_of(model: SequenceModel, run: Run) -> int:
-    """The run's latest checkpoint that has this very model's weights."""
-    recorded, wanted = run.record()["model"], digest(model.weights())
-    form = recorded if run.is_wrapped else model_config(run).to_json()
-    if (model.form(), model.trained_under) == (form, run.rules):
+    """The step of the run's latest checkpoint that has exactly this model's weights."""
+    model_digest = digest(model.weights())
+    saved_form = run.record()["model"] if run.is_wrapped else model_config(run).to_json()
+    if model.form() == saved_form and model.trained_under == run.rules:
         for step in reversed(run.steps()):
-            if digest(read_tensors(run.weights(step))[0]) == wanted:
+            if digest(read_tensors(run.weights(step))[0]) == model_digest:
                 return step
     raise OthelloError(f"{run.path} holds another model than this one")
 
@@ -53,12 +57,17 @@ def create_run(
     metrics: str = "",
     **facts: Any,
 ) -> None:
-    """Make a run of a model that was trained elsewhere, from its weights by step."""
+    """Save a model that was trained elsewhere as a run.
+
+    `checkpoints` maps each step to its weights, `metrics` is the text of `metrics.jsonl`, and
+    `facts` are further entries for `run.json`.
+    """
     with run.lock():
         run.require_unused("Choose another --run_dir.")
         with atomic_folder(run.checkpoints) as folder:
             for step, weights in checkpoints.items():
-                save_tensors(folder / run.weights(step).relative_to(run.checkpoints), weights)
+                relative_path = run.weights(step).relative_to(run.checkpoints)
+                save_tensors(folder / relative_path, weights)
         if metrics:
             write_bytes(run.metrics_path, metrics.encode())
         run.create(settings, data=None, **facts)
