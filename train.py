@@ -1,4 +1,4 @@
-"""shards -> a trained model"""
+"""Train a sequence model on the shards of games in a data folder, and save it as a run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,18 +17,22 @@ class TrainConfig(Recipe):
     """Train a sequence model to predict the next Othello move. Works under torchrun too."""
 
     resume: bool = False
-    """Carry on the run in --run_dir, with its own settings, from its last checkpoint."""
+    """Resume the run in --run_dir from its last checkpoint, with its saved settings."""
 
 
 def configure(**flags: Any) -> TrainConfig:
-    """The settings that these flags give. Those of a resumed run start from its `config.json`."""
+    """The config that these flags give. A resumed run's settings start from its `config.json`."""
     from_file = read_settings(Path(flags["config"])) if flags.get("config") else {}
-    given, base = from_file | flags, {}
+    given = from_file | flags
+    base: dict[str, Any] = {}
     if given.get("resume") is True:
         require(given.get("run_dir"), "--resume needs --run_dir")
         folder = Path(given["run_dir"])
-        # A job that was killed before it wrote anything comes back as its whole command line.
-        if not Run(folder).exists() and given.keys() - (CHANGEABLE - {"data_dir"}):
+        # A job that was killed before it wrote anything is restarted with its whole command line.
+        # That has settings which a plain resume would not give, so the run can start afresh.
+        plain_resume_settings = CHANGEABLE - {"data_dir"}
+        describes_new_run = any(name not in plain_resume_settings for name in given)
+        if describes_new_run and not Run(folder).exists():
             notice(f"{folder} holds no run yet: starting one")
             flags["resume"] = False
         else:
@@ -40,6 +44,8 @@ def configure(**flags: Any) -> TrainConfig:
 
 
 def run(config: TrainConfig) -> Run:
+    """Train as `config` says, and return the run."""
+    # This module loads torch, which --help should not wait for.
     from models.training.session import train_run
 
     return train_run(config, resume=config.resume)

@@ -1,33 +1,36 @@
-"""The architectures, a line each. Reading this table loads no torch."""
+"""The table of architectures, one entry each. Reading it does not load torch."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-if TYPE_CHECKING:
-    pass
+from typing import Any, NamedTuple
 
 
 class Design(NamedTuple):
+    """What the toolkit knows of an architecture without building it."""
+
     module: str
-    """The file in `models/layers` whose `PARTS` builds it."""
+    """The file in `models/layers` whose `PARTS` builds the architecture."""
     settings: set[str]
-    """Those that it uses, of the settings that not every architecture does."""
+    """The architecture-specific settings that it uses. A setting that no design lists is shared
+    by all architectures."""
     defaults: Mapping[str, Any] = {}
-    """Where its sizes and rates differ from the fields' own defaults, which are the GPT's."""
+    """Default sizes and optimizer settings, where they differ from the GPT's, which are the
+    defaults of the config's fields."""
     width_step: int = 1
     """`d_model` must be a multiple of this."""
     caveat: str = ""
-    """What a report must say of any result on it."""
+    """A warning that a report must show with any result on this architecture."""
     muon_follows_dtype: bool = False
-    """Muon's matrix products are in --dtype too. Otherwise they are always in float32."""
+    """Whether Muon's matrix products use --dtype too. Otherwise they are always in float32."""
 
 
+# Groups of settings that several architectures share.
 _STACK = {"n_layers", "norm", "head_bias", "init", "embed_lr_scale", "head_lr_scale"}
 _MLP = {"mlp_ratio", "activation", "bias"}
 _ATTENTION = {"n_heads", "d_head", "dropout", *_MLP, *_STACK}
 _MAMBA = {"d_state", "expand", "d_conv", "dropout", *_STACK}
+
 _LATCH = {"n_detectors", "n_head_detectors", "l1_decay"}
 _LATCH_DEFAULTS = {
     "d_model": 192,
@@ -43,9 +46,17 @@ _LATCH_CAVEAT = (
     "built for a game of turns: half of its state changes sign at each move, each move has weights "
     "of its own, and a cap on the logits makes equal probabilities easy."
 )
+
 _STICK = {
-    *("n_layers", "norm", "n_heads", "d_head", "mlp_ratio", "activation"),
-    *("attention", "alternating_values", "n_head_detectors"),
+    "n_layers",
+    "norm",
+    "n_heads",
+    "d_head",
+    "mlp_ratio",
+    "activation",
+    "attention",
+    "alternating_values",
+    "n_head_detectors",
 }
 _STICK_DEFAULTS = {
     "d_model": 192,
@@ -74,8 +85,19 @@ ARCHITECTURES = {
     "jamba": Design("jamba", {"pattern", "inner_norms", *_ATTENTION, *_MAMBA}),
     "reformer": Design("reversible", {"n_heads", "ff_chunks", *_MLP, *_STACK}, width_step=2),
     "lstm": Design("lstm", {"dropout", *_STACK}),
-    "latch": Design("latch", _LATCH, _LATCH_DEFAULTS, 32, _LATCH_CAVEAT),
+    "latch": Design(
+        "latch",
+        _LATCH,
+        defaults=_LATCH_DEFAULTS,
+        width_step=32,
+        caveat=_LATCH_CAVEAT,
+    ),
     "stick_gpt": Design(
-        "stick_gpt", _STICK, _STICK_DEFAULTS, 16, _STICK_CAVEAT, muon_follows_dtype=True
+        "stick_gpt",
+        _STICK,
+        defaults=_STICK_DEFAULTS,
+        width_step=16,
+        caveat=_STICK_CAVEAT,
+        muon_follows_dtype=True,
     ),
 }

@@ -1,4 +1,4 @@
-"""All that an analysis needs of a model, whether it is one of ours or a wrapped one."""
+"""The interface that analyses use, shared by the toolkit's models and wrapped modules."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -25,98 +25,125 @@ class SequenceModel(HookedModule):
         super().__init__()
         self.trained_under = checked(rules)
         self.rules = rules
-        """Those of the games that it is studied on: its own, unless it comes from `under`."""
+        """The rules used for evaluation: the training rules, unless `under` changed them."""
 
     def under(self, rules: Rules) -> Self:
-        """The same model, with the same weights and hooks, to be studied on other rules' games."""
-        other = copy.copy(self)
-        other.rules = checked(rules)
-        return other
+        """A view of this model, sharing its weights and hooks, to evaluate under other rules."""
+        view = copy.copy(self)
+        view.rules = checked(rules)
+        return view
 
     @property
     def layers(self) -> range:
+        """The numbers of the layers whose activations can be read."""
         raise NotImplementedError
 
     def layer_name(self, layer: int) -> str:
-        """The part whose output is a layer, from 1. Its hook points' names begin with this."""
+        """The name of the submodule whose output is `layer`, counted from 1.
+
+        The names of the hook points inside that submodule begin with this name.
+        """
         raise NotImplementedError
 
     def layer_point(self, layer: int) -> str:
-        """The hook point of a layer's output."""
+        """The name of the hook point at a layer's output."""
         return self.layer_name(layer)
 
     def untrained(self) -> Self | None:
-        """The same model as it was before training, if that is known."""
+        """This model with its initial weights, or None if they are not known."""
         raise NotImplementedError
 
     def form(self) -> dict[str, Any]:
-        """What a run records of it. It has at least an `architecture` and `n_layers`."""
+        """The model's description in `run.json`. It has at least `architecture` and `n_layers`."""
         raise NotImplementedError
 
     def weights(self) -> dict[str, Tensor]:
+        """The tensors that a checkpoint stores, by name."""
         return self.state_dict()
 
     def point(self, layer: int, hook: str | None = None) -> str:
-        """The hook point of a layer, or that of `hook` inside it. At 0, `hook` is a full name."""
+        """The full name of the hook point at a layer's output, or of `hook` inside that layer.
+
+        At layer 0, `hook` must be a full name already.
+        """
         if hook and not layer:
             return hook
         first, last = self.layers[0], self.layers[-1]
         require(layer in self.layers, f"layer {layer}: this model's layers are {first} to {last}")
-        return f"{self.layer_name(layer)}.{hook}" if hook else self.layer_point(layer)
+        if hook:
+            return f"{self.layer_name(layer)}.{hook}"
+        return self.layer_point(layer)
 
     def locate(self, point: str) -> tuple[int, str | None]:
-        """The layer and the hook for which `point()` gives this name."""
+        """The inverse of `point()`: the layer and the hook that give this full name."""
         for layer in self.layers:
             if point == self.layer_point(layer):
                 return layer, None
-            if layer and point.startswith(prefix := f"{self.layer_name(layer)}."):
-                return layer, point.removeprefix(prefix)
+            if layer > 0:
+                prefix = f"{self.layer_name(layer)}."
+                if point.startswith(prefix):
+                    return layer, point.removeprefix(prefix)
         return 0, point
 
     def lasting_point(self, layer: int) -> str:
         """The hook point of a layer's output where an edit also reaches later moves."""
         name = self.layer_name(layer)
         block = dict(self.named_modules()).get(name)
-        state = block.running_state if isinstance(block, Layer) else None
-        return f"{name}.{state}" if state else self.point(layer)
+        if isinstance(block, Layer) and block.running_state:
+            return f"{name}.{block.running_state}"
+        return self.point(layer)
 
     def to_tokens(self, games: Moves | Sequence[Moves]) -> Tensor:
-        """(games, moves) tokens with no padding, on the model's device.
+        """Tokens (games, moves) with no padding, on the model's device.
 
-        It takes one legal game, as a transcript, names or squares, or several of one length.
+        `games` is one legal game, as a transcript, square names or square numbers, or several
+        games of the same length.
         """
-        given: Any = games
-        if all(isinstance(each, str) and len(each) <= 2 for each in given):  # names, or letters
-            given = "".join(given)
-        is_one = isinstance(given, str) or not isinstance(given[0], Sequence | np.ndarray)
-        squares = to_array([given] if is_one else given)
-        replay(squares, rules=self.rules)
+        squares = to_array(_as_several_games(games))
+        replay(squares, rules=self.rules)  # raises if a move is illegal
         lengths = (squares != PAD).sum(axis=1)
-        least, most = int(lengths.min()), int(lengths.max())
-        require(least == most, f"games of {least} to {most} moves need padding: use to_xy")
-        require(1 <= most <= CONTEXT, f"a model reads 1 to {CONTEXT} moves, not {most}")
-        return torch.from_numpy(squares[:, :most]).long().to(self.device) + 1
+        shortest = int(lengths.min())
+        longest = int(lengths.max())
+        require(
+            shortest == longest, f"games of {shortest} to {longest} moves need padding: use to_xy"
+        )
+        require(1 <= longest <= CONTEXT, f"a model reads 1 to {CONTEXT} moves, not {longest}")
+        return torch.from_numpy(squares[:, :longest]).long().to(self.device) + 1
 
     @property
     def has_hooks(self) -> bool:
+        """Whether a hook is attached to any hook point."""
         return any(point.is_hooked for point in self.hook_points.values())
 
     @property
     def device(self) -> torch.device:
-        return next(chain(self.parameters(), self.buffers(), [torch.empty(0)])).device
+        """The device of the first parameter or buffer, or torch's default if there is none."""
+        tensors = chain(self.parameters(), self.buffers())
+        return next(tensors, torch.empty(0)).device
 
     def n_parameters(self) -> int:
         return sum(parameter.numel() for parameter in self.parameters())
 
 
+def _as_several_games(games: Any) -> Any:
+    """Put a single game in a list. Several games are returned as they are."""
+    # A game given as square names is joined into a transcript. A transcript passes this test too,
+    # letter by letter, and is unchanged.
+    if all(isinstance(item, str) and len(item) <= 2 for item in games):
+        games = "".join(games)
+    if isinstance(games, str) or not isinstance(games[0], Sequence | np.ndarray):
+        return [games]
+    return games
+
+
 @contextmanager
 def in_eval_mode(module: nn.Module) -> Iterator[None]:
-    """Afterwards each part is in the mode that it was in."""
-    training = [part for part in module.modules() if part.training]
-    for part in training:
-        part.training = False
+    """Switch to eval mode for a `with` block, then restore the mode of each submodule."""
+    were_training = [submodule for submodule in module.modules() if submodule.training]
+    for submodule in were_training:
+        submodule.training = False
     try:
         yield
     finally:
-        for part in training:
-            part.training = True
+        for submodule in were_training:
+            submodule.training = True

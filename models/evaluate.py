@@ -1,6 +1,6 @@
 """How well a model predicts moves."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,8 @@ from othello.intervals import estimate, with_intervals
 from othello.support.errors import require
 
 _MEASURES = ("loss", "loss_floor", "legal_top1", "legal_mass", "kl_from_uniform")
+_N_BASIC_MEASURES = 4
+"""`Evaluation` holds this many of `_MEASURES`, from the first."""
 
 
 class Evaluation(NamedTuple):
@@ -34,89 +36,123 @@ class Evaluation(NamedTuple):
     """The probability that the model gives to legal moves."""
 
 
-class _Sums(NamedTuple):
-    """By game."""
+class _GameScores(NamedTuple):
+    """Scores for each of G games."""
 
-    scored: np.ndarray
-    """(G, 59): whether a position has a next move."""
-    is_legal: np.ndarray
-    """(G, 59): whether the top move there is legal."""
-    measures: np.ndarray
-    """(G, layers of the lens + 1, measures). The model's own output is last."""
+    has_next_move: np.ndarray
+    """(G, 59): whether a position has a next move, and so is scored."""
+    top_is_legal: np.ndarray
+    """(G, 59): whether the model's top move at a position is legal."""
+    sums: np.ndarray
+    """(G, outputs, measures): each of `_MEASURES`, summed over a game's positions. The outputs
+    are the layers of the logit lens, and then the model's own logits."""
 
 
 def evaluate_model(model: SequenceModel, games: np.ndarray, batch_size: int = 128) -> Evaluation:
-    scored, _, measures = _measure(model, games, (), batch_size)
-    means = measures[:, -1, :4].sum(axis=0) / scored.sum()
-    return Evaluation(len(scored), int(scored.sum()), *means.tolist())
+    """The model's loss and how often its moves are legal, on (G, 60) games."""
+    scores = _score_games(model, games, (), batch_size)
+    n_games = len(scores.has_next_move)
+    n_positions = scores.has_next_move.sum()
+    means = scores.sums[:, -1, :_N_BASIC_MEASURES].sum(axis=0) / n_positions
+    return Evaluation(n_games, int(n_positions), *means.tolist())
 
 
 def evaluate_in_depth(
     model: SequenceModel, games: np.ndarray, seed: int = 0, batch_size: int = 128
 ) -> dict[str, Any]:
-    """`Evaluation`'s figures with 95% intervals, and three more.
+    """The figures of `Evaluation` with 95% intervals, and three more.
 
-    `kl_from_uniform` is KL(uniform over the legal moves || model). `legal_by_move[i]` is the
-    legality after i + 1 moves. `logit_lens` scores each layer through the final norm and the head;
-    a wrapped model has none, since it does not say where its head is.
+    - `kl_from_uniform` is KL(uniform over the legal moves || model).
+    - `legal_by_move[i]` is how often the top move is legal after i + 1 moves.
+    - `logit_lens` scores each layer through the final norm and the head. A wrapped model has no
+      logit lens, since it does not say where its head is.
     """
-    layers = model.layers[:-1] if isinstance(model, LanguageModel) else range(0)
-    scored, is_legal, measures = _measure(model, games, layers, batch_size)
-
-    def summary(layer: int) -> dict[str, Any]:
-        found = {
-            name: estimate(measures[:, layer, i], scored.sum(axis=1), seed)
-            for i, name in enumerate(_MEASURES)
-        }
-        return with_intervals(found)
-
-    lens = [summary(layer) for layer in range(len(layers) + 1)]
-    return {
-        "n_games": len(scored),
-        "n_positions": int(scored.sum()),
-        **lens[-1],
-        "legal_by_move": estimate(is_legal, scored, seed).series(),
-    } | ({"logit_lens": [{"layer": i, **row} for i, row in enumerate(lens)]} if layers else {})
+    lens_layers = model.layers[:-1] if isinstance(model, LanguageModel) else range(0)
+    scores = _score_games(model, games, lens_layers, batch_size)
+    summaries = [_summarise(scores, output, seed) for output in range(len(lens_layers) + 1)]
+    legal_by_move = estimate(scores.top_is_legal, scores.has_next_move, seed)
+    result: dict[str, Any] = {
+        "n_games": len(scores.has_next_move),
+        "n_positions": int(scores.has_next_move.sum()),
+        **summaries[-1],
+        "legal_by_move": legal_by_move.series(),
+    }
+    if lens_layers:
+        result["logit_lens"] = [
+            {"layer": layer, **summary} for layer, summary in enumerate(summaries)
+        ]
+    return result
 
 
-def _measure(model: SequenceModel, games: np.ndarray, lens: Sequence[int], size: int) -> _Sums:
+def _summarise(scores: _GameScores, output: int, seed: int) -> dict[str, Any]:
+    """The mean of each measure for one output, with its bootstrap interval."""
+    positions_per_game = scores.has_next_move.sum(axis=1)
+    estimates = {
+        name: estimate(scores.sums[:, output, index], positions_per_game, seed)
+        for index, name in enumerate(_MEASURES)
+    }
+    return with_intervals(estimates)
+
+
+def _score_games(
+    model: SequenceModel, games: np.ndarray, lens_layers: Sequence[int], batch_size: int
+) -> _GameScores:
     games = to_array(games)
     require((games[:, 1] >= 0).any(), "these games have no position with a next move to score")
-    sums = _Sums(*map(np.concatenate, zip(*_batches(model, games, lens, size), strict=True)))
-    require(np.isfinite(sums.measures).all(), "the model's logits are not finite")
-    return sums
+    batches = [
+        _score_batch(model, games[start : start + batch_size], lens_layers)
+        for start in range(0, len(games), batch_size)
+    ]
+    scores = _GameScores(
+        has_next_move=np.concatenate([batch.has_next_move for batch in batches]),
+        top_is_legal=np.concatenate([batch.top_is_legal for batch in batches]),
+        sums=np.concatenate([batch.sums for batch in batches]),
+    )
+    require(np.isfinite(scores.sums).all(), "the model's logits are not finite")
+    return scores
 
 
 @torch.no_grad()
-def _batches(
-    model: SequenceModel, games: np.ndarray, lens: Sequence[int], size: int
-) -> Iterator[_Sums]:
-    names = [residual_name(layer) for layer in lens]
-    for first in range(0, len(games), size):
-        batch = games[first : first + size]
-        x, y = map(torch.from_numpy, to_xy(batch))
-        legal = F.pad(
-            torch.from_numpy(unpack(replay(batch, rules=model.rules).legal)), (1, 0)
-        ).float()  # by token
-        if names and isinstance(model, LanguageModel):
-            logits, cache = model.run_with_cache(x.to(model.device), names)
-            outputs = [*(model.unembed(cache[name]) for name in names), logits]
-        else:
-            outputs = [model(x.to(model.device))]
-        scored = y != PAD_TOKEN
-        values = torch.stack([_by_position(each.float().cpu(), y, legal) for each in outputs], 2)
-        values[~scored] = 0
-        is_legal = values[:, :, -1, _MEASURES.index("legal_top1")].bool()
-        yield _Sums(scored.numpy(), is_legal.numpy(), values.sum(1, dtype=torch.float64).numpy())
+def _score_batch(
+    model: SequenceModel, games: np.ndarray, lens_layers: Sequence[int]
+) -> _GameScores:
+    tokens, targets = map(torch.from_numpy, to_xy(games))
+    legal_squares = torch.from_numpy(unpack(replay(games, rules=model.rules).legal))
+    legal_tokens = F.pad(legal_squares, (1, 0)).float()  # token 0, the padding, is never legal
 
-
-def _by_position(logits: Tensor, y: Tensor, legal: Tensor) -> Tensor:
-    log_p, n_legal = logits.log_softmax(dim=-1), legal.sum(dim=-1)
-    measures = (
-        -log_p.gather(-1, y[..., None])[..., 0],
-        n_legal.log(),
-        legal.gather(-1, log_p.max(dim=-1, keepdim=True).indices)[..., 0],
-        (logits.softmax(dim=-1) * legal).sum(dim=-1),
-        -(log_p * legal).sum(dim=-1) / n_legal - n_legal.log(),
+    outputs = _logits_by_output(model, tokens.to(model.device), lens_layers)
+    measures = torch.stack(  # (B, T, outputs, measures)
+        [_measures_by_position(logits.float().cpu(), targets, legal_tokens) for logits in outputs],
+        dim=2,
     )
-    return torch.stack(measures, dim=-1)
+    has_next_move = targets != PAD_TOKEN
+    measures[~has_next_move] = 0
+    top_is_legal = measures[:, :, -1, _MEASURES.index("legal_top1")].bool()
+    sums = measures.sum(1, dtype=torch.float64)
+    return _GameScores(has_next_move.numpy(), top_is_legal.numpy(), sums.numpy())
+
+
+def _logits_by_output(
+    model: SequenceModel, tokens: Tensor, lens_layers: Sequence[int]
+) -> list[Tensor]:
+    """Logits (B, T, 65) from each layer of the logit lens, and then the model's own."""
+    if not lens_layers or not isinstance(model, LanguageModel):
+        return [model(tokens)]
+    points = [residual_name(layer) for layer in lens_layers]
+    logits, cache = model.run_with_cache(tokens, points)
+    lens_logits = [model.unembed(cache[point]) for point in points]
+    return [*lens_logits, logits]
+
+
+def _measures_by_position(logits: Tensor, targets: Tensor, legal: Tensor) -> Tensor:
+    """(B, T, measures), in the order of `_MEASURES`. `legal` (B, T, 65) is 1 at legal tokens."""
+    log_p = logits.log_softmax(dim=-1)
+    n_legal = legal.sum(dim=-1)
+    top_token = log_p.max(dim=-1, keepdim=True).indices
+
+    loss = -log_p.gather(-1, targets[..., None])[..., 0]
+    loss_floor = n_legal.log()
+    legal_top1 = legal.gather(-1, top_token)[..., 0]
+    legal_mass = (logits.softmax(dim=-1) * legal).sum(dim=-1)
+    kl_from_uniform = -(log_p * legal).sum(dim=-1) / n_legal - n_legal.log()
+    return torch.stack((loss, loss_floor, legal_top1, legal_mass, kl_from_uniform), dim=-1)

@@ -1,6 +1,6 @@
 """Runs a model again and again with edits at each game's last move, and only there.
 
-An edit cannot reach earlier moves, so what they give to the last one is computed once.
+An edit cannot affect earlier moves, so their contribution to the last move is computed once.
 """
 
 from collections.abc import Callable, Collection, Mapping
@@ -19,13 +19,16 @@ from othello.engine.notation import CONTEXT, PAD
 from othello.support.errors import require
 
 Editor = Callable[[int, Tensor], Tensor]
-"""A layer and its activations (B, D), to the edited activations."""
+"""`edit(layer, activations)`. It takes a layer's activations (B, D), and returns them edited."""
 
 
 class LastMove:
-    """`games` are (B, 60) squares, of 1 to 59 moves each. The model must be in eval mode.
+    """A batch of games, ready to be run with edits at each game's last move.
 
-    `continued` are the same games with further moves. The logits are then those at their ends.
+    `games` are (B, 60) squares, of 1 to 59 moves each. The model must be in eval mode.
+
+    `continued` are the same games with further moves. If they are given, the edits are still made
+    at the last move of `games`, but the logits are read at the last move of `continued`.
     """
 
     @torch.no_grad()
@@ -33,67 +36,91 @@ class LastMove:
         self, model: SequenceModel, games: np.ndarray, continued: np.ndarray | None = None
     ) -> None:
         self._model = model
-        self._tokens, self._last = _inputs(games, model.device)
-        self._continued = None if continued is None else _inputs(continued, model.device)
+        self._tokens, self._last = _tokens_and_last_move(games, model.device)
+        self._continued: tuple[Tensor, Last] | None = None
+        if continued is not None:
+            self._continued = _tokens_and_last_move(continued, model.device)
+
+        points = [model.point(layer) for layer in model.layers]
+        _, cache = model.run_with_cache(self._tokens, points)
         self._blocks: list[Callable[[Tensor], Tensor]] = []
-        _, cache = model.run_with_cache(self._tokens, list(map(model.point, model.layers)))
         if isinstance(model, LanguageModel) and not is_hooked(model):
+            # The input of the block at `index` is layer `index`.
             self._blocks = [
-                block_at_last_move(block, cache[model.point(i)], self._last, self._tokens)
-                for i, block in enumerate(model.blocks)
+                block_at_last_move(block, cache[model.point(index)], self._last, self._tokens)
+                for index, block in enumerate(model.blocks)
             ]
-        self.activations = {i: cache[model.point(i)][self._last].flatten(1) for i in model.layers}
-        """By layer, (B, D), with no edit."""
+        self.activations = {
+            layer: cache[model.point(layer)][self._last].flatten(1) for layer in model.layers
+        }
+        """Each layer's unedited activations (B, D) at the last move."""
 
     @torch.no_grad()
     def logits(self, layers: Collection[int] = (), edit: Editor = lambda _, x: x) -> Tensor:
-        """(B, 65), with `edit` applied at each of `layers` in turn."""
+        """The logits (B, 65), with `edit` applied at each of `layers` in turn."""
         edited: dict[int, Tensor] = {}
 
-        def apply(layer: int, x: Tensor) -> Tensor:
-            return edited.setdefault(layer, edit(layer, x))
+        def edit_and_remember(layer: int, activations: Tensor) -> Tensor:
+            return edited.setdefault(layer, edit(layer, activations))
+
+        def repeat_edit(layer: int, activations: Tensor) -> Tensor:
+            return edited[layer]
 
         model = self._model
-        # The shortcuts pass by the hook points.
+        # Running only the last move skips the hook points, so a hooked model runs whole games.
         if self._blocks and isinstance(model, LanguageModel) and not is_hooked(model):
-            logits = model.unembed(self._last_move_alone(layers, apply))
+            logits = model.unembed(self._run_last_move(layers, edit_and_remember))
         else:
             points = {model.point(layer): layer for layer in layers}
-            logits = self._whole_games(self._tokens, points, apply)[self._last]
+            logits = self._run_whole_games(self._tokens, points, edit_and_remember)[self._last]
         if self._continued is None:
             return logits
-        tokens, end = self._continued
+
+        continued_tokens, continued_last = self._continued
         points = {model.lasting_point(layer): layer for layer in layers}
-        return self._whole_games(tokens, points, lambda layer, _: edited[layer])[end]
+        return self._run_whole_games(continued_tokens, points, repeat_edit)[continued_last]
 
-    def _last_move_alone(self, layers: Collection[int], edit: Editor) -> Tensor:
-        first = min(layers, default=len(self._blocks))
-        x = self.activations[first]
-        for layer in range(first, len(self._blocks) + 1):
-            x = x if layer == first else self._blocks[layer - 1](x)
-            x = edit(layer, x) if layer in layers else x
-        return x
+    def _run_last_move(self, layers: Collection[int], edit: Editor) -> Tensor:
+        """The final layer (B, D) at the last move, computed from the first edited layer on."""
+        final_layer = len(self._blocks)
+        first_edited = min(layers, default=final_layer)
+        residual = self.activations[first_edited]
+        for layer in range(first_edited, final_layer + 1):
+            if layer > first_edited:
+                residual = self._blocks[layer - 1](residual)
+            if layer in layers:
+                residual = edit(layer, residual)
+        return residual
 
-    def _whole_games(self, tokens: Tensor, points: Mapping[str, int], edit: Editor) -> Tensor:
-        def replace(x: Tensor, hook: object, layer: int) -> Tensor:
-            old = x[self._last]
-            return x.index_put(self._last, edit(layer, old.flatten(1).float()).view_as(old).to(x))
+    def _run_whole_games(self, tokens: Tensor, points: Mapping[str, int], edit: Editor) -> Tensor:
+        """The logits (B, T, 65), with edits made by hooks. `points` maps hook points to layers."""
 
-        hooks = [(name, partial(replace, layer=layer)) for name, layer in points.items()]
+        def replace_last_move(activations: Tensor, hook: object, layer: int) -> Tensor:
+            old = activations[self._last]
+            new = edit(layer, old.flatten(1).float())
+            return activations.index_put(self._last, new.view_as(old).to(activations))
+
+        hooks = [(name, partial(replace_last_move, layer=layer)) for name, layer in points.items()]
         return self._model.run_with_hooks(tokens, hooks)
 
 
 def block_at_last_move(
     block: nn.Module, inputs: Tensor, last: Last, tokens: Tensor
 ) -> Callable[[Tensor], Tensor]:
-    """`Layer.at_last_move`, for any block."""
+    """`Layer.at_last_move` for any block, including a plain `nn.Module`."""
     if not isinstance(block, Layer):
-        return lambda x: block(inputs.index_put_(last, x))[last]
-    return block.at_last_move(inputs, last, *[tokens] * block.reads_tokens)
+        return lambda residual: block(inputs.index_put_(last, residual))[last]
+    if block.reads_tokens:
+        return block.at_last_move(inputs, last, tokens)
+    return block.at_last_move(inputs, last)
 
 
-def _inputs(games: np.ndarray, device: torch.device) -> tuple[Tensor, Last]:
+def _tokens_and_last_move(games: np.ndarray, device: torch.device) -> tuple[Tensor, Last]:
+    """Tokens (B, T) up to the longest game's length, and the index of each game's last move."""
     lengths = torch.from_numpy((games != PAD).sum(axis=1)).to(device)
     require(lengths.min() >= 1 and lengths.max() <= CONTEXT, "a position needs 1 to 59 moves")
-    tokens = torch.from_numpy(to_xy(games)[0][:, : int(lengths.max())]).to(device)
-    return tokens, (torch.arange(len(tokens), device=device), lengths - 1)
+    longest = int(lengths.max())
+    padded_tokens, _ = to_xy(games)
+    tokens = torch.from_numpy(padded_tokens[:, :longest]).to(device)
+    last = (torch.arange(len(tokens), device=device), lengths - 1)
+    return tokens, last

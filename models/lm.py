@@ -17,6 +17,18 @@ from othello.engine.rules import STANDARD, Rules
 from othello.support.errors import OthelloError
 
 CENTRE_LOGIT = IMPOSSIBLE
+"""The logit of a token that no game plays, such as a centre square under the standard rules."""
+
+_GPT2_STD = 0.02
+
+# The tuned initialisation. A linear map's standard deviation is its gain / sqrt(inputs).
+_HEAD_GAIN = 0.0
+_RESIDUAL_OUTPUT_GAIN = 0.2
+_DEFAULT_GAIN = 0.6
+_EMBEDDING_STD = 0.5
+_SLOW_FREQUENCIES = (1, 2, 4, 8)
+"""Of the waves in the position embeddings, in half periods over a game."""
+_POSITION_NOISE_STD = 0.1
 
 
 class LanguageModel(SequenceModel):
@@ -26,13 +38,15 @@ class LanguageModel(SequenceModel):
     """
 
     is_impossible: Tensor
-    """(65,): the tokens that no game plays under its rules."""
+    """(65,): whether a token is never played under the training rules."""
     blocks: Any
     head: Any
 
     def __init__(self, config: ModelConfig, seed: int = 0, rules: Rules = STANDARD) -> None:
         super().__init__(rules)
-        self.config, self.seed, parts = config, seed, parts_of(config)
+        self.config = config
+        self.seed = seed
+        parts = parts_of(config)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed % 2**64)
             self.embed = parts.embed(config)
@@ -47,30 +61,33 @@ class LanguageModel(SequenceModel):
             self.ln_final = parts.final_norm(config)
             self.head = parts.head(config)
             initialise(self)
-        possible = torch.tensor([PAD, *rules.possible_moves]) + 1
-        is_impossible = ~torch.isin(torch.arange(VOCAB_SIZE), possible)
+        possible_tokens = torch.tensor([PAD, *rules.possible_moves]) + 1
+        is_impossible = ~torch.isin(torch.arange(VOCAB_SIZE), possible_tokens)
         self.register_buffer("is_impossible", is_impossible, persistent=False)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        return self.unembed(self.blocks(self.dropout(self.embeddings(tokens)), tokens))
+        residual = self.dropout(self.embeddings(tokens))
+        residual = self.blocks(residual, tokens)
+        return self.unembed(residual)
 
     def embeddings(self, tokens: Tensor) -> Tensor:
-        """Layer 0, (B, T, D)."""
+        """Layer 0 of the residual stream, (B, T, D): token embeddings, plus any of position."""
         if tokens.ndim != 2 or not 1 <= tokens.shape[1] <= CONTEXT:
             raise OthelloError(f"tokens must be (games, 1 to 59 moves), not {tuple(tokens.shape)}")
-        x = self.hook_embed(self.embed(tokens))
+        residual = self.hook_embed(self.embed(tokens))
         if self.pos_embed is not None:
             positions = torch.arange(tokens.shape[1], device=tokens.device).expand_as(tokens)
-            x = x + self.hook_pos_embed(self.pos_embed(positions))
-        return x
+            residual = residual + self.hook_pos_embed(self.pos_embed(positions))
+        return residual
 
     def unembed(self, residual: Tensor) -> Tensor:
-        """The residual stream (..., D), at any layer, to logits (..., 65)."""
-        return self.head(self.ln_final(residual)).masked_fill(self.is_impossible, CENTRE_LOGIT)
+        """Turn the residual stream (..., D), at any layer, into logits (..., 65)."""
+        logits = self.head(self.ln_final(residual))
+        return logits.masked_fill(self.is_impossible, CENTRE_LOGIT)
 
     @property
     def is_centre(self) -> Tensor:
-        """`is_impossible`, by its name under the standard rules."""
+        """Another name for `is_impossible`. The standard rules never play the centre squares."""
         return self.is_impossible
 
     @property
@@ -88,12 +105,8 @@ class LanguageModel(SequenceModel):
         return residual_name(layer)
 
     def untrained(self) -> Self:
-        return (
-            type(self)(self.config, self.seed, self.trained_under)
-            .to(self.device)
-            .eval()
-            .under(self.rules)
-        )
+        model = type(self)(self.config, self.seed, self.trained_under)
+        return model.to(self.device).eval().under(self.rules)
 
     def form(self) -> dict[str, Any]:
         return self.config.to_json()
@@ -101,20 +114,45 @@ class LanguageModel(SequenceModel):
 
 @torch.no_grad()
 def initialise(model: LanguageModel) -> None:
-    tuned = model.config.init == "tuned"
-    kept = {part for each in layers_of(model) if each.keeps_own_start for part in each.modules()}
-    for name, part in model.named_modules():
-        if isinstance(part, nn.Linear) and part not in kept:
-            # Each layer calls the projection that writes to the residual stream `out`.
-            gain = 0.0 if part is model.head else 0.2 if name.endswith(".out") else 0.6
-            part.weight.normal_(std=gain / math.sqrt(part.in_features) if tuned else 0.02)
-            if part.bias is not None:
-                part.bias.zero_()
-    if isinstance(model.embed, nn.Embedding) and model.embed not in kept:
-        model.embed.weight.normal_(std=0.5 if tuned else 0.02)
-    if isinstance(model.pos_embed, nn.Embedding) and model.pos_embed not in kept:
+    """Draw the initial weights of the embeddings and linear maps, as `config.init` says.
+
+    Bare parameters, such as Mamba's step sizes and A, keep the values that their own layer gave
+    them, and so does everything in a layer that `keeps_own_start`.
+    """
+    is_tuned = model.config.init == "tuned"
+    left_alone: set[nn.Module] = set()
+    for layer in layers_of(model):
+        if layer.keeps_own_start:
+            left_alone.update(layer.modules())
+
+    for name, module in model.named_modules():
+        if isinstance(module, nn.Linear) and module not in left_alone:
+            std = _tuned_std(model, name, module) if is_tuned else _GPT2_STD
+            module.weight.normal_(std=std)
+            if module.bias is not None:
+                module.bias.zero_()
+
+    if isinstance(model.embed, nn.Embedding) and model.embed not in left_alone:
+        model.embed.weight.normal_(std=_EMBEDDING_STD if is_tuned else _GPT2_STD)
+
+    if isinstance(model.pos_embed, nn.Embedding) and model.pos_embed not in left_alone:
         positions = model.pos_embed.weight
-        positions.copy_(0.5 * _random_waves(model.config.d_model) if tuned else 0.0 * positions)
+        if is_tuned:
+            positions.copy_(_EMBEDDING_STD * _random_waves(model.config.d_model))
+        else:
+            # Unlike `zero_()`, this leaves some -0.0, on which a checkpoint's checksum depends.
+            positions.copy_(0.0 * positions)
+
+
+def _tuned_std(model: LanguageModel, name: str, linear: nn.Linear) -> float:
+    """The standard deviation of a linear map's weights under the tuned initialisation."""
+    if linear is model.head:
+        gain = _HEAD_GAIN
+    elif name.endswith(".out"):  # every layer's name for its projection to the residual stream
+        gain = _RESIDUAL_OUTPUT_GAIN
+    else:
+        gain = _DEFAULT_GAIN
+    return gain / math.sqrt(linear.in_features)
 
 
 def _random_waves(width: int) -> Tensor:
@@ -124,9 +162,14 @@ def _random_waves(width: int) -> Tensor:
     attention is slow to learn that.
     """
     angle = math.pi * torch.arange(CONTEXT)
-    slow = [
-        f(angle * k / CONTEXT) / math.sqrt(k) for k in (1, 2, 4, 8) for f in (torch.cos, torch.sin)
-    ]
-    waves = torch.stack([torch.cos(angle), *slow], dim=1)
+    columns = [torch.cos(angle)]  # +1 and -1 at alternate moves
+    for frequency in _SLOW_FREQUENCIES:
+        phase = angle * frequency / CONTEXT
+        columns.append(torch.cos(phase) / math.sqrt(frequency))
+        columns.append(torch.sin(phase) / math.sqrt(frequency))
+    waves = torch.stack(columns, dim=1)
     waves /= waves.square().sum(dim=1).mean().sqrt()
-    return waves @ torch.randn(waves.shape[1], width) + 0.1 * torch.randn(CONTEXT, width)
+
+    directions = torch.randn(waves.shape[1], width)
+    noise = torch.randn(CONTEXT, width)
+    return waves @ directions + _POSITION_NOISE_STD * noise

@@ -1,4 +1,8 @@
-"""Training objectives. Each returns a sum and a count, so that any batches add up exactly."""
+"""Training objectives.
+
+Each returns the summed loss and the number of positions scored, rather than a mean, so that
+batches of any sizes add up exactly.
+"""
 
 from collections.abc import Sequence
 
@@ -9,22 +13,27 @@ from othello.data.vocabulary import PAD_TOKEN
 
 
 def next_move_loss(model: nn.Module, batch: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """Cross-entropy against the move that was played, padding masked."""
-    x, y = batch
-    logits = model(x).float().flatten(0, 1)
-    total = F.cross_entropy(logits, y.flatten(), ignore_index=PAD_TOKEN, reduction="sum")
-    return total, (y != PAD_TOKEN).sum()
+    """Cross-entropy against the move that was played, with padding masked.
+
+    `batch` is the tokens (B, T) and the next tokens (B, T).
+    """
+    tokens, targets = batch
+    logits = model(tokens).float().flatten(0, 1)
+    total = F.cross_entropy(logits, targets.flatten(), ignore_index=PAD_TOKEN, reduction="sum")
+    return total, (targets != PAD_TOKEN).sum()
 
 
 def legal_moves_loss(model: nn.Module, batch: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """Cross-entropy against the uniform distribution over the legal moves.
 
-    On random games this is the expectation of `next_move_loss` over the move to come.
+    `batch` is the tokens (B, T) and a mask (B, T, 64) of the legal squares. On random games this
+    loss is the expectation of `next_move_loss` over the move to come.
     """
-    x, legal = batch
-    log_probabilities = model(x).float().log_softmax(dim=-1)[..., 1:]
+    tokens, legal = batch
+    log_probabilities = model(tokens).float().log_softmax(dim=-1)[..., 1:]  # without the padding
     n_legal = legal.sum(dim=-1)
-    total = -((log_probabilities * legal).sum(dim=-1) / n_legal.clamp(min=1)).sum()
+    mean_over_legal = (log_probabilities * legal).sum(dim=-1) / n_legal.clamp(min=1)
+    total = -mean_over_legal.sum()
     return total, (n_legal > 0).sum()
 
 

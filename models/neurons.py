@@ -15,156 +15,239 @@ from models.lm import LanguageModel
 from othello import square_name
 from othello.support.errors import require
 
+_N_SQUARES = 64
+_DETECTOR_OFFSET = 2
+"""What `DetectorHead` subtracts from each move's score."""
+_DEFAULT_DEPTH = 0.75
+
 
 class Neurons:
-    """The channels of any hook point. `layer` is the one whose board they are compared with."""
+    """A set of neurons: in this base class, the channels of any hook point.
+
+    They are compared with the board at `layer`.
+    """
 
     title: ClassVar[str] = "channels"
     owners: ClassVar[int] = 1
-    """With 64, a channel is another neuron for each square that is played."""
+    """The number of neurons that share a channel. With 64, each square has its own weights, and
+    the square that is played decides which neuron the channel holds."""
 
     def __init__(self, model: SequenceModel, layer: int, point: str) -> None:
-        self.model, self.layer, self.point = model, layer, point
+        self.model = model
+        self.layer = layer
+        self.point = point
 
     def read(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For the board after each move: the activations (B, T, K), the hook point's own values,
-        and their owner (B, T), which is negative where there is none."""
-        x = self.model.run_with_cache(tokens, self.point)[1][self.point]
-        require(x.shape[:2] == tokens.shape, f"{self.point} has no value for each game and move")
-        x = x.reshape(*tokens.shape, -1).float()
-        return x, x, torch.zeros_like(tokens)
+        """Run the model, and return three tensors aligned with the board after each move.
+
+        They are the activations of the K channels (B, T, K), the hook point's raw values
+        (B, T, K), and the channels' owner (B, T), which is negative where there is none.
+        """
+        _, cache = self.model.run_with_cache(tokens, self.point)
+        values = cache[self.point]
+        require(
+            values.shape[:2] == tokens.shape, f"{self.point} has no value for each game and move"
+        )
+        values = values.reshape(*tokens.shape, -1).float()
+        return values, values, torch.zeros_like(tokens)
 
     def replaced(self, x: Tensor, tokens: Tensor, values: Tensor) -> Tensor:
-        """The hook point's `x`, with each neuron's entry of `values` that is not NaN."""
-        new = values.view(self.owners, *x.shape[2:]).to(x)
-        new = new[tokens - 1] if self.owners > 1 else new
-        return torch.where(new.isnan(), x, new)
+        """The hook point's activations `x`, with each neuron set to its entry in `values`.
+
+        A neuron whose entry is NaN is left unchanged.
+        """
+        replacements = values.view(self.owners, *x.shape[2:]).to(x)
+        if self.owners > 1:
+            replacements = replacements[tokens - 1]  # the owner is the square that is played
+        return torch.where(replacements.isnan(), x, replacements)
 
     def name(self, neuron: int) -> str:
+        """The neuron's label in tables and figures."""
         return str(neuron)
 
     def square(self, neuron: int) -> int | None:
-        """The move that it belongs to."""
+        """The square of the move that the neuron belongs to, if there is one."""
         return None
 
     def reads(self, neuron: int) -> Tensor | None:
-        """Its input weights on the layer, (D,)."""
+        """The neuron's input weights (D,) on the layer's activations, if they are known."""
         return None
 
     def writes(self, neuron: int) -> Tensor | None:
-        """Its output weights, in the basis that the head reads, (D,)."""
+        """The neuron's output weights (D,), in the basis that the head reads, if they are known."""
         return None
 
 
 class MLPNeurons(Neurons):
+    """The hidden units of a block's MLP.
+
+    A reformer's MLP is narrower than the model: it reads the first of two streams and writes to
+    the last. Its weights are padded with zeros to the model's width.
+    """
+
     title = "MLP neurons"
     model: LanguageModel
 
     def reads(self, neuron: int) -> Tensor:
         block = self.model.blocks[self.layer - 1]
-        weights = _through(block.ln2, (block.mlp.gate or block.mlp.up).weight[neuron], True)
-        return F.pad(weights, (0, self.model.config.d_model - len(weights)))  # the first stream
+        projection = block.mlp.up if block.mlp.gate is None else block.mlp.gate
+        weights = _fold_norm_into_input(block.ln2, projection.weight[neuron])
+        n_missing = self.model.config.d_model - len(weights)
+        return F.pad(weights, (0, n_missing))
 
     def writes(self, neuron: int) -> Tensor:
-        weights = self.model.blocks[self.layer - 1].mlp.out.weight[:, neuron]
-        padded = F.pad(weights, (self.model.config.d_model - len(weights), 0))  # the last stream
-        return _through(self.model.ln_final, padded, False)
+        block = self.model.blocks[self.layer - 1]
+        weights = block.mlp.out.weight[:, neuron]
+        n_missing = self.model.config.d_model - len(weights)
+        return _fold_norm_into_output(self.model.ln_final, F.pad(weights, (n_missing, 0)))
 
 
 class HeadDetectors(Neurons):
-    """An activation is how legal a detector's move would be with that detector alone, 0 to 1."""
+    """The detectors of a `DetectorHead`.
+
+    An activation is how legal the detector's move would be with that detector alone, from 0 to 1.
+    """
 
     title = "head detectors"
     model: LanguageModel
 
     def read(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        state = self.model.point(self.layer)
-        cache = self.model.run_with_cache(tokens, [self.point, state])[1]
-        x = cache[self.point]
-        shared = self.model.head.direct(self.model.ln_final(cache[state])) - 2
-        alone = (x + shared[:, :, None]).sigmoid() * ~self.model.is_impossible[1:]
-        return alone.flatten(2), x.flatten(2), torch.zeros_like(tokens)
+        model = self.model
+        state_point = model.point(self.layer)
+        _, cache = model.run_with_cache(tokens, [self.point, state_point])
+        detectors = cache[self.point]  # (B, T, detectors for each move, 64)
+        shared_score = model.head.direct(model.ln_final(cache[state_point])) - _DETECTOR_OFFSET
+        is_possible = ~model.is_impossible[1:]
+        legality = (detectors + shared_score[:, :, None]).sigmoid() * is_possible
+        return legality.flatten(2), detectors.flatten(2), torch.zeros_like(tokens)
 
     def name(self, neuron: int) -> str:
-        return f"{square_name(self.square(neuron))}.{neuron // 64}"
+        detector = neuron // _N_SQUARES
+        return f"{square_name(self.square(neuron))}.{detector}"
 
     def square(self, neuron: int) -> int:
-        return neuron % 64
+        return neuron % _N_SQUARES
 
     def reads(self, neuron: int) -> Tensor:
         head = self.model.head
         weights = head.detectors.weight[neuron] + head.direct.weight[self.square(neuron)]
-        return _through(self.model.ln_final, weights, True)
+        return _fold_norm_into_input(self.model.ln_final, weights)
 
 
 class GateDetectors(Neurons):
-    """They read the state before their move, so they are set against the board before it."""
+    """The detectors with which a latch's move reads the state.
+
+    They read the state before their move, so they are compared with the board before that move.
+    """
 
     title = "gate detectors"
-    owners = 64
+    owners = _N_SQUARES
     model: LanguageModel
 
     def read(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        x = super().read(tokens)[0].roll(-1, dims=1)
-        return x, x, F.pad(tokens[:, 1:], (0, 1)) - 1
+        activations, _, _ = super().read(tokens)
+        at_next_move = activations.roll(-1, dims=1)
+        next_square = F.pad(tokens[:, 1:], (0, 1)) - 1  # -1 where there is no next move
+        return at_next_move, at_next_move, next_square
 
     def name(self, neuron: int) -> str:
-        return f"{square_name(self.square(neuron))}.{neuron % self.model.config.n_detectors}"
+        detector = neuron % self.model.config.n_detectors
+        return f"{square_name(self.square(neuron))}.{detector}"
 
     def square(self, neuron: int) -> int:
         return neuron // self.model.config.n_detectors
 
     def reads(self, neuron: int) -> Tensor:
-        return self.model.blocks[self.layer - 1].latch.W[1:].flatten(0, 1)[neuron]
+        latch = self.model.blocks[self.layer - 1].latch
+        weights_by_square = latch.W[1:]  # without the padding token's
+        return weights_by_square.flatten(0, 1)[neuron]
 
 
-_KINDS: dict[type[nn.Module], tuple[type[Neurons], str]] = {
+_NEURONS_IN: dict[type[nn.Module], tuple[type[Neurons], str]] = {
     DetectorHead: (HeadDetectors, "hook_detectors"),
     Latch: (GateDetectors, "hook_detectors"),
     MLP: (MLPNeurons, "hook_post"),
 }
+"""For each type of module that has neurons: their class, and the module's hook point for them."""
 
 
 def neuron_sets(
     model: SequenceModel, layer: int | None = None, hook: str | None = None
 ) -> list[Neurons]:
-    """A layer's sets of neurons, or that at a hook point, by its full name or its name there."""
-    parts = list(model.named_modules()) if isinstance(model, LanguageModel) else []
-    points = {
-        f"{name}.{own}": kind
-        for part_type, (kind, own) in _KINDS.items()
-        for name, part in parts
-        if isinstance(part, part_type)
-    }
-    named = hook if hook in model.hook_points else None
-    own_layer = model.locate(named)[0] or None if named else None
-    require(layer is None or own_layer in (None, layer), f"{hook} is in layer {own_layer}")
-    layer = own_layer or (default_layer(model) if layer is None else layer)
-    model.point(layer)
+    """All the sets of neurons in a layer, or only the set at the hook point `hook`.
+
+    `hook` is a full name, or a name within the layer. With no `layer`, a full name decides the
+    layer, and otherwise `default_layer` does.
+    """
+    class_at_point = _neuron_classes(model)
+    full_name = hook if hook in model.hook_points else None
+    layer = _choose_layer(model, layer, full_name)
     if hook:
-        point = named or model.point(layer, hook)
-        return [points.get(point, Neurons)(model, layer, point)]
-    found = [
-        kind(model, layer, point)
-        for point, kind in points.items()
-        if (model.locate(point)[0] or model.layers[-1]) == layer
-    ]
+        point = full_name or model.point(layer, hook)
+        neuron_class = class_at_point.get(point, Neurons)
+        return [neuron_class(model, layer, point)]
+
+    sets = []
+    for point, neuron_class in class_at_point.items():
+        point_layer, _ = model.locate(point)
+        if point_layer == 0:  # the head is in no block, and counts as part of the last layer
+            point_layer = model.layers[-1]
+        if point_layer == layer:
+            sets.append(neuron_class(model, layer, point))
     require(
-        found,
+        sets,
         f"layer {layer} of a {model.form()['architecture']} has no MLP neurons or detectors that "
         "are known here. Name a hook point with --hook, to study its channels as neurons.",
     )
-    return found
+    return sets
 
 
 def default_layer(model: SequenceModel) -> int:
-    """Three quarters of the way up, as is the block that the papers study."""
-    return int(np.ceil(0.75 * model.layers[-1]))
+    """The layer three quarters of the way up the model, like the block that the papers study."""
+    return int(np.ceil(_DEFAULT_DEPTH * model.layers[-1]))
 
 
-def _through(norm: nn.Module, weights: Tensor, is_reading: bool) -> Tensor:
-    """Weights with a norm's gains and centring folded in."""
-    gains = dict(norm.named_parameters()).get("weight", 1)
-    weights = weights * gains if is_reading else weights
-    weights = weights - weights.mean() if isinstance(norm, nn.LayerNorm) else weights
-    return weights if is_reading else weights * gains
+def _neuron_classes(model: SequenceModel) -> dict[str, type[Neurons]]:
+    """The class of the neurons at each hook point that is known to hold neurons."""
+    if not isinstance(model, LanguageModel):
+        return {}
+    classes = {}
+    for module_type, (neuron_class, hook) in _NEURONS_IN.items():
+        for name, module in model.named_modules():
+            if isinstance(module, module_type):
+                classes[f"{name}.{hook}"] = neuron_class
+    return classes
+
+
+def _choose_layer(model: SequenceModel, layer: int | None, point: str | None) -> int:
+    """The layer that holds the hook point `point`, else `layer`, else the default layer."""
+    if point:
+        point_layer, _ = model.locate(point)
+        if point_layer > 0:
+            require(layer is None or layer == point_layer, f"{point} is in layer {point_layer}")
+            return point_layer
+    if layer is None:
+        layer = default_layer(model)
+    model.point(layer)  # raises if the model has no such layer
+    return layer
+
+
+def _fold_norm_into_input(norm: nn.Module, weights: Tensor) -> Tensor:
+    """Weights that read a norm's output, with the norm's gains and centring folded in."""
+    return _centred(norm, weights * _gains(norm))
+
+
+def _fold_norm_into_output(norm: nn.Module, weights: Tensor) -> Tensor:
+    """Weights that write to a norm's input, with the norm's centring and gains folded in."""
+    return _centred(norm, weights) * _gains(norm)
+
+
+def _gains(norm: nn.Module) -> Tensor | int:
+    return dict(norm.named_parameters()).get("weight", 1)
+
+
+def _centred(norm: nn.Module, weights: Tensor) -> Tensor:
+    """LayerNorm subtracts the mean, and RMSNorm does not."""
+    if isinstance(norm, nn.LayerNorm):
+        return weights - weights.mean()
+    return weights

@@ -29,70 +29,109 @@ def sample_games(
     openings: Sequence[int] | np.ndarray | None = None,
     batch_size: int = 128,
 ) -> np.ndarray:
-    """(n_games, 60) squares, each drawn from the model's probabilities, legal or not.
+    """Games (n_games, 60) whose every move is drawn from the model's probabilities, legal or not.
 
-    A model reads at least one move, so the first is drawn from `openings`: by default, the
-    legal ones. A game that legally ends early is padded with -1. The model must be in eval mode.
+    A model must read at least one move, so the first move is drawn from `openings`: by default,
+    the legal first moves. A game that legally ends early is padded with -1. The model must be in
+    eval mode.
     """
     require(n_games >= 1, f"n_games must be at least 1, not {n_games}")
-    first = np.asarray(Board(rules=model.rules).legal_moves() if openings is None else openings)
-    require(len(first) and np.isin(first, range(64)).all(), "openings must be squares, 0 to 63")
-    draws = np.random.default_rng(derive_key(seed, "sampled games")).random((n_games, MAX_MOVES))
+    if openings is None:
+        first_moves = np.asarray(Board(rules=model.rules).legal_moves())
+    else:
+        first_moves = np.asarray(openings)
+    require(
+        len(first_moves) and np.isin(first_moves, range(64)).all(),
+        "openings must be squares, 0 to 63",
+    )
+
+    random = np.random.default_rng(derive_key(seed, "sampled games"))
+    draws = random.random((n_games, MAX_MOVES))
     batches = np.split(draws, range(batch_size, n_games, batch_size))
-    games = np.concatenate([_play(model, each, first) for each in batches])
-    faults, to_play = check_games(games, rules=model.rules)
-    is_over = (faults >= 0) & (to_play[np.arange(n_games), faults] == 0)
-    games[is_over[:, None] & (np.arange(MAX_MOVES) >= faults[:, None])] = PAD
+    games = np.concatenate([_play(model, batch, first_moves) for batch in batches])
+    _pad_finished_games(games, model.rules)
     return games
 
 
+def _pad_finished_games(games: np.ndarray, rules: Rules) -> None:
+    """Replace, in place, the moves that were sampled after a game had legally ended."""
+    first_illegal, to_play = check_games(games, rules=rules)
+    nobody_to_play = to_play[np.arange(len(games)), first_illegal] == 0
+    ended_early = (first_illegal >= 0) & nobody_to_play
+    from_first_illegal = np.arange(MAX_MOVES) >= first_illegal[:, None]
+    games[ended_early[:, None] & from_first_illegal] = PAD
+
+
 def score_whole_games(games: np.ndarray, rules: Rules = STANDARD) -> dict[str, Any]:
-    """The share of sampled games with no illegal move, and where the others' first one falls."""
-    faults = check_games(games, rules=rules).faults.astype(int)
-    moves, n_legal = 1 + faults[faults >= 0], int((faults < 0).sum())
+    """The share of sampled games with no illegal move, and when the other games first go wrong."""
+    first_illegal = check_games(games, rules=rules).faults.astype(int)  # -1 in a legal game
+    n_legal = int((first_illegal < 0).sum())
+    move_numbers = 1 + first_illegal[first_illegal >= 0]
+    median = None
+    if len(move_numbers):
+        median = int(np.quantile(move_numbers, 0.5, method="lower"))
     return {
         "n_sampled": len(games),
         "whole_games_legal": n_legal / len(games),
         "intervals": {"whole_games_legal": wilson(n_legal, len(games))},
         "first_illegal_move": {
-            "median": int(np.quantile(moves, 0.5, method="lower")) if len(moves) else None,
-            "counts": np.bincount(moves, minlength=MAX_MOVES + 1)[1:].tolist(),
+            "median": median,
+            "counts": np.bincount(move_numbers, minlength=MAX_MOVES + 1)[1:].tolist(),
         },
     }
 
 
 @torch.no_grad()
 def _play(model: SequenceModel, draws: np.ndarray, openings: np.ndarray) -> np.ndarray:
-    """`draws` are uniform numbers, one for each move, so batching does not change the games."""
+    """Sample a batch of games, as (B, 60) squares.
+
+    `draws` (B, 60) holds a uniform random number for each move, so that the batch size does not
+    change the games.
+    """
     tokens = torch.zeros(draws.shape, dtype=torch.long, device=model.device)
-    tokens[:, 0] = 1 + torch.as_tensor(openings[(draws[:, 0] * len(openings)).astype(int)])
+    opening_index = (draws[:, 0] * len(openings)).astype(int)
+    tokens[:, 0] = 1 + torch.as_tensor(openings[opening_index])
     logits_after = move_by_move(model, tokens)
-    for t in range(CONTEXT):
-        logits = logits_after(t)[:, 1:].cpu().double()  # padding is no move
+    for move in range(CONTEXT):
+        logits = logits_after(move)[:, 1:].cpu().double()  # the padding token is never sampled
         require(logits.isfinite().all(), "the model's logits are not finite")
-        ends = logits.softmax(dim=-1).cumsum(dim=-1)
-        tokens[:, t + 1] = 1 + (ends[:, :-1] <= torch.from_numpy(draws[:, t + 1, None])).sum(dim=-1)
+        # Take the first square at which the cumulative probability exceeds the draw.
+        cumulative = logits.softmax(dim=-1).cumsum(dim=-1)
+        draw = torch.from_numpy(draws[:, move + 1, None])
+        squares = (cumulative[:, :-1] <= draw).sum(dim=-1)
+        tokens[:, move + 1] = 1 + squares
     return (tokens.cpu().numpy() - 1).astype(np.int8)
 
 
 def move_by_move(model: SequenceModel, tokens: Tensor, first: int = 0) -> Callable[[int], Tensor]:
-    """The logits after each move from index `first` on, while the caller fills in `tokens`."""
-    if not isinstance(model, LanguageModel) or is_hooked(model):  # the shortcut skips hook points
-        return lambda t: model(tokens[:, : t + 1])[:, -1]
-    games = torch.arange(len(tokens), device=model.device)
-    last, points = (games, torch.zeros_like(games)), list(map(model.point, model.layers[:-1]))
-    openings, places = tokens[:, : first + 1].unique(dim=0, return_inverse=True)
-    cache, to_come = model.run_with_cache(openings, points)[1], (0, 0, 0, CONTEXT - first - 1)
+    """A function from a move's index to the logits (B, 65) after that move.
+
+    Call it for each index in turn from `first`, and fill in `tokens` in place between the calls.
+    Where the model allows, each call computes only the new move.
+    """
+    # Computing only the new move skips the hook points, so a hooked model runs whole games.
+    if not isinstance(model, LanguageModel) or is_hooked(model):
+        return lambda move: model(tokens[:, : move + 1])[:, -1]
+
+    game_index = torch.arange(len(tokens), device=model.device)
+    current_move = torch.zeros_like(game_index)
+    last = (game_index, current_move)
+
+    # Many games share their first moves, so each distinct opening is run once.
+    openings, opening_of_game = tokens[:, : first + 1].unique(dim=0, return_inverse=True)
+    input_points = [model.point(layer) for layer in model.layers[:-1]]
+    _, cache = model.run_with_cache(openings, input_points)
+    moves_to_come = (0, 0, 0, CONTEXT - first - 1)  # pads (B, T, D) to 59 moves
     blocks = [
-        block_at_last_move(block, F.pad(cache[point][places], to_come), last, tokens)
-        for block, point in zip(model.blocks, points, strict=True)
+        block_at_last_move(block, F.pad(cache[point][opening_of_game], moves_to_come), last, tokens)
+        for block, point in zip(model.blocks, input_points, strict=True)
     ]
 
-    def read(t: int) -> Tensor:
-        last[1].fill_(t)
-        x = model.embeddings(tokens[:, : t + 1])[:, -1]
+    def logits_after(move: int) -> Tensor:
+        current_move.fill_(move)  # in place, since the blocks hold this tensor
+        residual = model.embeddings(tokens[:, : move + 1])[:, -1]
         for block in blocks:
-            x = block(x)
-        return model.unembed(x)
+            residual = block(residual)
+        return model.unembed(residual)
 
-    return read
+    return logits_after
