@@ -1,4 +1,4 @@
-"""import | export other toolkits' checkpoints"""
+"""Import another toolkit's checkpoint as a run, or export a run as such a checkpoint."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,23 +19,24 @@ class ImportConfig(Settings):
     ALTERNATIVES = (("source", "hf_repo"),)
 
     source: Path | None = None
-    """A state dict, or a folder with one. A config.json beside the weights is read too."""
+    """A state dict file, or a folder with one. A config.json beside the weights is read too."""
     hf_repo: str | None = None
-    """A Hugging Face repository, in place of --source."""
+    """A Hugging Face repository to download from, in place of --source."""
     hf_file: str | None = None
     """The weights file in that repository."""
     hf_revision: str | None = None
     """A branch, tag or commit of that repository."""
     run_dir: Path | None = None
-    """The run to make. By default a new folder in runs/."""
+    """The run folder to make. By default a new folder in runs/."""
     n_heads: int | None = None
     """The number of heads, for a file that does not say. 8 by default, as in Li's model."""
     tokens: NumberingName | None = None
-    """Its numbering of the moves. By default li for 61 tokens, and ours for 65 or more."""
+    """The model's numbering of the moves. By default li for 61 tokens, and ours for 65 or more."""
     transpose: bool = False
-    """Swap rows and columns, for a model of records whose square names were read as Li's are."""
+    """Swap the board's rows and columns. Use it for a model that was trained on game records whose
+    square names were read in Li's way."""
     seed: int = 0
-    """Decides the weights of the untrained twin."""
+    """The seed for the weights of the untrained model, which is saved as step 0."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,7 +51,7 @@ class ExportConfig(Settings):
     """Write a run's transformer as a folder that minGPT or TransformerLens can load."""
 
     load_dir: Path | None = None
-    """The run. By default, the newest in runs/."""
+    """The run to export. By default, the newest in runs/."""
     step: Step = "last"
     """The checkpoint: a step, the last one, or the best by validation loss."""
     format: Literal["mingpt", "transformer_lens"] = "transformer_lens"
@@ -64,22 +65,35 @@ class ExportConfig(Settings):
 
 
 def run(config: ImportConfig | ExportConfig) -> None:
-    from models.exchange import files
-    from models.exchange.convert import export_model, import_model
-
+    """Import or export a model, as the type of `config` says."""
     if isinstance(config, ExportConfig):
-        assert config.output is not None
-        export_model(Run.open(config.load_dir), config.format, config.output, config.step)
-        print(f"Wrote {config.output / files.WEIGHTS} and {config.output / files.CONFIG}")
-        return
-    if config.source is not None:
-        path, source = files.find_weights(config.source), str(config.source)
+        _export(config)
     else:
-        repository, name = str(config.hf_repo), str(config.hf_file)
-        path, source = (
-            files.download(repository, name, config.hf_revision),
-            f"{repository}/{name}" + (f"@{config.hf_revision}" if config.hf_revision else ""),
-        )
+        _import(config)
+
+
+def _export(config: ExportConfig) -> None:
+    # These modules load torch, which --help should not wait for.
+    from models.exchange import files
+    from models.exchange.convert import export_model
+
+    assert config.output is not None
+    export_model(Run.open(config.load_dir), config.format, config.output, config.step)
+    print(f"Wrote {config.output / files.WEIGHTS} and {config.output / files.CONFIG}")
+
+
+def _import(config: ImportConfig) -> None:
+    from models.exchange import files
+    from models.exchange.convert import import_model
+
+    if config.source is not None:
+        path = files.find_weights(config.source)
+        source = str(config.source)
+    else:
+        path = files.download(str(config.hf_repo), str(config.hf_file), config.hf_revision)
+        source = f"{config.hf_repo}/{config.hf_file}"
+        if config.hf_revision:
+            source += f"@{config.hf_revision}"
     imported = import_model(
         path,
         config.run_dir,
@@ -90,7 +104,7 @@ def run(config: ImportConfig | ExportConfig) -> None:
         transpose=config.transpose,
     )
     print(
-        f"Imported {source} as {imported.path}: step 1 is the model, and step 0 its untrained twin"
+        f"Imported {source} as {imported.path}: step 1 is the model, and step 0 an untrained model"
     )
 
 

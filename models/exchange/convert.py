@@ -17,40 +17,53 @@ from othello.support.errors import OthelloError, notice, require
 from othello.support.storage import atomic_folder, checksum, read_json, write_json
 
 FORMATS: dict[str, ModuleType] = {module.NAME: module for module in (mingpt, transformer_lens)}
-"""Those that can be exported too."""
-_LAYOUTS = (othello_mamba, gpt2, mingpt, transformer_lens)
+"""The converters that can export as well as import, by the name that --format takes."""
+_IMPORTERS = (othello_mamba, gpt2, mingpt, transformer_lens)
+"""The first converter that recognises a file reads it."""
 
 
 def read_model(
     path: Path, n_heads: int | None = None, tokens: str | None = None, transpose: bool = False
 ) -> LanguageModel:
-    """The model in another toolkit's file, speaking our 65 tokens. It prints how well it plays."""
-    state, settings = files.read_checkpoint(path)
-    layout = next((each for each in _LAYOUTS if each.recognises(state)), None)
-    if layout is None:
-        known = ", ".join(each.TITLE for each in _LAYOUTS)
-        raise OthelloError(f"{path} fits none of {known}: it has {next(iter(state))!r}")
-    state = {key: x.float() for key, x in state.items() if not key.endswith(common.BUFFERS)}
-    settings, rules = _settings_beside(path) | settings, Rules.of(_origin_beside(path))
+    """Read another toolkit's checkpoint as a model over our 65 tokens.
+
+    It prints how often the model's top move is legal, since a misread model still runs.
+    """
+    state, embedded_settings = files.read_checkpoint(path)
+    converter = _converter_for(state, path)
+    state = {key: value.float() for key, value in state.items() if not key.endswith(common.BUFFERS)}
+    settings = _settings_beside(path) | embedded_settings
+    rules = Rules.of(_origin_beside(path))
     try:
         for key, value in state.items():
             require(value.isfinite().all(), f"{key!r} holds values that are not finite")
-        found = layout.read(state, settings, n_heads)
-        if not settings and layout in FORMATS.values():
+        found = converter.read(state, settings, n_heads)
+        if not settings and converter in FORMATS.values():
             notice(f"No config beside {path}: assuming Li's form (GELU, LayerNorm)")
         if not found.states_heads and n_heads is None:
             notice(f"Nothing gives the number of heads: assuming {found.config.n_heads}")
         reading = readings.first_reading(found, tokens, transpose)
-        legal = readings.checked_legality(found, reading, rules)
+        legality = readings.checked_legality(found, reading, rules)
     except OthelloError as error:
         raise OthelloError(f"{path}: {error}") from None
     print(
-        f"Read with --tokens {reading.tokens}, its top move is legal {legal:.1%} of the time, on "
-        f"{readings.N_GAMES} random games"
+        f"Read with --tokens {reading.tokens}, its top move is legal {legality:.1%} of the time, "
+        f"on {readings.N_GAMES} random games"
     )
     model = readings.build(found, reading)
-    model.trained_under = model.rules = rules  # all that can be exported have one mask
+    # The model's mask of impossible tokens stays right: all rules that can be exported share it.
+    model.trained_under = rules
+    model.rules = rules
     return model
+
+
+def _converter_for(state: common.State, path: Path) -> ModuleType:
+    for converter in _IMPORTERS:
+        if converter.recognises(state):
+            return converter
+    titles = ", ".join(converter.TITLE for converter in _IMPORTERS)
+    first_key = next(iter(state))
+    raise OthelloError(f"{path} fits none of {titles}: it has {first_key!r}")
 
 
 def import_model(
@@ -63,15 +76,16 @@ def import_model(
     tokens: str | None = None,
     transpose: bool = False,
 ) -> Run:
-    """Make a run whose step 1 is the file's model, and step 0 a freshly initialised twin."""
+    """Make a run whose step 1 is the file's model, and step 0 a freshly initialised model."""
     model = read_model(path, n_heads, tokens, transpose)
     origin = _origin_beside(path)
     config = replace(model.config, init=origin.get("init", model.config.init))
     run = Run(run_dir) if run_dir else Run.new("imported")
+    untrained = LanguageModel(config, seed)
     create_run(
         run,
-        {0: LanguageModel(config, seed).state_dict(), 1: model.state_dict()},
-        config.to_json() | {"seed": seed},
+        checkpoints={0: untrained.state_dict(), 1: model.state_dict()},
+        settings=config.to_json() | {"seed": seed},
         model=config.to_json(),
         targets=origin.get("trained_on"),
         **model.rules.to_json(),
@@ -88,13 +102,34 @@ def import_model(
 def export_model(run: Run, format: str, output: Path, step: Step = "last") -> None:
     """Write a folder with the weights, in Li's 61 tokens, and the config that they need."""
     require(format in FORMATS, f"unknown format {format!r}: use {' or '.join(FORMATS)}")
-    require(
-        not output.exists() or (output.is_dir() and not any(output.iterdir())),
-        f"{output} exists and is not an empty folder: choose another --output",
-    )
+    if output.exists():
+        is_empty_folder = output.is_dir() and not any(output.iterdir())
+        require(
+            is_empty_folder, f"{output} exists and is not an empty folder: choose another --output"
+        )
     step = run.resolve_step(step)
     model = load_model(run.path, step)
-    config: ModelConfig = model.config
+    config = model.config
+    _require_exportable(run, config, format)
+
+    converter = FORMATS[format]
+    state = converter.to_foreign(common.to_li_vocabulary(model.state_dict()), config)
+    with atomic_folder(output) as folder:
+        weights_path = folder / files.WEIGHTS
+        with weights_path.open("wb") as file:
+            torch.save({key: value.contiguous().clone() for key, value in state.items()}, file)
+        write_json(folder / files.CONFIG, converter.write_config(config))
+        origin = {
+            "format": format,
+            "sha256": checksum(weights_path),
+            "init": config.init,
+            **run.describe_model(step),
+        }
+        write_json(folder / files.ORIGIN, origin)
+
+
+def _require_exportable(run: Run, config: ModelConfig, format: str) -> None:
+    """Refuse an architecture, or rules, that no export format can express."""
     require(
         config.architecture != "stick_gpt",
         f"{run.path} is a stick_gpt, and {format} cannot express its stick-breaking attention, "
@@ -105,21 +140,16 @@ def export_model(run: Run, format: str, output: Path, step: Step = "last") -> No
         config.architecture == "transformer",
         f"{run.path} is a {config.architecture}, and {format} can only express a transformer",
     )
+    rules = run.rules
     require(
-        run.rules.possible_moves == STANDARD.possible_moves,
-        f"{format} gets Li's 60 squares, which are not the moves under {run.rules}: it cannot "
+        rules.possible_moves == STANDARD.possible_moves,
+        f"{format} gets Li's 60 squares, which are not the moves under {rules}: it cannot "
         "express this model",
     )
-    state = FORMATS[format].to_foreign(common.to_li_vocabulary(model.state_dict()), config)
-    with atomic_folder(output) as folder:
-        with (folder / files.WEIGHTS).open("wb") as file:
-            torch.save({key: value.contiguous().clone() for key, value in state.items()}, file)
-        write_json(folder / files.CONFIG, FORMATS[format].write_config(config))
-        origin = {"format": format, "sha256": checksum(folder / files.WEIGHTS), "init": config.init}
-        write_json(folder / files.ORIGIN, origin | run.describe_model(step))
 
 
 def _settings_beside(path: Path) -> dict[str, Any]:
+    """The model config that is saved beside a weights file, or {} if there is none."""
     file = files.find_config(path)
     settings = read_json(file) if file.is_file() else {}
     if common.CONFIG_KEYS.isdisjoint(settings):
@@ -129,7 +159,12 @@ def _settings_beside(path: Path) -> dict[str, Any]:
 
 
 def _origin_beside(path: Path) -> dict[str, Any]:
-    """What `export_model` noted of these very weights: how they began, their targets and rules."""
+    """The initialisation, training targets and rules that `export_model` saved with the weights.
+
+    It is {} if there is no such record, or if the record is about other weights.
+    """
     file = path.with_name(files.ORIGIN)
     origin = read_json(file) if file.is_file() else {}
-    return origin if origin.get("sha256") == checksum(path) else {}
+    if origin.get("sha256") != checksum(path):
+        return {}
+    return origin

@@ -4,7 +4,6 @@ import pickle
 import re
 import warnings
 from contextlib import suppress
-from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -16,76 +15,124 @@ from othello.support.errors import OthelloError, notice, require
 from othello.support.extras import import_extra
 from othello.support.storage import list_files
 
-WEIGHTS, CONFIG, ORIGIN = "model.pth", "config.json", "origin.json"
-_SUFFIXES = (".pth", ".pt", ".ckpt", ".bin", ".safetensors")
-_USUAL = (WEIGHTS, "model.safetensors", "pytorch_model.bin")
-_NO_MODEL = re.compile(r"probe|optimizer|scheduler|scaler|training_args|rng_state")
-_PREFIXES = re.compile(r"^(?:module\.|model\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
+# The files of an exported folder.
+WEIGHTS = "model.pth"
+CONFIG = "config.json"
+ORIGIN = "origin.json"
+
+_WEIGHTS_SUFFIXES = (".pth", ".pt", ".ckpt", ".bin", ".safetensors")
+_USUAL_NAMES = (WEIGHTS, "model.safetensors", "pytorch_model.bin")
+_NOT_A_MODEL = re.compile(r"probe|optimizer|scheduler|scaler|training_args|rng_state")
+"""How the names of other files that trainers save with the same suffixes begin."""
+_WRAPPER_PREFIXES = re.compile(r"^(?:module\.|model\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
+"""What DataParallel, a trainer's own module and torch.compile add to a state dict's keys."""
+_SETTINGS_KEYS = ("model_args", "config", "cfg")
+_STATE_DICT_KEYS = ("state_dict", "model_state_dict", "model")
+_GIT_LFS_HEADER = b"version https://git-lfs"
 
 
 def find_weights(source: Path) -> Path:
-    """`source` itself, or the model's weights in it if it is a folder."""
+    """The weights file: `source` itself, or the model's weights inside it if it is a folder."""
     require(source.exists(), f"{source}: no such file or folder")
     if not source.is_dir():
         return source
-    files = [file for file in list_files(source, "*") if file.suffix.lower() in _SUFFIXES]
-    files = [file for file in files if not _NO_MODEL.match(file.stem)]
-    if len(files) > 1 and (usual := [source / name for name in _USUAL if source / name in files]):
-        notice(f"Reading {usual[0]}, of {len(files)} weights files")
-        return usual[0]
+    files = [
+        file
+        for file in list_files(source, "*")
+        if file.suffix.lower() in _WEIGHTS_SUFFIXES and not _NOT_A_MODEL.match(file.stem)
+    ]
+    if len(files) > 1:
+        for name in _USUAL_NAMES:
+            usual = source / name
+            if usual in files:
+                notice(f"Reading {usual}, of {len(files)} weights files")
+                return usual
     require(len(files) == 1, f"{source} holds {len(files)} weights files: name one with --source")
     return files[0]
 
 
 def find_config(weights: Path) -> Path:
-    """othello_mamba keeps it above the folders of its earlier checkpoints."""
-    beside, folder = weights.with_name(CONFIG), weights.absolute().parent
-    is_above = re.fullmatch(r"ckpt_[0-9]+", folder.name) and not beside.exists()
-    return folder.with_name(CONFIG) if is_above else beside
+    """The path at which a weights file's config would be. That file may not exist.
+
+    It is beside the weights, except that othello_mamba saves its earlier checkpoints in folders
+    named `ckpt_N`, and keeps the config above those folders.
+    """
+    beside = weights.with_name(CONFIG)
+    folder = weights.absolute().parent
+    if re.fullmatch(r"ckpt_[0-9]+", folder.name) and not beside.exists():
+        return folder.with_name(CONFIG)
+    return beside
 
 
 def download(repository: str, name: str, revision: str | None = None) -> Path:
-    """A file from the Hugging Face hub, with the config beside it if the repository has one."""
+    """Download a file from the Hugging Face hub, and return its local path.
+
+    The config and origin files beside it are downloaded too, if the repository has them.
+    """
     hub = import_extra("huggingface_hub", "huggingface_hub")
-    fetch = partial(hub.hf_hub_download, repository, **({"revision": revision} if revision else {}))
+    fetch = hub.hf_hub_download
+    options = {"revision": revision} if revision else {}
     try:
-        path = Path(fetch(name))
+        path = Path(fetch(repository, name, **options))
         for companion in (CONFIG, ORIGIN):
             with suppress(hub.errors.EntryNotFoundError):
-                fetch(str(PurePosixPath(name).with_name(companion)))
+                companion_name = str(PurePosixPath(name).with_name(companion))
+                fetch(repository, companion_name, **options)
     except Exception as error:  # the hub's client has many errors, and they change between versions
-        causes = (
-            " ".join(str(x).split()) or type(x).__name__ for x in (error, error.__cause__) if x
-        )
-        raise OthelloError(
-            f"cannot download {name} from {repository}: {' Cause: '.join(causes)}"
-        ) from error
+        reason = _one_line(error)
+        if error.__cause__ is not None:
+            reason += f" Cause: {_one_line(error.__cause__)}"
+        raise OthelloError(f"cannot download {name} from {repository}: {reason}") from error
     return path
 
 
+def _one_line(error: BaseException) -> str:
+    """An error's message on one line, or the name of its type if it has no message."""
+    message = " ".join(str(error).split())
+    return message or type(error).__name__
+
+
 def read_checkpoint(path: Path) -> tuple[State, dict[str, Any]]:
-    """A file's tensors, on the CPU, without the prefixes of DataParallel and torch.compile, and
-    any settings that are kept with them."""
-    content = read_tensors(path)[0] if path.suffix.lower() == ".safetensors" else _unpickle(path)
-    inside = map(content.get, ("model_args", "config", "cfg")) if isinstance(content, dict) else ()
-    settings = next((x for x in inside if isinstance(x, dict) and CONFIG_KEYS & x.keys()), {})
-    for wrapper in ("state_dict", "model_state_dict", "model"):
+    """A file's tensors, on the CPU, and any model settings that are saved in the same file.
+
+    The keys lose the prefixes that DataParallel and torch.compile add.
+    """
+    content: Any
+    if path.suffix.lower() == ".safetensors":
+        content, _ = read_tensors(path)
+    else:
+        content = _unpickle(path)
+    settings = _embedded_settings(content)
+
+    # A trainer's checkpoint holds the state dict under a key, sometimes at more than one level.
+    for wrapper in _STATE_DICT_KEYS:
         if isinstance(content, dict) and isinstance(content.get(wrapper), dict):
             content = content[wrapper]
     require(isinstance(content, dict) and content, f"{path} does not hold a state dict")
     for key, value in content.items():
         require(isinstance(key, str) and torch.is_tensor(value), f"{path}: {key!r} is not a tensor")
-    state = {_PREFIXES.sub("", key): value.detach() for key, value in content.items()}
+
+    state = {_WRAPPER_PREFIXES.sub("", key): value.detach() for key, value in content.items()}
     require(len(state) == len(content), f"{path} has a key both with a prefix and without it")
     return state, settings
 
 
+def _embedded_settings(content: Any) -> dict[str, Any]:
+    """The model settings in a trainer's checkpoint, or {} if it has none."""
+    if not isinstance(content, dict):
+        return {}
+    for key in _SETTINGS_KEYS:
+        settings = content.get(key)
+        if isinstance(settings, dict) and not CONFIG_KEYS.isdisjoint(settings):
+            return settings
+    return {}
+
+
 def _unpickle(path: Path) -> Any:
+    """Load a file that `torch.save` wrote, allowing only tensors and plain data."""
     with path.open("rb") as file:
-        require(
-            file.read(23) != b"version https://git-lfs",
-            f"{path} is a Git LFS pointer, not the file",
-        )
+        header = file.read(len(_GIT_LFS_HEADER))
+    require(header != _GIT_LFS_HEADER, f"{path} is a Git LFS pointer, not the file")
     try:
         with warnings.catch_warnings(action="ignore"):
             return torch.load(path, map_location="cpu", weights_only=True)

@@ -1,7 +1,7 @@
 """The Transformer and the Mamba of alxndrTL/othello_mamba. Import only.
 
-Their RMSNorm has weights. Those are folded into the maps that follow, which changes no activation
-at any hook point.
+Their RMSNorm has weights, and ours has none. The weights are folded into the linear maps that
+follow each norm, which changes no activation at any hook point.
 """
 
 import math
@@ -19,94 +19,120 @@ TITLE = "othello_mamba"
 
 
 def recognises(state: State) -> bool:
+    """Whether a state dict has this layout."""
     return any(key.startswith("core.layers.") for key in state)
 
 
 def read(state: State, settings: Mapping[str, Any], n_heads: int | None) -> Found:
+    """Convert a state dict and its config to our layout. `n_heads` is the --n_heads flag."""
     require(
         not any(".moe." in key for key in state),
         "it is othello_mamba's Jamba, which needs what this toolkit's jamba lacks: a mixture of "
         "experts, grouped-query attention, and attention with no position embeddings",
     )
-    tokens, width = common.shape_of(state, "embedding.weight", 2)
-    sizes: dict[str, Any] = {
-        "d_model": width,
-        "n_layers": common.count_blocks(state, "core.layers."),
-    }
-    common.require_settings(settings, {}, **sizes)
-    file, heads = Taker(state), common.stated(settings, "n_heads")
-    ours = {"embed.weight": file.take("embedding.weight", tokens, width)}
-    head = file.take("lm_head.weight", tokens, width, default=ours["embed.weight"])
-    ours["head.weight"] = head * file.take("out_norm.weight", width)
-    if "core.PE.weight" in state:
+    n_tokens, width = common.shape_of(state, "embedding.weight", 2)
+    n_layers = common.count_blocks(state, "core.layers.")
+    common.require_settings(settings, {}, d_model=width, n_layers=n_layers)
+    stated_heads = common.stated(settings, "n_heads")
+
+    file = Taker(state)
+    embeddings = file.take("embedding.weight", n_tokens, width)
+    head = file.take("lm_head.weight", n_tokens, width, default=embeddings)
+    final_norm = file.take("out_norm.weight", width)
+    ours = {"embed.weight": embeddings, "head.weight": head * final_norm}
+
+    is_transformer = "core.PE.weight" in state  # only the Transformer has position embeddings
+    if is_transformer:
         ours["pos_embed.weight"] = file.positions("core.PE.weight", width)
-        form, block = _transformer_form(state), _transformer_block
-        form["n_heads"] = common.choose_heads(heads, n_heads)
+        form = _transformer_form(state)
+        form["n_heads"] = common.choose_heads(stated_heads, n_heads)
     else:
-        form, block = _mamba_form(state), _mamba_block
-    config = ModelConfig(**form | sizes, init="gpt2")
-    for i in range(config.n_layers):
-        parts = block(file, f"core.layers.{i}", config)
-        ours |= {f"blocks.{i}.{name}": value for name, value in parts.items()}
+        form = _mamba_form(state)
+    config = ModelConfig(**form, d_model=width, n_layers=n_layers, init="gpt2")
+
+    take_block = _take_transformer_block if is_transformer else _take_mamba_block
+    for index in range(config.n_layers):
+        block = take_block(file, f"core.layers.{index}", config)
+        for name, value in block.items():
+            ours[f"blocks.{index}.{name}"] = value
     file.finish()
-    return Found(config, ours, heads is not None or not config.uses("n_heads"))
+    states_heads = stated_heads is not None or not config.uses("n_heads")
+    return Found(config, ours, states_heads)
 
 
 def _transformer_form(state: State) -> dict[str, Any]:
+    """The settings of `ModelConfig` that a Transformer's weights imply."""
     d_mlp, width = common.shape_of(state, "core.layers.0.mlp.fc_1.weight", 2)
     has_biases = any(key.endswith(".bias") for key in state)
     return {"activation": "swiglu", "mlp_ratio": d_mlp / width, "bias": has_biases}
 
 
-def _transformer_block(file: Taker, block: str, config: ModelConfig) -> State:
-    width, d_mlp, ours = config.d_model, config.d_mlp, State()
-    before_attention = file.take(f"{block}.attention_norm.weight", width)
-    before_mlp = file.take(f"{block}.mlp_norm.weight", width)
-    for theirs, name, shape, norm in (
-        ("sa.query_proj", "attn.query", (width, width), before_attention),
-        ("sa.key_proj", "attn.key", (width, width), before_attention),
-        ("sa.value_proj", "attn.value", (width, width), before_attention),
-        ("sa.c_proj", "attn.out", (width, width), torch.ones(1)),
-        ("mlp.fc_1", "mlp.gate", (d_mlp, width), before_mlp),
-        ("mlp.fc_3", "mlp.up", (d_mlp, width), before_mlp),
-        ("mlp.fc_2", "mlp.out", (width, d_mlp), torch.ones(1)),
-    ):
-        ours |= file.affine(f"{block}.{theirs}", name, *shape)
-        ours[f"{name}.weight"] = ours[f"{name}.weight"] * norm
-    file.left.pop(f"{block}.sa.mask", None)
+def _take_transformer_block(file: Taker, block: str, config: ModelConfig) -> State:
+    """The weights of the Transformer block named `block`, under our names within a block."""
+    width = config.d_model
+    d_mlp = config.d_mlp
+    attention_norm = file.take(f"{block}.attention_norm.weight", width)
+    mlp_norm = file.take(f"{block}.mlp_norm.weight", width)
+    no_norm = torch.ones(1)
+    # Each linear map's name in the file, our name, its shape, and the norm that comes before it.
+    linear_maps = (
+        ("sa.query_proj", "attn.query", (width, width), attention_norm),
+        ("sa.key_proj", "attn.key", (width, width), attention_norm),
+        ("sa.value_proj", "attn.value", (width, width), attention_norm),
+        ("sa.c_proj", "attn.out", (width, width), no_norm),
+        ("mlp.fc_1", "mlp.gate", (d_mlp, width), mlp_norm),
+        ("mlp.fc_3", "mlp.up", (d_mlp, width), mlp_norm),
+        ("mlp.fc_2", "mlp.out", (width, d_mlp), no_norm),
+    )
+    ours: State = {}
+    for their_name, our_name, shape, norm in linear_maps:
+        ours |= file.affine(f"{block}.{their_name}", our_name, *shape)
+        ours[f"{our_name}.weight"] = ours[f"{our_name}.weight"] * norm
+    file.left.pop(f"{block}.sa.mask", None)  # the causal mask is no weight
     return ours
 
 
 def _mamba_form(state: State) -> dict[str, Any]:
+    """The settings of `ModelConfig` that a Mamba's weights imply."""
     mixer = "core.layers.0.mixer"
+    width = state["embedding.weight"].shape[1]
     channels, d_state = common.shape_of(state, f"{mixer}.A_log", 2)
+    _, _, d_conv = common.shape_of(state, f"{mixer}.conv1d.weight", 3)
     return {
         "architecture": "mamba",
         "d_state": d_state,
-        "expand": channels // state["embedding.weight"].shape[1],
-        "d_conv": common.shape_of(state, f"{mixer}.conv1d.weight", 3)[2],
+        "expand": channels // width,
+        "d_conv": d_conv,
         "inner_norms": f"{mixer}.dt_layernorm.weight" in state,
     }
 
 
-def _mamba_block(file: Taker, block: str, config: ModelConfig) -> State:
-    width, n, mixer = config.d_model, config.d_state, f"{block}.mixer"
-    channels, rank = config.expand * width, math.ceil(width / 16)
+def _take_mamba_block(file: Taker, block: str, config: ModelConfig) -> State:
+    """The weights of the Mamba block named `block`, under our names within a block."""
+    mixer = f"{block}.mixer"
+    width = config.d_model
+    d_state = config.d_state
+    channels = config.expand * width
+    dt_rank = math.ceil(width / 16)  # Mamba's default rank for the step size's projection
+
     norm = file.take(f"{block}.norm.weight", width)
-    up, gate = (file.take(f"{mixer}.in_proj.weight", 2 * channels, width) * norm).chunk(2)
-    convolution = file.affine(f"{mixer}.conv1d", "", channels, 1, config.d_conv)
+    in_projection = file.take(f"{mixer}.in_proj.weight", 2 * channels, width) * norm
+    up, gate = in_projection.chunk(2)
+    convolution = file.affine(f"{mixer}.conv1d", "conv", channels, 1, config.d_conv)
     ours = {
         "up.weight": up,
         "gate.weight": gate,
-        "convolution.weight": convolution[".weight"][:, 0].T,
-        "convolution.bias": convolution[".bias"],
-        "select.weight": file.take(f"{mixer}.x_proj.weight", rank + 2 * n, channels),
-        "dt_weight": file.take(f"{mixer}.dt_proj.weight", channels, rank),
+        "convolution.weight": convolution["conv.weight"][:, 0].T,
+        "convolution.bias": convolution["conv.bias"],
+        "select.weight": file.take(f"{mixer}.x_proj.weight", dt_rank + 2 * d_state, channels),
+        "dt_weight": file.take(f"{mixer}.dt_proj.weight", channels, dt_rank),
         "dt_bias": file.take(f"{mixer}.dt_proj.bias", channels),
-        "A_log": file.take(f"{mixer}.A_log", channels, n),
+        "A_log": file.take(f"{mixer}.A_log", channels, d_state),
         "D": file.take(f"{mixer}.D", channels),
         "out.weight": file.take(f"{mixer}.out_proj.weight", width, channels),
     }
-    for i, (name, size) in enumerate([("dt", rank), ("B", n), ("C", n)] * config.inner_norms):
-        ours[f"norms.{i}.weight"] = file.take(f"{mixer}.{name}_layernorm.weight", size)
+    if config.inner_norms:
+        ours["norms.0.weight"] = file.take(f"{mixer}.dt_layernorm.weight", dt_rank)
+        ours["norms.1.weight"] = file.take(f"{mixer}.B_layernorm.weight", d_state)
+        ours["norms.2.weight"] = file.take(f"{mixer}.C_layernorm.weight", d_state)
     return {f"mamba.{name}": value for name, value in ours.items()}
