@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from models.runs import Run, Step
 from othello.support.cli import clean_exit, parse_command
 from othello.support.config import Settings
-from othello.support.errors import require
+from othello.support.errors import OthelloError, require
 from probing.analyses.evaluation.config import EvaluateConfig
 from probing.analyses.interventions.config import InterveneConfig
 from probing.analyses.saliency.config import SaliencyConfig
-from probing.analysis import ANALYSES
+from probing.analysis import ANALYSES, Analysis
 from probing.config import AnalysisConfig
 from probing.store import REPORT
 
@@ -47,39 +47,57 @@ class ReportConfig(Settings):
 
 
 def run(config: Settings, model: "SequenceModel | None" = None) -> dict[str, Any]:
-    """Returns the new rows under "results", and a lone row's keys too. A run that holds a wrapped
-    model needs that `model`."""
+    """Run the analysis that takes these settings. A run of a wrapped model needs that `model`.
+
+    Returns the new rows under "results". If there is only one, its keys are at the top level too.
+    """
     if isinstance(config, ReportConfig):
         return report(config)
-    by_settings = {analysis.settings: analysis for analysis in ANALYSES.values()}
-    known = [by_settings[kind] for kind in type(config).__mro__ if kind in by_settings]
-    require(known, f"no analysis is registered with {type(config).__name__} as its settings")
+    analysis = _analysis_for(config)
     assert isinstance(config, AnalysisConfig)
-    rows = known[0].run(config, model)
-    return (rows[0] if len(rows) == 1 else {}) | {"results": rows}
+    rows = analysis.run(config, model)
+    if len(rows) == 1:
+        return rows[0] | {"results": rows}
+    return {"results": rows}
+
+
+def _analysis_for(config: Settings) -> Analysis:
+    """The one that is registered with the config's class, or with its nearest base class."""
+    by_settings = {analysis.settings: analysis for analysis in ANALYSES.values()}
+    for settings in type(config).__mro__:
+        if settings in by_settings:
+            return by_settings[settings]
+    raise OthelloError(f"no analysis is registered with {type(config).__name__} as its settings")
 
 
 def report(config: ReportConfig) -> dict[str, Any]:
     from probing.report.page import tables_folder, write_report
     from probing.report.run_report import RunReport
 
-    opened = [Run.open(path) for path in config.load_dir] or [Run.open()]
-    distinct = {each.path.resolve(): each for each in opened}.values()
-    runs = [RunReport(each, config.step, config.tag, config.data_dir) for each in distinct]
-    default = runs[0].store.folder / REPORT if len(runs) == 1 else Path("comparison.html")
-    output = config.output or default
-    write_report(runs, output)
+    runs = [Run.open(path) for path in config.load_dir] or [Run.open()]
+    distinct_runs = {run.path.resolve(): run for run in runs}.values()
+    reports = [RunReport(run, config.step, config.tag, config.data_dir) for run in distinct_runs]
+    if config.output:
+        output = config.output
+    elif len(reports) == 1:
+        output = reports[0].store.folder / REPORT
+    else:
+        output = Path("comparison.html")
+    write_report(reports, output)
     print(f"Wrote {output}, and its tables to {tables_folder(output)}")
     return {"output": output}
 
 
-evaluate = intervene = saliency = run
+evaluate = intervene = saliency = run  # released names
 
 
 def main(argv: Sequence[str] | None = None, model: "SequenceModel | None" = None) -> None:
-    commands: dict[str, type[Settings]] = {x.command: x.settings for x in ANALYSES.values()}
+    commands: dict[str, type[Settings]] = {
+        analysis.command: analysis.settings for analysis in ANALYSES.values()
+    }
+    commands["report"] = ReportConfig
     with clean_exit():
-        run(parse_command(commands | {"report": ReportConfig}, argv), model)
+        run(parse_command(commands, argv), model)
 
 
 if __name__ == "__main__":

@@ -79,15 +79,8 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
         self.at_least(2, "eval_games", "total_games")
         self.at_least(1, "n_cases", "n_calibration")
         self.at_least(0, "checkpoints")
-        if self.pretrained:  # a preset may set the analyses' sizes, but nothing may ask for a model
-            require(
-                self.architecture in ("transformer", self.bundled),
-                f"--pretrained trains nothing, so leave out --architecture {self.architecture}, "
-                "or the preset that sets it. "
-                f"The bundled models are {', '.join(get_args(Bundled))}.",
-            )
-            changes = min((self._changes_from_preset(name) for name in PRESETS), key=len)
-            require(not changes, f"--pretrained trains nothing, so leave out {', '.join(changes)}")
+        if self.pretrained:
+            self._require_no_training_settings()
         else:
             choose_layers(self.layer, range(self.n_layers + 1))
         require(
@@ -96,69 +89,99 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
 
     @property
     def bundled(self) -> Pretrained:
-        return "gpt" if isinstance(self.pretrained, bool) else self.pretrained
+        """The name of the model that --pretrained asks for."""
+        if isinstance(self.pretrained, bool):
+            return "gpt"
+        return self.pretrained
 
-    def _changes_from_preset(self, preset: str) -> list[str]:
+    def _require_no_training_settings(self) -> None:
+        """A preset is allowed beside --pretrained, since it may set the analyses' sizes."""
+        require(
+            self.architecture in ("transformer", self.bundled),
+            f"--pretrained trains nothing, so leave out --architecture {self.architecture}, "
+            "or the preset that sets it. "
+            f"The bundled models are {', '.join(get_args(Bundled))}.",
+        )
+        changes = min((self._flags_that_differ(preset) for preset in PRESETS), key=len)
+        require(not changes, f"--pretrained trains nothing, so leave out {', '.join(changes)}")
+
+    def _flags_that_differ(self, preset: str) -> list[str]:
+        """The training flags whose values are not this preset's."""
         free = INCIDENTAL | {"seed"}
-        wanted = vars(Recipe.load(preset, architecture=self.architecture)).items()
-        return [f"--{key}" for key, value in wanted if key not in free and vars(self)[key] != value]
+        recipe = Recipe.load(preset, architecture=self.architecture)
+        return [
+            f"--{name}"
+            for name, value in vars(recipe).items()
+            if name not in free and getattr(self, name) != value
+        ]
 
 
 def run(config: ReproduceConfig) -> Run:
+    """Run every stage that is not done yet, and return the run."""
     folder = Run(config.run_dir or _default_run_dir(config))
     _check(config, folder)
     if config.pretrained:
-        data = _pretrained_stage(config, folder)
+        scoring_data = _pretrained_stage(config, folder)
     else:
         _require_same_training(config, folder)
         _training_stage(config, folder, _data_stage(config, folder))
-        data = None
-    rules = folder.rules if data is None else DataFolder(data).rules
+        scoring_data = None  # the run's own
+
+    rules = folder.rules if scoring_data is None else DataFolder(scoring_data).rules
     config = replace(config, rules=rules.name, board_size=rules.board_size)
-    default_step: Step = "best" if config.patience else "last"
-    step = folder.resolve_step(default_step if config.step is None else config.step)
+    step = _step_to_study(config, folder)
     layers = choose_layers(config.layer, range(folder.record()["model"]["n_layers"] + 1))
-    shared: dict[str, Any] = {"load_dir": folder.path, "data_dir": data, "step": step}
-    shared |= {"seed": config.seed, "device": config.device}
+    shared: dict[str, Any] = {
+        "load_dir": folder.path,
+        "data_dir": scoring_data,
+        "step": step,
+        "seed": config.seed,
+        "device": config.device,
+    }
     for analysis in ANALYSES.values():
         if analysis.file is PROBES:
             dump = create_data_probing.DumpConfig.load(
                 layer=layers, total_games=config.total_games, **shared
             )
-            stage(
-                folder, "activations", create_data_probing.run, dump, partial(_dump_state, folder)
-            )
-        _analysis_stage(analysis, config, folder, shared)
-
-    page, files = folder.path / REPORT, [EXAMPLES, *(each.file for each in ANALYSES.values())]
-    report = analyze.ReportConfig(load_dir=(folder.path,), step=step)
-
-    def state() -> list[Any]:
-        return [page.exists() and checksum(page), *map(Store(folder).state, files)]
-
-    if not stage(folder, "report", analyze.run, report, state):
-        print(f"The report is {page}")
+            state = partial(_dump_state, folder)
+            stage(folder, "activations", create_data_probing.run, dump, state)
+        try:
+            _analysis_stage(analysis, config, folder, shared)
+        except NothingToMeasure as error:  # the report is still worth having
+            notice(f"Leaving out the {analysis.name}: {error}")
+    _report_stage(folder, step)
     return folder
+
+
+def _step_to_study(config: ReproduceConfig, folder: Run) -> int:
+    if config.step is not None:
+        return folder.resolve_step(config.step)
+    if config.patience:
+        return folder.resolve_step("best")
+    return folder.resolve_step("last")
 
 
 def _analysis_stage(
     analysis: Analysis, config: ReproduceConfig, folder: Run, shared: dict[str, Any]
 ) -> None:
-    def state() -> list[Any]:
-        own = [_dump_state(folder), Store(folder).state(EXAMPLES)] * (analysis.file is PROBES)
-        return [Store(folder).state(analysis.file), *own]
+    own_settings = analysis.stage(config)
+    if own_settings is None:
+        return
+    settings = analysis.settings.load(**shared | own_settings)
+    state = partial(_analysis_state, folder, analysis)
+    if stage(folder, analysis.name, analysis.run, settings, state):
+        return
+    if recap := analysis.recap(Store(folder).rows(analysis.file), shared["step"]):
+        print(recap)
 
-    try:
-        own_settings = analysis.stage(config)
-        if own_settings is None:
-            return
-        settings = analysis.settings.load(**shared | own_settings)
-        if stage(folder, analysis.name, analysis.run, settings, state):
-            return
-        if recap := analysis.recap(Store(folder).rows(analysis.file), shared["step"]):
-            print(recap)
-    except NothingToMeasure as error:  # the report is still worth having
-        notice(f"Leaving out the {analysis.name}: {error}")
+
+def _report_stage(folder: Run, step: int) -> None:
+    settings = analyze.ReportConfig(load_dir=(folder.path,), step=step)
+    if not stage(folder, "report", analyze.run, settings, partial(_report_state, folder)):
+        print(f"The report is {folder.path / REPORT}")
+
+
+# A stage's state is a value that changes whenever its inputs or outputs do. See `stage`.
 
 
 def _dump_state(folder: Run) -> list[Any]:
@@ -173,65 +196,90 @@ def _dump_state(folder: Run) -> list[Any]:
     return [dump.record, Store(folder).why_stale(dump.made_from()), sizes]
 
 
+def _analysis_state(folder: Run, analysis: Analysis) -> list[Any]:
+    store = Store(folder)
+    if analysis.file is PROBES:
+        return [store.state(PROBES), _dump_state(folder), store.state(EXAMPLES)]
+    return [store.state(analysis.file)]
+
+
+def _report_state(folder: Run) -> list[Any]:
+    page = folder.path / REPORT
+    page_state = checksum(page) if page.exists() else False
+    files = [EXAMPLES, *(analysis.file for analysis in ANALYSES.values())]
+    return [page_state, *map(Store(folder).state, files)]
+
+
 def _check(config: ReproduceConfig, folder: Run) -> None:
-    """What can be refused before any work."""
+    """Refuse, before any work, what would fail later."""
     from models.device import choose_device
 
     require_writable(folder.path)
     choose_device(config.device)
-    n_games = config.n_games or math.inf
-    require(n_games * config.val_fraction >= 2, _TOO_FEW.format(f"--n_games {config.n_games}"))
+    if config.n_games:
+        require(
+            config.n_games * config.val_fraction >= 2,
+            _TOO_FEW.format(f"--n_games {config.n_games}"),
+        )
     if config.pretrained:
         return
     config.require_memory()
     if isinstance(config.step, int) and config.max_steps and not config.patience:
-        saved = range(0, config.max_steps, config.checkpoint_interval)
+        planned = range(0, config.max_steps, config.checkpoint_interval)
         require(
-            config.step in saved or config.step in (config.max_steps, *folder.steps()),
+            config.step in planned or config.step in (config.max_steps, *folder.steps()),
             f"--step {config.step}: checkpoints are saved every {config.checkpoint_interval} "
             f"steps, and at step {config.max_steps}",
         )
 
 
 def _pretrained_stage(config: ReproduceConfig, folder: Run) -> Path | None:
-    """Returns the data to score on. With none, the scripts take fresh random games."""
+    """Returns the data folder to score on. With None, the analyses take fresh random games."""
     from models.pretrained import pretrained_run
 
-    is_wanted = config.data_dir or config.names_games
     pretrained_run(folder.path, config.bundled)
     if config.bundled == "li_championship" and config.source and not config.transpose:
         notice("This model learned square names with rows and columns swapped: see --transpose")
-    return _data_stage(config, folder) if is_wanted else None
+    if config.data_dir or config.names_games:
+        return _data_stage(config, folder)
+    return None
 
 
 def _require_same_training(config: ReproduceConfig, folder: Run) -> None:
-    if folder.exists():
-        require(
-            "pretrained" not in folder.record(),
-            f"{folder.path} holds the bundled model. Pass --pretrained, or use a new --run_dir.",
-        )
-        changes = config.changes_from(folder, INCIDENTAL)
-        require(
-            not changes,
-            f"{folder.path} was trained with other settings ({', '.join(changes)}). "
-            "Changed training settings need a new --run_dir.",
-        )
+    if not folder.exists():
+        return
+    require(
+        "pretrained" not in folder.record(),
+        f"{folder.path} holds the bundled model. Pass --pretrained, or use a new --run_dir.",
+    )
+    changes = config.changes_from(folder, INCIDENTAL)
+    require(
+        not changes,
+        f"{folder.path} was trained with other settings ({', '.join(changes)}). "
+        "Changed training settings need a new --run_dir.",
+    )
 
 
 def _default_run_dir(config: ReproduceConfig) -> Path:
-    """The same command finds its run again, and another command gets another folder."""
+    """Named by a hash of the settings, so that the same command finds its run again."""
     recipe = {name: value for name, value in config.to_saved().items() if name not in INCIDENTAL}
     digest = checksum(json.dumps([recipe, config.to_name(), str(config.data_dir)]).encode())
-    label = config.architecture
-    if config.pretrained:
-        label = "pretrained" if config.bundled == "gpt" else f"pretrained_{config.bundled}"
-    return RUNS / f"{label}_{'records' if config.source else 'games'}_{digest[:6]}"
+    if not config.pretrained:
+        model = config.architecture
+    elif config.bundled == "gpt":
+        model = "pretrained"
+    else:
+        model = f"pretrained_{config.bundled}"
+    games = "records" if config.source else "games"
+    return RUNS / f"{model}_{games}_{digest[:6]}"
 
 
 def _data_stage(config: ReproduceConfig, folder: Run) -> Path:
+    """Make the data folder, or check the one that is there. Returns its path."""
     path = config.data_dir or folder.path / "data"
     wanted = prepare_data.PrepareConfig.taken_from(config, data_dir=path, n_games=_n_games(config))
-    if is_new := not any((path / split).exists() for split in ("train", "val")):
+    is_new = not any((path / split).exists() for split in ("train", "val"))
+    if is_new:
         require(
             config.pretrained or not folder.exists(),
             f"{path} is missing: name the run's data with --data_dir",
@@ -249,50 +297,64 @@ def _data_stage(config: ReproduceConfig, folder: Run) -> Path:
     )
     # A folder that the user names is taken as it is, unless they also say what it should hold.
     if config.data_dir is None or config.names_games:
-        manifest = data.manifest or {"source": {}}
-        split = asdict(Split(config.seed, config.val_fraction, config.exclude_opening))
-        found = manifest | manifest["source"]
-        asked = dict.fromkeys(prepare_data.LATER) | wanted.describe() | split
-        if not (config.source or config.n_games):
-            del asked["n_games"]  # the default follows the analysis settings too, which may change
-        changed = [name for name, value in asked.items() if found.get(name) != value]
-        changed += [f"it has {data.rules}"] * (data.rules != config.game_rules)
+        changed = _data_differences(config, wanted, data)
+        flag = "--data_dir" if config.data_dir else "--run_dir"
         require(
             not changed,
             f"{path} was made with other settings or records ({', '.join(changed)}). "
-            f"Use a new --{'data_dir' if config.data_dir else 'run_dir'}.",
+            f"Use a new {flag}.",
         )
     notice(f"== games: skipped, {path} is there")
     return path
 
 
+def _data_differences(
+    config: ReproduceConfig, wanted: prepare_data.PrepareConfig, data: DataFolder
+) -> list[str]:
+    """The names of the settings in which an existing data folder differs from the wanted one."""
+    manifest = data.manifest or {"source": {}}
+    recorded = manifest | manifest["source"]
+    asked: dict[str, Any] = dict.fromkeys(prepare_data.LATER)
+    asked |= wanted.describe()
+    asked |= asdict(Split(config.seed, config.val_fraction, config.exclude_opening))
+    if not (config.source or config.n_games):
+        del asked["n_games"]  # the default follows the analysis settings too, which may change
+    differences = [name for name, value in asked.items() if recorded.get(name) != value]
+    if data.rules != config.game_rules:
+        differences.append(f"it has {data.rules}")
+    return differences
+
+
 def _n_games(config: ReproduceConfig) -> int | None:
+    """By default, enough for training to repeat no game and for every analysis, with a margin."""
     if config.source or config.n_games or config.max_steps is None:
         return config.n_games
     for_training = config.max_steps * config.batch_size / (1 - config.val_fraction)
     for_studying = config.total_games + config.n_cases + config.n_calibration
     for_scoring = max(config.eval_games, for_studying) / config.val_fraction
-    return min(math.ceil(1.1 * max(for_training, for_scoring)) + 1000, prepare_data.PAPER_GAMES)
+    with_margin = math.ceil(1.1 * max(for_training, for_scoring)) + 1000
+    return min(with_margin, prepare_data.PAPER_GAMES)
 
 
-def _training_stage(config: ReproduceConfig, folder: Run, data: Path) -> None:
+def _training_stage(config: ReproduceConfig, folder: Run, data_dir: Path) -> None:
+    """Start training, resume it, or skip it if it is finished."""
     if folder.exists():
-        games, remembered = DataFolder(data), folder.record()["data"] or {}
+        data = DataFolder(data_dir)
+        remembered = folder.record()["data"] or {}
         require(
-            games.fingerprint == remembered.get("fingerprint"),
-            f"{folder.path} was trained on other games than {data}. Use a new --run_dir.",
+            data.fingerprint == remembered.get("fingerprint"),
+            f"{folder.path} was trained on other games than {data_dir}. Use a new --run_dir.",
         )
-        if remembered != folder.describe_data(games):  # the folder has been moved
-            folder.update_record(data=folder.describe_data(games))
-        if config.total_steps(len(games.train)) in folder.steps():
+        if remembered != folder.describe_data(data):  # the folder has been moved
+            folder.update_record(data=folder.describe_data(data))
+        if config.total_steps(len(data.train)) in folder.steps():
             notice(f"== training: skipped, {folder.path} is finished")
             return
     notice("== training")
-    train.run(
-        train.TrainConfig.taken_from(
-            config, run_dir=folder.path, data_dir=data, resume=folder.exists()
-        )
+    settings = train.TrainConfig.taken_from(
+        config, run_dir=folder.path, data_dir=data_dir, resume=folder.exists()
     )
+    train.run(settings)
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -47,7 +47,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "weight_decay": 0.005,
         "l1_decay": 0.012,
     },
-    "stick_gpt": {"architecture": "stick_gpt", "batch_size": 96, "max_steps": 2_700},
+    "stick_gpt": {"architecture": "stick_gpt", "batch_size": 96, "max_steps": 2_100},
     "stick_gpt_long": {
         "architecture": "stick_gpt",
         "n_layers": 6,
@@ -107,9 +107,9 @@ CHANGEABLE = frozenset(
         *("eval_interval", "checkpoint_interval", "tensorboard", "wandb"),
     }
 )
-"""What a resumed run may set anew. Any other change would make it a different experiment."""
+"""The settings that may change on a resume. Any other change makes a different experiment."""
 INCIDENTAL = CHANGEABLE - {"max_steps", "epochs", "patience"}
-"""How a training is run, and not what it is."""
+"""The settings that decide how training is carried out, and not which model it gives."""
 _LATER = {
     *("n_detectors", "n_head_detectors", "l1_decay", "d_head", "inner_norms"),
     *("attention", "alternating_values"),
@@ -153,7 +153,8 @@ class Recipe(OptimizerConfig, TrainerConfig, ModelConfig, _RunSettings):
         self.at_least(1, "checkpoint_interval", "patience")
 
     def require_memory(self) -> None:
-        """Refuse a batch whose games alone cannot be held. Nothing is touched, so it is quick."""
+        """Refuse a batch whose games alone would not fit in memory. The array is never written to,
+        so this is quick."""
         try:
             np.empty((self.batch_size, MAX_MOVES), np.int64)
         except (MemoryError, ValueError):
@@ -165,41 +166,49 @@ class Recipe(OptimizerConfig, TrainerConfig, ModelConfig, _RunSettings):
         """For `config.json`. It names no run folder, so as a `--config` it starts a new run."""
         settings = Recipe.taken_from(self).to_json()
         del settings["run_dir"]
-        off = {
-            key
-            for key in _LATER
-            if not self.uses(key) or not (settings[key] or getattr(Recipe, key))
-        }
-        return {key: value for key, value in settings.items() if key not in off}
+        for name in _LATER:
+            is_off_by_default = not settings[name] and not getattr(Recipe, name)
+            if is_off_by_default or not self.uses(name):
+                del settings[name]
+        return settings
 
     def changes_from(self, run: Run, free: frozenset[str] = CHANGEABLE) -> list[str]:
-        """The settings that matter and that differ from those a run was trained with, in words."""
-        before = Recipe(**Recipe.checked(run.record()["settings"], run.path / "run.json")).to_json()
-        return [
-            f"{name} {before.get(name)} -> {value}"
-            for name, value in Recipe.taken_from(self).to_json().items()
-            if value != before.get(name) and name not in free | {"run_dir"} and self.uses(name)
-        ]
+        """Each setting that differs from what the run was trained with, as "name old -> new".
+        The settings in `free`, and those that the architecture ignores, are left out."""
+        before = _recipe_of(run).to_json()
+        changes = []
+        for name, value in Recipe.taken_from(self).to_json().items():
+            if name in free or name == "run_dir":
+                continue
+            if value != before.get(name) and self.uses(name):
+                changes.append(f"{name} {before.get(name)} -> {value}")
+        return changes
 
     def note_unused(self, flags: Mapping[str, Any]) -> None:
-        """Say which of the settings that the user chose this architecture has no use for."""
+        """Print a notice for each setting that the user chose and this architecture ignores."""
         from_preset = Recipe.load(flags.get("preset"), architecture=self.architecture)
         for name, default in vars(from_preset).items():
-            was_chosen = name in flags or (flags.get("config") and getattr(self, name) != default)
-            if was_chosen and not self.uses(name):
+            is_from_file = flags.get("config") and getattr(self, name) != default
+            if (name in flags or is_from_file) and not self.uses(name):
                 notice(f"Ignoring --{name}: the {self.architecture} architecture has no use for it")
 
 
 def was_replanned(run: Run) -> bool:
-    """Whether its length was changed on a resume, so that the learning rates in its log are not
-    those of a run that was planned so from the start."""
-    rows = [row for row in run.metrics() if row.get("lr")]
-    if len(rows) < 2:
+    """Whether the run's length was changed on a resume. Its logged learning rates then differ from
+    those of a run that was planned at that length from the start."""
+    logged = [row for row in run.metrics() if row.get("lr")]
+    if len(logged) < 2:
         return False
-    recipe = Recipe(**Recipe.checked(run.record()["settings"], run.path / "run.json"))
-    n_games = 0 if recipe.max_steps else run.training_games()["n_games"]
-    schedule = recipe.make_schedule(
-        rows[-1]["step"] if n_games is None else recipe.total_steps(n_games)
-    )
-    shares = [schedule(row["step"] - 1) / row["lr"] for row in rows]
-    return not np.allclose(shares, shares[0], rtol=1e-6, atol=0)
+    recipe = _recipe_of(run)
+    if recipe.max_steps:
+        total_steps = recipe.max_steps
+    else:
+        n_games = run.training_games()["n_games"]
+        total_steps = logged[-1]["step"] if n_games is None else recipe.total_steps(n_games)
+    schedule = recipe.make_schedule(total_steps)
+    ratios = [schedule(row["step"] - 1) / row["lr"] for row in logged]
+    return not np.allclose(ratios, ratios[0], rtol=1e-6, atol=0)
+
+
+def _recipe_of(run: Run) -> Recipe:
+    return Recipe(**Recipe.checked(run.record()["settings"], run.path / "run.json"))

@@ -1,19 +1,35 @@
-"""`probes.json` as rows, and back. The controls that need no model are rows with no step."""
+"""The format of `probes.json`, as rows and back, and how its probes are ranked.
 
+A row's `weights` says what was probed: the "trained" or the "untrained" model, or for the controls
+that need no model, the "transcript" or the "most_common" state. Those two have no step.
+"""
+
+from collections.abc import Iterable
 from typing import Any
 
 from probing.names import ProbeName
 from probing.store import OTHER_WEIGHTS, ResultFile, Row
 
 TRANSCRIPT_KEYS = {"linear": "transcript", "mlp": "transcript_mlp"}
-"""Where `probes.json` has the transcript control of each kind of probe."""
-_CONTROLS = {
+"""For each kind of probe, the key under which `probes.json` has its transcript control."""
+_CONTROL_SECTIONS = {
     "baselines": ("most_common", None),
-    **{key: ("transcript", kind) for kind, key in TRANSCRIPT_KEYS.items()},
+    TRANSCRIPT_KEYS["linear"]: ("transcript", "linear"),
+    TRANSCRIPT_KEYS["mlp"]: ("transcript", "mlp"),
 }
+"""The file's keys that hold model-free controls, each with its rows' `weights` and `probe`."""
+_SCORES = "cell_accuracy", "occupied_accuracy", "board_accuracy", "f1"
+
+
+def headline(row: Row) -> float:
+    """A probe's main score: F1 for a yes-or-no target, and otherwise the share of squares right."""
+    if "f1" in row:
+        return row["f1"]
+    return row["cell_accuracy"]
 
 
 def control_row(weights: str, target: str, probe: str | None = None) -> Row:
+    """The keys that name a model-free control. Its scores follow them."""
     return {"step": None, "checkpoint": None, "weights": weights, "target": target, "probe": probe}
 
 
@@ -22,76 +38,83 @@ def _to_rows(content: dict[str, Any]) -> list[Row]:
     for row in content.get("transfer", []):
         transfer.setdefault(ProbeName.of(row), []).append(row)
     rows = [row | {"transfer": transfer.get(ProbeName.of(row), [])} for row in content["probes"]]
-    rows += [
-        control_row(weights, target, kind) | scores
-        for key, (weights, kind) in _CONTROLS.items()
-        for target, scores in content.get(key, {}).items()
-    ]
+    for section, (weights, probe) in _CONTROL_SECTIONS.items():
+        for target, scores in content.get(section, {}).items():
+            rows.append(control_row(weights, target, probe) | scores)
     return [row | {"data": content["data"]} for row in rows]
 
 
 def _to_content(rows: list[Row]) -> dict[str, Any]:
-    def without(row: Row, *names: str) -> Row:
-        return {name: value for name, value in row.items() if name not in ("data", *names)}
-
-    probes = [row for row in rows if row["step"] is not None]
-    probes.sort(key=lambda row: (*ProbeName.of(row)[:5], row.get("hook", "")))
-    controls = {
-        key: {
-            row["target"]: without(row, *control_row("", ""))
-            for row in rows
-            if (row["weights"], row["probe"]) == which
-        }
-        for key, which in _CONTROLS.items()
-    }
-    return {
+    """All rows are of the same games, so the file describes the games once."""
+    probes = sorted((row for row in rows if row["step"] is not None), key=_file_order)
+    content: dict[str, Any] = {
         "data": rows[-1]["data"],
-        "probes": [without(row, "transfer") for row in probes],
-        **controls,
-        "transfer": [each for row in probes for each in row.get("transfer", [])],
+        "probes": [_without(row, ["data", "transfer"]) for row in probes],
     }
+    for section, (weights, probe) in _CONTROL_SECTIONS.items():
+        content[section] = {}
+        for row in rows:
+            if row["weights"] == weights and row["probe"] == probe:
+                name = control_row(weights, row["target"], probe)
+                content[section][row["target"]] = _without(row, ["data", *name])
+    content["transfer"] = [scores for row in probes for scores in row.get("transfer", [])]
+    return content
 
 
-def can_join(old: list[Row], why_stale: list[str], new: list[Row]) -> bool:
-    """One file holds one study: of the run's weights, on one split of one set of games, and with
-    one meaning for each target's name."""
-    splits = {(row["data"]["sha256"], row["data"]["n_fitting"]) for row in old + new}
-    meanings = {(row["target"], row["labels"]) for row in old + new if "labels" in row}
-    names = {target.lower() for target, _ in meanings}  # a file system may ignore their case
-    return len(splits) == 1 and len(names) == len(meanings) and OTHER_WEIGHTS not in why_stale
+def _file_order(row: Row) -> tuple[Any, ...]:
+    name = ProbeName.of(row)
+    return name.step, name.layer, name.target, name.probe, name.weights, name.hook or ""
+
+
+def _without(row: Row, keys: Iterable[str]) -> Row:
+    dropped = set(keys)
+    return {key: value for key, value in row.items() if key not in dropped}
 
 
 PROBES = ResultFile(
     "probes",
-    ("layer", "hook", "target", "probe", "weights"),
-    ("data", "probes", "baselines"),
-    _to_rows,
-    _to_content,
+    key=("layer", "hook", "target", "probe", "weights"),
+    required=("data", "probes", "baselines"),
+    to_rows=_to_rows,
+    to_content=_to_content,
 )
 EXAMPLES = ResultFile("examples")
+"""A few games as the probes read them, for the report's viewer."""
+
+
+def can_join(old: list[Row], why_stale: list[str], new: list[Row]) -> bool:
+    """Whether new rows may share a file with old ones. All must be of the run's present weights,
+    use one train and test split of one set of games, and mean one thing by each target's name."""
+    if OTHER_WEIGHTS in why_stale:
+        return False
+    rows = old + new
+    splits = {(row["data"]["sha256"], row["data"]["n_fitting"]) for row in rows}
+    meanings = {(row["target"], row["labels"]) for row in rows if "labels" in row}
+    names = {target.lower() for target, _ in meanings}  # a file system may ignore their case
+    return len(splits) == 1 and len(names) == len(meanings)
 
 
 def beside_controls(rows: list[Row]) -> list[Row]:
-    """The models' rows. Each has the controls' scores, so that none is taken for a model's."""
-
-    def name(row: Row) -> tuple[Any, ...]:
-        return row["target"], row["probe"], row.get("layer"), row.get("hook")
-
-    controls = {(row["weights"], name(row)): row for row in rows if row["weights"] != "trained"}
+    """The rows of models, each with its controls' scores. The model-free controls get no rows of
+    their own, so that none is mistaken for a model's score."""
+    controls = {}
+    for row in rows:
+        key = row["weights"], row["target"], row["probe"], row.get("layer"), row.get("hook")
+        controls[key] = row
 
     def with_controls(row: Row) -> Row:
-        found = {
-            "transcript": controls.get(("transcript", (*name(row)[:2], None, None)), {}),
-            "untrained": controls.get(("untrained", name(row)), {}),
-            "most_common": controls.get(("most_common", (row["target"], None, None, None)), {}),
+        target = row["target"]
+        probe = row["probe"]
+        place = row.get("layer"), row.get("hook")
+        by_name = {
+            "transcript": controls.get(("transcript", target, probe, None, None), {}),
+            "untrained": controls.get(("untrained", target, probe, *place), {}),
+            "most_common": controls.get(("most_common", target, None, None, None), {}),
             "shuffled": row.get("shuffled", {}),
         }
-        scores = "cell_accuracy", "occupied_accuracy", "board_accuracy", "f1"
-        return row | {key: {x: each.get(x) for x in scores} for key, each in found.items()}
+        extended = dict(row)
+        for name, control in by_name.items():
+            extended[name] = {score: control.get(score) for score in _SCORES}
+        return extended
 
     return [with_controls(row) for row in rows if row["step"] is not None]
-
-
-def headline(row: Row) -> float:
-    """F1 for a yes-or-no target, and otherwise the share of squares right."""
-    return row["f1" if "f1" in row else "cell_accuracy"]

@@ -1,16 +1,16 @@
-"""The one way in which results are saved, found, and known to be out of date.
+"""Saves and reads a run's results, and tells which of them are out of date.
 
-A row records what it was made from, as checksums that were taken when those were loaded:
+A result is a row: a dict that JSON can hold. It records the checksums of what it was made from:
 
 - `checkpoint`: the weights of its `step`;
 - `data`: its games, with their folder's `fingerprint`;
-- `probe_files`: the probes that it scored or went through.
+- `probe_files`: the probes that it scored or used.
 """
 
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,22 +30,31 @@ from othello.support.storage import (
 from probing.names import ProbeName
 
 FORMAT_VERSION = 1
-RESULTS, FIGURES, REPORT = Path("results"), Path("figures"), Path("report.html")
+RESULTS = Path("results")
+FIGURES = Path("figures")
+REPORT = Path("report.html")
+
+# The reasons for which a row can be out of date.
 OTHER_WEIGHTS = "the run's weights have since been replaced"
 OTHER_GAMES = "the games that were used have since been replaced"
 OTHER_PROBES = "the probes that were used have since been replaced or deleted"
 
+_LOCK_WAIT_SECONDS = 60
+
 Row = dict[str, Any]
 Files = dict[Path, bytes | None]
+"""The new content of each file. None deletes the file."""
 
 
 class ResultFile(NamedTuple):
-    """`results/<name>.json`. By default its rows are a list, under "results"."""
+    """The format of `results/<name>.json`. By default its rows are a list, under "results"."""
 
     name: str
     key: tuple[str, ...] = ()
-    """A new row replaces those of its step that agree with it in these. A dot goes into a value."""
+    """A new row replaces the old rows that have the same step and the same values of these fields.
+    "settings.k" means `row["settings"]["k"]`."""
     required: tuple[str, ...] = ("results",)
+    """Top-level keys without which the file counts as damaged."""
     to_rows: Callable[[dict[str, Any]], list[Row]] = lambda content: content["results"]
     to_content: Callable[[list[Row]], dict[str, Any]] = lambda rows: {"results": rows}
 
@@ -57,100 +66,133 @@ class ResultFile(NamedTuple):
         return {"format_version": FORMAT_VERSION} | self.to_content(rows)
 
     def encode(self, rows: list[Row]) -> bytes:
-        """A line for each key, and for each item of a list: rows hold boards and curves."""
-
-        def text(value: Any) -> str:
+        """JSON with one line for each top-level key, and for each item of a top-level list.
+        Rows hold boards and curves, so indenting every level would make the file very long."""
+        to_json = json.JSONEncoder(allow_nan=False, default=_to_plain).encode
+        lines = []
+        for key, value in self.content(rows).items():
             if isinstance(value, list) and value:
-                return "[\n" + ",\n".join(map(text_of, value)) + "\n]"
-            return text_of(value)
-
-        text_of = json.JSONEncoder(allow_nan=False, default=_plain).encode
-        lines = (f"{text_of(key)}: {text(value)}" for key, value in self.content(rows).items())
+                text = "[\n" + ",\n".join(map(to_json, value)) + "\n]"
+            else:
+                text = to_json(value)
+            lines.append(f"{to_json(key)}: {text}")
         return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
     def identity(self, row: Row) -> list[Any]:
-        def value(name: str) -> Any:
-            found: Any = row
-            for part in name.split("."):
-                found = (found or {}).get(part)
-            return json.dumps(found or None, default=_plain)  # a row may leave out a zero
-
-        return list(map(value, ("step", *self.key)))
+        """The row's step and key fields. Rows of equal identity replace one another."""
+        return [_field_as_json(row, name) for name in ("step", *self.key)]
 
     def not_replaced(self, old: list[Row], new: list[Row]) -> list[Row]:
-        replaced = list(map(self.identity, new))
+        replaced = [self.identity(row) for row in new]
         return [row for row in old if self.identity(row) not in replaced]
 
 
+class Merged(NamedTuple):
+    """New rows joined to old ones, not yet written."""
+
+    rows: list[Row]
+    files: Files
+
+
+class _Parsed(NamedTuple):
+    checksum: str
+    rows: list[Row]
+
+
 class Store:
-    """The results of a run, or of one of its tags. `data_dir` is a further place to find games."""
+    """The results of a run, or of one of its tags.
+
+    `data_dir` is one more place in which to look for a result's games.
+    """
 
     def __init__(self, run: Run, tag: str | None = None, data_dir: Path | None = None) -> None:
-        self.run, self.tag, self.folder = run, tag, run.analysis_dir(tag)
-        self._data_dir, self._fingerprint = data_dir, cache(_fingerprint)
+        self.run = run
+        self.tag = tag
+        self.folder = run.analysis_dir(tag)
+        self._data_dir = data_dir
+        self._fingerprint = cache(_fingerprint)
+        self._parsed: dict[tuple[str, Callable[..., Any]], _Parsed] = {}
 
     def read(self, file: ResultFile) -> list[Row]:
-        """The rows as they are stored, oldest first."""
+        """The rows as they are stored, oldest first. A file is parsed once, unless it changes."""
         if (self.run.path / JOURNAL).exists():
-            with self.changing():  # which finishes what a killed process began
+            with self.changing():  # taking the lock finishes what a killed process began
                 pass
         path = self.folder / file.path
         if not path.exists():
             return []
-        return file.to_rows(check_version(read_json(path), FORMAT_VERSION, path, *file.required))
+        current = checksum(path)
+        key = file.name, file.to_rows
+        if key not in self._parsed or self._parsed[key].checksum != current:
+            content = check_version(read_json(path), FORMAT_VERSION, path, *file.required)
+            self._parsed[key] = _Parsed(current, file.to_rows(content))
+        return list(self._parsed[key].rows)
 
     def rows(self, file: ResultFile) -> list[Row]:
-        """The rows that may be shown. Each says under "stale" why it is out of date, if it is.
-        Those of other weights are about another model, and are left out."""
-        rows = self.read(file)
-        judged = [row | {"stale": why} for row, why in zip(rows, self.why_stale(rows), strict=True)]
-        if left_out := sum(row["stale"] == OTHER_WEIGHTS for row in judged):
+        """The stored rows that may be shown: see `to_show`."""
+        return self.to_show(file, self.read(file))
+
+    def to_show(self, file: ResultFile, rows: list[Row]) -> list[Row]:
+        """Copies of the rows, each with "stale": why it is out of date, or "" if it is current.
+        Rows of weights that have been replaced are about another model, and are left out."""
+        shown = []
+        for row, reason in zip(rows, self.why_stale(rows), strict=True):
+            if reason != OTHER_WEIGHTS:
+                shown.append(row | {"stale": reason})
+        if left_out := len(rows) - len(shown):
             notice(f"Leaving out {left_out} of {self.folder / file.path}'s rows: {OTHER_WEIGHTS}")
-        return [row for row in judged if row["stale"] != OTHER_WEIGHTS]
+        return shown
 
     def why_stale(self, rows: Sequence[Row]) -> list[str]:
-        """For each row, what has changed since it was made, or nothing if it is current."""
-        found = cache(lambda path: checksum(path) if path.is_file() else None)
+        """For each row, what has changed since it was made, or "" if it is current."""
+        checksum_now = cache(_checksum_if_present)
+        return [self._why_stale(row, checksum_now) for row in rows]
 
-        def why(row: Row) -> str:
-            if row.get("checkpoint") and found(self.run.weights(row["step"])) != row["checkpoint"]:
-                return OTHER_WEIGHTS
-            for name, wanted in _probe_files(row).items():
-                if not (now := found(self.folder / name)) or wanted not in (None, now):
-                    return OTHER_PROBES
-            return OTHER_GAMES if self._has_other_games(row.get("data") or {}) else ""
-
-        return list(map(why, rows))
+    def current(self, rows: Sequence[Row]) -> list[Row]:
+        """The rows that are not out of date."""
+        reasons = self.why_stale(rows)
+        return [row for row, reason in zip(rows, reasons, strict=True) if not reason]
 
     def state(self, file: ResultFile) -> list[str]:
-        """It changes when the file does, and when any row goes out of date."""
+        """A value that changes when the file does, and when any of its rows goes out of date."""
         rows = self.read(file)
-        return [checksum(self.folder / file.path), *self.why_stale(rows)] if rows else []
+        if not rows:
+            return []
+        return [checksum(self.folder / file.path), *self.why_stale(rows)]
 
     def save(self, file: ResultFile, rows: list[Row]) -> None:
         with self.changing() as files:
             files |= self.joined(file, self.read(file), rows)
 
     def joined(self, file: ResultFile, old: list[Row], new: list[Row]) -> Files:
-        """The files in which new rows join old ones. If any leave because they are out of date,
-        or make way for other rules' games, a tag of its own keeps the file as it was."""
-        staying, files = file.not_replaced(old, new), Files()
-        current = [
-            row for row, why in zip(staying, self.why_stale(staying), strict=True) if not why
-        ]
-        rules = {Rules.of(row.get("data")) for row in new}
-        ousted = sum(Rules.of(row.get("data")) not in rules and row not in staying for row in old)
-        if count := len(staying) - len(current) + ousted:
-            place, why = (
-                self.earlier(file) / file.path,
-                "of other rules" if ousted else "out of date",
-            )
-            notice(f"{count} earlier rows are {why}: see {place}")
-            files[place] = file.encode(old)
-        return files | {self.folder / file.path: file.encode(current + new)}
+        """The files that `merge` would write."""
+        return self.merge(file, old, new).files
+
+    def merge(self, file: ResultFile, old: list[Row], new: list[Row]) -> Merged:
+        """Join new rows to old ones.
+
+        Old rows are dropped if they are out of date, or if a row of other rules' games replaces
+        them. So that nothing is lost, the old file is then kept whole under a new tag.
+        """
+        not_replaced = file.not_replaced(old, new)
+        kept = self.current(not_replaced)
+        n_stale = len(not_replaced) - len(kept)
+
+        new_rules = {Rules.of(row.get("data")) for row in new}
+        of_other_rules = [row for row in old if Rules.of(row.get("data")) not in new_rules]
+        n_displaced = sum(row not in not_replaced for row in of_other_rules)
+
+        files: Files = {}
+        if n_stale or n_displaced:
+            copy = self.earlier(file) / file.path
+            reason = "of other rules" if n_displaced else "out of date"
+            notice(f"{n_stale + n_displaced} earlier rows are {reason}: see {copy}")
+            files[copy] = file.encode(old)
+        files[self.folder / file.path] = file.encode(kept + new)
+        return Merged(kept + new, files)
 
     def earlier(self, file: ResultFile) -> Path:
-        """A new folder for what the file holds now."""
+        """The folder of an unused tag, in which to keep what the file holds now."""
         tag = f"earlier_{checksum(self.folder / file.path)[:8]}"
         while self.run.analysis_dir(tag).exists():
             tag += "_again"
@@ -158,36 +200,97 @@ class Store:
 
     @contextmanager
     def changing(self) -> Iterator[Files]:
-        """Yields the files to write, which are then written all or none. Other writers wait."""
-        root, files = self.run.path, Files()
-        with exclusive(root / ".results.lock", f"another process is writing to {root}", wait=60):
+        """Lock the results, and yield a dict to fill with files. On leaving the block, either all
+        of them are written or none is. Other writers wait."""
+        root = self.run.path
+        busy = f"another process is writing to {root}"
+        files: Files = {}
+        with exclusive(root / ".results.lock", busy, wait=_LOCK_WAIT_SECONDS):
             finish_writing(root)
             yield files
             if files:
                 write_together(root, files)
 
+    def _why_stale(self, row: Row, checksum_now: Callable[[Path], str | None]) -> str:
+        weights = row.get("checkpoint")
+        if weights and checksum_now(self.run.weights(row["step"])) != weights:
+            return OTHER_WEIGHTS
+        for name, recorded in _probe_files(row).items():
+            now = checksum_now(self.folder / name)
+            if now is None or recorded not in (None, now):
+                return OTHER_PROBES
+        if self._has_other_games(row.get("data") or {}):
+            return OTHER_GAMES
+        return ""
+
     def _has_other_games(self, data: dict[str, Any]) -> bool:
-        """A folder that is gone contradicts nothing, so a run can be shared without its data."""
-        if not (wanted := data.get("fingerprint")):
+        """Whether the folder that a result's games came from now holds different games.
+
+        A folder that is gone contradicts nothing, so a run can be shared without its data.
+        """
+        recorded = data.get("fingerprint")
+        if not recorded:
             return False
-        is_own = wanted == (self.run.record()["data"] or {}).get("fingerprint")
-        places = [*self.run.data_places() * is_own, Path(data["dir"])]
-        present = [
-            place for place in places if (place / "train").is_dir() or (place / "val").is_dir()
-        ]
-        others = [self._data_dir] if self._data_dir else []
-        return bool(present) and wanted not in map(self._fingerprint, present + others)
+        places = [Path(data["dir"])]
+        if recorded == self._training_fingerprint:
+            places = self._training_places + places
+        places = [place for place in places if _is_data_folder(place)]
+        if not places:
+            return False
+        if self._data_dir:
+            places.append(self._data_dir)
+        return all(self._fingerprint(place) != recorded for place in places)
+
+    @cached_property
+    def _training_fingerprint(self) -> str | None:
+        return (self.run.record()["data"] or {}).get("fingerprint")
+
+    @cached_property
+    def _training_places(self) -> list[Path]:
+        return self.run.data_places()
+
+
+def as_stored(row: Row) -> Row:
+    """The row as it would be read back: arrays become lists, and NaN and infinity become None."""
+    return json.loads(json.dumps(row, default=_to_plain), parse_constant=lambda _: None)
+
+
+def _to_plain(value: Any) -> Any:
+    """For `json`: an array, a tensor or a numpy number as a list or a number."""
+    if not hasattr(value, "tolist"):
+        raise OthelloError(f"a result cannot hold a {type(value).__name__}: use numbers and text")
+    return value.tolist()
+
+
+def _field_as_json(row: Row, dotted_name: str) -> str:
+    """A field that is absent, zero or empty gives "null", since a row may leave out a zero."""
+    value: Any = row
+    for name in dotted_name.split("."):
+        value = (value or {}).get(name)
+    return json.dumps(value or None, default=_to_plain)
 
 
 def _probe_files(row: Row) -> dict[str, str | None]:
-    """Older rows have less: an edit lists its layers' checksums, and a probe's row has none."""
+    """The probe files that a row depends on, each with its checksum if that was recorded."""
     if "probe_files" in row:
         return row["probe_files"]
-    if "probe_checksums" in row:
-        names = (ProbeName(row["step"], i, "mine_yours", row["probe"]) for i in row["layers"])
-        return dict(zip((name.file for name in names), row["probe_checksums"], strict=True))
-    is_probe = row.keys() >= {"layer", "target", "probe", "weights", "cell_accuracy"}
-    return {ProbeName.of(row).file: None} if is_probe else {}
+    if "probe_checksums" in row:  # an edit, as the first release saved it
+        files = [
+            ProbeName(row["step"], layer, "mine_yours", row["probe"]).file
+            for layer in row["layers"]
+        ]
+        return dict(zip(files, row["probe_checksums"], strict=True))
+    if row.keys() >= {"layer", "target", "probe", "weights", "cell_accuracy"}:  # and a probe
+        return {ProbeName.of(row).file: None}
+    return {}
+
+
+def _checksum_if_present(path: Path) -> str | None:
+    return checksum(path) if path.is_file() else None
+
+
+def _is_data_folder(path: Path) -> bool:
+    return (path / "train").is_dir() or (path / "val").is_dir()
 
 
 def _fingerprint(folder: Path) -> str | None:
@@ -195,14 +298,3 @@ def _fingerprint(folder: Path) -> str | None:
         return DataFolder(folder).fingerprint
     except OthelloError:
         return None
-
-
-def as_stored(row: Row) -> Row:
-    """Arrays as lists, and a number that is not finite as None."""
-    return json.loads(json.dumps(row, default=_plain), parse_constant=lambda _: None)
-
-
-def _plain(value: Any) -> Any:
-    if not hasattr(value, "tolist"):
-        raise OthelloError(f"a result cannot hold a {type(value).__name__}: use numbers and text")
-    return value.tolist()

@@ -1,5 +1,6 @@
-"""What an analysis is given: one checkpoint, with the games and the probes that it asks for."""
+"""The subject of an analysis: one checkpoint, with held-out games and its saved probes."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,97 +25,141 @@ from probing.store import Row, Store, as_stored
 
 
 class Subject:
-    """It notes the checksum of each thing as it hands it out, and `stamp` writes those in a row.
+    """The checkpoint that `config` names. An analysis asks it for games and probes.
 
-    `model` stands in for the run's own, as it must for a wrapped one. Its weights are checked.
+    It keeps the checksum of whatever it hands out, and `stamp` adds those checksums to a row. So a
+    user's analysis is known to be out of date with no code of its own.
+
+    `model` is used in place of the run's stored model, which a wrapped run needs. Its weights must
+    be those of one of the run's checkpoints.
     """
 
     def __init__(self, config: AnalysisConfig, model: SequenceModel | None = None) -> None:
-        self.config, self.run = config, Run.open(config.load_dir)
+        self.config = config
+        self.run = Run.open(config.load_dir)
         self.store = Store(self.run, config.tag, config.data_dir)
         self.step = self.run.resolve_step(config.step)
         if model is not None:
             require(not model.has_hooks, "the model has hooks attached, which no run records")
-            own = step_of(model, self.run)
-            require(config.step == "last" or own == self.step, f"that model is step {own}")
-            self.step = own
+            given_step = step_of(model, self.run)
+            require(
+                config.step == "last" or given_step == self.step, f"that model is step {given_step}"
+            )
+            self.step = given_step
         self.facts = self.run.describe_model(self.step)
-        self.model = load_model(self.run.path, self.step, config.device) if model is None else model
+        """What every row records of the model: its step, checksum, architecture and rules."""
+        if model is None:
+            model = load_model(self.run.path, self.step, config.device)
+        self.model = model
         if config.data_dir:
             self.follow(DataFolder(config.data_dir).rules)
         self.data: dict[str, Any] | None = None
-        """The description of the games that were last handed out."""
+        """The description of the games that `games` returned last."""
         self.probe_files: dict[str, str] = {}
+        """The checksum of each file that `probe` has loaded."""
 
     def follow(self, rules: Rules) -> None:
-        """Study it on games under these rules."""
-        self.model = self.model if rules == self.model.rules else self.model.under(rules)
+        """From now on, evaluate the model on games of these rules."""
+        if rules != self.model.rules:
+            self.model = self.model.under(rules)
 
     def games(self, count: int, *, unprobed: bool = False) -> HeldOut:
         """Held-out games. If `unprobed`, no saved probe was fitted on any of them."""
-        config, used = self.config, None
-        try:
-            used = self.probed_games[0] if unprobed else None
-        except OthelloError:
-            notice("The probes' fitting games are not at hand, so some may be among these")
-        found = held_out_games(self.run, count, config.seed, config.data_dir, apart_from=used)
-        self.data = found.description
-        self.follow(found.rules)
-        return found
+        fitted_on = None
+        if unprobed:
+            try:
+                fitted_on, _ = self.probed_games
+            except OthelloError:
+                notice("The probes' fitting games are not at hand, so some may be among these")
+        held_out = held_out_games(
+            self.run, count, self.config.seed, self.config.data_dir, apart_from=fitted_on
+        )
+        self.data = held_out.description
+        self.follow(held_out.rules)
+        return held_out
 
     def probed_layers(self, target: str = "mine_yours", probe: ProbeKind = "linear") -> list[int]:
-        """The layers that have a saved probe of these weights."""
+        """The layers that have a saved probe of this checkpoint."""
+        saved = {ProbeName.of(row) for row in self._probe_rows}
         names = [ProbeName(self.step, layer, target, probe) for layer in self.model.layers]
-        saved = set(map(ProbeName.of, self._probe_rows))
-        return [each.layer for each in names if each in saved and self._path(each).is_file()]
+        return [name.layer for name in names if name in saved and self._path(name).is_file()]
 
     def probe(self, layer: int, target: str = "mine_yours", probe: ProbeKind = "linear") -> Probe:
         """A saved probe, on the model's device."""
-        name = ProbeName(self.step, layer, target, probe)
         require(
             self._probe_rows or not self.store.read(PROBES),
             f"{self.store.folder} has no probes of these weights under {self.model.rules}: fit "
             "them with train_probe.py --stream",
         )
+        name = ProbeName(self.step, layer, target, probe)
         if self._path(name).is_file():
             self.probe_files.setdefault(name.file, checksum(self._path(name)))
         loaded = load_probe(self.run.path, layer, target, probe, self.step, self.config.tag)
         return loaded.to(self.model.device)
 
+    def probe_checksums(
+        self, layers: Iterable[int], target: str = "mine_yours", probe: ProbeKind = "linear"
+    ) -> dict[str, str]:
+        """A row's `probe_files`, for probes that `probe` has loaded."""
+        files = [ProbeName(self.step, layer, target, probe).file for layer in layers]
+        return {file: self.probe_files[file] for file in files}
+
     @cached_property
     def probed_games(self) -> tuple[np.ndarray, np.ndarray]:
-        """Those that the saved probes were fitted on, and those that they were scored on."""
+        """The games that the saved probes were fitted on, and those that they were scored on."""
         require(self._probe_rows, f"{self.store.folder} has no probes: run train_probe.py")
-        data, file = self._probe_rows[0]["data"], self.store.folder / PROBED_GAMES
+        data = self._probe_rows[0]["data"]
+        file = self.store.folder / PROBED_GAMES
         games = map_array(file) if file.is_file() else None
-        if games is None or checksum(games) != data["sha256"]:  # older studies kept no copy
+        if games is None or checksum(games) != data["sha256"]:  # the first release kept no copy
             folder = DataFolder(self.config.data_dir) if self.config.data_dir else None
             games = draw_again(self.run, data, folder)
             require(checksum(games) == data["sha256"], f"{file} is missing or damaged")
-        return np.array(games[: data["n_fitting"]]), np.array(games[data["n_fitting"] :])
+        n_fitting = data["n_fitting"]
+        return np.array(games[:n_fitting]), np.array(games[n_fitting:])
 
     def stamp(self, row: Row) -> Row:
-        """The row, with all that it was made from. One with a `checkpoint` has that already."""
+        """The row, with a record of all that it was made from. Keys that it has are kept, and a row
+        with a `checkpoint` is taken to be complete."""
         if "checkpoint" in row:
             return row
-        row = as_stored(row)
-        for key in row.keys() & {*self.facts, "stale"}:
+        stamped = as_stored(row)
+        for key in stamped.keys() & {*self.facts, "stale"}:
             require(
-                row[key] == self.facts.get(key), f"a row's {key!r} is the run's to set: rename it"
+                stamped[key] == self.facts.get(key),
+                f"a row's {key!r} is the run's to set: rename it",
             )
-        own = self.config.to_json().items()
-        settings = {name: value for name, value in own if name not in vars(AnalysisConfig())}
-        data = self.data or describe_rules(self.model.rules, self.run.rules) or None
-        made_from = {"data": data, "seed": self.config.seed, "settings": settings}
-        probes = {"probe_files": self.probe_files} if self.probe_files else {}
-        return row | {k: x for k, x in (made_from | probes).items() if k not in row} | self.facts
+        stamped.setdefault("data", self._describe_data())
+        stamped.setdefault("seed", self.config.seed)
+        stamped.setdefault("settings", self._analysis_settings())
+        if self.probe_files:
+            stamped.setdefault("probe_files", self.probe_files)
+        return stamped | self.facts
+
+    def _describe_data(self) -> dict[str, Any] | None:
+        """An analysis that took no games records only the rules, if they are not standard."""
+        if self.data:
+            return self.data
+        return describe_rules(self.model.rules, Rules.of(self.facts)) or None
+
+    def _analysis_settings(self) -> dict[str, Any]:
+        """The settings that this analysis adds to those that all analyses have."""
+        shared = vars(AnalysisConfig())
+        settings = self.config.to_json()
+        return {name: value for name, value in settings.items() if name not in shared}
 
     @cached_property
     def _probe_rows(self) -> list[Row]:
-        """A probe reads the boards of its own rules, so any other is as good as absent."""
+        """The trained model's saved probes. Probes of other rules' games count as absent, since
+        they read other boards."""
         rows = [row for row in self.store.rows(PROBES) if row["weights"] == "trained"]
-        if rows and (fitted := Rules.of(rows[0]["data"])) != self.model.rules:
-            notice(f"The saved probes are of games under {fitted}: name those with --data_dir")
+        if not rows:
+            return []
+        fitted_under = Rules.of(rows[0]["data"])
+        if fitted_under != self.model.rules:
+            notice(
+                f"The saved probes are of games under {fitted_under}: name those with --data_dir"
+            )
             return []
         return rows
 

@@ -86,7 +86,7 @@ def test_a_hugging_face_gpt2_goes_from_probes_to_a_report(tmp_path, capsys):
     assert probe_model(model, GAMES, layer=2, hook="mlp.act", probe_steps=2).probe.width == 64
 
     found = probe_model(model, GAMES, probe_steps=5)
-    assert "no untrained twin" in capsys.readouterr().err
+    assert "no untrained model" in capsys.readouterr().err
     assert "untrained" not in found.controls
     run, few = found.save(tmp_path / "run"), {"n_calibration": 4, "scale": 0.5}
     for command, values in {
@@ -133,7 +133,7 @@ def test_mistakes(form, layers, tokens, message):
         wrap_model(Recurrent(**form), layers, tokens=tokens)
 
 
-def test_games_that_mix_and_a_twin_that_is_no_control_are_refused():
+def test_games_that_mix_and_an_untrained_model_that_is_no_control_are_refused():
     module = Recurrent()
     with pytest.raises(OthelloError, match="own weights"):
         wrap_model(module, ["gru"], untrained=copy.deepcopy(module))

@@ -31,7 +31,9 @@ def weights_file(name: str = "gpt") -> Path:
         name in get_args(Bundled),
         f"there is no bundled model {name!r}: use {', '.join(known)}.{suggestion(name, known)}",
     )
-    return WEIGHTS if name == "gpt" else WEIGHTS.with_name(f"othello_{name}.safetensors")
+    if name == "gpt":
+        return WEIGHTS
+    return WEIGHTS.with_name(f"othello_{name}.safetensors")
 
 
 def load_pretrained(device: str | torch.device = "cpu", name: str = "gpt") -> LanguageModel:
@@ -56,7 +58,8 @@ def pretrained_run(run_dir: PathLike, name: str = "gpt") -> Run:
     """
     if name in published.FILES:
         return published.published_run(Run(Path(run_dir)), name)
-    run, digest = Run(Path(run_dir)), checksum(weights_file(name))
+    run = Run(Path(run_dir))
+    digest = checksum(weights_file(name))
     if run.exists():
         require(
             run.record().get("pretrained", {}).get("sha256") == digest,
@@ -64,7 +67,8 @@ def pretrained_run(run_dir: PathLike, name: str = "gpt") -> Run:
         )
         return run
     checkpoints, record = _read(name)
-    settings, config = record["settings"], ModelConfig(**record["model"])
+    settings = record["settings"]
+    config = ModelConfig(**record["model"])
     untrained = LanguageModel(config, settings["seed"]).state_dict()
     create_run(
         run,
@@ -87,7 +91,8 @@ def bundle(
     The `earlier` checkpoints go with it, in half precision. With `half`, so does the last.
     """
     run = Run.open(run_dir)
-    step, record = run.resolve_step(), run.record()
+    step = run.resolve_step()
+    record = run.record()
     facts = {
         "format_version": FORMAT_VERSION,
         "step": step,
@@ -99,16 +104,16 @@ def bundle(
     } | run.rules.to_json()
     tensors = read_tensors(run.weights(step))[0]
     if half:
-        tensors = {key: x.half() for key, x in tensors.items()}
-    for each in map(run.resolve_step, earlier):
-        tensors |= {
-            f"{each}/{key}": x.half() for key, x in read_tensors(run.weights(each))[0].items()
-        }
+        tensors = {name: tensor.half() for name, tensor in tensors.items()}
+    for earlier_step in map(run.resolve_step, earlier):
+        weights, _ = read_tensors(run.weights(earlier_step))
+        for name, tensor in weights.items():
+            tensors[f"{earlier_step}/{name}"] = tensor.half()
     save_tensors(path, tensors, facts)
 
 
 def _read(name: str) -> tuple[dict[int, dict[str, Tensor]], dict[str, Any]]:
-    """The weights by step, and the record."""
+    """A bundled file's weights by step, and its header. An earlier step's keys are step/name."""
     tensors, record = read_tensors(weights_file(name))
     check_version(record, FORMAT_VERSION, weights_file(name), "model", "settings", "step")
     checkpoints: dict[int, dict[str, Tensor]] = {}

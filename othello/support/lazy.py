@@ -21,5 +21,5 @@ def lazy_exports(package: str, **modules: str) -> Callable[[str], Any]:
 
 
 def deferred(module: str, name: str) -> Callable[..., Any]:
-    """A function whose module is imported when it is first called."""
+    """A function whose module is imported only when it is first called."""
     return lambda *arguments: getattr(importlib.import_module(module), name)(*arguments)

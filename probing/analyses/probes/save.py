@@ -1,6 +1,7 @@
-"""Saves a study whole or not at all: its probes, its games, its scores and its examples."""
+"""Saves a `ProbeResult` whole or not at all: its probes, games, scores and example games."""
 
 import io
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -8,98 +9,159 @@ import numpy as np
 from othello.support.errors import notice
 from othello.support.storage import checksum
 from probing.analyses.probes import examples
+from probing.analyses.probes.result import ProbeResult
 from probing.names import PROBED_GAMES, ProbeName
-from probing.names import PROBES as FOLDER
+from probing.names import PROBES as PROBES_FOLDER
 from probing.probe_files import encode_probe
 from probing.probe_results import EXAMPLES, PROBES, can_join, headline
 from probing.probes import Probe
-from probing.store import FIGURES, Files, Row, Store
+from probing.store import FIGURES, Files, Row, Store, as_stored
 from probing.subject import Subject
 
 
-def with_files(subject: Subject, rows: list[Row], games: np.ndarray) -> list[Row]:
-    """Rows with `fitted` probes, as rows with the files `attached`, and then that of examples."""
-    done, buffer = [], io.BytesIO()
+@dataclass(frozen=True, kw_only=True)
+class EncodedProbes:
+    """A result in the form in which it is written."""
+
+    rows: list[Row]
+    """For `probes.json`."""
+    examples: list[Row]
+    """For `examples.json`: one row, or none if there is no linear mine/yours probe."""
+    files: dict[str, bytes]
+    """The probes' weights and the games, by their paths in the results' folder."""
+
+
+def encode_result(subject: Subject, result: ProbeResult, old: list[Row]) -> EncodedProbes:
+    """`old` holds the rows that are saved already."""
+    probes = {scored.name: scored.probe for scored in result.probes}
+    return encode_probes(subject, result.to_rows(), probes, result.games, old)
+
+
+def encode_probes(
+    subject: Subject,
+    rows: list[Row],
+    probes: dict[ProbeName, Probe],
+    games: np.ndarray,
+    old: list[Row],
+) -> EncodedProbes:
+    """Each probe becomes a file, and its row records that file's checksum."""
+    files = {}
+    encoded_rows = []
     for row in rows:
-        done.append(plain := {key: value for key, value in row.items() if key != "fitted"})
-        if "fitted" in row:
-            record = {key: value for key, value in plain.items() if key not in ("data", "transfer")}
-            file, content = ProbeName.of(row).file, encode_probe(row["fitted"], record)
-            plain |= {"attached": {file: content}, "probe_files": {file: checksum(content)}}
+        if row["step"] is not None:
+            name = ProbeName.of(row)
+            header = {key: value for key, value in row.items() if key not in ("data", "transfer")}
+            files[name.file] = encode_probe(probes[name], header)
+            row = row | {"probe_files": {name.file: checksum(files[name.file])}}
+        encoded_rows.append(as_stored(row))
+    buffer = io.BytesIO()
     np.save(buffer, games)
-    done[0]["attached"][PROBED_GAMES] = buffer.getvalue()
-    return done + _examples(subject, rows, done, games[rows[0]["data"]["n_fitting"] :])
+    files[PROBED_GAMES] = buffer.getvalue()
 
-
-def save(store: Store, rows: list[Row]) -> None:
-    """Earlier results that the new ones cannot stand beside move to a tag of their own."""
-    new, shown = (
-        [row for row in rows if ("directions" in row) == which] for which in (False, True)
-    )
-    with store.changing() as files:
-        old, old_examples = store.read(PROBES), store.read(EXAMPLES)
-        if old and not can_join(old, store.why_stale(old), new):
-            files |= _set_aside(store)
-            old = old_examples = []
-        new = _without_weaker_controls(new, old, store.why_stale(old))
-        for row in new:
-            files |= {store.folder / name: x for name, x in row.pop("attached", {}).items()}
-        files |= store.joined(PROBES, old, new)
-        if shown:
-            files |= store.joined(EXAMPLES, old_examples, shown)
-
-
-def _examples(subject: Subject, rows: list[Row], saved: list[Row], games: np.ndarray) -> list[Row]:
-    """From every probe of this step that will be there, so that a rerun of one layer leaves the
-    others in."""
-    probes: dict[int, Probe] = {}
-    sums: dict[str, str] = {}
-    for row, stored in zip(rows, saved, strict=True):
-        wanted = ProbeName(subject.step, row.get("layer", 0), "mine_yours", "linear")
-        if "fitted" in row and ProbeName.of(row) == wanted:
-            probes[row["layer"]], sums = row["fitted"], sums | stored["probe_files"]
-    if not probes:
-        return []
-    old = subject.store.read(PROBES)
+    board_probes = {}
+    checksums = {}
+    for name, probe in probes.items():
+        if name == ProbeName(subject.step, name.layer, "mine_yours", "linear"):
+            board_probes[name.layer] = probe
+            checksums[name.file] = checksum(files[name.file])
+    if not board_probes:
+        return EncodedProbes(rows=encoded_rows, examples=[], files=files)
     if old and can_join(old, subject.store.why_stale(old), rows):
-        probes |= {i: subject.probe(i).cpu() for i in subject.probed_layers() if i not in probes}
-    row = {
-        "data": rows[0]["data"],
-        "probe_files": subject.probe_files | sums,
-        "games": examples.example_games(subject.model, probes, games[: examples.N_GAMES]),
+        # A rerun of one layer leaves the other layers in the examples.
+        saved_layers = [layer for layer in subject.probed_layers() if layer not in board_probes]
+        board_probes |= {layer: subject.probe(layer).cpu() for layer in saved_layers}
+        checksums = subject.probe_checksums(saved_layers) | checksums
+    example = _example_row(subject, board_probes, checksums, games, rows[0]["data"])
+    return EncodedProbes(rows=encoded_rows, examples=[example], files=files)
+
+
+def _example_row(
+    subject: Subject,
+    probes: dict[int, Probe],
+    checksums: dict[str, str],
+    games: np.ndarray,
+    data: Row,
+) -> Row:
+    """The first few test games, as each layer's probe reads them."""
+    shown = games[data["n_fitting"] :][: examples.N_GAMES]
+    return subject.facts | {
+        "data": data,
+        "probe_files": checksums,
+        "games": examples.example_games(subject.model, probes, shown),
         "directions": {
-            str(i): examples.principal_directions(probes[i], subject.model.rules)
-            for i in sorted(probes)
+            str(layer): examples.principal_directions(probes[layer], subject.model.rules)
+            for layer in sorted(probes)
         },
     }
-    return [subject.facts | row]
 
 
-def _without_weaker_controls(new: list[Row], old: list[Row], why_stale: list[str]) -> list[Row]:
-    """A control that other probes still stand beside never gives way to a weaker fit of it."""
-    replaced = list(map(PROBES.identity, new))
-    staying = [x for x in old if x["weights"] == "trained" and PROBES.identity(x) not in replaced]
-    kept = [row for row, why in zip(old, why_stale, strict=True) if "by_game" in row and not why]
+def write_probes(store: Store, encoded: EncodedProbes) -> list[Row]:
+    """Add the new probes to the saved ones, and return all the rows that `probes.json` then has.
 
-    def is_weaker(row: Row) -> bool:
-        shared = [key for key in PROBES.key[:-1] if row["step"] == 0 or key in ("target", "probe")]
-        return (
-            row["weights"] in ("untrained", "transcript")
-            and any(all(each.get(key) == row.get(key) for key in shared) for each in staying)
-            and any(
-                PROBES.identity(each) == PROBES.identity(row) and headline(row) < headline(each)
-                for each in kept
-            )
-        )
+    Saved probes that cannot share a file with the new ones move to a tag of their own.
+    """
+    with store.changing() as files:
+        old = store.read(PROBES)  # under the lock, since another process may have saved meanwhile
+        old_examples = store.read(EXAMPLES)
+        if old and not can_join(old, store.why_stale(old), encoded.rows):
+            files |= _set_aside(store)
+            old = []
+            old_examples = []
+        new = _without_weaker_controls(store, encoded.rows, old)
+        names = [name for row in new for name in row.get("probe_files", ())]
+        for name in (*names, PROBED_GAMES):
+            files[store.folder / name] = encoded.files[name]
+        merged = store.merge(PROBES, old, new)
+        files |= merged.files
+        if encoded.examples:
+            files |= store.merge(EXAMPLES, old_examples, encoded.examples).files
+    return merged.rows
 
-    return [row for row in new if not is_weaker(row)]
+
+def _without_weaker_controls(store: Store, new: list[Row], old: list[Row]) -> list[Row]:
+    """Keep a saved control if the new fit of it scores lower, and other saved probes are still
+    compared with it. A weaker control would flatter those probes."""
+    staying = [row for row in PROBES.not_replaced(old, new) if row["weights"] == "trained"]
+    saved_scores = {
+        tuple(PROBES.identity(row)): headline(row) for row in store.current(old) if "by_game" in row
+    }
+
+    def is_weaker_control(row: Row) -> bool:
+        if row["weights"] not in ("untrained", "transcript"):
+            return False
+        saved_score = saved_scores.get(tuple(PROBES.identity(row)))
+        if saved_score is None or headline(row) >= saved_score:
+            return False
+        return any(_is_control_of(row, probe) for probe in staying)
+
+    return [row for row in new if not is_weaker_control(row)]
+
+
+def _is_control_of(control: Row, probe: Row) -> bool:
+    """A transcript control is compared with every layer, and an untrained one with its layer."""
+    keys = ["target", "probe"]
+    if control["weights"] == "untrained":
+        keys += ["layer", "hook"]
+    return all(control.get(key) == probe.get(key) for key in keys)
 
 
 def _set_aside(store: Store) -> Files:
-    folder, place = store.folder, store.earlier(PROBES)
-    figures = (f"{FIGURES}/{stem}_*" for stem in ("accuracy", "probe"))
-    patterns = f"{FOLDER}/**/*", PROBES.path.as_posix(), EXAMPLES.path.as_posix(), *figures
-    moved: list[Path] = [x for pattern in patterns for x in folder.glob(pattern) if x.is_file()]
-    notice(f"The earlier probes are of other games, weights or labels: moving them to {place}")
-    copies = {place / path.relative_to(folder): path.read_bytes() for path in moved}
-    return {**dict.fromkeys(moved), **copies}
+    """The changes that move the saved probes, with their results and figures, to a new tag."""
+    destination = store.earlier(PROBES)
+    notice(
+        f"The earlier probes are of other games, weights or labels: moving them to {destination}"
+    )
+    patterns = (
+        f"{PROBES_FOLDER}/**/*",
+        PROBES.path.as_posix(),
+        EXAMPLES.path.as_posix(),
+        f"{FIGURES}/accuracy_*",
+        f"{FIGURES}/probe_*",
+    )
+    paths: list[Path] = []
+    for pattern in patterns:
+        paths += [path for path in store.folder.glob(pattern) if path.is_file()]
+    files: Files = dict.fromkeys(paths)
+    for path in paths:
+        files[destination / path.relative_to(store.folder)] = path.read_bytes()
+    return files

@@ -1,12 +1,14 @@
-"""Fits and scores probes and their controls, as the rows that a study is made of."""
+"""Fits probes and their controls on the training games, and scores them on the test games."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 
 from othello.engine.rules import Rules
 from othello.support.storage import checksum
+from probing.analyses.probes.result import ScoredProbe
 from probing.config import ProbeConfig
 from probing.fit import fit_probes, fit_with_control
 from probing.metrics import Scorer, score_most_common, score_probes
@@ -17,66 +19,90 @@ from probing.targets import target_named
 from probing.transcript import TranscriptPositions
 
 
-def probe_rows(
+def fit_and_score(
     source: PositionSource,
     config: ProbeConfig,
-    facts: Row,
+    model: dict[str, Any],
     device: torch.device,
     in_full: bool = False,
-) -> list[Row]:
-    """A row for each probe, with `facts`, and with the probe itself under "fitted". `in_full`
-    adds the shuffled-label control, and tries each probe on the other layers."""
-    seed, batches = source.seed, source.fitting(config.probe_batch_size)
+) -> list[ScoredProbe]:
+    """A probe for each layer, target and kind. `model` describes the model behind `source`.
+
+    `in_full` adds the shuffled-label control, and tries each probe on the other layers.
+    """
+    seed = source.seed
+    batches = source.fitting(config.probe_batch_size)
     if in_full:
-        probes, shuffled = fit_with_control(batches, config, seed, device)
+        probes, shuffled_probes = fit_with_control(batches, config, seed, device)
+        transfer_layers = sorted({layer for layer, _, _ in probes})
     else:
-        probes, shuffled = fit_probes(batches, config, seed, device), {}
-    scorer = Scorer(probes, [key[0] for key in probes] * in_full, source.rules)
-    control = Scorer(shuffled, rules=source.rules)
+        probes = fit_probes(batches, config, seed, device)
+        shuffled_probes = {}
+        transfer_layers = []
+
+    scorer = Scorer(probes, transfer_layers, source.rules)
+    shuffled_scorer = Scorer(shuffled_probes, rules=source.rules)
     for batch in source.scoring():
         scorer.add(batch)
-        control.add(batch)
-    settings = _fitting_settings(config) | {"streamed": isinstance(source, StreamedPositions)}
-    shared = {"seed": seed, "settings": settings, "games": checksum(source.games)}
-    meanings = {target: _meaning(target, source.rules) for target in {key[1] for key in probes}}
-    rows, controls = [], control.scores(seed, breakdown=False)
+        shuffled_scorer.add(batch)
+    shuffled_scores = shuffled_scorer.scores(seed, breakdown=False)
+
+    targets = {target for _, target, _ in probes}
+    fitting = {target: _describe_fitting(source, config, target) for target in targets}
+    scored = []
     for key, scores in scorer.scores(seed).items():
-        name = dict(zip(("layer", "target", "probe"), key, strict=True)) | {"weights": "trained"}
-        name |= {each: facts[each] for each in ("step", "weights", "hook") if each in facts}
-        row = name | scores | facts | shared | meanings[key[1]] | {"fitted": probes[key]}
-        row["transfer"] = [
-            name | {"on_layer": layer} | tally.scores(seed, breakdown=False)
-            for (tried, layer), tally in scorer.tallies.items()
-            if in_full and tried == key
-        ]
-        rows.append(row | ({"shuffled": controls[key]} if key in controls else {}))
-    return rows
+        layer, target, kind = key
+        transfer = {
+            other: scorer.tallies[key, other].scores(seed, breakdown=False)
+            for other in transfer_layers
+            if (key, other) in scorer.tallies  # a layer of another width has no tally
+        }
+        scored.append(
+            ScoredProbe(
+                layer=layer,
+                target=target,
+                kind=kind,
+                probe=probes[key],
+                scores=scores,
+                shuffled=shuffled_scores.get(key),
+                transfer=transfer,
+                model=model,
+                fitting=fitting[target],
+            )
+        )
+    return scored
 
 
 def control_rows(
     games: np.ndarray, config: ProbeConfig, seed: int, device: torch.device, rules: Rules
 ) -> list[Row]:
-    """Those that need no model: the most common state, and the transcript alone."""
+    """The controls that need no model: each square's most common state, and probes of the
+    transcript alone. A linear transcript probe is always among them."""
     n_fitting = config.n_fitting(len(games))
-    rows = [
-        control_row("most_common", target)
-        | score_most_common(games[:n_fitting], games[n_fitting:], target, seed, rules)
-        for target in dict.fromkeys(config.target)
-    ]
+    rows = []
+    for target in dict.fromkeys(config.target):
+        scores = score_most_common(games[:n_fitting], games[n_fitting:], target, seed, rules)
+        rows.append(control_row("most_common", target) | scores)
+
     source = TranscriptPositions(games, config.target, n_fitting, seed, rules)
     config = replace(config, probe=tuple(dict.fromkeys(("linear", *config.probe))))
     probes = fit_probes(source.fitting(config.probe_batch_size), config, seed, device)
-    facts = {"seed": seed, "settings": _fitting_settings(config)}
-    return rows + [
-        control_row("transcript", target, kind) | scores | facts
-        for (_, target, kind), scores in score_probes(probes, source.scoring(), seed, rules).items()
-    ]
+    for (_, target, kind), scores in score_probes(probes, source.scoring(), seed, rules).items():
+        name = control_row("transcript", target, kind)
+        rows.append({**name, **scores, "seed": seed, "settings": _fitting_settings(config)})
+    return rows
 
 
-def _meaning(name: str, rules: Rules) -> Row:
+def _describe_fitting(source: PositionSource, config: ProbeConfig, name: str) -> dict[str, Any]:
     target = target_named(name)
-    outputs, labels = target.outputs_under(rules), target.fingerprint_under(rules)
-    return {"classes": target.classes, "outputs": outputs, "labels": labels}
+    return {
+        "seed": source.seed,
+        "settings": _fitting_settings(config) | {"streamed": isinstance(source, StreamedPositions)},
+        "games": checksum(source.games),
+        "classes": target.classes,
+        "outputs": target.outputs_under(source.rules),
+        "labels": target.fingerprint_under(source.rules),
+    }
 
 
 def _fitting_settings(config: ProbeConfig) -> dict[str, int]:

@@ -1,7 +1,7 @@
-"""A whole probing study of any model, in memory."""
+"""`probe_model`: probes of any model and all their controls, in memory, with no run folder."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,9 @@ from othello.engine.notation import Moves
 from othello.support.errors import notice, require
 from othello.support.storage import PathLike, checksum
 from probing.analyses.probes.curves import Curve, curves
-from probing.analyses.probes.save import save, with_files
-from probing.analyses.probes.scoring import control_rows, probe_rows
+from probing.analyses.probes.result import ProbeResult, ScoredProbe
+from probing.analyses.probes.save import encode_result, write_probes
+from probing.analyses.probes.scoring import control_rows, fit_and_score
 from probing.analyses.probes.text import probe_table
 from probing.analyses.probes.verdict import judge
 from probing.config import AnalysisConfig, ProbeConfig, ProbeKind
@@ -25,9 +26,11 @@ from probing.metrics import Scores
 from probing.positions import StreamedPositions
 from probing.probe_results import PROBES
 from probing.probes import Probe
-from probing.store import Row
 from probing.subject import Subject
 from probing.targets import TARGETS, Target
+
+_STEPS = {"untrained": 0, "trained": 1}
+"""The steps that a model in memory is given, as an imported one is."""
 
 
 def probe_model(
@@ -52,44 +55,51 @@ def probe_model(
     )
     require(not callable(target), "a function is no target yet: make one with define_target")
     if isinstance(target, Target):
-        TARGETS[target.name], target = target, target.name  # its name may have been used again
+        TARGETS[target.name] = target  # another target may have taken its name since
+        target = target.name
     config = ProbeConfig.load(
         target=target, probe=probe, layer=() if layer is None else layer, **settings
     )
     require(len(config.target) == len(config.probe) == 1, "give one target and one kind of probe")
-    layers, hook = _places(model, config.layer, hook)
+    layers, hook = _layers_and_hook(model, config.layer, hook)
     games = distinct_games(games, model.rules)
-    n_fitting, rows = config.n_fitting(len(games)), []
-    for step, weights, each in ((1, "trained", model), (0, "untrained", model.untrained())):
-        if each is None:
-            notice("The model has no untrained twin, so that control is absent: see wrap_model")
+    n_fitting = config.n_fitting(len(games))
+
+    probes = []
+    for weights, probed in (("trained", model), ("untrained", model.untrained())):
+        if probed is None:
+            notice("There is no untrained model, so that control is absent: see wrap_model")
             continue
-        facts = {"step": step, "weights": weights, "architecture": each.form()["architecture"]}
-        facts |= {"trained_on": None, "in_memory": True} | ({"hook": hook} if hook else {})
-        with in_eval_mode(each):
-            source = StreamedPositions(each, games, layers, config.target, n_fitting, seed, hook)
-            rows += probe_rows(source, config, facts, model.device, in_full=each is model)
-    rows += control_rows(games, config, seed, model.device, model.rules)
-    data = {"dir": None, "fingerprint": None, "kind": "given", "overlap_with_training": None}
-    data |= describe_rules(model.rules, model.trained_under)
-    sizes = {"n_games": len(games), "n_fitting": n_fitting, "n_scored": len(games) - n_fitting}
-    known = {"data": data | sizes | {"sha256": checksum(games), "seed": seed}}
-    return ProbeStudy(model, games, [row | known for row in rows], _state(model))
+        facts = _describe_in_memory(probed, weights, hook)
+        with in_eval_mode(probed):
+            source = StreamedPositions(probed, games, layers, config.target, n_fitting, seed, hook)
+            probes += fit_and_score(source, config, facts, model.device, in_full=probed is model)
+    result = ProbeResult(
+        games=games,
+        data=_describe_given_games(model, games, n_fitting, seed),
+        probes=probes,
+        controls=control_rows(games, config, seed, model.device, model.rules),
+    )
+    return ProbeStudy(model, games, result, _weight_digests(model))
 
 
 @dataclass(repr=False)
 class ProbeStudy:
-    """`print` shows its table. The scores, the probe and the controls are of the best layer."""
+    """What `probe_model` returns. `print` shows its table.
+
+    `scores`, `cell_accuracy`, `probe`, `controls` and `verdict` are those of the best layer.
+    """
 
     model: SequenceModel
     games: np.ndarray
-    _rows: list[Row]
-    _state: list[str] | None
+    _result: ProbeResult
+    _digests: list[str] | None
+    """Of the weights that were probed. None if the model had hooks attached."""
 
     @property
     def results(self) -> dict[str, Any]:
         """In the form of `probes.json`, which the plots take."""
-        return PROBES.content(list(map(_without_probe, self._rows)))
+        return PROBES.content(self._result.to_rows())
 
     @property
     def scores(self) -> Scores:
@@ -101,12 +111,17 @@ class ProbeStudy:
 
     @property
     def layer(self) -> int:
+        """The layer whose probe scores best."""
         return self.scores["layer"]
 
     @property
     def probes(self) -> dict[int, Probe]:
-        """By layer, on the CPU."""
-        return {row["layer"]: row["fitted"] for row in self._rows if row["weights"] == "trained"}
+        """The trained model's probes by layer, on the CPU."""
+        return {
+            scored.layer: scored.probe
+            for scored in self._result.probes
+            if scored.name.weights == "trained"
+        }
 
     @property
     def probe(self) -> Probe:
@@ -119,28 +134,31 @@ class ProbeStudy:
 
     @property
     def verdict(self) -> str:
+        """The probe's lead over its strongest control, as a sentence."""
         return judge(self._curve).in_words()
 
     def __repr__(self) -> str:
         return probe_table(self.results)
 
     def save(self, run_dir: PathLike, tag: str | None = None) -> Path:
-        """Add it to a run of this model, or make one. `analyze.py report` then shows it."""
-        require(self._state is not None, "it was made with hooks attached, which no run records")
-        require(self._state == _state(self.model), "the model has changed since it was probed")
-        run = _run_of(self.model, Run(Path(run_dir)))
+        """Add the probes to a run of this model, or make one. `analyze.py report` shows them."""
+        require(self._digests is not None, "it was made with hooks attached, which no run records")
+        require(
+            self._digests == _weight_digests(self.model),
+            "the model has changed since it was probed",
+        )
+        run = Run(Path(run_dir))
+        _store_model(self.model, run)
         subject = Subject(AnalysisConfig(load_dir=run.path, tag=tag), self.model)
         overlap = overlap_with_training(run, self.games) if run.record()["data"] else None
-        facts = {"trained": subject.facts}
-        facts |= {"untrained": run.describe_model(0)} if 0 in run.steps() else {}
-        rows = []
-        for row in self._rows:
-            rows.append(row | {"data": row["data"] | {"overlap_with_training": overlap}})
-            rows[-1].pop("in_memory", None)
-            if own := facts.get(row["weights"]):
-                rows[-1] |= own | {"transfer": [x | {"step": own["step"]} for x in row["transfer"]]}
+        result = replace(
+            self._result,
+            data=self._result.data | {"overlap_with_training": overlap},
+            probes=[_tied_to_checkpoint(scored, subject) for scored in self._result.probes],
+        )
         with in_eval_mode(self.model):
-            save(subject.store, with_files(subject, rows, self.games))
+            encoded = encode_result(subject, result, subject.store.read(PROBES))
+        write_probes(subject.store, encoded)
         return run.path
 
     @property
@@ -148,42 +166,86 @@ class ProbeStudy:
         return curves(self.results)[0]
 
 
-def _without_probe(row: Row) -> Row:
-    return {key: value for key, value in row.items() if key != "fitted"}
-
-
-def _places(
+def _layers_and_hook(
     model: SequenceModel, asked: Sequence[int], hook: str | None
 ) -> tuple[list[int], str | None]:
-    """The layers, and the hook's name inside each."""
+    """The layers to probe, and the hook's name inside each."""
     if hook is None:
         return sorted(set(asked or model.layers)), None
-    inside = [i for i in model.layers if i and model.point(i, hook) in model.hook_points]
-    if inside and hook not in model.hook_points:
-        return sorted(set(asked or inside)), hook
+    is_full_name = hook in model.hook_points
+    having_it = [i for i in model.layers if i > 0 and model.point(i, hook) in model.hook_points]
+    if having_it and not is_full_name:
+        return sorted(set(asked or having_it)), hook
     layer, name = model.locate(hook)
-    require({*asked} <= {layer} or not layer, f"{hook} is in layer {layer}: leave out layer=")
+    if layer > 0:
+        require(set(asked) <= {layer}, f"{hook} is in layer {layer}: leave out layer=")
     return [layer], name
 
 
-def _state(model: SequenceModel) -> list[str] | None:
-    models = [each for each in (model, model.untrained()) if each is not None]
-    return None if model.has_hooks else [digest(each.weights()) for each in models]
+def _describe_in_memory(model: SequenceModel, weights: str, hook: str | None) -> dict[str, Any]:
+    facts = {
+        "step": _STEPS[weights],
+        "weights": weights,
+        "architecture": model.form()["architecture"],
+        "trained_on": None,
+        "in_memory": True,
+    }
+    if hook:
+        facts["hook"] = hook
+    return facts
 
 
-def _run_of(model: SequenceModel, run: Run) -> Run:
-    """As in an import, step 1 is the model and step 0 its untrained twin."""
+def _describe_given_games(
+    model: SequenceModel, games: np.ndarray, n_fitting: int, seed: int
+) -> dict[str, Any]:
+    return {
+        "dir": None,
+        "fingerprint": None,
+        "kind": "given",
+        "overlap_with_training": None,
+        **describe_rules(model.rules, model.trained_under),
+        "n_games": len(games),
+        "n_fitting": n_fitting,
+        "n_scored": len(games) - n_fitting,
+        "sha256": checksum(games),
+        "seed": seed,
+    }
+
+
+def _tied_to_checkpoint(scored: ScoredProbe, subject: Subject) -> ScoredProbe:
+    """The probe, with the step and the checksum that its model has in the run."""
+    if scored.name.weights == "trained":
+        checkpoint = subject.facts
+    else:
+        checkpoint = subject.run.describe_model(0)
+    facts = scored.model | checkpoint
+    del facts["in_memory"]
+    return replace(scored, model=facts)
+
+
+def _weight_digests(model: SequenceModel) -> list[str] | None:
+    if model.has_hooks:
+        return None
+    models = [model, model.untrained()]
+    return [digest(each.weights()) for each in models if each is not None]
+
+
+def _store_model(model: SequenceModel, run: Run) -> None:
+    """Make the run hold this model and its untrained form, or refuse a run of another model."""
     if not run.exists():
         settings = model.form() | {"seed": getattr(model, "seed", 0)}
         origin: dict[str, Any] = {"imported": {"source": "Python"}, "targets": None}
         origin |= model.trained_under.to_json()
-        create_run(run, {1: model.weights()}, settings, model=model.form(), **origin)
-    step_of(model, run)
-    if (twin := model.untrained()) is not None:
-        if 0 not in run.steps():
-            save_tensors(run.weights(0), twin.weights())
-        require(
-            digest(read_tensors(run.weights(0))[0]) == digest(twin.weights()),
-            f"{run.path} holds another untrained twin than this model's. Choose a new folder.",
-        )
-    return run
+        weights = {_STEPS["trained"]: model.weights()}
+        create_run(run, weights, settings, model=model.form(), **origin)
+    step_of(model, run)  # refuses a model that is none of the run's checkpoints
+    untrained = model.untrained()
+    if untrained is None:
+        return
+    if 0 not in run.steps():
+        save_tensors(run.weights(0), untrained.weights())
+    stored, _ = read_tensors(run.weights(0))
+    require(
+        digest(stored) == digest(untrained.weights()),
+        f"Step 0 in {run.path} differs from this model's initial weights. Save to a new folder.",
+    )
