@@ -1,4 +1,7 @@
-"""Causal attention as one operation, for training on a CPU. q, k, v and z are (B, T, H, P)."""
+"""Causal attention as one operation, for training on a CPU.
+
+The queries q, keys k, values v and outputs z are (B, T, H, P): H heads of P channels each.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,20 +18,24 @@ from othello.support.errors import require
 
 
 def can_fuse(q: Tensor) -> bool:
-    is_plain = q.device.type == "cpu" and q.dtype == torch.float32
-    return is_plain and q.shape[1] <= CONTEXT and q.shape[-1] % LANES == 0
+    """Whether `fused_attention` accepts tensors of this device, dtype and shape."""
+    is_cpu_float32 = q.device.type == "cpu" and q.dtype == torch.float32
+    return is_cpu_float32 and q.shape[1] <= CONTEXT and q.shape[-1] % LANES == 0
 
 
 @torch.library.custom_op("othello::attention", mutates_args=())
 def fused_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """Return z = softmax(q . k / sqrt(P)) v, under the causal mask. First derivatives only."""
     z = q.new_empty(q.shape)
     _launch(attention_loops.forward, q, k, v, z)
     return z
 
 
 @torch.library.custom_op("othello::attention_backward", mutates_args=())
-def _backward(q: Tensor, k: Tensor, v: Tensor, dz: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    dq, dk, dv = (q.new_empty(q.shape) for _ in range(3))
+def _gradients(q: Tensor, k: Tensor, v: Tensor, dz: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    dq = q.new_empty(q.shape)
+    dk = q.new_empty(q.shape)
+    dv = q.new_empty(q.shape)
     _launch(attention_loops.backward, q, k, v, dz, dq, dk, dv)
     return dq, dk, dv
 
@@ -36,18 +43,32 @@ def _backward(q: Tensor, k: Tensor, v: Tensor, dz: Tensor) -> tuple[Tensor, Tens
 def _launch(kernel: Callable[..., None], *tensors: Tensor) -> None:
     shape = tensors[0].shape
     require(  # the kernels check no bounds
-        all(can_fuse(each) and each.shape == shape for each in tensors),
+        all(can_fuse(tensor) and tensor.shape == shape for tensor in tensors),
         f"fused attention takes float32 CPU tensors of one shape, with heads a multiple of {LANES}",
     )
-    launch_by_game(partial(kernel, shape[-1]), *(each.flatten(2) for each in tensors))
+    head_width = shape[-1]
+    with_heads_joined = [tensor.flatten(2) for tensor in tensors]
+    launch_by_game(partial(kernel, head_width), *with_heads_joined)
 
 
 def _save_inputs(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs)
 
 
-fused_attention.register_fake(lambda q, k, v: q.new_empty(q.shape))
-_backward.register_fake(lambda q, *_: tuple(q.new_empty(q.shape) for _ in range(3)))
-fused_attention.register_autograd(
-    lambda ctx, dz: _backward(*ctx.saved_tensors, dz), setup_context=_save_inputs
-)
+def _backward(ctx: Any, dz: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    q, k, v = ctx.saved_tensors
+    return _gradients(q, k, v, dz)
+
+
+# torch.compile traces with these "fake" functions, which give only the shapes of the outputs.
+def _fake_output(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return q.new_empty(q.shape)
+
+
+def _fake_gradients(q: Tensor, *_: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    return q.new_empty(q.shape), q.new_empty(q.shape), q.new_empty(q.shape)
+
+
+fused_attention.register_fake(_fake_output)
+_gradients.register_fake(_fake_gradients)
+fused_attention.register_autograd(_backward, setup_context=_save_inputs)

@@ -1,8 +1,10 @@
 """Causal attention's CPU kernels, in float32. q, k, v and z are (B, T, H * P), with T <= 64.
 
-One head of one game fits in the first-level cache, so (B, H, T, T) never exists, and the masked
-half is mostly skipped. A pattern is laid out [key, query]: with 16 queries in a vector, the softmax
-needs no sum across lanes.
+The kernels work on one head of one game at a time, which fits in the CPU's first-level cache. So
+the whole pattern (B, H, T, T) is never stored, and its masked half is mostly skipped. A head's
+pattern is indexed [key, query]: with 16 queries in a vector, the softmax needs no sum across lanes.
+
+`width` is P, the number of channels in a head. Q, K and V hold one head, padded to (64, P).
 """
 
 import math
@@ -12,78 +14,98 @@ from numba import njit
 
 from models.kernels.simd import LANES, broadcast, exp2, full, load, maximum, store
 
-_PADDED = 64
-_MASK = np.tril(np.full((_PADDED, _PADDED), -np.inf, np.float32), -1)
-# Counting references to arrays, with atomic operations, would take longer than the arithmetic.
-_helper = njit(_nrt=False, forceinline=True)
+_PADDED_LENGTH = 64
+"""The moves of a game, rounded up to a whole number of vectors."""
+_MASK = np.tril(np.full((_PADDED_LENGTH, _PADDED_LENGTH), -np.inf, np.float32), -1)
+"""Indexed [key, query]: -inf where the key comes after the query, and 0 elsewhere."""
+
+# `_nrt=False` stops numba counting references to arrays. It counts with atomic operations, which
+# would take longer than the arithmetic.
+_inline = njit(_nrt=False, forceinline=True)
 
 
-@_helper
-def _tile(
+@_inline
+def _multiply_tile(
     out: np.ndarray, a: np.ndarray, b: np.ndarray, row: int, column: int, start: int, stop: int
 ) -> None:
-    """4 rows and 16 columns of `out = a[:, start:stop] @ b[start:stop]`."""
-    s0 = s1 = s2 = s3 = full(0)
+    """Fill 4 rows and 16 columns of `out = a[:, start:stop] @ b[start:stop]`.
+
+    The tile's top left corner is (`row`, `column`). The four rows' sums stay in registers.
+    """
+    s0 = full(0)
+    s1 = full(0)
+    s2 = full(0)
+    s3 = full(0)
     for i in range(start, stop):
-        line = load(b, i, column)
-        s0 = s0 + broadcast(a, row, i) * line
-        s1 = s1 + broadcast(a, row + 1, i) * line
-        s2 = s2 + broadcast(a, row + 2, i) * line
-        s3 = s3 + broadcast(a, row + 3, i) * line
+        vector = load(b, i, column)
+        s0 = s0 + broadcast(a, row, i) * vector
+        s1 = s1 + broadcast(a, row + 1, i) * vector
+        s2 = s2 + broadcast(a, row + 2, i) * vector
+        s3 = s3 + broadcast(a, row + 3, i) * vector
     store(out, row, column, s0)
     store(out, row + 1, column, s1)
     store(out, row + 2, column, s2)
     store(out, row + 3, column, s3)
 
 
-@_helper
-def _pairs(out: np.ndarray, by_key: np.ndarray, by_query: np.ndarray, turned: np.ndarray) -> None:
-    """`out = by_key @ by_query.T`, wherever a query of a vector may see the key."""
-    for t in range(_PADDED):
-        for p in range(len(turned)):
-            turned[p, t] = by_query[t, p]
-    for query in range(0, _PADDED, LANES):
+@_inline
+def _dot_products(
+    out: np.ndarray, by_key: np.ndarray, by_query: np.ndarray, transposed: np.ndarray
+) -> None:
+    """`out = by_key @ by_query.T`, except where the key is masked for a whole vector of queries.
+
+    `transposed` is scratch space for `by_query.T`.
+    """
+    for t in range(_PADDED_LENGTH):
+        for p in range(len(transposed)):
+            transposed[p, t] = by_query[t, p]
+    for query in range(0, _PADDED_LENGTH, LANES):
         for key in range(0, query + LANES, 4):
-            _tile(out, by_key, turned, key, query, 0, len(turned))
+            _multiply_tile(out, by_key, transposed, key, query, 0, len(transposed))
 
 
-@_helper
+@_inline
 def _sum_over_keys(out: np.ndarray, weights: np.ndarray, by_key: np.ndarray, length: int) -> None:
+    """`out = weights.T @ by_key`, for `length` queries, skipping most of the masked keys."""
     for query in range(0, length, 4):
         for column in range(0, out.shape[1], LANES):
-            _tile(out, weights.T, by_key, query, column, 0, query + 4)
+            _multiply_tile(out, weights.T, by_key, query, column, 0, query + 4)
 
 
-@_helper
+@_inline
 def _sum_over_queries(
     out: np.ndarray, weights: np.ndarray, by_query: np.ndarray, length: int
 ) -> None:
+    """`out = weights @ by_query`, for `length` keys, skipping most of the masked queries."""
     for key in range(0, length, 4):
         for column in range(0, out.shape[1], LANES):
-            _tile(out, weights, by_query, key, column, key, length)
+            _multiply_tile(out, weights, by_query, key, column, key, length)
 
 
-@_helper
+@_inline
 def _softmax(scores: np.ndarray, scale: float) -> None:
-    factor = full(scale / math.log(2))
-    for query in range(0, _PADDED, LANES):
-        top, total = full(-np.inf), full(0)
+    """Scale and mask the scores, and replace them by their softmax over the keys, in place."""
+    factor = full(scale / math.log(2))  # exp(x) is exp2(x / log(2))
+    for query in range(0, _PADDED_LENGTH, LANES):
+        peak = full(-np.inf)
+        total = full(0)
         for key in range(query + LANES):
             score = load(scores, key, query) * factor + load(_MASK, key, query)
             store(scores, key, query, score)
-            top = maximum(top, score)
+            peak = maximum(peak, score)
         for key in range(query + LANES):
-            weight = exp2(load(scores, key, query) - top)
+            weight = exp2(load(scores, key, query) - peak)
             store(scores, key, query, weight)
             total = total + weight
-        share = full(1) / total
+        reciprocal = full(1) / total
         for key in range(query + LANES):
-            store(scores, key, query, load(scores, key, query) * share)
+            store(scores, key, query, load(scores, key, query) * reciprocal)
 
 
-@_helper
+@_inline
 def _softmax_backward(gradient: np.ndarray, pattern: np.ndarray, scale: float) -> None:
-    for query in range(0, _PADDED, LANES):
+    """Turn the pattern's gradient into the unscaled scores' gradient, in place."""
+    for query in range(0, _PADDED_LENGTH, LANES):
         mean = full(0)
         for key in range(query + LANES):
             mean = mean + load(pattern, key, query) * load(gradient, key, query)
@@ -92,15 +114,17 @@ def _softmax_backward(gradient: np.ndarray, pattern: np.ndarray, scale: float) -
             store(gradient, key, query, centred * load(pattern, key, query) * full(scale))
 
 
-@_helper
-def _read(head: np.ndarray, game: np.ndarray, first: int) -> None:
+@_inline
+def _read_head(head: np.ndarray, game: np.ndarray, first: int) -> None:
+    """Copy the head that starts at channel `first` of `game`, (T, H * P), to `head`."""
     for t in range(len(game)):
         for p in range(0, head.shape[1], LANES):
             store(head, t, p, load(game, t, first + p))
 
 
-@_helper
-def _write(game: np.ndarray, head: np.ndarray, first: int) -> None:
+@_inline
+def _write_head(game: np.ndarray, head: np.ndarray, first: int) -> None:
+    """The inverse of `_read_head`."""
     for t in range(len(game)):
         for p in range(0, head.shape[1], LANES):
             store(game, t, first + p, load(head, t, p))
@@ -108,18 +132,21 @@ def _write(game: np.ndarray, head: np.ndarray, first: int) -> None:
 
 @njit(cache=True, nogil=True)
 def _forward_game(width: int, q: np.ndarray, k: np.ndarray, v: np.ndarray, z: np.ndarray) -> None:
-    heads = np.zeros((4, _PADDED, width), np.float32)
-    Q, K, V, out = heads[0], heads[1], heads[2], heads[3]
-    turned = np.empty((width, _PADDED), np.float32)
-    pattern = np.empty((_PADDED, _PADDED), np.float32)
+    buffers = np.zeros((4, _PADDED_LENGTH, width), np.float32)
+    Q = buffers[0]
+    K = buffers[1]
+    V = buffers[2]
+    out = buffers[3]
+    transposed = np.empty((width, _PADDED_LENGTH), np.float32)
+    pattern = np.empty((_PADDED_LENGTH, _PADDED_LENGTH), np.float32)
     for first in range(0, q.shape[1], width):
-        _read(Q, q, first)
-        _read(K, k, first)
-        _read(V, v, first)
-        _pairs(pattern, K, Q, turned)
+        _read_head(Q, q, first)
+        _read_head(K, k, first)
+        _read_head(V, v, first)
+        _dot_products(pattern, K, Q, transposed)
         _softmax(pattern, width**-0.5)
         _sum_over_keys(out, pattern, V, len(q))
-        _write(z, out, first)
+        _write_head(z, out, first)
 
 
 @njit(cache=True, nogil=True)
@@ -133,32 +160,40 @@ def _backward_game(
     dk: np.ndarray,
     dv: np.ndarray,
 ) -> None:
-    heads = np.zeros((5, _PADDED, width), np.float32)
-    Q, K, V, dZ, out = heads[0], heads[1], heads[2], heads[3], heads[4]
-    turned = np.empty((width, _PADDED), np.float32)
-    squares = np.empty((2, _PADDED, _PADDED), np.float32)
-    pattern, dscores = squares[0], squares[1]
+    buffers = np.zeros((5, _PADDED_LENGTH, width), np.float32)
+    Q = buffers[0]
+    K = buffers[1]
+    V = buffers[2]
+    dZ = buffers[3]
+    out = buffers[4]
+    transposed = np.empty((width, _PADDED_LENGTH), np.float32)
+    matrices = np.empty((2, _PADDED_LENGTH, _PADDED_LENGTH), np.float32)
+    pattern = matrices[0]
+    dscores = matrices[1]
     for first in range(0, q.shape[1], width):
-        _read(Q, q, first)
-        _read(K, k, first)
-        _read(V, v, first)
-        _read(dZ, dz, first)
-        _pairs(pattern, K, Q, turned)
+        _read_head(Q, q, first)
+        _read_head(K, k, first)
+        _read_head(V, v, first)
+        _read_head(dZ, dz, first)
+        # The forward pass did not store the pattern, so compute it again.
+        _dot_products(pattern, K, Q, transposed)
         _softmax(pattern, width**-0.5)
-        _pairs(dscores, V, dZ, turned)
+        # The gradient of the scores, and from that the gradients of q, k and v.
+        _dot_products(dscores, V, dZ, transposed)
         _softmax_backward(dscores, pattern, width**-0.5)
         _sum_over_keys(out, dscores, K, len(q))
-        _write(dq, out, first)
+        _write_head(dq, out, first)
         _sum_over_queries(out, dscores, Q, len(q))
-        _write(dk, out, first)
+        _write_head(dk, out, first)
         _sum_over_queries(out, pattern, dZ, len(q))
-        _write(dv, out, first)
+        _write_head(dv, out, first)
 
 
 @njit(cache=True, nogil=True)
 def forward(width: int, q: np.ndarray, k: np.ndarray, v: np.ndarray, z: np.ndarray) -> None:
-    for g in range(len(q)):
-        _forward_game(width, q[g], k[g], v[g], z[g])
+    """Fill z with the attention's output."""
+    for game in range(len(q)):
+        _forward_game(width, q[game], k[game], v[game], z[game])
 
 
 @njit(cache=True, nogil=True)
@@ -172,5 +207,6 @@ def backward(
     dk: np.ndarray,
     dv: np.ndarray,
 ) -> None:
-    for g in range(len(q)):
-        _backward_game(width, q[g], k[g], v[g], dz[g], dq[g], dk[g], dv[g])
+    """Fill dq, dk and dv, given dz."""
+    for game in range(len(q)):
+        _backward_game(width, q[game], k[game], v[game], dz[game], dq[game], dk[game], dv[game])

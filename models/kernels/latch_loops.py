@@ -1,7 +1,10 @@
 """The latch's recurrence as CPU loops, in float32. `plain_latch` has the equations.
 
-A row is one position, `T * game + move`, and a table of detectors has rows `K * token + k`.
-Few detectors are on at a time, and the loops skip the weights of the others.
+Every array has two axes. The first axis of an activation is the position, `T * game + move`. The
+first axis of W and O is the detector, `K * m + k` for detector k of token m. `detectors` holds the
+values before the ReLU. Few detectors are on at a time, and the loops skip the others' weights.
+
+In each kernel, `h[previous]` is the state before the move: h0, if it is a game's first move.
 """
 
 import math
@@ -20,7 +23,7 @@ _inline = njit(forceinline=True, error_model="numpy", _nrt=False)
 
 @_inline
 def _sigmoid(x: Any) -> Any:
-    """Floored at 2**-40, since a smaller gate would breed denormal numbers, which are slow."""
+    """The sigmoid, floored at 2**-40. A smaller gate would lead to slow denormal numbers."""
     exponent = maximum(full(-40), x * full(_LOG2_E))
     return full(1) / (full(1) + exp2(full(0) - exponent))
 
@@ -42,23 +45,33 @@ def _add(a: Array, i: int, scale: float, b: Array, j: int) -> None:
 
 
 @_kernel
-def _by_token(tokens: Array, n_tokens: int) -> Array:
-    """An order for the rows of some games, (B, T), that keeps each game's moves in sequence and
-    puts moves of one token together, so that its weights are fetched from memory less often."""
-    games, length = tokens.shape
-    order, done = np.empty(games * length, np.int64), 0
-    waiting, counts = np.empty((n_tokens, games), np.int64), np.zeros(n_tokens, np.int64)
-    for g in range(games):
-        waiting[tokens[g, 0], counts[tokens[g, 0]]] = g * length
-        counts[tokens[g, 0]] += 1
+def _order_by_token(tokens: Array, n_tokens: int) -> Array:
+    """Return the positions of the games `tokens`, (B, T), in the order in which to compute them.
+
+    Each game's moves stay in sequence. Moves with the same token go together where they can, so
+    that the token's weights are fetched from memory less often.
+    """
+    n_games, length = tokens.shape
+    order = np.empty(n_games * length, np.int64)
+    done = 0
+    # Each game's next position waits in its token's queue, `waiting[token, : counts[token]]`.
+    waiting = np.empty((n_tokens, n_games), np.int64)
+    counts = np.zeros(n_tokens, np.int64)
+    for game in range(n_games):
+        waiting[tokens[game, 0], counts[tokens[game, 0]]] = game * length
+        counts[tokens[game, 0]] += 1
     while done < len(order):
+        # Empty the longest queue into the order.
         token = counts.argmax()
-        first, done = done, done + counts[token]
-        order[first:done], counts[token] = waiting[token, : counts[token]], 0
-        for row in order[first:done] + 1:
-            if row % length:
-                token = tokens[row // length, row % length]
-                waiting[token, counts[token]] = row
+        first = done
+        done = done + counts[token]
+        order[first:done] = waiting[token, : counts[token]]
+        counts[token] = 0
+        # Queue the next move of each of those games, unless the game is over.
+        for position in order[first:done] + 1:
+            if position % length:
+                token = tokens[position // length, position % length]
+                waiting[token, counts[token]] = position
                 counts[token] += 1
     return order
 
@@ -78,22 +91,25 @@ def forward(
     gates: Array,
     detectors: Array,
 ) -> None:
-    """Fills the last three arrays for games `first` to `end`."""
-    length, K, D = tokens.shape[1], b.shape[1], e.shape[1]
-    for row in _by_token(tokens[first:end], len(b)) + first * length:
-        m = tokens[row // length, row % length]
-        h, at = (states, row - 1) if row % length else (h0, 0)
+    """Fill `states`, `gates` and `detectors` for games `first` to `end`."""
+    length = tokens.shape[1]
+    K = b.shape[1]
+    D = e.shape[1]
+    for position in _order_by_token(tokens[first:end], len(b)) + first * length:
+        m = tokens[position // length, position % length]
+        h, previous = (states, position - 1) if position % length else (h0, 0)
         for d in range(0, D, LANES):
-            store(gates, row, d, load(e, m, d))
+            store(gates, position, d, load(e, m, d))
         for k in range(K):
-            detectors[row, k] = _dot(W, K * m + k, h, at) + b[m, k]
+            detectors[position, k] = _dot(W, K * m + k, h, previous) + b[m, k]
         for k in range(K):
-            if not detectors[row, k] <= 0:  # NaN must spread, so that training notices it
-                _add(gates, row, detectors[row, k], O, K * m + k)
+            if not detectors[position, k] <= 0:  # NaN must spread, so that training notices it
+                _add(gates, position, detectors[position, k], O, K * m + k)
         for d in range(0, D, LANES):
-            z, old = _sigmoid(load(gates, row, d)), load(h, at, d) * full(-1 if d < D // 2 else 1)
-            store(gates, row, d, z)
-            store(states, row, d, old + z * (load(values, row, d) - old))
+            z = _sigmoid(load(gates, position, d))
+            old = load(h, previous, d) * full(-1 if d < D // 2 else 1)
+            store(gates, position, d, z)
+            store(states, position, d, old + z * (load(values, position, d) - old))
 
 
 @_kernel
@@ -114,22 +130,32 @@ def backward(
     dgates: Array,
     ddetectors: Array,
 ) -> None:
-    """Games `first` to `end`, from the last move back. `dh` starts at 0 and carries each game's
-    gradient from move to move. `dgates` is the gradient before the sigmoid."""
-    length, K, D = tokens.shape[1], detectors.shape[1], states.shape[1]
-    for row in _by_token(tokens[first:end], len(W) // K)[::-1] + first * length:
-        g, m = row // length, tokens[row // length, row % length]
-        h, at = (states, row - 1) if row % length else (h0, 0)
+    """Fill `dvalues`, `dgates` and `ddetectors` for games `first` to `end`, last move first.
+
+    `dh`, (B, D), must start at 0. It carries the gradient of each game's state from move to move,
+    and ends as the gradient of h0. `dgates` is the gradient before the sigmoid. `ddetectors` is
+    filled only where the detector is on.
+    """
+    length = tokens.shape[1]
+    K = detectors.shape[1]
+    D = states.shape[1]
+    for position in _order_by_token(tokens[first:end], len(W) // K)[::-1] + first * length:
+        game = position // length
+        m = tokens[position // length, position % length]
+        h, previous = (states, position - 1) if position % length else (h0, 0)
         for d in range(0, D, LANES):
-            dnew, z = load(dh, g, d) + load(dstates, row, d), load(gates, row, d)
-            dold, sign = dnew * (full(1) - z), full(-1 if d < D // 2 else 1)
-            store(dvalues, row, d, dnew * z)
-            store(dgates, row, d, dold * z * (load(values, row, d) - sign * load(h, at, d)))
-            store(dh, g, d, dold * sign)
+            dnew = load(dh, game, d) + load(dstates, position, d)
+            z = load(gates, position, d)
+            dold = dnew * (full(1) - z)
+            sign = full(-1 if d < D // 2 else 1)
+            store(dvalues, position, d, dnew * z)
+            dgate = dold * z * (load(values, position, d) - sign * load(h, previous, d))
+            store(dgates, position, d, dgate)
+            store(dh, game, d, dold * sign)
         for k in range(K):
-            if detectors[row, k] > 0:
-                ddetectors[row, k] = _dot(O, K * m + k, dgates, row)
-                _add(dh, g, ddetectors[row, k], W, K * m + k)
+            if detectors[position, k] > 0:
+                ddetectors[position, k] = _dot(O, K * m + k, dgates, position)
+                _add(dh, game, ddetectors[position, k], W, K * m + k)
 
 
 @_kernel
@@ -147,15 +173,23 @@ def weight_gradients(
     dO: Array,
     de: Array,
 ) -> None:
-    """Tokens `first` to `end`. Each is summed in one order, however many threads there are."""
-    length, K, flat = tokens.shape[1], detectors.shape[1], tokens.ravel()
+    """Fill dW, db, dO and de for tokens `first` to `end`.
+
+    Each token's gradients are summed in the same order, however many threads there are.
+    """
+    length = tokens.shape[1]
+    K = detectors.shape[1]
+    token_by_position = tokens.ravel()
     for m in range(first, end):
-        dW[K * m : K * (m + 1)], dO[K * m : K * (m + 1)], db[m], de[m] = 0, 0, 0, 0
-        for row in np.flatnonzero(flat == m):
-            h, at = (states, row - 1) if row % length else (h0, 0)
-            _add(de, m, 1, dgates, row)
+        dW[K * m : K * (m + 1)] = 0
+        dO[K * m : K * (m + 1)] = 0
+        db[m] = 0
+        de[m] = 0
+        for position in np.flatnonzero(token_by_position == m):
+            h, previous = (states, position - 1) if position % length else (h0, 0)
+            _add(de, m, 1, dgates, position)
             for k in range(K):
-                if detectors[row, k] > 0:
-                    db[m, k] += ddetectors[row, k]
-                    _add(dW, K * m + k, ddetectors[row, k], h, at)
-                    _add(dO, K * m + k, detectors[row, k], dgates, row)
+                if detectors[position, k] > 0:
+                    db[m, k] += ddetectors[position, k]
+                    _add(dW, K * m + k, ddetectors[position, k], h, previous)
+                    _add(dO, K * m + k, detectors[position, k], dgates, position)

@@ -4,62 +4,89 @@ import ctypes
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from othello.engine.threads import run_in_slices
 
 # After each of torch's operations its OpenMP threads spin for milliseconds, and would starve any
-# other thread. So on Linux the kernels run on those threads, and elsewhere on plain ones.
+# other thread. So on Linux the kernels run on torch's threads, and elsewhere on Python threads.
 # numba's own OpenMP is never started: beside torch's, it can crash a Mac.
-_TORCH = ctypes.CDLL(torch._C.__file__) if sys.platform == "linux" else None
-_ON_TORCHS_THREADS = getattr(_TORCH, "GOMP_parallel", None)
+_TORCH_LIBRARY = ctypes.CDLL(torch._C.__file__) if sys.platform == "linux" else None
+_ON_TORCHS_THREADS = getattr(_TORCH_LIBRARY, "GOMP_parallel", None)
+"""OpenMP's function that runs a task on every thread, or None if it is not available."""
 _Task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+
+_MIN_GAMES_PER_THREAD = 2
 
 
 def can_fuse(*tensors: Tensor) -> bool:
-    return all(each.device.type == "cpu" and each.dtype == torch.float32 for each in tensors)
+    """Whether all the tensors are float32 and on the CPU, as the kernels require."""
+    return all(tensor.device.type == "cpu" and tensor.dtype == torch.float32 for tensor in tensors)
 
 
 def launch(kernel: Callable[..., None], n: int, *tensors: Tensor, grain: int = 1) -> None:
-    """Call `kernel(first, end, *arrays)` on slices that cover `range(n)`. Nothing checks bounds.
+    """Call `kernel(first, end, *arrays)` in parallel, on slices that together cover `range(n)`.
 
-    An array of three axes has its first two joined. Outputs must be contiguous.
+    `grain` is the shortest slice that is worth a thread. Each tensor becomes a numpy array, and a
+    tensor of three axes has its first two joined. Outputs must be contiguous, or the kernel would
+    write to a copy. Nothing checks bounds.
     """
-    arrays = [
-        (each.flatten(0, 1) if each.ndim == 3 else each).detach().contiguous().numpy()
-        for each in tensors
-    ]
-    _in_parts(kernel, n, arrays, grain)
+    arrays: list[np.ndarray] = []
+    for tensor in tensors:
+        if tensor.ndim == 3:
+            tensor = tensor.flatten(0, 1)
+        arrays.append(_as_array(tensor))
+
+    def run_slice(first: int, end: int) -> None:
+        kernel(first, end, *arrays)
+
+    _run_in_parallel(run_slice, n, grain)
 
 
 def launch_by_game(kernel: Callable[..., None], *tensors: Tensor) -> None:
-    """Call `kernel(*arrays)` on slices of the tensors' first axis."""
-    arrays = [each.detach().contiguous().numpy() for each in tensors]
-    _in_parts(lambda first, end: kernel(*(x[first:end] for x in arrays)), len(arrays[0]), (), 2)
+    """Call `kernel(*arrays)` in parallel, on slices of the tensors' first axis, the games."""
+    arrays = [_as_array(tensor) for tensor in tensors]
+
+    def run_games(first: int, end: int) -> None:
+        slices = [array[first:end] for array in arrays]
+        kernel(*slices)
+
+    _run_in_parallel(run_games, len(arrays[0]), _MIN_GAMES_PER_THREAD)
 
 
-def _in_parts(kernel: Callable[..., None], n: int, arrays: Sequence[object], grain: int) -> None:
-    parts = max(1, min(torch.get_num_threads(), n // grain))
-    if parts == 1 or _ON_TORCHS_THREADS is None:
-        run_in_slices(lambda part: kernel(part.start, part.stop, *arrays), n, parts, grain)
+def _as_array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().contiguous().numpy()
+
+
+def _run_in_parallel(work: Callable[[int, int], None], n: int, grain: int) -> None:
+    """Split `range(n)` into at most one slice for each thread, and call `work(first, end)`."""
+    n_slices = max(1, min(torch.get_num_threads(), n // grain))
+    if n_slices == 1 or _ON_TORCHS_THREADS is None:
+        run_in_slices(lambda part: work(part.start, part.stop), n, n_slices, grain)
     else:
-        ends = [n * i // parts for i in range(parts + 1)]
-        _share([partial(kernel, *ends[i : i + 2], *arrays) for i in range(parts)])
+        bounds = [n * i // n_slices for i in range(n_slices + 1)]
+        jobs = [partial(work, first, end) for first, end in pairwise(bounds)]
+        _run_on_torchs_threads(jobs)
 
 
-def _share(jobs: Sequence[Callable[[], None]]) -> None:
-    waiting, failures = iter(jobs), []
+def _run_on_torchs_threads(jobs: Sequence[Callable[[], None]]) -> None:
+    """Each thread takes jobs from a shared queue until none is left."""
+    waiting = iter(jobs)
+    failures: list[BaseException] = []
 
-    def work(_: object) -> None:
+    def take_jobs(_: object) -> None:
         try:
             for job in waiting:
                 job()
-        except BaseException as failure:  # it cannot be raised through C
+        except BaseException as failure:  # an exception cannot be raised through C
             failures.append(failure)
 
     assert _ON_TORCHS_THREADS is not None
-    _ON_TORCHS_THREADS(_Task(work), None, torch.get_num_threads(), 0)
+    # The arguments are the task, the task's data, the number of threads, and flags.
+    _ON_TORCHS_THREADS(_Task(take_jobs), None, torch.get_num_threads(), 0)
     if failures:
         raise failures[0]

@@ -2,7 +2,8 @@
 
     h_t = exp(delta_t A) h_{t-1} + delta_t B_t u_t        y_t = C_t . h_t
 
-u, delta and y are (B, T, E); A is (E, N) and negative; B and C are (B, T, N).
+There are E channels, each with a state h of size N. The input u, the step sizes delta and the
+output y are (B, T, E); A is (E, N) and negative; B and C are (B, T, N).
 """
 
 from collections.abc import Callable
@@ -17,70 +18,112 @@ from torch import Tensor
 from models.kernels import scan_loops
 from models.kernels.launch import launch_by_game
 
-_CHUNK = 8
+_CHUNK_LENGTH = 8
 
 
 def selective_scan(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) -> Tensor:
-    """The fused kernel on a CPU, and plain PyTorch elsewhere or in float64."""
+    """Return y: by the fused kernel on a CPU, and by plain PyTorch elsewhere or in float64."""
     if u.device.type != "cpu" or u.dtype == torch.float64:
         return chunked_scan(u, delta, A, B, C)
     return fused_scan(u.float(), delta.float(), A.float(), B.float(), C.float())
 
 
 def chunked_scan(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) -> Tensor:
-    """Every chunk of moves is scanned from zero at once, and then the chunks' ends are scanned.
+    """Return y, computed in plain PyTorch on chunks of 8 moves.
 
-    That is 14 steps in turn, not 59. No decay is ever divided by, so none can overflow.
+    All the chunks are scanned at once, each from a state of zero. A second scan then carries the
+    state from chunk to chunk. That takes 14 sequential steps, not 59. Nothing is divided by a
+    decay, so nothing can overflow.
     """
     length = u.shape[1]
-    u, delta, B, C = (
-        F.pad(each.to(A.dtype), (0, 0, 0, -length % _CHUNK)).unflatten(1, (-1, _CHUNK))
-        for each in (u, delta, B, C)
+    u = _in_chunks(u.to(A.dtype))
+    delta = _in_chunks(delta.to(A.dtype))
+    B = _in_chunks(B.to(A.dtype))
+    C = _in_chunks(C.to(A.dtype))
+
+    # These two are (B, chunks, moves in a chunk, E, N).
+    states_from_zero = _scan(
+        decays=(delta[..., None] * A).exp(),
+        inputs=(delta * u)[..., None] * B[..., None, :],
+        dim=2,
     )
-    within = _scan((delta[..., None] * A).exp(), (delta * u)[..., None] * B[..., None, :], dim=2)
-    since_start = (delta.cumsum(dim=2)[..., None] * A).exp()
-    ends = _scan(since_start[:, :, -1], within[:, :, -1], dim=1)
-    before = F.pad(ends[:, :-1], (0, 0, 0, 0, 1, 0))
-    states = torch.addcmul(within, since_start, before[:, :, None])
-    return (states * C[..., None, :]).sum(dim=-1).flatten(1, 2)[:, :length]
+    decay_since_start = (delta.cumsum(dim=2)[..., None] * A).exp()
+
+    # A chunk starts with the state at the end of the chunk before. Both are (B, chunks, E, N).
+    end_states = _scan(decay_since_start[:, :, -1], states_from_zero[:, :, -1], dim=1)
+    start_states = F.pad(end_states[:, :-1], (0, 0, 0, 0, 1, 0))
+
+    states = torch.addcmul(states_from_zero, decay_since_start, start_states[:, :, None])
+    y = (states * C[..., None, :]).sum(dim=-1)
+    return y.flatten(1, 2)[:, :length]
 
 
-def _scan(decay: Tensor, inputs: Tensor, dim: int) -> Tensor:
-    state, *later = inputs.unbind(dim)
-    states = [state]
-    for factor, x in zip(decay.unbind(dim)[1:], later, strict=True):
-        states.append(torch.addcmul(x, factor, states[-1]))
+def _in_chunks(x: Tensor) -> Tensor:
+    """Reshape (B, T, width) to (B, chunks, moves in a chunk, width), with zeros at the end."""
+    padding = -x.shape[1] % _CHUNK_LENGTH
+    return F.pad(x, (0, 0, 0, padding)).unflatten(1, (-1, _CHUNK_LENGTH))
+
+
+def _scan(decays: Tensor, inputs: Tensor, dim: int) -> Tensor:
+    """The states `h_t = decay_t * h_{t-1} + input_t` along `dim`, starting from zero."""
+    first_input, *later_inputs = inputs.unbind(dim)
+    later_decays = decays.unbind(dim)[1:]
+    states = [first_input]
+    for decay, new_input in zip(later_decays, later_inputs, strict=True):
+        states.append(torch.addcmul(new_input, decay, states[-1]))
     return torch.stack(states, dim)
 
 
 # As custom operators, the kernels pass through torch.compile and autograd like built-in ones.
 @torch.library.custom_op("othello::scan", mutates_args=())
 def fused_scan(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) -> Tensor:
+    """Return y, computed by the kernel. For float32 on a CPU."""
     y = u.new_empty(u.shape)
-    _over_games(scan_loops.forward, A, u, delta, B, C, y)
+    _launch(scan_loops.forward, A, u, delta, B, C, y)
     return y
 
 
 @torch.library.custom_op("othello::scan_backward", mutates_args=())
-def _scan_backward(
+def _gradients(
     u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, dy: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-    du, ddelta, dB, dC = (each.new_empty(each.shape) for each in (u, delta, B, C))
-    dA = A.new_empty(len(u), *A.T.shape)  # one for each game, so that no thread's order matters
-    _over_games(scan_loops.backward, A, u, delta, B, C, dy, du, ddelta, dA, dB, dC)
-    return du, ddelta, dA.sum(dim=0).T.contiguous(), dB, dC
+    du = u.new_empty(u.shape)
+    ddelta = delta.new_empty(delta.shape)
+    dB = B.new_empty(B.shape)
+    dC = C.new_empty(C.shape)
+    # Each game has its own dA, so that the sum does not depend on the order of the threads.
+    dA_by_game = A.new_empty(len(u), *A.T.shape)
+    _launch(scan_loops.backward, A, u, delta, B, C, dy, du, ddelta, dA_by_game, dB, dC)
+    dA = dA_by_game.sum(dim=0).T.contiguous()
+    return du, ddelta, dA, dB, dC
 
 
-def _over_games(kernel: Callable[..., None], A: Tensor, *by_game: Tensor) -> None:
-    launch_by_game(partial(kernel, np.ascontiguousarray(A.detach().numpy().T)), *by_game)
+def _launch(kernel: Callable[..., None], A: Tensor, *by_game: Tensor) -> None:
+    """Every thread gets all of A, as (N, E), and some of the games of the other tensors."""
+    A_transposed = np.ascontiguousarray(A.detach().numpy().T)
+    launch_by_game(partial(kernel, A_transposed), *by_game)
 
 
 def _save_inputs(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs)
 
 
-fused_scan.register_fake(lambda u, *_: u.new_empty(u.shape))
-_scan_backward.register_fake(lambda *inputs: tuple(x.new_empty(x.shape) for x in inputs[:5]))
-fused_scan.register_autograd(
-    lambda ctx, dy: _scan_backward(*ctx.saved_tensors, dy), setup_context=_save_inputs
-)
+def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor, ...]:
+    u, delta, A, B, C = ctx.saved_tensors
+    return _gradients(u, delta, A, B, C, dy)
+
+
+# torch.compile traces with these "fake" functions, which give only the shapes of the outputs.
+def _fake_output(u: Tensor, *_: Tensor) -> Tensor:
+    return u.new_empty(u.shape)
+
+
+def _fake_gradients(
+    u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, dy: Tensor
+) -> tuple[Tensor, ...]:
+    return tuple(tensor.new_empty(tensor.shape) for tensor in (u, delta, A, B, C))
+
+
+fused_scan.register_fake(_fake_output)
+_gradients.register_fake(_fake_gradients)
+fused_scan.register_autograd(_backward, setup_context=_save_inputs)

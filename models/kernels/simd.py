@@ -1,7 +1,10 @@
 """Vectors of 16 floats for numba kernels. LLVM maps them onto whatever registers the CPU has.
 
-numba vectorises loops by itself, but then keeps their sums in memory. Small matrix products need
-them in registers.
+numba vectorises loops by itself, but then keeps their running sums in memory. Small matrix products
+need the sums in registers.
+
+Each `@intrinsic` runs when a kernel is compiled. It receives the types of its arguments, and
+returns its signature and a function, `generate`, that writes its LLVM instructions.
 """
 
 import math
@@ -15,45 +18,67 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 16
-_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
+"""The number of floats in a vector."""
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 _FUSED = ("contract",)  # lets a * b + c be one instruction
+
+# A float32 keeps its exponent, plus a bias, above the bits of its mantissa.
+_MANTISSA_BITS = 23
+_EXPONENT_BIAS = 127
+_TAYLOR_DEGREE = 6
+_SMALLEST_EXPONENT = -60
 
 
 class _Vector(types.Type):
-    pass
+    """numba's type for a vector."""
 
 
 _VECTOR = _Vector("Vector")
-register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 
-def _define(function: Callable[..., Any], instruction: str) -> None:
-    type_callable(function)(lambda _: lambda a, b: _VECTOR if a == b == _VECTOR else None)
-    lower_builtin(function, _VECTOR, _VECTOR)(
-        lambda _, builder, __, args: getattr(builder, instruction)(*args, flags=_FUSED)
-    )
+@register_model(_Vector)
+def _vector_model(manager: Any, vector_type: Any) -> Any:
+    """Tell numba that LLVM holds a `_Vector` as 16 floats."""
+    return models.PrimitiveModel(manager, vector_type, _FLOATS)
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
-_define(operator.truediv, "fdiv")
+def _define_operator(function: Callable[..., Any], instruction: str) -> None:
+    """Make a Python operator work on two vectors, lane by lane, as one LLVM instruction."""
+
+    def result_type(a: Any, b: Any) -> Any:
+        return _VECTOR if a == b == _VECTOR else None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return getattr(builder, instruction)(*args, flags=_FUSED)
+
+    type_callable(function)(lambda typing_context: result_type)
+    lower_builtin(function, _VECTOR, _VECTOR)(generate)
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    """Of `array[row, column]`, the first three arguments. Nothing checks the bounds."""
-    kind = signature.args[0]
-    index = [context.cast(builder, args[i], signature.args[i], types.intp) for i in (1, 2)]
-    array = context.make_array(kind)(context, builder, args[0])
-    return cgutils.get_item_pointer(context, builder, kind, array, index)
+    """The address of `array[row, column]`, from the first three `args`. Nothing checks bounds."""
+    array_type = signature.args[0]
+    row = context.cast(builder, args[1], signature.args[1], types.intp)
+    column = context.cast(builder, args[2], signature.args[2], types.intp)
+    array = context.make_array(array_type)(context, builder, args[0])
+    return cgutils.get_item_pointer(context, builder, array_type, array, [row, column])
 
 
 def _spread(builder: Any, value: Any) -> Any:
+    """A vector with `value`, which is known only at run time, in every lane."""
     first = builder.insert_element(_FLOATS(ir.Undefined), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, _INTEGERS([0] * LANES))
 
 
 def _constant(value: float) -> Any:
+    """A vector with `value`, which is known at compile time, in every lane."""
     return _FLOATS([value] * LANES)
 
 
@@ -84,7 +109,8 @@ def broadcast(_: Any, array: Any, row: Any, column: Any) -> Any:
     """`array[row, column]` in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _spread(builder, builder.load(_address(context, builder, signature, args)))
+        address = _address(context, builder, signature, args)
+        return _spread(builder, builder.load(address))
 
     return _VECTOR(array, row, column), generate
 
@@ -92,13 +118,21 @@ def broadcast(_: Any, array: Any, row: Any, column: Any) -> Any:
 @intrinsic
 def full(_: Any, value: Any) -> Any:
     """A number in every lane."""
-    return _VECTOR(types.float32), lambda _, builder, __, args: _spread(builder, args[0])
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _spread(builder, args[0])
+
+    return _VECTOR(types.float32), generate
 
 
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
+    """`a if a > b else b`, in each lane."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *args), *args)
+        left, right = args
+        left_is_greater = builder.fcmp_ordered(">", left, right)
+        return builder.select(left_is_greater, left, right)
 
     return _VECTOR(a, b), generate
 
@@ -108,15 +142,28 @@ def exp2(_: Any, x: Any) -> Any:
     """2**x for x < 127, to about 2e-7. Below 2**-60 it is 0, since denormal numbers are slow."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        rounder = _constant(1.5 * 2**23 + 127)  # leaves round(x) + 127 in a sum's lowest bits
-        shifted = builder.fadd(args[0], rounder)
-        part, series = builder.fsub(args[0], builder.fsub(shifted, rounder)), _constant(0)
-        for k in range(6, -1, -1):
-            term = _constant(math.log(2) ** k / math.factorial(k))
-            series = builder.fadd(builder.fmul(series, part, flags=_FUSED), term, flags=_FUSED)
-        exponent = builder.shl(builder.bitcast(shifted, _INTEGERS), _INTEGERS([23] * LANES))
-        power = builder.fmul(series, builder.bitcast(exponent, _FLOATS))
-        is_tiny = builder.fcmp_ordered("<", args[0], _constant(-60))
+        exponent = args[0]
+
+        # Split the exponent into a whole number and a fraction. Adding `rounder` rounds it, and
+        # leaves `whole + 127` in the lowest bits of the sum.
+        rounder = _constant(1.5 * 2**_MANTISSA_BITS + _EXPONENT_BIAS)
+        shifted = builder.fadd(exponent, rounder)
+        whole = builder.fsub(shifted, rounder)
+        fraction = builder.fsub(exponent, whole)
+
+        # 2**fraction, by its Taylor series.
+        series = _constant(0)
+        for k in range(_TAYLOR_DEGREE, -1, -1):
+            coefficient = _constant(math.log(2) ** k / math.factorial(k))
+            product = builder.fmul(series, fraction, flags=_FUSED)
+            series = builder.fadd(product, coefficient, flags=_FUSED)
+
+        # 2**whole, by moving `whole + 127` into the exponent bits of a float.
+        bits = builder.bitcast(shifted, _INTEGERS)
+        bits = builder.shl(bits, _INTEGERS([_MANTISSA_BITS] * LANES))
+        power = builder.fmul(series, builder.bitcast(bits, _FLOATS))
+
+        is_tiny = builder.fcmp_ordered("<", exponent, _constant(_SMALLEST_EXPONENT))
         return builder.select(is_tiny, _constant(0), power)
 
     return _VECTOR(x), generate
@@ -128,6 +175,7 @@ def total(_: Any, x: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         sums = args[0]
+        # Each round adds pairs of lanes. After four rounds, every lane holds the sum of all 16.
         for shift in (8, 4, 2, 1):
             partners = _INTEGERS([lane ^ shift for lane in range(LANES)])
             sums = builder.fadd(sums, builder.shuffle_vector(sums, sums, partners))

@@ -2,6 +2,7 @@
 
 An array is (games, moves, 2 * heads): channel 0 of every head, then channel 1. So one vector holds
 16 heads. No loop stores a pattern. `t` is the move that attends, and `u` the move attended to.
+A value "in bits" has been multiplied by log2(e), so that `exp2` can take the place of exp.
 """
 
 import math
@@ -19,7 +20,7 @@ Pair = tuple[Any, Any]
 _LOG2_E = np.float32(1 / math.log(2))
 _FLOOR_EXPONENT = -30
 _FLOOR = np.float32(2.0**_FLOOR_EXPONENT)
-"""Smaller shares than this would breed denormal numbers, which are slow."""
+"""The smallest share of the stick. Smaller shares would lead to slow denormal numbers."""
 
 _kernel = njit(cache=True, nogil=True, error_model="numpy")
 _inline = njit(forceinline=True, error_model="numpy", _nrt=False)
@@ -27,11 +28,13 @@ _inline = njit(forceinline=True, error_model="numpy", _nrt=False)
 
 @_inline
 def _load(x: Array, move: int, head: int) -> Pair:
+    """Both channels of the 16 heads that start at `head`, from one game's array."""
     return load(x, move, head), load(x, move, head + x.shape[1] // 2)
 
 
 @_inline
 def _store(x: Array, move: int, head: int, pair: Pair) -> None:
+    """The inverse of `_load`."""
     store(x, move, head, pair[0])
     store(x, move, head + x.shape[1] // 2, pair[1])
 
@@ -60,24 +63,33 @@ def _sigmoid(score_in_bits: Any) -> Any:
 
 @_inline
 def _copy(source: Array, source_head: int, target: Array, target_head: int) -> None:
+    """Copy 16 heads, at every move, from one array to another."""
     for move in range(len(source)):
         _store(target, move, target_head, _load(source, move, source_head))
 
 
 @_kernel
 def _buffers(count: int, n_moves: int) -> Array:
-    """Room for 16 heads' keys, values or gradients. In the full arrays those lie a power of two
-    apart, and so would evict one another from the CPU's cache."""
+    """`count` compact arrays, each for the keys, the values or a gradient of 16 heads.
+
+    In the full arrays, successive moves lie a power of two apart in memory, and so would evict one
+    another from the CPU's cache.
+    """
     return np.zeros((count, n_moves, 2 * LANES), np.float32)
 
 
 @_kernel
 def stick_forward(queries: Array, keys: Array, values: Array, outputs: Array) -> None:
-    """From the oldest move to the newest, each overwrites a share `beta` of the output."""
+    """Fill `outputs` by stick-breaking attention.
+
+    From the oldest move to the newest, each move's value overwrites a share `beta` of the output.
+    """
     buffers = _buffers(2, queries.shape[1])
-    k, v = buffers[0], buffers[1]
+    k = buffers[0]
+    v = buffers[1]
     for game in range(len(queries)):
-        q, z = queries[game], outputs[game]
+        q = queries[game]
+        z = outputs[game]
         for head in range(0, q.shape[1] // 2, LANES):
             _copy(keys[game], head, k, 0)
             _copy(values[game], head, v, 0)
@@ -101,16 +113,23 @@ def stick_backward(
     dkeys: Array,
     dvalues: Array,
 ) -> None:
-    """From the newest move to the oldest, with what remains of the stick.
+    """Fill `dqueries`, `dkeys` and `dvalues` for stick-breaking attention.
 
-    A higher score adds to its own move's part of `doutput . output`, and takes a share `beta` of
-    that part and of all the older moves' parts. `rest` is the sum of those.
+    The loop goes from the newest move to the oldest. `stick` is the weight that newer moves have
+    left, `part` is move u's part of `doutput . output`, and `rest` is the sum of the parts of move
+    u and all older moves. Raising u's score adds `part`, and takes away a share `beta` of `rest`.
     """
     betas = np.empty((queries.shape[1], LANES), np.float32)
     buffers = _buffers(4, queries.shape[1])
-    k, v, dk, dv = buffers[0], buffers[1], buffers[2], buffers[3]
+    k = buffers[0]
+    v = buffers[1]
+    dk = buffers[2]
+    dv = buffers[3]
     for game in range(len(queries)):
-        q, z, dq, dz = queries[game], outputs[game], dqueries[game], doutputs[game]
+        q = queries[game]
+        z = outputs[game]
+        dq = dqueries[game]
+        dz = doutputs[game]
         for head in range(0, q.shape[1] // 2, LANES):
             _copy(keys[game], head, k, 0)
             _copy(values[game], head, v, 0)
@@ -118,9 +137,9 @@ def stick_backward(
             dv[:] = 0
             for t in range(len(q)):
                 query = _load(q, t, head)
-                in_bits = _scaled(full(_LOG2_E), query)
+                query_in_bits = _scaled(full(_LOG2_E), query)
                 for u in range(t + 1):
-                    store(betas, u, 0, _sigmoid(_dot(in_bits, _load(k, u, 0))))
+                    store(betas, u, 0, _sigmoid(_dot(query_in_bits, _load(k, u, 0))))
                 doutput = _load(dz, t, head)
                 dquery = full(0), full(0)
                 stick = full(1)
@@ -142,11 +161,11 @@ def stick_backward(
 
 @_inline
 def _exponentiate(query: Pair, k: Array, t: int, weights: Array) -> Any:
-    """Fills rows 0 to `t` of `weights` with a softmax's numerators, and returns their sum."""
-    in_bits = _scaled(full(_LOG2_E), query)
+    """Fill `weights[: t + 1]` with the softmax's numerators, and return their sum."""
+    query_in_bits = _scaled(full(_LOG2_E), query)
     peak = full(-np.inf)
     for u in range(t + 1):
-        score = _dot(in_bits, _load(k, u, 0))
+        score = _dot(query_in_bits, _load(k, u, 0))
         store(weights, u, 0, score)
         peak = maximum(peak, score)
     total = full(0)
@@ -159,11 +178,14 @@ def _exponentiate(query: Pair, k: Array, t: int, weights: Array) -> Any:
 
 @_kernel
 def softmax_forward(queries: Array, keys: Array, values: Array, outputs: Array) -> None:
+    """Fill `outputs` by softmax attention."""
     weights = np.empty((queries.shape[1], LANES), np.float32)
     buffers = _buffers(2, queries.shape[1])
-    k, v = buffers[0], buffers[1]
+    k = buffers[0]
+    v = buffers[1]
     for game in range(len(queries)):
-        q, z = queries[game], outputs[game]
+        q = queries[game]
+        z = outputs[game]
         for head in range(0, q.shape[1] // 2, LANES):
             _copy(keys[game], head, k, 0)
             _copy(values[game], head, v, 0)
@@ -186,11 +208,18 @@ def softmax_backward(
     dkeys: Array,
     dvalues: Array,
 ) -> None:
+    """Fill `dqueries`, `dkeys` and `dvalues` for softmax attention."""
     weights = np.empty((queries.shape[1], LANES), np.float32)
     buffers = _buffers(4, queries.shape[1])
-    k, v, dk, dv = buffers[0], buffers[1], buffers[2], buffers[3]
+    k = buffers[0]
+    v = buffers[1]
+    dk = buffers[2]
+    dv = buffers[3]
     for game in range(len(queries)):
-        q, z, dq, dz = queries[game], outputs[game], dqueries[game], doutputs[game]
+        q = queries[game]
+        z = outputs[game]
+        dq = dqueries[game]
+        dz = doutputs[game]
         for head in range(0, q.shape[1] // 2, LANES):
             _copy(keys[game], head, k, 0)
             _copy(values[game], head, v, 0)
