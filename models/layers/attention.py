@@ -1,4 +1,4 @@
-"""Causal self-attention."""
+"""Causal self-attention, with H heads of P channels each."""
 
 from collections.abc import Callable
 
@@ -15,91 +15,109 @@ from othello.engine.notation import CONTEXT
 
 
 class Attention(Layer):
-    """Plain matrix products leave the pattern open to hooks. With none there, it can go faster."""
+    """Multi-head causal self-attention, from (B, T, width) to (B, T, width).
+
+    Plain matrix products compute the attention pattern, so that hooks can read and edit it. If the
+    pattern has no hook, a faster kernel that never stores the pattern may run instead.
+    """
 
     needs_positions = True
     is_causal = True
-    """Its mask is the usual one."""
+    """Whether the mask is the standard causal mask: a move sees itself and all earlier moves."""
     mask: Tensor
+    """(59, 59), indexed [query, key] and added to the scores: 0 if visible, and -inf if hidden."""
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
         self.n_heads = config.n_heads
         self.fused = False
-        """Use the fused CPU kernel where it applies. It has first derivatives only."""
+        """Use the fused CPU kernel where it applies. The kernel has first derivatives only."""
         self.query = nn.Linear(width, config.d_attention, bias=config.bias)
         self.key = nn.Linear(width, config.d_attention, bias=config.bias)
         self.value = nn.Linear(width, config.d_attention, bias=config.bias)
-        self.hook_q, self.hook_k, self.hook_v = (
-            HookPoint(),
-            HookPoint(),
-            HookPoint(),
-        )  # (B, T, H, P)
+        self.hook_q = HookPoint()  # (B, T, H, P)
+        self.hook_k = HookPoint()  # (B, T, H, P)
+        self.hook_v = HookPoint()  # (B, T, H, P)
         self.hook_pattern = HookPoint()  # (B, H, T, T)
         self.dropout = nn.Dropout(config.dropout if config.uses("dropout") else 0.0)
         self.hook_z = HookPoint()  # (B, T, H, P)
         self.out = nn.Linear(config.d_attention, width, bias=config.bias)
-        future = torch.full((CONTEXT, CONTEXT), -torch.inf).triu(1)
-        self.register_buffer("mask", future, persistent=False)
+        causal_mask = torch.full((CONTEXT, CONTEXT), -torch.inf).triu(1)
+        self.register_buffer("mask", causal_mask, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
         q, k = self.queries_and_keys(x)
-        q, k, v = self.hook_q(q), self.hook_k(k), self.hook_v(self.by_head(self.value(x)))
-        return self.out(self.hook_z(self.attend(q, k, v)).flatten(2))
+        q = self.hook_q(q)
+        k = self.hook_k(k)
+        v = self.hook_v(self.by_head(self.value(x)))
+        z = self.hook_z(self.attend(q, k, v))
+        return self.out(z.flatten(2))
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        if self.fused and can_fuse(q) and not (self.dropout.p or self.hook_pattern.is_hooked):
-            return fused_attention(q, k, v)
-        if not (q.is_cpu or self.hook_pattern.is_hooked):
-            return self.attend_in_one_call(q, k, v)
-        length, scale = q.shape[1], q.shape[-1] ** -0.5
-        scores = q.transpose(1, 2) @ k.permute(0, 2, 3, 1) * scale + self.mask[:length, :length]
-        pattern = self.dropout(self.hook_pattern(scores.softmax(dim=-1)))
-        return (pattern @ v.transpose(1, 2)).transpose(1, 2)
+        """Each head's weighted sum of values. The inputs and the result are (B, T, H, P)."""
+        if not self.hook_pattern.is_hooked:
+            if self.fused and can_fuse(q) and not self.dropout.p:
+                return fused_attention(q, k, v)
+            if not q.is_cpu:
+                return self.attend_in_one_call(q, k, v)
+        length = q.shape[1]
+        scale = q.shape[-1] ** -0.5
+        scores = q.transpose(1, 2) @ k.permute(0, 2, 3, 1) * scale  # (B, H, T, T)
+        scores = scores + self.mask[:length, :length]
+        pattern = self.hook_pattern(scores.softmax(dim=-1))
+        pattern = self.dropout(pattern)
+        z = pattern @ v.transpose(1, 2)  # (B, H, T, P)
+        return z.transpose(1, 2)
 
     def attend_in_one_call(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        length, dropout = q.shape[1], self.dropout.p * self.training
+        """`attend`, computed by torch's built-in attention, which skips `hook_pattern`."""
+        length = q.shape[1]
+        dropout = self.dropout.p if self.training else 0.0
         mask = None if self.is_causal else self.mask[:length, :length].to(v.dtype)
-        q, k, v = (each.transpose(1, 2).to(v.dtype) for each in (q, k, v))
-        return F.scaled_dot_product_attention(q, k, v, mask, dropout, self.is_causal).transpose(
-            1, 2
-        )
+        q = q.transpose(1, 2).to(v.dtype)  # (B, H, T, P)
+        k = k.transpose(1, 2).to(v.dtype)
+        v = v.transpose(1, 2)
+        z = F.scaled_dot_product_attention(q, k, v, mask, dropout, self.is_causal)
+        return z.transpose(1, 2)
 
     def queries_and_keys(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """Project the input (B, T, width) to queries and keys, each (B, T, H, P)."""
         return self.by_head(self.query(x)), self.by_head(self.key(x))
 
     def by_head(self, x: Tensor) -> Tensor:
+        """Reshape (..., H * P) to (..., H, P)."""
         return x.unflatten(-1, (self.n_heads, -1))
 
     def prepare_to_train(self, compiled: bool) -> None:
         self.fused = compiled
 
     def at_last_move(self, inputs: Tensor, last: Last, *_: Tensor) -> Callable[[Tensor], Tensor]:
-        """The earlier moves' keys and values are computed once."""
+        """See `Layer.at_last_move`. The earlier moves' keys and values are computed once."""
         games, moves = last
-        places = torch.arange(inputs.shape[1], device=moves.device)
-        keys, values = (  # (B, H, T, P)
-            self.by_head(part(inputs)).transpose(1, 2).contiguous()
-            for part in (self.key, self.value)
-        )
+        all_moves = torch.arange(inputs.shape[1], device=moves.device)
+        keys = self.by_head(self.key(inputs)).transpose(1, 2).contiguous()  # (B, H, T, P)
+        values = self.by_head(self.value(inputs)).transpose(1, 2).contiguous()
 
         def run(x: Tensor) -> Tensor:
-            q, k, v = (self.by_head(part(x)) for part in (self.query, self.key, self.value))
-            keys[games, :, moves], values[games, :, moves] = k, v
-            visible = (places <= moves[:, None])[:, None, None]
-            z = F.scaled_dot_product_attention(q[:, :, None], keys, values, visible)
+            q = self.by_head(self.query(x))  # (B, H, P)
+            keys[games, :, moves] = self.by_head(self.key(x))
+            values[games, :, moves] = self.by_head(self.value(x))
+            visible = all_moves <= moves[:, None]  # (B, T)
+            z = F.scaled_dot_product_attention(q[:, :, None], keys, values, visible[:, None, None])
             return self.out(z.flatten(1))
 
         return run
 
 
 class SharedQKAttention(Attention):
-    """The Reformer's attention (Kitaev et al., 2020): a key is its own query, normalised.
+    """The Reformer's attention (Kitaev et al., 2020): a move's key is its query, normalised.
 
-    A move would then attend mostly to itself, so it may do so only if it is the first.
+    A move would then attend mostly to itself. So the mask hides each move from itself, except the
+    first move, which has nothing else to attend to.
     """
 
-    # The fused kernel and the stored keys both assume the usual mask.
+    # The fused kernel and the cached keys of `Attention.at_last_move` both assume the standard
+    # causal mask, so this class goes back to `Layer`'s defaults.
     is_causal = False
     prepare_to_train = Layer.prepare_to_train
     at_last_move = Layer.at_last_move
@@ -111,4 +129,5 @@ class SharedQKAttention(Attention):
 
     def queries_and_keys(self, x: Tensor) -> tuple[Tensor, Tensor]:
         q = self.by_head(self.query(x))
-        return q, F.rms_norm(q, q.shape[-1:], eps=EPSILON)
+        k = F.rms_norm(q, q.shape[-1:], eps=EPSILON)
+        return q, k

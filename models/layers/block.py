@@ -12,13 +12,18 @@ from models.layers.norm import make_norm
 
 
 class Block(Layer):
-    """A mixer across moves, then an MLP if there is one. `name` is the mixer's in hook names."""
+    """Adds a mixer's output to the residual stream (B, T, D), and then an MLP's if there is one.
+
+    `name` is what the mixer is called in hook names and weight names. With "attn", the mixer is
+    `block.attn`, and its output passes through `block.hook_attn_out`.
+    """
 
     def __init__(
         self, config: ModelConfig, name: str, mixer: nn.Module, mlp: nn.Module | None = None
     ) -> None:
         super().__init__()
-        self.mixer_name, self.mixer_hook = name, f"hook_{name}_out"
+        self.mixer_name = name
+        self.mixer_hook = f"hook_{name}_out"
         self.hook_resid_pre = HookPoint()
         self.ln1 = make_norm(config, config.d_model)
         self.add_module(name, mixer)
@@ -32,7 +37,8 @@ class Block(Layer):
         self.hook_resid_post = HookPoint()
 
     def forward(self, x: Tensor) -> Tensor:
-        mixer, hook_mixer_out = getattr(self, self.mixer_name), getattr(self, self.mixer_hook)
+        mixer = getattr(self, self.mixer_name)
+        hook_mixer_out = getattr(self, self.mixer_hook)
         x = self.hook_resid_pre(x)
         x = x + self.dropout(hook_mixer_out(mixer(self.ln1(x))))
         if self.mlp is not None:
@@ -41,36 +47,48 @@ class Block(Layer):
         return self.hook_resid_post(x)
 
     def additions(self) -> dict[str, slice]:
-        return dict.fromkeys([self.mixer_hook, "hook_mlp_out"][: 1 + bool(self.mlp)], slice(None))
+        all_channels = slice(None)
+        additions = {self.mixer_hook: all_channels}
+        if self.mlp:
+            additions["hook_mlp_out"] = all_channels
+        return additions
 
     def at_last_move(self, inputs: Tensor, last: Last, *_: Tensor) -> Callable[[Tensor], Tensor]:
         mixer = getattr(self, self.mixer_name)
         if not isinstance(mixer, Layer):
             return super().at_last_move(inputs, last)
-        mix = mixer.at_last_move(self.ln1(inputs), last)
+        run_mixer = mixer.at_last_move(self.ln1(inputs), last)
 
         def run(x: Tensor) -> Tensor:
-            x = x + mix(self.ln1(x))
-            return x if self.mlp is None else x + self.mlp(self.ln2(x))
+            x = x + run_mixer(self.ln1(x))
+            if self.mlp is not None:
+                x = x + self.mlp(self.ln2(x))
+            return x
 
         return run
 
 
 def call_block(block: nn.Module, x: Tensor, *tokens: Tensor | None) -> Tensor:
+    """Run one block. This is the function that training gives to `torch.compile`."""
     return block(x, *tokens)
 
 
 class Stack(nn.ModuleList):
+    """A model's blocks, run in turn on the residual stream (B, T, D)."""
+
     def __init__(self, blocks: Iterable[nn.Module] = ()) -> None:
         super().__init__(blocks)
         self.recompute = False
-        """In training, keep only each block's input, and run it again in the backward pass."""
+        """To save memory in training, store only each block's input, and run the block again in
+        the backward pass."""
         self.call: Callable[..., Tensor] = call_block
-        """Compiling this one function serves every block and leaves the weights' names alone."""
+        """The function that runs a block. Compiling it serves every block, and unlike compiling a
+        module, it does not change the weights' names."""
 
     def forward(self, x: Tensor, tokens: Tensor | None = None) -> Tensor:
         for block in self:
-            inputs = (x, tokens) if isinstance(block, Layer) and block.reads_tokens else (x,)
+            reads_tokens = isinstance(block, Layer) and block.reads_tokens
+            inputs = (x, tokens) if reads_tokens else (x,)
             if self.recompute and self.training:
                 x = checkpoint(self.call, block, *inputs, use_reentrant=False)
             else:

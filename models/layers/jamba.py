@@ -10,13 +10,16 @@ from models.layers.parts import Parts
 from models.layers.transformer import attention_block
 
 
+def _block(config: ModelConfig, letter: str) -> Block:
+    """The block for one letter of `--pattern`: A for attention, and M for Mamba."""
+    if letter == "A":
+        return attention_block(config)
+    return Block(config, "mamba", Mamba(config), MLP(config, config.d_model))
+
+
 def _blocks(config: ModelConfig) -> Stack:
-    return Stack(
-        attention_block(config)
-        if letter == "A"
-        else Block(config, "mamba", Mamba(config), MLP(config, config.d_model))
-        for letter in islice(cycle(config.pattern.upper()), config.n_layers)
-    )
+    letters = islice(cycle(config.pattern.upper()), config.n_layers)
+    return Stack(_block(config, letter) for letter in letters)
 
 
 PARTS = Parts(_blocks)

@@ -1,7 +1,7 @@
-"""The latch: one gated recurrence, in which each move's detectors decide what it overwrites.
+"""The latch: one gated recurrence, in which each move's detectors decide what the move overwrites.
 
 The gated form is that of HGRN (Qin et al., 2023) and minGRU (Feng et al., 2024). The letters are
-those of `docs/latch.md`.
+those of the equations in `docs/latch.md`.
 """
 
 import torch
@@ -18,9 +18,16 @@ from models.layers.parts import Parts, repeated
 from othello.data.vocabulary import VOCAB_SIZE
 from othello.support.errors import require
 
+_DETECTOR_GAIN = 3
+"""The standard deviation of the initial `W`, times sqrt(D)."""
+
+# The initial `e`. Nearly every gate starts shut, so that the state lasts for a whole game.
+_GATE_BIAS_MEAN = -4.5
+_GATE_BIAS_STD = 1.5
+
 
 class Values(Layer):
-    """Layer 0: what each move writes, wherever it opens a gate."""
+    """The latch's layer 0: tokens (B, T) to the values (B, T, D) that they write to the state."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -31,56 +38,65 @@ class Values(Layer):
         return F.embedding(tokens, (self.v + self.v0).tanh())
 
     def parameter_groups(self) -> list[Group]:
-        return [Group([self.v], 4), Group([self.v0], 1.3)]
+        return [
+            Group([self.v], lr_scale=4),
+            Group([self.v0], lr_scale=1.3),
+        ]
 
 
 class Latch(Layer):
-    """Values (B, T, D) and their tokens to states (B, T, D)."""
+    """The recurrence: values (B, T, D) and their tokens (B, T) to states (B, T, D).
 
-    compiles = False  # its time goes to kernels that are compiled already
+    `models.kernels.latch.Weights` says what each parameter is. `e0` is a gate bias that all the
+    tokens share.
+    """
+
+    compiles = False  # it spends its time in kernels that are compiled already
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        K, D = config.n_detectors, config.d_model
+        K = config.n_detectors
+        D = config.d_model
         self.h0 = nn.Parameter(torch.zeros(D))
-        self.W = nn.Parameter(torch.randn(VOCAB_SIZE, K, D) * 3 / D**0.5)
+        self.W = nn.Parameter(torch.randn(VOCAB_SIZE, K, D) * _DETECTOR_GAIN / D**0.5)
         self.b = nn.Parameter(torch.zeros(VOCAB_SIZE, K))
         self.O = nn.Parameter(torch.zeros(VOCAB_SIZE, K, D))
-        # Nearly every gate starts shut, so that the state lasts for a game.
-        self.e = nn.Parameter(torch.randn(VOCAB_SIZE, D) * 1.5 - 4.5)
+        self.e = nn.Parameter(torch.randn(VOCAB_SIZE, D) * _GATE_BIAS_STD + _GATE_BIAS_MEAN)
         self.e0 = nn.Parameter(torch.zeros(D))
         self.hook_detectors = HookPoint()  # (B, T, K)
-        self.hook_gate, self.hook_state = HookPoint(), HookPoint()  # (B, T, D)
+        self.hook_gate = HookPoint()  # (B, T, D)
+        self.hook_state = HookPoint()  # (B, T, D)
 
     def forward(self, values: Tensor, tokens: Tensor) -> Tensor:
         weights = Weights(self.h0, self.W, self.b, self.O, self.e + self.e0)
         with torch.autocast(values.device.type, enabled=False):  # bfloat16 would blur the state
             if is_hooked(self):
-                points = {name: getattr(self, f"hook_{name}") for name in _TAPS}
+                points = {
+                    "detectors": self.hook_detectors,
+                    "gate": self.hook_gate,
+                    "state": self.hook_state,
+                }
                 return run_recurrence(lambda tap: plain_latch(tokens, values, weights, tap), points)
-            return (fused_latch if can_fuse(values, self.W) else plain_latch)(
-                tokens, values, weights
-            )
+            if can_fuse(values, self.W):
+                return fused_latch(tokens, values, weights)
+            return plain_latch(tokens, values, weights)
 
     def parameter_groups(self) -> list[Group]:
         return [
-            Group([self.W], 1, 1, is_sparse=True),
-            Group([self.O], 0.8, 1, is_sparse=True),
-            Group([self.b], 5.3),
-            Group([self.e], 4),
-            Group([self.e0, self.h0], 1.3),
+            Group([self.W], lr_scale=1, decay_scale=1, is_sparse=True),
+            Group([self.O], lr_scale=0.8, decay_scale=1, is_sparse=True),
+            Group([self.b], lr_scale=5.3),
+            Group([self.e], lr_scale=4),
+            Group([self.e0, self.h0], lr_scale=1.3),
         ]
 
 
-_TAPS = ("detectors", "gate", "state")
-
-
 class LatchBlock(Layer):
-    """It has no residual stream: the state is the layer."""
+    """The latch as a block. There is no residual connection: the block's output is the state."""
 
     reads_tokens = True
     running_state = "latch.hook_state"
-    edit_methods = ("regression",)  # a probe's direction is not the one that the model reads
+    edit_methods = ("regression",)  # the model does not read the state along a probe's direction
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -90,7 +106,13 @@ class LatchBlock(Layer):
 
     def forward(self, x: Tensor, tokens: Tensor | None) -> Tensor:
         require(tokens is not None, "the latch needs the tokens too: call blocks(x, tokens)")
-        return self.hook_resid_post(self.latch(self.hook_resid_pre(x), tokens))
+        values = self.hook_resid_pre(x)
+        states = self.latch(values, tokens)
+        return self.hook_resid_post(states)
 
 
-PARTS = Parts(repeated(LatchBlock), Values, lambda _: nn.Identity(), DetectorHead)
+def _no_norm(config: ModelConfig) -> nn.Module:
+    return nn.Identity()
+
+
+PARTS = Parts(repeated(LatchBlock), embed=Values, final_norm=_no_norm, head=DetectorHead)

@@ -1,4 +1,7 @@
-"""What a part of a model tells the toolkit of itself, so that nothing else need know its kind."""
+"""`Layer`, the base class through which a part of a model describes itself to the toolkit.
+
+Training and analyses ask a layer what they need to know, so they never check its architecture.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import ClassVar, NamedTuple
@@ -6,65 +9,82 @@ from typing import ClassVar, NamedTuple
 from torch import Tensor, nn
 
 Last = tuple[Tensor, Tensor]
-"""The index, into (B, T, ...), of one move of each game."""
+"""(games, moves), each (B,): an index into (B, T, ...) that picks one move of each game."""
 
 
 class Group(NamedTuple):
-    """Parameters that are trained alike."""
+    """Parameters that share their optimizer settings."""
 
     parameters: list[nn.Parameter]
     lr_scale: float
-    """A multiple of --lr."""
+    """AdamW's learning rate, as a multiple of --lr."""
     decay_scale: float = 0.0
-    """A multiple of --weight_decay."""
+    """The weight decay, as a multiple of --weight_decay."""
     muon_lr_scale: float | None = None
     """If given, `--optimizer muon` trains these matrices with Muon, at this multiple of --lr."""
     is_sparse: bool = False
-    """Few of these weights should matter, so --l1_decay applies."""
+    """Whether --l1_decay applies. Set it if few of these weights should matter."""
 
 
 class Layer(nn.Module):
-    """Override what differs. A plain `nn.Module` in a model is treated as these defaults say."""
+    """A part of a model. A subclass overrides only the attributes and methods that differ.
+
+    A plain `nn.Module` in a model is treated as if it had these defaults.
+    """
 
     needs_positions: ClassVar[bool] = False
-    """It cannot see the order of the moves, so the model gets position embeddings."""
+    """Whether the layer is blind to the order of the moves, and so needs position embeddings."""
     reads_tokens: ClassVar[bool] = False
-    """A block that is called with the tokens as well as the stream."""
+    """Whether this block is called with the tokens as well as the residual stream."""
     compiles: ClassVar[bool] = True
-    """torch.compile can trace it, and gains by that."""
+    """Whether `torch.compile` can trace the layer, and makes it faster."""
     keeps_own_start: ClassVar[bool] = False
-    """`models.init` leaves its linear maps and embeddings, and its parts', as it made them."""
+    """Whether the layer initialises itself. If so, `models.lm.initialise` skips all the linear maps
+    and embeddings in it."""
     running_state: ClassVar[str | None] = None
-    """A block whose output is also its memory names the hook point where an edit to that lasts."""
+    """For a block whose output is also its recurrent state: the name of the hook point at which an
+    edit to the state carries on to later moves."""
     edit_methods: ClassVar[tuple[str, ...]] = ()
-    """Ways of editing that are tried on it by default, before the papers' two."""
+    """Intervention methods to try by default on this layer, before the two from the papers."""
 
     def parameter_groups(self) -> list[Group]:
-        """Its parameters that the rules in `models.training.optimizers` would not suit."""
+        """Optimizer settings for parameters that `models.training.optimizers` has no rule for, or
+        whose rule would not suit them."""
         return []
 
     def additions(self) -> dict[str, slice]:
-        """A residual block's hook points whose values it adds to the stream, with the channels."""
+        """What a residual block adds to the stream: hook point name -> the channels added to."""
         return {}
 
     def prepare_to_train(self, compiled: bool) -> None:
-        """Switch to whatever is faster, and good enough, for training alone."""
+        """Switch on any shortcuts that are faster, and good enough for training only.
+
+        `compiled` says whether the blocks will be compiled.
+        """
 
     def at_last_move(
         self, inputs: Tensor, last: Last, *tokens: Tensor
     ) -> Callable[[Tensor], Tensor]:
-        """This layer as a function of one move's activations (B, D), with the earlier `inputs`
-        fixed. It remembers what it is given, so `last` may be advanced in place between calls.
+        """Return this layer as a function of one move's activations, from (B, D) to (B, D).
 
-        Any layer can run the whole game again. One that can do better says how.
+        `last` picks that move in each game, and the earlier moves keep their `inputs` (B, T, D).
+        The function stores the activations that it is given, so the caller may advance `last` in
+        place between calls.
+
+        This default works for any layer, by running the whole game again. A layer that can reuse
+        its work on the earlier moves overrides it.
         """
 
         def run(x: Tensor) -> Tensor:
-            inputs[last], end = x, int(last[1].max()) + 1
-            return self(*(each[:, :end] for each in (inputs, *tokens)))[last]
+            _, moves = last
+            end = int(moves.max()) + 1
+            inputs[last] = x
+            arguments = [sequence[:, :end] for sequence in (inputs, *tokens)]
+            return self(*arguments)[last]
 
         return run
 
 
 def layers_of(model: nn.Module) -> Iterator[Layer]:
-    return (part for part in model.modules() if isinstance(part, Layer))
+    """Every `Layer` in the model, at any depth, including the model itself if it is one."""
+    return (module for module in model.modules() if isinstance(module, Layer))

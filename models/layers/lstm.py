@@ -11,15 +11,18 @@ from models.layers.parts import Parts, repeated
 
 
 class LSTM(Layer):
+    """A one-layer LSTM and an output projection, from (B, T, D) to (B, T, D)."""
+
     compiles = False  # torch.compile cannot trace nn.LSTM
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.cell = nn.LSTM(config.d_model, config.d_model, batch_first=True)
-        self.hook_hidden = HookPoint()
+        self.hook_hidden = HookPoint()  # (B, T, D)
         self.out = nn.Linear(config.d_model, config.d_model, bias=False)
         # A forget gate that starts mostly open lets gradients reach early moves.
-        forget_bias = self.cell.get_parameter("bias_hh_l0").detach().chunk(4)[1]
+        biases = self.cell.get_parameter("bias_hh_l0").detach()
+        _, forget_bias, _, _ = biases.chunk(4)  # the input, forget, cell and output gates
         forget_bias.fill_(1.0)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -28,4 +31,8 @@ class LSTM(Layer):
         return self.out(self.hook_hidden(hidden))
 
 
-PARTS = Parts(repeated(lambda config: Block(config, "lstm", LSTM(config))))
+def _block(config: ModelConfig) -> Block:
+    return Block(config, "lstm", LSTM(config))
+
+
+PARTS = Parts(repeated(_block))

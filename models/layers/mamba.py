@@ -1,4 +1,7 @@
-"""Mamba (Gu and Dao, 2023): a gated, selective state-space layer."""
+"""Mamba (Gu and Dao, 2023): a gated, selective state-space layer.
+
+It has E inner channels, each with a state of size N. `models.kernels.scan` has the equations.
+"""
 
 import math
 
@@ -14,62 +17,94 @@ from models.layers.layer import Layer
 from models.layers.norm import EPSILON
 from models.layers.parts import Parts, repeated
 
+_WIDTH_PER_RANK = 16
+"""The step sizes come from a projection whose rank is d_model divided by this."""
+_MIN_INITIAL_STEP = 1e-3
+_MAX_INITIAL_STEP = 1e-1
+
 
 class CausalConvolution(nn.Module):
-    """A convolution over moves for each channel, as shifted sums, which compile to one loop."""
+    """Convolves each channel of (B, T, channels) over the latest `span` moves.
+
+    It is written as a sum of shifted copies of the input, which compiles to one loop.
+    """
 
     def __init__(self, channels: int, span: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(_uniform(span**-0.5, span, channels))
-        self.bias = nn.Parameter(_uniform(span**-0.5, channels))
+        bound = span**-0.5
+        self.weight = nn.Parameter(_uniform(bound, span, channels))
+        self.bias = nn.Parameter(_uniform(bound, channels))
 
     def forward(self, x: Tensor) -> Tensor:
-        padded = F.pad(x, (0, 0, len(self.weight) - 1, 0))
+        length = x.shape[1]
+        span = len(self.weight)
+        padded = F.pad(x, (0, 0, span - 1, 0))  # zeros before the first move
         y: Tensor = self.bias
-        for i, tap in enumerate(self.weight.unbind()):
-            y = torch.addcmul(y, padded[:, i : i + x.shape[1]], tap)
+        for shift, weight in enumerate(self.weight.unbind()):
+            y = torch.addcmul(y, padded[:, shift : shift + length], weight)
         return y
 
 
 class Mamba(Layer):
-    """The step sizes, A and D are bare parameters, safe from generic init and weight decay."""
+    """The Mamba mixer, from (B, T, d_model) to (B, T, d_model).
+
+    The step sizes' weights, A and D are bare parameters, not `nn.Linear` layers, so that the
+    model's general initialisation and weight decay skip them.
+    """
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        channels, rank = config.expand * config.d_model, math.ceil(config.d_model / 16)
+        channels = config.expand * config.d_model
+        rank = math.ceil(config.d_model / _WIDTH_PER_RANK)
         self.sizes = [rank, config.d_state, config.d_state]
+        """The widths of the three outputs of `select`: the step sizes' input, B and C."""
         self.up = nn.Linear(config.d_model, channels, bias=False)
         self.gate = nn.Linear(config.d_model, channels, bias=False)
         self.convolution = CausalConvolution(channels, config.d_conv)
         self.select = nn.Linear(channels, sum(self.sizes), bias=False)
-        self.norms = nn.ModuleList(
-            nn.RMSNorm(size, EPSILON) if config.inner_norms else nn.Identity()
-            for size in self.sizes
-        )
+        self.norms = nn.ModuleList(_inner_norm(config, size) for size in self.sizes)
         self.dt_weight = nn.Parameter(_uniform(rank**-0.5, channels, rank))
         self.dt_bias = nn.Parameter(step_size_bias(channels))
-        self.A_log = nn.Parameter(torch.arange(1.0, config.d_state + 1).log().repeat(channels, 1))
+        decay_rates = torch.arange(1.0, config.d_state + 1)
+        self.A_log = nn.Parameter(decay_rates.log().repeat(channels, 1))
         self.D = nn.Parameter(torch.ones(channels))
-        self.hook_delta, self.hook_scan_out = HookPoint(), HookPoint()  # (B, T, E)
+        self.hook_delta = HookPoint()  # (B, T, E)
+        self.hook_scan_out = HookPoint()  # (B, T, E)
         self.out = nn.Linear(channels, config.d_model, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
         u = F.silu(self.convolution(self.up(x)))
-        parts = self.select(u).split(self.sizes, dim=-1)
-        low_rank, B, C = (norm(part) for norm, part in zip(self.norms, parts, strict=True))
-        delta = self.hook_delta(F.softplus(F.linear(low_rank, self.dt_weight) + self.dt_bias))
-        y = self.hook_scan_out(selective_scan(u, delta, -self.A_log.exp(), B, C) + self.D * u)
+        low_rank, B, C = self.select(u).split(self.sizes, dim=-1)
+        low_rank = self.norms[0](low_rank)
+        B = self.norms[1](B)
+        C = self.norms[2](C)
+        delta = F.softplus(F.linear(low_rank, self.dt_weight) + self.dt_bias)
+        delta = self.hook_delta(delta)
+        A = -self.A_log.exp()
+        y = selective_scan(u, delta, A, B, C) + self.D * u
+        y = self.hook_scan_out(y)
         return self.out(y * F.silu(self.gate(x)))
 
 
 def step_size_bias(size: int) -> Tensor:
-    """Biases whose softplus is log-uniform from 0.001 to 0.1, as in the paper."""
-    delta = torch.empty(size).uniform_(math.log(1e-3), math.log(1e-1)).exp()
-    return delta.expm1().log()
+    """Initial biases (size,) whose softplus is log-uniform from 0.001 to 0.1, as in the paper."""
+    log_delta = torch.empty(size).uniform_(math.log(_MIN_INITIAL_STEP), math.log(_MAX_INITIAL_STEP))
+    delta = log_delta.exp()
+    return delta.expm1().log()  # the inverse of softplus
+
+
+def _inner_norm(config: ModelConfig, width: int) -> nn.Module:
+    if config.inner_norms:
+        return nn.RMSNorm(width, EPSILON)
+    return nn.Identity()
 
 
 def _uniform(bound: float, *shape: int) -> Tensor:
     return torch.empty(shape).uniform_(-bound, bound)
 
 
-PARTS = Parts(repeated(lambda config: Block(config, "mamba", Mamba(config))))
+def _block(config: ModelConfig) -> Block:
+    return Block(config, "mamba", Mamba(config))
+
+
+PARTS = Parts(repeated(_block))

@@ -24,17 +24,26 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 
 class MLP(nn.Module):
+    """One hidden layer of `d_mlp` neurons, from (..., width) to (..., width).
+
+    With SwiGLU, the activation is applied to `gate(x)`, and the result multiplies `up(x)`.
+    """
+
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
         self.up = nn.Linear(width, config.d_mlp, bias=config.bias)
         self.gate = None
         if config.activation == "swiglu":
             self.gate = nn.Linear(width, config.d_mlp, bias=config.bias)
-        self.hook_pre = HookPoint()
+        self.hook_pre = HookPoint()  # (..., d_mlp): the input of the activation
         self.activation = _ACTIVATIONS[config.activation]
-        self.hook_post = HookPoint()
+        self.hook_post = HookPoint()  # (..., d_mlp): the neurons, as `out` reads them
         self.out = nn.Linear(config.d_mlp, width, bias=config.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        neurons = self.activation(self.hook_pre((self.gate or self.up)(x)))
-        return self.out(self.hook_post(neurons if self.gate is None else neurons * self.up(x)))
+        if self.gate is None:
+            neurons = self.activation(self.hook_pre(self.up(x)))
+        else:
+            gates = self.activation(self.hook_pre(self.gate(x)))
+            neurons = gates * self.up(x)
+        return self.out(self.hook_post(neurons))

@@ -1,4 +1,4 @@
-"""How an architecture says what its models are made of."""
+"""`Parts`, with which an architecture lists the modules that its models are made of."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -14,26 +14,54 @@ from othello.data.vocabulary import VOCAB_SIZE
 from othello.engine.notation import CONTEXT
 
 Maker = Callable[[ModelConfig], nn.Module]
+"""A function or class that builds one part of a model from the config."""
+
+
+def _token_embedding(config: ModelConfig) -> nn.Module:
+    return nn.Embedding(VOCAB_SIZE, config.d_model)
+
+
+def _final_norm(config: ModelConfig) -> nn.Module:
+    return make_norm(config, config.d_model)
+
+
+def _linear_head(config: ModelConfig) -> nn.Module:
+    return nn.Linear(config.d_model, VOCAB_SIZE, bias=config.head_bias)
+
+
+def _position_embedding(config: ModelConfig) -> nn.Module:
+    return nn.Embedding(CONTEXT, config.d_model)
 
 
 class Parts(NamedTuple):
-    """The `PARTS` of a module that `models.architectures` names. Most need only `blocks`."""
+    """How to build each part of a model. Most architectures need to give only `blocks`.
+
+    Every module that `models.architectures` names has a constant `PARTS` of this type.
+    """
 
     blocks: Callable[[ModelConfig], Stack]
-    embed: Maker = lambda config: nn.Embedding(VOCAB_SIZE, config.d_model)
-    final_norm: Maker = lambda config: make_norm(config, config.d_model)
-    head: Maker = lambda config: nn.Linear(config.d_model, VOCAB_SIZE, bias=config.head_bias)
-    pos_embed: Maker = lambda config: nn.Embedding(CONTEXT, config.d_model)
-    """Only a model with a layer that `needs_positions` has these."""
+    embed: Maker = _token_embedding
+    final_norm: Maker = _final_norm
+    head: Maker = _linear_head
+    pos_embed: Maker = _position_embedding
+    """Built only if one of the blocks has a layer that `needs_positions`."""
 
 
 def repeated(block: Maker, stack: type[Stack] = Stack) -> Callable[[ModelConfig], Stack]:
-    return lambda config: stack(block(config) for _ in range(config.n_layers))
+    """Return a function that builds a stack of `n_layers` blocks, each with its own weights."""
+
+    def build_stack(config: ModelConfig) -> Stack:
+        return stack(block(config) for _ in range(config.n_layers))
+
+    return build_stack
 
 
 def parts_of(config: ModelConfig) -> Parts:
-    return import_module(f"models.layers.{ARCHITECTURES[config.architecture].module}").PARTS
+    """Import the module of the config's architecture, and return its `PARTS`."""
+    module_name = ARCHITECTURES[config.architecture].module
+    return import_module(f"models.layers.{module_name}").PARTS
 
 
 def build_blocks(config: ModelConfig) -> Stack:
+    """Build the blocks alone, with no embeddings or head."""
     return parts_of(config).blocks(config)

@@ -1,6 +1,7 @@
 """The Reformer's reversible blocks (Kitaev et al., 2020).
 
-The two streams are the two halves of the residual stream, so a layer is the whole state.
+The Reformer has two streams. Here they are the two halves of the residual stream, so a layer's
+activations hold the whole state. A name such as `dy` is the gradient of the loss with respect to y.
 """
 
 from typing import Any
@@ -19,44 +20,77 @@ from models.layers.parts import Parts, repeated
 
 
 class ReversibleBlock(Layer):
-    """y1 = x1 + attention(x2), then y2 = x2 + MLP(y1). The outputs give back the inputs."""
+    """y1 = x1 + attention(x2), then y2 = x2 + MLP(y1).
 
-    compiles = False  # torch.compile cannot trace its backward pass
+    The inputs can be recomputed from the outputs, so the backward pass need not store them.
+    """
+
+    compiles = False  # torch.compile cannot trace the custom backward pass
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        half, self.chunks = config.d_model // 2, config.ff_chunks
+        half = config.d_model // 2
+        self.chunks = config.ff_chunks
+        """The number of pieces into which the moves are split for the MLP, to save memory."""
         self.hook_resid_pre = HookPoint()
-        self.ln1, self.attn = make_norm(config, half), SharedQKAttention(config, half)
+        self.ln1 = make_norm(config, half)
+        self.attn = SharedQKAttention(config, half)
         self.hook_attn_out = HookPoint()
-        self.ln2, self.mlp = make_norm(config, half), MLP(config, half)
+        self.ln2 = make_norm(config, half)
+        self.mlp = MLP(config, half)
         self.hook_mlp_out = HookPoint()
         self.hook_resid_post = HookPoint()
 
     def forward(self, x: Tensor) -> Tensor:
         x1, x2 = self.hook_resid_pre(x).chunk(2, dim=-1)
         y1 = x1 + self.hook_attn_out(self.attn(self.ln1(x2)))
-        parts = y1.chunk(1 if is_hooked(self.mlp) else self.chunks, dim=1)  # a hook sees all moves
-        y2 = x2 + self.hook_mlp_out(torch.cat([self.mlp(self.ln2(part)) for part in parts], dim=1))
+        y2 = x2 + self.hook_mlp_out(self._mlp_in_chunks(y1))
         return self.hook_resid_post(torch.cat([y1, y2], dim=-1))
+
+    def _mlp_in_chunks(self, y1: Tensor) -> Tensor:
+        n_chunks = 1 if is_hooked(self.mlp) else self.chunks  # a hook must see all moves at once
+        outputs = [self.mlp(self.ln2(chunk)) for chunk in y1.chunk(n_chunks, dim=1)]
+        return torch.cat(outputs, dim=1)
 
     def additions(self) -> dict[str, slice]:
         half = self.mlp.out.out_features
         return {"hook_attn_out": slice(half), "hook_mlp_out": slice(half, None)}
 
     def reverse(self, y: Tensor, dy: Tensor, grads: dict[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-        """The block's input and its gradient, from its output and that one's gradient."""
-        (y1, y2), (dy1, dy2) = y.chunk(2, dim=-1), dy.chunk(2, dim=-1)
-        pairs = zip(y1.chunk(self.chunks, dim=1), dy2.chunk(self.chunks, dim=1), strict=True)
-        parts = [_rerun(self.ln2, self.mlp, part, dpart, grads) for part, dpart in pairs]
-        mlp_out, through_mlp = (torch.cat(each, dim=1) for each in zip(*parts, strict=True))
-        x2, dx1 = y2 - mlp_out, dy1 + through_mlp
-        attn_out, through_attn = _rerun(self.ln1, self.attn, x2, dx1, grads)
-        return torch.cat([y1 - attn_out, x2], dim=-1), torch.cat([dx1, dy2 + through_attn], dim=-1)
+        """Undo the block: return its input x and dx, given its output y and dy. All are (B, T, D).
+
+        The weights' gradients are added to `grads`, which maps each weight to its gradient.
+        """
+        y1, y2 = y.chunk(2, dim=-1)
+        dy1, dy2 = dy.chunk(2, dim=-1)
+
+        mlp_out, gradient_through_mlp = self._rerun_mlp_in_chunks(y1, dy2, grads)
+        x2 = y2 - mlp_out
+        dx1 = dy1 + gradient_through_mlp
+
+        attn_out, gradient_through_attn = _rerun(self.ln1, self.attn, x2, dx1, grads)
+        x1 = y1 - attn_out
+        dx2 = dy2 + gradient_through_attn
+        return torch.cat([x1, x2], dim=-1), torch.cat([dx1, dx2], dim=-1)
+
+    def _rerun_mlp_in_chunks(
+        self, y1: Tensor, dy2: Tensor, grads: dict[Tensor, Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """`_rerun` for the MLP, on one chunk of the moves at a time."""
+        y1_chunks = y1.chunk(self.chunks, dim=1)
+        dy2_chunks = dy2.chunk(self.chunks, dim=1)
+        outputs = []
+        gradients = []
+        for y1_chunk, dy2_chunk in zip(y1_chunks, dy2_chunks, strict=True):
+            output, gradient = _rerun(self.ln2, self.mlp, y1_chunk, dy2_chunk, grads)
+            outputs.append(output)
+            gradients.append(gradient)
+        return torch.cat(outputs, dim=1), torch.cat(gradients, dim=1)
 
 
 class ReversibleStack(Stack):
-    """In training it keeps only its last output, so activation memory does not grow with depth."""
+    """Stores only the last block's output in training, so that the memory for activations does not
+    grow with depth."""
 
     def forward(self, x: Tensor, tokens: Tensor | None = None) -> Tensor:
         if not self.training or is_hooked(self):  # an edit by a hook cannot be undone
@@ -65,11 +99,18 @@ class ReversibleStack(Stack):
 
 
 class _Reversible(torch.autograd.Function):
+    """Runs the blocks with a backward pass that recomputes each block's input from its output.
+
+    The parameters are inputs only so that autograd asks `backward` for their gradients.
+    """
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, blocks: ReversibleStack, *parameters: Tensor) -> Tensor:
-        device = x.device.type
         ctx.blocks = blocks
-        ctx.autocast = device, torch.get_autocast_dtype(device), torch.is_autocast_enabled(device)
+        # The backward pass must recompute the activations at the same precision.
+        ctx.device_type = x.device.type
+        ctx.autocast_dtype = torch.get_autocast_dtype(ctx.device_type)
+        ctx.autocast_enabled = torch.is_autocast_enabled(ctx.device_type)
         for block in blocks:
             x = block(x)
         ctx.save_for_backward(x)
@@ -77,26 +118,36 @@ class _Reversible(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
-        (y,), (dy,) = ctx.saved_tensors, output_grads
+        (y,) = ctx.saved_tensors
+        (dy,) = output_grads
         grads: dict[Tensor, Tensor] = {}
-        device, dtype, enabled = ctx.autocast
-        with torch.autocast(device, dtype, enabled, cache_enabled=False):
+        with torch.autocast(
+            ctx.device_type, ctx.autocast_dtype, ctx.autocast_enabled, cache_enabled=False
+        ):
             for block in reversed(ctx.blocks):
                 y, dy = block.reverse(y, dy, grads)
-        return dy, None, *map(grads.get, ctx.blocks.parameters())
+        dparameters = [grads.get(parameter) for parameter in ctx.blocks.parameters()]
+        return dy, None, *dparameters
 
 
 def _rerun(
-    norm: nn.Module, part: nn.Module, x: Tensor, doutput: Tensor, grads: dict[Tensor, Tensor]
+    norm: nn.Module, module: nn.Module, x: Tensor, doutput: Tensor, grads: dict[Tensor, Tensor]
 ) -> tuple[Tensor, Tensor]:
-    """Run part(norm(x)) again. Returns it and x's gradient, and adds the weights' to `grads`."""
-    weights = [each for each in (*norm.parameters(), *part.parameters()) if each.requires_grad]
+    """Compute `module(norm(x))` again, and backpropagate `doutput` through it.
+
+    Returns the output and x's gradient, and adds the weights' gradients to `grads`.
+    """
+    parameters = [*norm.parameters(), *module.parameters()]
+    weights = [parameter for parameter in parameters if parameter.requires_grad]
     with torch.enable_grad():
         x = x.detach().requires_grad_()
-        output = part(norm(x))
+        output = module(norm(x))
     dx, *dweights = torch.autograd.grad(output, [x, *weights], doutput.to(output.dtype))
     for weight, dweight in zip(weights, dweights, strict=True):
-        grads[weight] = grads[weight] + dweight if weight in grads else dweight
+        if weight in grads:
+            grads[weight] = grads[weight] + dweight
+        else:
+            grads[weight] = dweight
     return output.detach(), dx
 
 

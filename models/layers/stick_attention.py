@@ -1,4 +1,8 @@
-"""The attention of `stick_gpt`: many narrow heads, each of which takes its latest match."""
+"""The attention of `stick_gpt`: many narrow heads, each attending to the latest matching move.
+
+There are H heads of P channels. `models.kernels.stick` explains stick-breaking, and the order of
+the P * H channels.
+"""
 
 from collections.abc import Callable
 
@@ -11,17 +15,22 @@ from models.kernels import stick
 from models.layers.layer import Last, Layer
 from othello.engine.notation import CONTEXT
 
-_FIRST_SCORE = -3.0
+_INITIAL_SCORE = -3.0
 """Most scores start well below 0, so that a head's weight reaches back over many moves."""
 
 
 class StickAttention(Layer):
-    """With alternating values, a head's first value channel changes sign with each move of
-    distance. `hook_v` is before those signs, and `hook_z` is after them."""
+    """Stick-breaking or softmax attention, from (B, T, D) to (B, T, D).
+
+    With `--alternating_values`, a head's first value channel is negated if it comes from an odd
+    number of moves ago. `hook_v` sees the values before that, and `hook_z` sees their weighted sum
+    after it.
+    """
 
     needs_positions = True
     signs: Tensor
-    """(59, P * H). The sign of a distance is that of the value's move times the output's."""
+    """(59, P * H): -1 for an alternating channel at an odd move, and +1 elsewhere. The value and
+    the output are each multiplied by their move's sign, which gives -1 at an odd distance."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -44,7 +53,7 @@ class StickAttention(Layer):
 
     @torch.no_grad()
     def _initialise(self, d_model: int) -> None:
-        """Every query starts as (1, 0), so a score starts as its key's first channel."""
+        """Every query starts as (1, 0), so each initial score equals the key's first channel."""
         self.query.weight.zero_()
         self.key.weight.normal_(std=d_model**-0.5)
         self.value.weight.normal_(std=d_model**-0.5)
@@ -52,7 +61,7 @@ class StickAttention(Layer):
         self.query.bias.zero_()
         self.key.bias.zero_()
         self.by_head(self.query.bias)[:, 0] = 1
-        self.by_head(self.key.bias)[:, 0] = _FIRST_SCORE
+        self.by_head(self.key.bias)[:, 0] = _INITIAL_SCORE
 
     def forward(self, x: Tensor) -> Tensor:
         # Under autocast the projections are bfloat16, and the attention stays in float32.
@@ -64,22 +73,24 @@ class StickAttention(Layer):
         return self.out(self.through(self.hook_z, z))
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        """Each head's weighted sum of values. The inputs and the result are (B, T, P * H)."""
         if stick.can_fuse(q, k, v, self.n_heads) and not self.hook_pattern.is_hooked:
             return stick.fused_attention(q, k, v, self.n_heads, self.kind)
         pattern = self.hook_pattern(stick.plain_pattern(q, k, self.n_heads, self.kind))
         return stick.weighted_values(pattern, v)
 
     def through(self, point: HookPoint, x: Tensor) -> Tensor:
-        """Hooks see (B, T, H, P), as in the plain transformer."""
+        """Pass (B, T, P * H) through a hook point. Hooks see (B, T, H, P), as in `Attention`."""
         if not point.is_hooked:
             return x
         return stick.join_heads(point(self.by_head(x)))
 
     def by_head(self, x: Tensor) -> Tensor:
+        """View (..., P * H) as (..., H, P)."""
         return stick.by_head(x, self.n_heads)
 
     def at_last_move(self, inputs: Tensor, last: Last, *_: Tensor) -> Callable[[Tensor], Tensor]:
-        """The earlier moves' keys and values are computed once."""
+        """See `Layer.at_last_move`. The earlier moves' keys and values are computed once."""
         games, moves = last
         all_moves = torch.arange(inputs.shape[1], device=moves.device)
         keys = self.key(inputs).mT.contiguous()  # (B, P * H, T)
@@ -90,12 +101,12 @@ class StickAttention(Layer):
             keys[games, :, moves] = self.key(x)
             values[games, :, moves] = self.value(x) * signs
             end = int(moves.max()) + 1
-            products = self.query(x)[..., None] * keys[..., :end]
+            products = self.query(x)[..., None] * keys[..., :end]  # (B, P * H, T)
             scores = products.unflatten(1, (-1, self.n_heads)).sum(dim=1)  # (B, H, T)
             visible = all_moves[:end] <= moves[:, None, None]
             weights = stick.attention_weights(scores, visible, self.kind)
-            by_channel = values[..., :end].unflatten(1, (-1, self.n_heads))
-            z = (weights[:, None] * by_channel).sum(dim=-1).flatten(1)
+            head_values = values[..., :end].unflatten(1, (-1, self.n_heads))  # (B, P, H, T)
+            z = (weights[:, None] * head_values).sum(dim=-1).flatten(1)  # (B, P * H)
             return self.out(z * signs)
 
         return run

@@ -1,6 +1,7 @@
 """A decoder-only transformer that learns the board on a CPU. `docs/stick_gpt.md` has its equations.
 
-Its rates are multiples of --lr. A matrix's first rate is for `--optimizer adamw`.
+Learning rates here are multiples of --lr. Where a group has both, `lr_scale` applies with
+`--optimizer adamw`, and `muon_lr_scale` with `--optimizer muon`.
 """
 
 from dataclasses import replace
@@ -20,16 +21,20 @@ from othello.engine.notation import CONTEXT
 
 
 class TokenEmbedding(nn.Embedding, Layer):
+    """Token embeddings that keep torch's default initialisation, normal(0, 1)."""
+
     keeps_own_start = True
 
     def __init__(self, config: ModelConfig) -> None:
-        super().__init__(VOCAB_SIZE, config.d_model)  # normal(0, 1)
+        super().__init__(VOCAB_SIZE, config.d_model)
 
     def parameter_groups(self) -> list[Group]:
-        return [Group(list(self.parameters()), 3)]
+        return [Group(list(self.parameters()), lr_scale=3)]
 
 
 class PositionEmbedding(nn.Embedding, Layer):
+    """Learned position embeddings that start at 0."""
+
     keeps_own_start = True
 
     def __init__(self, config: ModelConfig) -> None:
@@ -37,27 +42,29 @@ class PositionEmbedding(nn.Embedding, Layer):
         nn.init.zeros_(self.weight)
 
     def parameter_groups(self) -> list[Group]:
-        return [Group(list(self.parameters()), 0.7)]
+        return [Group(list(self.parameters()), lr_scale=0.7)]
 
 
 class StickBlocks(Stack, Layer):
+    """The stack of blocks, with the learning rates of all their parameters."""
+
     keeps_own_start = True
 
     def parameter_groups(self) -> list[Group]:
-        def named(*endings: str) -> list[nn.Parameter]:
-            return [each for name, each in self.named_parameters() if name.endswith(endings)]
+        def ending_in(*endings: str) -> list[nn.Parameter]:
+            return [weight for name, weight in self.named_parameters() if name.endswith(endings)]
 
-        matrices = named("key.weight", "value.weight", "out.weight", "up.weight", "gate.weight")
+        matrices = ending_in("key.weight", "value.weight", "out.weight", "up.weight", "gate.weight")
         return [
-            Group(matrices, 0.2, decay_scale=1, muon_lr_scale=1),
-            Group(named("query.weight"), 0.05, decay_scale=1, muon_lr_scale=0.27),
-            Group(named("query.bias"), 0.7),
-            Group(named("key.bias", "up.bias"), 3),
+            Group(matrices, lr_scale=0.2, decay_scale=1, muon_lr_scale=1),
+            Group(ending_in("query.weight"), lr_scale=0.05, decay_scale=1, muon_lr_scale=0.27),
+            Group(ending_in("query.bias"), lr_scale=0.7),
+            Group(ending_in("key.bias", "up.bias"), lr_scale=3),
         ]
 
 
 class StickHead(DetectorHead):
-    """The detector head, with a start and rates that suit a normalised input."""
+    """The detector head, with an initialisation and learning rates that suit a normalised input."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
@@ -65,16 +72,19 @@ class StickHead(DetectorHead):
         nn.init.zeros_(self.detectors.bias)
 
     def parameter_groups(self) -> list[Group]:
+        U = self.get_parameter("detectors.weight")
+        a = self.get_parameter("detectors.bias")
+        S = self.get_parameter("direct.weight")
         return [
-            Group([self.get_parameter("detectors.weight")], 0.7, 0.5, muon_lr_scale=3.2),
-            Group([self.get_parameter("detectors.bias")], 3),
-            Group([self.get_parameter("direct.weight")], 0.7),
+            Group([U], lr_scale=0.7, decay_scale=0.5, muon_lr_scale=3.2),
+            Group([a], lr_scale=3),
+            Group([S], lr_scale=0.7),
         ]
 
 
 @torch.no_grad()
 def _mlp(config: ModelConfig) -> MLP:
-    """It has a bias on its way in, and starts by adding nothing."""
+    """An MLP with a bias on its input projection only. Its output starts at 0."""
     mlp = MLP(replace(config, bias=False), config.d_model)
     mlp.up.bias = nn.Parameter(torch.zeros(config.d_mlp))
     mlp.up.weight.normal_(std=config.d_model**-0.5)

@@ -8,7 +8,9 @@ from models.layers.parts import Parts, repeated
 
 
 def attention_block(config: ModelConfig) -> Block:
-    return Block(config, "attn", Attention(config, config.d_model), MLP(config, config.d_model))
+    attention = Attention(config, config.d_model)
+    mlp = MLP(config, config.d_model)
+    return Block(config, "attn", attention, mlp)
 
 
 PARTS = Parts(repeated(attention_block))
