@@ -1,27 +1,23 @@
-"""Callbacks, and those of them that steer a run."""
-
-from __future__ import annotations
+"""Callbacks that control a run: early stopping, stopping on a signal, and throttling."""
 
 import math
 import signal
 import threading
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from models.training.trainer import Callback, Metrics
-
-if TYPE_CHECKING:
-    from models.training.trainer import Trainer
+from models.training.trainer import Callback, Metrics, Trainer
 
 
 class Throttled(Callback):
-    """Lets a callback's `on_step` through once in `seconds` at most, and likewise its `on_eval`."""
+    """Wraps a callback so that its `on_step` and `on_eval` each run at most once in `seconds`."""
 
     def __init__(self, callback: Callback, seconds: float) -> None:
-        self.callback, self.seconds = callback, seconds
+        self.callback = callback
+        self.seconds = seconds
         self.on_every_rank = callback.on_every_rank
-        self._last: dict[str, float] = {}
+        self._last_call_times: dict[str, float] = {}
 
     def on_start(self, trainer: Trainer) -> None:
         self.callback.on_start(trainer)
@@ -42,16 +38,17 @@ class Throttled(Callback):
 
     def _is_due(self, event: str) -> bool:
         now = time.monotonic()
-        is_due = now - self._last.get(event, -math.inf) >= self.seconds
+        last_call_time = self._last_call_times.get(event, -math.inf)
+        is_due = now - last_call_time >= self.seconds
         if is_due:
-            self._last[event] = now
+            self._last_call_times[event] = now
         return is_due
 
 
 class EarlyStopping(Callback):
     """Stops after `patience` evaluations with no new lowest validation loss.
 
-    It reads `trainer.history`, which checkpoints hold, so a resume does not reset the count.
+    The count comes from `trainer.history`, which checkpoints hold, so resuming does not reset it.
     """
 
     def __init__(self, patience: int) -> None:
@@ -69,27 +66,37 @@ class EarlyStopping(Callback):
 
 
 class StopOnSignal(Callback):
-    """Ctrl-C and SIGTERM finish the step and end the run. A second Ctrl-C does not wait."""
+    """On Ctrl-C or SIGTERM, finishes the current step and then ends the run.
+
+    In a run with one process, a second Ctrl-C stops at once.
+    """
 
     on_every_rank = True
 
     def __init__(self) -> None:
-        self._previous: dict[int, Any] = {}
+        self._previous_handlers: dict[int, Any] = {}
 
     def on_start(self, trainer: Trainer) -> None:
         def handle(number: int, frame: object) -> None:
-            if number == trainer.signal == signal.SIGINT and trainer.world_size == 1:
+            is_second_ctrl_c = number == signal.SIGINT and trainer.signal == signal.SIGINT
+            if is_second_ctrl_c and trainer.world_size == 1:
                 raise KeyboardInterrupt
             trainer.interrupt(number)
 
+        # Python lets only the main thread set a signal's handler.
         if threading.current_thread() is threading.main_thread():
-            self._previous = {n: signal.signal(n, handle) for n in (signal.SIGINT, signal.SIGTERM)}
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._previous_handlers[number] = signal.signal(number, handle)
 
     def close(self) -> None:
-        for number, handler in self._previous.items():
+        for number, handler in self._previous_handlers.items():
             signal.signal(number, handler)
 
 
 def evaluations_since_best(history: Sequence[Metrics]) -> int:
+    """The number of evaluations since the lowest validation loss, or 0 if there is no such loss."""
     losses = [metrics["val_loss"] for metrics in history if "val_loss" in metrics]
-    return len(losses) - 1 - losses.index(min(losses)) if losses else 0
+    if not losses:
+        return 0
+    best_index = losses.index(min(losses))
+    return len(losses) - 1 - best_index

@@ -16,50 +16,61 @@ from othello.support.storage import atomic_folder, check_version
 
 FORMAT_VERSION = 1
 STATE = "trainer.safetensors"
+"""The file, in a checkpoint, that holds the optimizers' states, the step and the evaluations."""
 
 
 class Checkpointer(Callback):
-    """Saves at the start, every `interval` steps and at the end. Weights are kept for good; only
-    the newest checkpoint keeps the optimizers' states.
+    """Saves a checkpoint at the start, every `interval` steps and at the end.
 
-    With `keep_best` it also saves at each new lowest validation loss.
+    Every checkpoint keeps its weights, but only the newest keeps the optimizers' states. With
+    `keep_best`, a checkpoint is also saved at each new lowest validation loss.
     """
 
     def __init__(self, folder: Path, interval: int, *, keep_best: bool = False) -> None:
-        self.folder, self.interval, self.keep_best = Path(folder), interval, keep_best
+        self.folder = Path(folder)
+        self.interval = interval
+        self.keep_best = keep_best
 
     def on_start(self, trainer: Trainer) -> None:
         require(
             max(saved_steps(self.folder), default=0) <= trainer.step,
             f"{self.folder} holds later checkpoints: restore the last one, or use another folder",
         )
-        for leftover in self.folder.glob(".step_*.partial"):
-            shutil.rmtree(leftover)
+        for unfinished in self.folder.glob(".step_*.partial"):  # left by a run that was killed
+            shutil.rmtree(unfinished)
         self._save(trainer)
 
     def on_step(self, trainer: Trainer) -> None:
-        latest = trainer.history[-1] if trainer.history else {}
-        is_best = latest.get("step") == trainer.step and not evaluations_since_best(trainer.history)
-        if trainer.step % self.interval == 0 or (self.keep_best and is_best):
+        is_due = trainer.step % self.interval == 0
+        if is_due or (self.keep_best and _is_at_best_step(trainer)):
             self._save(trainer)
 
     def on_end(self, trainer: Trainer) -> None:
         self._save(trainer)
 
     def _save(self, trainer: Trainer) -> None:
-        folder = step_folder(self.folder, trainer.step)
-        if not folder.exists():
-            trainer.require_sound()  # or the last good state would be pruned for a broken one
-            with atomic_folder(folder) as partial:
-                save_tensors(partial / WEIGHTS, trainer.model.state_dict())
-                save_tensors(partial / STATE, *_state(trainer))
-        for state in self.folder.glob(f"step_*/{STATE}"):
-            if state.parent != folder:
-                state.unlink()
+        checkpoint = step_folder(self.folder, trainer.step)
+        if not checkpoint.exists():
+            # Without this check, a broken state could replace the last good one.
+            trainer.require_sound()
+            with atomic_folder(checkpoint) as unfinished:
+                save_tensors(unfinished / WEIGHTS, trainer.model.state_dict())
+                tensors, record = _trainer_state(trainer)
+                save_tensors(unfinished / STATE, tensors, record)
+        for state_file in self.folder.glob(f"step_*/{STATE}"):
+            if state_file.parent != checkpoint:
+                state_file.unlink()
+
+
+def _is_at_best_step(trainer: Trainer) -> bool:
+    """Whether this step was evaluated, and has the lowest validation loss so far."""
+    if not trainer.history or trainer.history[-1].get("step") != trainer.step:
+        return False
+    return evaluations_since_best(trainer.history) == 0
 
 
 def restore(trainer: Trainer, folder: Path) -> None:
-    """Put a new trainer where the newest checkpoint in `folder` left off, if there is one."""
+    """Load the newest checkpoint in `folder` into a new trainer. With none there, do nothing."""
     steps = saved_steps(Path(folder))
     if not steps:
         return
@@ -67,47 +78,62 @@ def restore(trainer: Trainer, folder: Path) -> None:
     require((path / STATE).exists(), f"{path} has weights but no {STATE}, so it cannot be resumed")
     tensors, record = read_tensors(path / STATE)
     check_version(record, FORMAT_VERSION, path / STATE, "step", "position", "seed", "schedule")
-    require(
-        (record["seed"], record["position"])
-        == (trainer.config.seed, record["step"] * trainer.config.batch_size),
-        f"{path} was trained with another seed or batch size",
-    )
+    same_seed = record["seed"] == trainer.config.seed
+    same_batch_size = record["position"] == record["step"] * trainer.config.batch_size
+    require(same_seed and same_batch_size, f"{path} was trained with another seed or batch size")
     require(
         record["step"] <= trainer.total_steps,
         f"{path} is already past the {trainer.total_steps} steps asked for",
     )
+
     load_weights(trainer.model, path / WEIGHTS)
-    for number, optimizer in enumerate(trainer.optimizers):
-        state: dict[int, dict[str, Any]] = {}
-        for key, value in (tensors | record["optimizer_values"]).items():
-            owner, parameter, name = key.split(".", 2)
-            if int(owner) == number:
-                state.setdefault(int(parameter), {})[name] = value
-        optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
-    trainer.step, trainer.history = record["step"], record["history"]
-    planned = record["schedule"]["total_steps"]
-    if planned != trainer.total_steps and trainer.rank == 0:
+    _load_optimizer_states(trainer, tensors | record["optimizer_values"])
+    trainer.step = record["step"]
+    trainer.history = record["history"]
+
+    planned_steps = record["schedule"]["total_steps"]
+    if planned_steps != trainer.total_steps and trainer.rank == 0:
         notice(
-            f"The run was planned for {planned} steps. From here the learning rate follows the "
-            f"schedule of a {trainer.total_steps}-step run, so it can jump, and the result will "
-            "differ from that of a run planned so from the start."
+            f"The run was planned for {planned_steps} steps. From here the learning rate follows "
+            f"the schedule of a {trainer.total_steps}-step run, so it can jump, and the result "
+            "will differ from that of a run planned so from the start."
         )
 
 
-def _state(trainer: Trainer) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
-    flat = {
-        f"{number}.{parameter}.{name}": value
-        for number, optimizer in enumerate(trainer.optimizers)
-        for parameter, state in optimizer.state_dict()["state"].items()
-        for name, value in state.items()
-    }
-    tensors = {key: value for key, value in flat.items() if torch.is_tensor(value)}
-    return tensors, {
+def _optimizer_states(trainer: Trainer) -> dict[str, Any]:
+    """All the optimizers' states, with keys `<optimizer index>.<parameter index>.<name>`."""
+    states = {}
+    for optimizer_index, optimizer in enumerate(trainer.optimizers):
+        for parameter_index, state in optimizer.state_dict()["state"].items():
+            for name, value in state.items():
+                states[f"{optimizer_index}.{parameter_index}.{name}"] = value
+    return states
+
+
+def _load_optimizer_states(trainer: Trainer, states: dict[str, Any]) -> None:
+    """The inverse of `_optimizer_states`. The optimizers keep their current settings."""
+    for index, optimizer in enumerate(trainer.optimizers):
+        by_parameter: dict[int, dict[str, Any]] = {}
+        for key, value in states.items():
+            optimizer_index, parameter_index, name = key.split(".", 2)
+            if int(optimizer_index) == index:
+                parameter_state = by_parameter.setdefault(int(parameter_index), {})
+                parameter_state[name] = value
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": by_parameter})
+
+
+def _trainer_state(trainer: Trainer) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
+    """The contents of the `STATE` file: the tensors, and a JSON record of everything else."""
+    states = _optimizer_states(trainer)
+    tensors = {key: value for key, value in states.items() if torch.is_tensor(value)}
+    plain_values = {key: value for key, value in states.items() if key not in tensors}
+    record = {
         "format_version": FORMAT_VERSION,
         "step": trainer.step,
         "position": trainer.step * trainer.config.batch_size,  # in the stream of examples
-        "seed": trainer.config.seed,  # with the step, the whole random state
+        "seed": trainer.config.seed,  # the seed and the step fix the whole random state
         "schedule": asdict(trainer.schedule),
         "history": trainer.history,
-        "optimizer_values": {key: flat[key] for key in flat.keys() - tensors.keys()},
+        "optimizer_values": plain_values,
     }
+    return tensors, record

@@ -1,4 +1,4 @@
-"""Compiles a language model's blocks where that pays, and falls back to eager mode if it fails."""
+"""Compiles a language model's blocks if that saves time. Falls back to eager mode on failure."""
 
 import logging
 
@@ -12,41 +12,63 @@ from models.training.data import to_device
 from models.training.trainer import Trainer
 from othello.support.errors import notice
 
-_WORTHWHILE_EXAMPLES = 50_000  # the point at which a CPU has won back half a minute of compiling
+_WORTHWHILE_EXAMPLES = 50_000
+"""After this many training examples, a CPU has won back the half minute that compiling takes."""
 
 
 def compile_blocks(model: LanguageModel, trainer: Trainer, wanted: bool | None) -> bool:
-    """Compile if `wanted`, or with None if it pays. Returns whether the model is now compiled.
+    """Prepare the layers for training, compile the blocks, and return whether they are compiled.
 
-    The choice rests on the planned length, not on what is left, so a resumed run repeats it.
-    The embeddings stay eager: their compiled gradient is summed in an order that does not repeat.
+    `wanted` says whether to compile. With None, the blocks are compiled if that saves time.
+    The embeddings stay eager, because their compiled gradient is summed in an order that varies
+    from run to run.
     """
-    layers = list(layers_of(model))
-    if not all(layer.compiles for layer in layers):
-        if wanted:
-            notice(f"The {model.config.architecture} cannot be compiled: training in eager mode")
-        wanted = False
-    if wanted is None:
-        examples = trainer.total_steps * trainer.config.batch_size
-        wanted = examples >= _WORTHWHILE_EXAMPLES and trainer.device.type != "mps"
-    for layer in layers:
-        layer.prepare_to_train(wanted)
-    if not wanted:
+    should_compile = _should_compile(model, trainer, wanted)
+    for layer in layers_of(model):
+        layer.prepare_to_train(should_compile)
+    if not should_compile:
         return False
+
     if trainer.rank == 0:
         notice("Compiling the model (half a minute the first time, then cached)")
     logging.getLogger("torch._inductor").setLevel(logging.ERROR)
     model.blocks.call = torch.compile(call_block, dynamic=False)
-    share = len(range(trainer.rank, trainer.config.batch_size, trainer.world_size))
-    positions = np.arange(min(share, trainer.config.micro_batch_size or share))
+    positions = np.arange(_first_micro_batch_size(trainer))
     try:
+        # torch compiles at the first call, so run one trial batch forwards and backwards.
         with torch.random.fork_rng(devices=[]), trainer.autocast():
             batch = to_device(trainer.train_data.batch(positions), trainer.device)
             loss, _ = trainer.loss_fn(model.train(), batch)
         loss.backward()
     except Exception as error:  # what a missing or broken compiler raises depends on the platform
-        cause = str(error).strip().splitlines() or [type(error).__name__]
-        notice(f"torch.compile failed, so training is in eager mode, which is slower: {cause[0]}")
+        cause = _first_line(error)
+        notice(f"torch.compile failed, so training is in eager mode, which is slower: {cause}")
         model.blocks.call = call_block
     model.zero_grad()
     return model.blocks.call is not call_block
+
+
+def _should_compile(model: LanguageModel, trainer: Trainer, wanted: bool | None) -> bool:
+    if not all(layer.compiles for layer in layers_of(model)):
+        if wanted:
+            notice(f"The {model.config.architecture} cannot be compiled: training in eager mode")
+        return False
+    if wanted is not None:
+        return wanted
+    # Count the whole run, not the steps that are left, so that a resumed run makes the same choice.
+    n_examples = trainer.total_steps * trainer.config.batch_size
+    return n_examples >= _WORTHWHILE_EXAMPLES and trainer.device.type != "mps"
+
+
+def _first_micro_batch_size(trainer: Trainer) -> int:
+    """The number of examples in this process's first forward pass of a step."""
+    own_examples = range(trainer.rank, trainer.config.batch_size, trainer.world_size)
+    if trainer.config.micro_batch_size is None:
+        return len(own_examples)
+    return min(len(own_examples), trainer.config.micro_batch_size)
+
+
+def _first_line(error: Exception) -> str:
+    """The first line of the error's message, or the error's type if it has no message."""
+    lines = str(error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__

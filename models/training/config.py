@@ -23,7 +23,7 @@ class TrainerConfig(Settings):
     epochs: float | None = None
     """The length of the run in passes over the training data, rounded up to a whole step."""
     batch_size: int = 48
-    """Examples in a step, over all processes."""
+    """The number of examples in a step, over all processes."""
     micro_batch_size: int | None = None
     """The most examples in one forward pass. Gradients are accumulated to make up the batch."""
     schedule: str = "constant * linear_warmup * linear_decay"
@@ -34,15 +34,15 @@ class TrainerConfig(Settings):
     steps_per_cycle: int | None = None
     """cosine_decay starts again after this many steps. By default one cycle fills the run."""
     decay_fraction: float = 0.7
-    """The last share of the run, over which linear_decay falls."""
+    """The fraction of the run, at its end, over which linear_decay falls."""
     final_lr_fraction: float = 0.0
-    """Where linear_decay and cosine_decay end, as a share of the peak."""
+    """The learning rate at which linear_decay and cosine_decay end, as a fraction of the peak."""
     grad_clip: float = 0.0
-    """The greatest norm of the whole gradient. 0 turns clipping off."""
+    """Clip the norm of the whole gradient to this value. 0 turns clipping off."""
     eval_interval: int = 1000
     """Steps between evaluations. There is also one before the first step and after the last."""
     eval_iters: int = 10
-    """The fixed batches, of each split, that an evaluation averages over."""
+    """The number of batches of each split in an evaluation. They are the same every time."""
     seed: int = 0
     """Decides the initial weights, the order of the data and dropout."""
     device: str = "auto"
@@ -63,24 +63,28 @@ class TrainerConfig(Settings):
         parse_factors(self.schedule)
 
     def total_steps(self, n_examples: int) -> int:
+        """The length of the run in steps, for a training split of `n_examples`."""
         if self.max_steps is not None:
             return self.max_steps
-        return math.ceil(round((self.epochs or 0) * n_examples / self.batch_size, 9))
+        epochs = self.epochs or 0
+        steps = epochs * n_examples / self.batch_size
+        return math.ceil(round(steps, 9))  # rounded first, so that float error cannot add a step
 
     def make_schedule(self, total_steps: int) -> Schedule:
+        """The learning rate's schedule, with a warm-up of at most half of the run."""
         return Schedule(
-            self.schedule,
-            total_steps,
-            min(self.warmup_steps, total_steps // 2),
-            self.steps_per_cycle,
-            self.decay_fraction,
-            self.final_lr_fraction,
+            factors=self.schedule,
+            total_steps=total_steps,
+            warmup_steps=min(self.warmup_steps, total_steps // 2),
+            steps_per_cycle=self.steps_per_cycle,
+            decay_fraction=self.decay_fraction,
+            final_fraction=self.final_lr_fraction,
         )
 
 
 @dataclass(frozen=True, kw_only=True)
 class OptimizerConfig(Settings):
-    """How gradients become updates."""
+    """The optimizer, its learning rates and its weight decay."""
 
     DEPENDENTS = (("optimizer", "lr"),)
 
@@ -89,21 +93,22 @@ class OptimizerConfig(Settings):
     lr: float | None = None
     """The peak learning rate: by default 0.011 for muon and 0.002 for adamw."""
     embed_lr_scale: float = 1.3
-    """With muon: AdamW's rate on the embeddings, as a multiple of --lr."""
+    """With muon: AdamW's learning rate for the embeddings, as a multiple of --lr."""
     head_lr_scale: float = 0.3
-    """With muon: AdamW's rate on the head and other small parameters, as a multiple of --lr."""
+    """With muon: AdamW's learning rate for the head and other small parameters, as a multiple of
+    --lr."""
     momentum: float = 0.95
     """Muon's momentum."""
     beta1: float = 0.9
-    """Adam's decay of the mean gradient."""
+    """Adam's decay rate for its running mean of the gradient."""
     beta2: float = 0.95
-    """Adam's decay of the mean squared gradient."""
+    """Adam's decay rate for its running mean of the squared gradient."""
     eps: float = 1e-8
     """Adam's epsilon."""
     weight_decay: float = 0.04
-    """Decoupled decay, on the matrices of the blocks and of the head."""
+    """Decoupled weight decay, on the matrices of the blocks and of the head."""
     l1_decay: float = 0.03
-    """Latch: decoupled L1 decay on its detectors' weights, as a share of their learning rate."""
+    """Latch: decoupled L1 decay on the detectors' weights, as a fraction of their learning rate."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

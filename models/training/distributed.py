@@ -1,4 +1,7 @@
-"""The processes that `torchrun` starts. With one process, every call here does the plain thing."""
+"""Communication between the processes, or ranks, that `torchrun` starts.
+
+Every function here also works with a single process, and then communicates nothing.
+"""
 
 import os
 from collections.abc import Callable, Iterator
@@ -15,10 +18,12 @@ T = TypeVar("T")
 
 
 def rank() -> int:
+    """The index of this process, from 0."""
     return dist.get_rank() if _joined() else 0
 
 
 def world_size() -> int:
+    """The number of processes."""
     return dist.get_world_size() if _joined() else 1
 
 
@@ -27,10 +32,12 @@ def process_group(device: torch.device) -> Iterator[None]:
     """Join the other ranks, if torchrun started any: by NCCL on GPUs, and by gloo on CPUs."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or _joined():
+    n_processes = int(os.environ.get("WORLD_SIZE", 1))
+    if n_processes == 1 or _joined():
         yield
         return
-    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+    backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend)
     try:
         yield
     finally:
@@ -38,22 +45,25 @@ def process_group(device: torch.device) -> Iterator[None]:
 
 
 def sum_over_ranks(tensor: Tensor) -> Tensor:
+    """Replace the tensor, in place, by the sum of every rank's tensor, and return it."""
     if world_size() > 1:
         dist.all_reduce(tensor)
     return tensor
 
 
 def max_over_ranks(value: int, device: torch.device) -> int:
+    """The greatest of every rank's value."""
     if world_size() == 1:
         return value
-    # By way of the CPU where it can, so as not to wait for the device.
-    tensor = torch.tensor(value, device="cpu" if "gloo" in dist.get_backend_config() else device)
+    # Communicate on the CPU if the backend can, so as not to wait for the device.
+    can_use_cpu = "gloo" in dist.get_backend_config()
+    tensor = torch.tensor(value, device="cpu" if can_use_cpu else device)
     dist.all_reduce(tensor, dist.ReduceOp.MAX)
     return int(tensor)
 
 
 def gather(value: T) -> list[T]:
-    """Every rank's value, on every rank."""
+    """Give each rank a list of every rank's value, in the order of the ranks."""
     values: list[Any] = [value] * world_size()
     if world_size() > 1:
         dist.all_gather_object(values, value)
@@ -61,17 +71,17 @@ def gather(value: T) -> list[T]:
 
 
 def on_first_rank(work: Callable[[], T]) -> T:
-    """Do something once, and give all ranks its result. If it fails, they all stop."""
+    """Call `work` on rank 0 only, and return its result on every rank. If it fails, all stop."""
     outcome: Any = None
     if rank() == 0:
         try:
             outcome = work()
         except (OthelloError, OSError):
-            gather(OthelloError())
+            gather(OthelloError())  # tells the other ranks, which are waiting below
             raise
     outcome = gather(outcome)[0]
     if isinstance(outcome, OthelloError):
-        raise SystemExit(1)  # the first rank gives the message
+        raise SystemExit(1)  # rank 0 prints the message
     return outcome
 
 

@@ -15,12 +15,13 @@ from othello.support.storage import write_bytes
 
 
 class Progress(Callback):
-    """A bar with the time left, and a line for each evaluation, on stderr."""
+    """Shows a progress bar with the time left, and a line for each evaluation, on stderr."""
 
     _bar: tqdm | None = None
 
     def on_start(self, trainer: Trainer) -> None:
-        self._began, self._first_step = time.monotonic(), trainer.step
+        self._start_time = time.monotonic()
+        self._first_step = trainer.step
         self._bar = tqdm(
             desc="training",
             initial=trainer.step,
@@ -38,13 +39,16 @@ class Progress(Callback):
 
     def on_eval(self, trainer: Trainer, metrics: Metrics) -> None:
         parts = [f"step {trainer.step}/{trainer.total_steps}"]
-        parts += [
-            f"{name} {metrics[name]:.4f}" for name in ("train_loss", "val_loss") if name in metrics
-        ]
-        if steps := trainer.step - self._first_step:
-            pace = (time.monotonic() - self._began) / steps
-            left = tqdm.format_interval(pace * (trainer.total_steps - trainer.step))
-            parts += [f"{trainer.config.batch_size / pace:,.0f} examples/s", f"{left} left"]
+        for name in ("train_loss", "val_loss"):
+            if name in metrics:
+                parts.append(f"{name} {metrics[name]:.4f}")
+        steps_taken = trainer.step - self._first_step
+        if steps_taken:
+            seconds_per_step = (time.monotonic() - self._start_time) / steps_taken
+            examples_per_second = trainer.config.batch_size / seconds_per_step
+            seconds_left = seconds_per_step * (trainer.total_steps - trainer.step)
+            parts.append(f"{examples_per_second:,.0f} examples/s")
+            parts.append(f"{tqdm.format_interval(seconds_left)} left")
         notice("  ".join(parts))
 
     def close(self) -> None:
@@ -53,13 +57,17 @@ class Progress(Callback):
 
 
 class MetricsLog(Callback):
-    """One JSON object a line. A resumed run drops the lines written after its checkpoint."""
+    """Writes each evaluation to a file, as one line of JSON.
+
+    A resumed run drops the lines that were written after its checkpoint.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = Path(path)
 
     def on_start(self, trainer: Trainer) -> None:
-        write_bytes(self.path, "".join(json.dumps(row) + "\n" for row in trainer.history).encode())
+        lines = [json.dumps(metrics) + "\n" for metrics in trainer.history]
+        write_bytes(self.path, "".join(lines).encode())
 
     def on_eval(self, trainer: Trainer, metrics: Metrics) -> None:
         with self.path.open("a") as file:
@@ -67,14 +75,18 @@ class MetricsLog(Callback):
 
 
 class TensorBoard(Callback):
+    """Writes each evaluation to TensorBoard's event files in `folder`."""
+
     _writer: Any = None
 
     def __init__(self, folder: Path) -> None:
-        self._module, self.folder = import_extra("torch.utils.tensorboard", "tensorboard"), folder
+        self._tensorboard = import_extra("torch.utils.tensorboard", "tensorboard")
+        self.folder = folder
 
     def on_start(self, trainer: Trainer) -> None:
-        first_new = trainer.step + 1 if trainer.history else 0  # hides what a killed run logged
-        self._writer = self._module.SummaryWriter(str(self.folder), purge_step=first_new)
+        # Purging hides whatever a killed run logged after its last checkpoint.
+        first_new_step = trainer.step + 1 if trainer.history else 0
+        self._writer = self._tensorboard.SummaryWriter(str(self.folder), purge_step=first_new_step)
 
     def on_eval(self, trainer: Trainer, metrics: Metrics) -> None:
         for name in metrics.keys() - {"step"}:
@@ -87,15 +99,19 @@ class TensorBoard(Callback):
 
 
 class WeightsAndBiases(Callback):
-    """`options` go to `wandb.init`. Give an `id` for a resumed run to carry on the same curves."""
+    """Sends each evaluation to Weights & Biases.
+
+    `options` go to `wandb.init`. Give an `id`, so that a resumed run continues the same curves.
+    """
 
     _run: Any = None
 
     def __init__(self, **options: Any) -> None:
-        self._module, self.options = import_extra("wandb", "wandb"), options
+        self._wandb = import_extra("wandb", "wandb")
+        self.options = options
 
     def on_start(self, trainer: Trainer) -> None:
-        self._run = self._module.init(resume="allow", **self.options)
+        self._run = self._wandb.init(resume="allow", **self.options)
 
     def on_eval(self, trainer: Trainer, metrics: Metrics) -> None:
         self._run.log(dict(metrics), step=trainer.step)

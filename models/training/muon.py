@@ -1,13 +1,12 @@
 """Muon (Jordan et al., 2024): momentum, with each matrix's update made nearly orthogonal.
 
 This is the update of `torch.optim.Muon`. That class takes one matrix at a time and always works in
-bfloat16, which most CPUs only emulate. Here matrices of one shape go together, by default in
-float32.
+bfloat16, which most CPUs only emulate. Here all matrices of one shape are updated as one batch, by
+default in float32.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import partial
 from typing import Any
 
 import torch
@@ -17,27 +16,31 @@ from torch import Tensor
 from models.training import distributed
 
 _COEFFICIENTS = (3.4445, -4.7750, 2.0315)
+"""a, b and c of the Newton-Schulz step."""
 _ITERATIONS = 5
+_TINY = 1e-12
 
 
 def orthogonalise(X: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     """Push the singular values of a batch of wide matrices towards 1, by Newton-Schulz steps.
 
-    A step is X <- (a + b G + c G^2) X with G = X X^T.
+    A step is X <- (a + b G + c G^2) X with G = X X^T. X and the result are
+    (matrices, height, width), with height <= width. `dtype` is the format of the matrix products.
     """
     a, b, c = _COEFFICIENTS
-    X = X / X.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
-    X = F.hardshrink(X, 1e-12)  # an idle unit's momentum decays to denormal numbers, which are slow
+    X = X / X.norm(dim=(1, 2), keepdim=True).clamp(min=_TINY)
+    X = F.hardshrink(X, _TINY)  # an idle unit's momentum decays to denormal numbers, which are slow
     with torch.autocast(X.device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
         Y = X
         for _ in range(_ITERATIONS):
             G = Y @ Y.mT
-            Y = torch.baddbmm(Y, torch.baddbmm(G, G, G, beta=b, alpha=c), Y, beta=a)
+            G = torch.baddbmm(G, G, G, beta=b, alpha=c)  # b G + c G^2
+            Y = torch.baddbmm(Y, G, Y, beta=a)  # a Y + (b G + c G^2) Y
     return Y.to(X.dtype)
 
 
-def _orthogonalise_together(X: Tensor, dtype: torch.dtype) -> Tensor:
-    """Every process has the same X, and works on its own share of it."""
+def _orthogonalise_across_ranks(X: Tensor, dtype: torch.dtype) -> Tensor:
+    """`orthogonalise`, with the matrices divided between processes that all have the same X."""
     share = slice(distributed.rank(), None, distributed.world_size())
     result = torch.zeros_like(X)
     result[share] = orthogonalise(X[share], dtype)
@@ -45,8 +48,9 @@ def _orthogonalise_together(X: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """With `replicated`, all processes step together on equal gradients, and divide the work.
+    """The Muon optimizer, for parameters that are matrices.
 
+    Set `replicated` if all processes step together on equal gradients: they then divide the work.
     `dtype` is the format of the Newton-Schulz steps' matrix products.
     """
 
@@ -74,17 +78,29 @@ class Muon(torch.optim.Optimizer):
                 self._update(matrices, group["lr"], group["momentum"], group["weight_decay"])
 
     def _update(self, matrices: list[Any], lr: float, momentum: float, weight_decay: float) -> None:
+        """Take one step on matrices that all have the same shape."""
         for matrix in matrices:
             if "momentum" not in self.state[matrix]:
                 self.state[matrix]["momentum"] = torch.zeros_like(matrix)
-        means, grads = [self.state[x]["momentum"] for x in matrices], [x.grad for x in matrices]
-        torch._foreach_lerp_(means, grads, 1 - momentum)
-        directions = torch.stack(torch._foreach_lerp(grads, means, momentum))  # Nesterov's
-        is_shared = self.defaults["replicated"] and distributed.world_size() > 1
-        method = _orthogonalise_together if is_shared else orthogonalise
-        work = partial(method, dtype=self.defaults["dtype"])
-        rows, columns = matrices[0].shape
-        updates = work(directions) if rows <= columns else work(directions.mT.contiguous()).mT
+        mean_grads = [self.state[matrix]["momentum"] for matrix in matrices]
+        grads = [matrix.grad for matrix in matrices]
+        torch._foreach_lerp_(mean_grads, grads, 1 - momentum)
+        # Nesterov momentum: mix the newest gradient in once more.
+        directions = torch.stack(torch._foreach_lerp(grads, mean_grads, momentum))
+
+        height, width = matrices[0].shape
+        if height <= width:
+            updates = self._orthogonalise(directions)
+        else:  # transpose tall matrices, to make them wide
+            updates = self._orthogonalise(directions.mT.contiguous()).mT
+
         torch._foreach_mul_(matrices, 1 - lr * weight_decay)
-        steps = updates.contiguous() * (lr * max(1, rows / columns) ** 0.5)
+        step_size = lr * max(1, height / width) ** 0.5
+        steps = updates.contiguous() * step_size
         torch._foreach_sub_(matrices, steps.unbind())
+
+    def _orthogonalise(self, directions: Tensor) -> Tensor:
+        dtype = self.defaults["dtype"]
+        if self.defaults["replicated"] and distributed.world_size() > 1:
+            return _orthogonalise_across_ranks(directions, dtype)
+        return orthogonalise(directions, dtype)

@@ -1,4 +1,4 @@
-"""Trains a language model on a data folder, in a run folder: new, or resumed."""
+"""Trains a language model on a data folder, and saves it in a new or resumed run folder."""
 
 import os
 import signal
@@ -29,16 +29,23 @@ from othello.support.errors import Interrupted, OthelloError, is_out_of_memory, 
 from othello.support.extras import import_extra
 from othello.support.storage import checksum, write_json
 
+_SIGNAL_EXIT_BASE = 128
+"""By convention, a process that a signal ends exits with this plus the signal's number."""
+_WANDB_ID_LENGTH = 16
+
 
 def train_run(recipe: Recipe, *, resume: bool = False) -> Run:
-    """Train to the end. Raises `Interrupted`, with the command that resumes, after a signal."""
+    """Train a model as the recipe says, and return its run.
+
+    After a signal this raises `Interrupted`, whose message has the command that resumes the run.
+    """
     device = choose_device(recipe.device)
     keep_freed_memory()
-    with distributed.process_group(device), ExitStack() as held:
+    with distributed.process_group(device), ExitStack() as locks:
         data = _resumed_data(recipe) if resume else DataFolder(recipe.data_dir or "data")
-        _check(recipe, data)
+        _require_trainable(recipe, data)
         recipe = replace(recipe, data_dir=data.path.resolve())
-        run = distributed.on_first_rank(lambda: _claim(recipe, data, resume, held))
+        run = distributed.on_first_rank(lambda: _claim_run_folder(recipe, data, resume, locks))
         try:
             trainer = _fit(recipe, data, run, resume)
         except KeyboardInterrupt as stop:
@@ -52,20 +59,16 @@ def train_run(recipe: Recipe, *, resume: bool = False) -> Run:
                 "or with --recompute_activations, or train a smaller model."
             ) from None
         if trainer.signal:
-            if trainer.rank:
-                raise SystemExit(128 + trainer.signal)
+            if trainer.rank != 0:  # only rank 0 prints the message
+                raise SystemExit(_SIGNAL_EXIT_BASE + trainer.signal)
             raise Interrupted(f"Saved step {trainer.step}. {_resume_advice(run)}", trainer.signal)
         if trainer.rank == 0:
-            early = (
-                f" (stopped early: {trainer.stop_reason})"
-                if trainer.step < trainer.total_steps
-                else ""
-            )
-            print(f"Trained {run.path} to step {trainer.step}{early}")
+            _announce_end(run, trainer)
     return run
 
 
 def _resumed_data(recipe: Recipe) -> DataFolder:
+    """Check that the run can resume with this recipe, and return the data that it trains on."""
     require(recipe.run_dir, "--resume needs --run_dir")
     run = Run.open(recipe.run_dir)
     changes = recipe.changes_from(run)
@@ -74,21 +77,22 @@ def _resumed_data(recipe: Recipe) -> DataFolder:
         f"{run.path} cannot resume with other settings ({', '.join(changes)}). "
         "Use a new --run_dir.",
     )
-    remembered = run.record()["data"]
+    recorded_data = run.record()["data"]
     require(
-        remembered, f"{run.path} holds an imported or bundled model: it has no training to resume"
+        recorded_data,
+        f"{run.path} holds an imported or bundled model: it has no training to resume",
     )
     data = DataFolder(recipe.data_dir) if recipe.data_dir else run.training_data()
     assert data is not None
     require(
-        data.fingerprint == remembered["fingerprint"],
+        data.fingerprint == recorded_data["fingerprint"],
         f"{run.path} was trained on other data than {data.path} (another fingerprint)",
     )
     return data
 
 
-def _check(recipe: Recipe, data: DataFolder) -> None:
-    """Everything that could refuse the run, before anything is written."""
+def _require_trainable(recipe: Recipe, data: DataFolder) -> None:
+    """Make every check that could refuse the run, before anything is written."""
     recipe.require_memory()
     require(len(data.train), f"{data.path} has no training games")
     require(
@@ -108,24 +112,29 @@ def _check(recipe: Recipe, data: DataFolder) -> None:
         f"--batch_size {recipe.batch_size} is less than one game for each process",
     )
     require(
-        len(set(distributed.gather(data.fingerprint))) == 1,
+        _is_same_on_every_rank(data.fingerprint),
         f"{data.path} does not hold the same games on every machine",
     )
-    for package in ("tensorboard", "wandb"):
-        if getattr(recipe, package):
-            import_extra(package, package)
+    if recipe.tensorboard:
+        import_extra("tensorboard", "tensorboard")
+    if recipe.wandb:
+        import_extra("wandb", "wandb")
 
 
-def _claim(recipe: Recipe, data: DataFolder, resume: bool, held: ExitStack) -> Run:
-    """Lock the run folder, for as long as `held` lasts, and make it a run if it is new."""
+def _is_same_on_every_rank(value: object) -> bool:
+    return len(set(distributed.gather(value))) == 1
+
+
+def _claim_run_folder(recipe: Recipe, data: DataFolder, resume: bool, locks: ExitStack) -> Run:
+    """Lock the run folder until `locks` closes. For a new run, also write its config and record."""
     run = Run(recipe.run_dir) if recipe.run_dir else Run.new(recipe.architecture)
-    held.enter_context(run.lock())
+    locks.enter_context(run.lock())
     if not resume:
         run.require_unused("Pass --resume to carry it on, or choose another --run_dir.")
-        model = ModelConfig.taken_from(recipe).to_json()
+        model_config = ModelConfig.taken_from(recipe).to_json()
         run.create(
             recipe.to_saved(),
-            model=model,
+            model=model_config,
             data=run.describe_data(data),
             targets=recipe.targets,
             **data.rules.to_json(),
@@ -134,46 +143,22 @@ def _claim(recipe: Recipe, data: DataFolder, resume: bool, held: ExitStack) -> R
 
 
 def _fit(recipe: Recipe, data: DataFolder, run: Run, resume: bool) -> Trainer:
-    model = LanguageModel(ModelConfig.taken_from(recipe), recipe.seed, data.rules).to(
-        choose_device(recipe.device)
-    )
+    """Build the model, restore its checkpoint if resuming, and train. Returns the trainer."""
+    model = LanguageModel(ModelConfig.taken_from(recipe), recipe.seed, data.rules)
+    model.to(choose_device(recipe.device))
     model.blocks.recompute = recipe.recompute_activations
-    trainer = Trainer(
-        model,
-        make_optimizers(model, recipe, muon_dtype(recipe, model.device)),
-        LOSSES[recipe.targets],
-        GameBatches(
-            data.train,
-            recipe.seed,
-            augment=recipe.augment,
-            targets=recipe.targets,
-            rules=data.rules,
-        ),
-        GameBatches(data.val, recipe.seed, targets=recipe.targets, rules=data.rules)
-        if data.val
-        else None,
-        config=recipe,
-        callbacks=_callbacks(recipe, run),
-    )
+    trainer = _make_trainer(model, recipe, data, run)
     if resume:
         restore(trainer, run.checkpoints)
         require(
-            len(set(distributed.gather(trainer.step))) == 1,
+            _is_same_on_every_rank(trainer.step),
             f"the machines see different checkpoints in {run.path}: resuming needs a shared folder",
         )
     if trainer.rank == 0:
-        if resume:  # so that the next resume finishes the new plan
+        if resume:  # save any changed settings, so that the next resume uses them too
             write_json(run.path / "config.json", recipe.to_saved())
             run.update_record(data=run.describe_data(data), settings=recipe.to_saved())
-        epochs = trainer.total_steps * recipe.batch_size / len(data.train)
-        notice(
-            f"{run.path}: {recipe.architecture} of {model.n_parameters():,} parameters on "
-            f"{trainer.device} in {str(trainer.dtype).removeprefix('torch.')}\n"
-            f"Steps {trainer.step} to {trainer.total_steps} of {recipe.batch_size} games "
-            f"({epochs:.2f} epochs), on {recipe.targets} targets"
-            + f", under {data.rules}"
-            * (not data.rules.is_standard)
-        )
+        _announce_start(model, recipe, data, run, trainer)
     if trainer.step < trainer.total_steps:
         compiled = compile_blocks(model, trainer, recipe.compile)
         if trainer.rank == 0:
@@ -182,31 +167,78 @@ def _fit(recipe: Recipe, data: DataFolder, run: Run, resume: bool) -> Trainer:
     return trainer
 
 
+def _make_trainer(model: LanguageModel, recipe: Recipe, data: DataFolder, run: Run) -> Trainer:
+    optimizers = make_optimizers(model, recipe, muon_dtype(recipe, model.device))
+    train_batches = GameBatches(
+        data.train, recipe.seed, augment=recipe.augment, targets=recipe.targets, rules=data.rules
+    )
+    val_batches = None
+    if data.val:
+        val_batches = GameBatches(data.val, recipe.seed, targets=recipe.targets, rules=data.rules)
+    return Trainer(
+        model,
+        optimizers,
+        LOSSES[recipe.targets],
+        train_batches,
+        val_batches,
+        config=recipe,
+        callbacks=_callbacks(recipe, run),
+    )
+
+
+def _announce_start(
+    model: LanguageModel, recipe: Recipe, data: DataFolder, run: Run, trainer: Trainer
+) -> None:
+    epochs = trainer.total_steps * recipe.batch_size / len(data.train)
+    message = (
+        f"{run.path}: {recipe.architecture} of {model.n_parameters():,} parameters on "
+        f"{trainer.device} in {_dtype_name(trainer.dtype)}\n"
+        f"Steps {trainer.step} to {trainer.total_steps} of {recipe.batch_size} games "
+        f"({epochs:.2f} epochs), on {recipe.targets} targets"
+    )
+    if not data.rules.is_standard:
+        message += f", under {data.rules}"
+    notice(message)
+
+
+def _announce_end(run: Run, trainer: Trainer) -> None:
+    message = f"Trained {run.path} to step {trainer.step}"
+    if trainer.step < trainer.total_steps:
+        message += f" (stopped early: {trainer.stop_reason})"
+    print(message)
+
+
+def _dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
 def _record_execution(run: Run, trainer: Trainer, compiled: bool) -> None:
-    """Note what affects the rounding, and say if a resume has changed any of it."""
-    now = {
+    """Record everything that affects floating-point rounding. Warn if a resume has changed it."""
+    current = {
         "device": trainer.device.type,
-        "dtype": str(trainer.dtype).removeprefix("torch."),
+        "dtype": _dtype_name(trainer.dtype),
         "compiled": compiled,
         "processes": trainer.world_size,
         "threads": torch.get_num_threads(),
         "micro_batch_size": trainer.config.micro_batch_size,
         **versions(),
     }
-    earlier = run.record().get("execution", [])
-    before = earlier[-1] if earlier else {}
+    history = run.record().get("execution", [])
+    previous = history[-1] if history else {}
     changes = [
-        f"{key} {before.get(key)} -> {value}"
-        for key, value in now.items()
-        if before.get(key) != value
+        f"{key} {previous.get(key)} -> {value}"
+        for key, value in current.items()
+        if previous.get(key) != value
     ]
-    if changes:
-        run.update_record(execution=[*earlier, {"from_step": trainer.step, **now}])
-        if earlier:
-            notice(
-                f"Changed since this run last trained: {', '.join(changes)}. "
-                "It will not repeat an unbroken run bit for bit."
-            )
+    if not changes:
+        return
+    entry = {"from_step": trainer.step, **current}
+    run.update_record(execution=[*history, entry])
+    if history:
+        notice(
+            f"Changed since this run last trained: {', '.join(changes)}. "
+            "It will not repeat an unbroken run bit for bit."
+        )
 
 
 def _callbacks(recipe: Recipe, run: Run) -> list[Callback]:
@@ -216,32 +248,38 @@ def _callbacks(recipe: Recipe, run: Run) -> list[Callback]:
     if recipe.tensorboard:
         callbacks.append(TensorBoard(run.path / "tensorboard"))
     if recipe.wandb and distributed.rank() == 0:
-        name, identifier = run.path.resolve().name, checksum(run.record()["created"].encode())[:16]
+        name = run.path.resolve().name
+        # The id comes from the run's creation time, so a resumed run keeps it.
+        identifier = checksum(run.record()["created"].encode())[:_WANDB_ID_LENGTH]
         callbacks.append(
             WeightsAndBiases(id=identifier, name=name, dir=run.path, config=recipe.to_saved())
         )
     keep_best = recipe.patience is not None
-    return [
-        *callbacks,
-        Checkpointer(run.checkpoints, recipe.checkpoint_interval, keep_best=keep_best),
-    ]
+    callbacks.append(Checkpointer(run.checkpoints, recipe.checkpoint_interval, keep_best=keep_best))
+    return callbacks
 
 
 def _resume_advice(run: Run) -> str:
+    """A message with the shell command that resumes the run."""
+    command = shell_command([*_train_command(), "--run_dir", str(run.path), "--resume"])
+    n_machines = int(os.environ.get("GROUP_WORLD_SIZE", 1))
+    if n_machines > 1:
+        return (
+            f"To resume on this machine alone (add torchrun's node flags for several):\n{command}"
+        )
+    return f"To resume:\n{command}"
+
+
+def _train_command() -> list[str]:
+    """The command that starts training, in the same form as the command that is running."""
     script = Path(__file__).parents[2] / "train.py"
-    started_as = Path(sys.argv[0])
-    if started_as.name.startswith("othello-"):
-        command = [str(started_as.with_name("othello-train"))]
-    else:
-        command = [sys.executable, str(started_as if started_as.name == script.name else script)]
     if distributed.world_size() > 1:
-        launcher = [
-            "-m",
-            "torch.distributed.run",
-            "--nproc_per_node",
-            os.environ.get("LOCAL_WORLD_SIZE", "1"),
-        ]
-        command = [sys.executable, *launcher, str(script)]
-    on_several = int(os.environ.get("GROUP_WORLD_SIZE", 1)) > 1
-    where = " on this machine alone (add torchrun's node flags for several)" if on_several else ""
-    return f"To resume{where}:\n{shell_command([*command, '--run_dir', str(run.path), '--resume'])}"
+        n_processes = os.environ.get("LOCAL_WORLD_SIZE", "1")
+        torchrun = [sys.executable, "-m", "torch.distributed.run"]
+        return [*torchrun, "--nproc_per_node", n_processes, str(script)]
+    started_as = Path(sys.argv[0])
+    if started_as.name.startswith("othello-"):  # an installed command
+        return [str(started_as.with_name("othello-train"))]
+    if started_as.name == script.name:
+        return [sys.executable, str(started_as)]
+    return [sys.executable, str(script)]

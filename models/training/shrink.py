@@ -8,9 +8,9 @@ import torch.nn.functional as F
 
 
 class Shrink(torch.optim.Optimizer):
-    """Moves each weight towards 0 by its group's `lr`, and no further.
+    """Moves each weight towards 0 by its group's `lr`, but never past 0.
 
-    After Adam's step, it clears the weights that only noise was holding up.
+    Run after Adam's step, this sets to 0 the weights that only gradient noise kept away from 0.
     """
 
     def __init__(self, groups: Iterable[dict[str, Any]]) -> None:

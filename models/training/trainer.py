@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,16 @@ from othello.engine.hashing import derive_key
 from othello.support.errors import OthelloError, require
 
 LossFn = Callable[[nn.Module, Sequence[Tensor]], tuple[Tensor, Tensor | int]]
-"""Gives the sum of a batch's losses and their number. The loss of a step is the sum of the sums
-over the sum of the numbers, however the batch is divided between processes and forward passes."""
+"""`loss_fn(model, batch)` returns the sum of the batch's losses, and their count. A step's loss is
+the total sum over the total count, however its batch is divided between processes and forward
+passes."""
 Metrics = dict[str, Any]
 """One evaluation: "step", "train_loss", "val_loss", "examples" and "lr", where measured."""
+
+# After each step, every rank votes on what to do next, and the highest vote wins.
+_CONTINUE = 0
+_STOP = 1  # a rank that has received signal n votes `_STOP + n`
+_FAIL = 1000
 
 
 class NonFiniteError(OthelloError):
@@ -32,10 +38,13 @@ class NonFiniteError(OthelloError):
 
 
 class Callback:
-    """Override the events that you need. Any of them may call `trainer.stop()`."""
+    """Code that a `Trainer` calls at events in a run.
+
+    Override the events that you need. Any of them may call `trainer.stop()`.
+    """
 
     on_every_rank = False
-    """By default only the first process runs a callback, so that only one writes."""
+    """Whether every process runs this callback. By default only rank 0 does, so only it writes."""
 
     def on_start(self, trainer: Trainer) -> None:
         """Before the first step. On a resumed run, `trainer.step` is above 0."""
@@ -50,7 +59,7 @@ class Callback:
         """After the last step, a stop or an interruption, but not after an error."""
 
     def close(self) -> None:
-        """Always, last of all."""
+        """After everything else, even after an error."""
 
 
 class Trainer:
@@ -71,17 +80,23 @@ class Trainer:
         config: TrainerConfig | None = None,
         callbacks: Sequence[Callback] = (),
     ) -> None:
-        self.config = config = config or TrainerConfig()
+        config = config or TrainerConfig()
+        self.config = config
         self.device = choose_device(config.device)
         self.dtype = choose_dtype(config.dtype, self.device)
-        self.model, self.loss_fn = model.to(self.device), loss_fn
+        self.model = model.to(self.device)
+        self.loss_fn = loss_fn
         self.optimizers = [optimizers] if isinstance(optimizers, Optimizer) else list(optimizers)
-        self.train_data, self.val_data = train_data, val_data
-        self.rank, self.world_size = distributed.rank(), distributed.world_size()
+        self.train_data = train_data
+        self.val_data = val_data
+        self.rank = distributed.rank()
+        self.world_size = distributed.world_size()
         require(
             config.batch_size >= self.world_size, "--batch_size is less than one for each process"
         )
-        self.callbacks = [each for each in callbacks if self.rank == 0 or each.on_every_rank]
+        self.callbacks = [
+            callback for callback in callbacks if self.rank == 0 or callback.on_every_rank
+        ]
         self.total_steps = config.total_steps(len(train_data))
         self.schedule = config.make_schedule(self.total_steps)
 
@@ -92,21 +107,27 @@ class Trainer:
         self.loss = math.nan
         """The loss of the latest batch."""
         self.stop_reason: str | None = None
+        """The reason given to `stop`, if it was called."""
         self.signal = 0
-        """The signal that interrupted training, if one did."""
+        """The number of the signal that interrupted training, or 0 if none did."""
 
-        for group in self._groups:
+        for group in self._parameter_groups:
             group.setdefault("initial_lr", group["lr"])
         self._failure: Exception | None = None
         self._interrupted = False
 
     @property
-    def _groups(self) -> list[dict[str, Any]]:
-        return [group for optimizer in self.optimizers for group in optimizer.param_groups]
+    def _parameter_groups(self) -> list[dict[str, Any]]:
+        groups: list[dict[str, Any]] = []
+        for optimizer in self.optimizers:
+            groups.extend(optimizer.param_groups)
+        return groups
 
     def fit(self) -> list[Metrics]:
         """Train until the last step, a stop or an interruption, and return the evaluations."""
-        self.stop_reason, self.signal, self._failure = None, 0, None
+        self.stop_reason = None
+        self.signal = 0
+        self._failure = None
         model: nn.Module = self.model.train()
         if self.world_size > 1:
             model = DistributedDataParallel(model)
@@ -116,53 +137,65 @@ class Trainer:
             stack.enter_context(torch.random.fork_rng(devices=[]))
             steps = range(self.step, self.total_steps)
             batches = stack.enter_context(closing(prefetch(self._load_step, steps)))
-            self._tell("on_start")
+            self._run_callbacks("on_start")
             self._evaluate_if_due()
             while not self._agree_to_stop() and self.step < self.total_steps:
                 self._train_step(model, next(batches))
                 self._evaluate_if_due()
-                self._tell("on_step")
-            if not self._interrupted:  # that has to save quickly, and leaves no trace in `history`
+                self._run_callbacks("on_step")
+            # An interrupted run has to save quickly, and must leave no trace in `history`.
+            if not self._interrupted:
                 self._evaluate_if_due(is_last=True)
-            self._tell("on_end")
-            self._agree_to_stop()
+            self._run_callbacks("on_end")
+            self._agree_to_stop()  # raises if a callback has failed since the last vote
         return self.history
 
     def stop(self, reason: str = "a callback asked") -> None:
-        """End the run after this step. It reaches every process."""
+        """End the run after this step, in every process."""
         self.stop_reason = reason
 
     def interrupt(self, signal: int) -> None:
-        """Pause the run after this step, with no last evaluation. It reaches every process."""
+        """Pause the run after this step, in every process, with no last evaluation."""
         self.signal = signal
 
     def evaluate(self) -> dict[str, float]:
-        """The losses on the first `eval_iters` batches of each split, with no example twice."""
-        losses, size = {}, self.config.batch_size
+        """Return "train_loss" and "val_loss": the mean loss on each split that has examples.
+
+        Each is measured on the split's first `eval_iters` batches, with no example used twice.
+        """
+        losses = {}
         with self._evaluating():
             for name, data in (("train_loss", self.train_data), ("val_loss", self.val_data)):
                 if data is None:
                     continue
                 self._seed(name)
-                end, sums = (
-                    min(self.config.eval_iters * size, len(data)),
-                    torch.zeros(2, device=self.device),
-                )
-                for first in range(0, end, size):
-                    for batch in self._load(data, first, min(first + size, end)):
-                        sums += self._as_sums(*self._loss(self.model, batch))
-                total, count = distributed.sum_over_ranks(sums).tolist()
+                total, count = self._total_loss(data)
                 if count:
-                    losses[name] = self._finite(total / count, name.replace("_", " "))
+                    losses[name] = self._require_finite(total / count, name.replace("_", " "))
         return losses
+
+    def _total_loss(self, data: BatchSource) -> tuple[float, float]:
+        """The sum and the count of the losses on a split's evaluation batches, over all ranks."""
+        batch_size = self.config.batch_size
+        n_examples = min(self.config.eval_iters * batch_size, len(data))
+        sums = torch.zeros(2, device=self.device)
+        for first in range(0, n_examples, batch_size):
+            end = min(first + batch_size, n_examples)
+            for batch in self._load(data, first, end):
+                loss, count = self._loss(self.model, batch)
+                sums += self._loss_and_count(loss, count)
+        total_loss, total_count = distributed.sum_over_ranks(sums).tolist()
+        return total_loss, total_count
 
     def require_sound(self) -> None:
         """Raise `NonFiniteError` if the last update broke the model. Needs no other rank."""
-        if not all(each.isfinite().all() for each in self.model.state_dict().values()):
-            self._finite(math.nan, "value of a weight")
+        weights = self.model.state_dict().values()
+        if not all(weight.isfinite().all() for weight in weights):
+            self._require_finite(math.nan, "value of a weight")
         with self._evaluating():
             batch = self._load(self.train_data, 0, self.config.batch_size)[0]
-            self._finite(self._loss(self.model, batch)[0].item(), "loss")
+            loss, _ = self._loss(self.model, batch)
+            self._require_finite(loss.item(), "loss")
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
@@ -174,6 +207,7 @@ class Trainer:
         self.model.train(was_training)
 
     def autocast(self) -> torch.autocast:
+        """A context in which matrix products use the trainer's `dtype`."""
         return torch.autocast(
             self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16
         )
@@ -181,53 +215,66 @@ class Trainer:
     def _train_step(self, model: nn.Module, micro_batches: list[list[Tensor]]) -> None:
         self._seed(f"step {self.step}")
         self.model.zero_grad()
-        sums = torch.zeros(2, device=self.device)
-        for batch in micro_batches:
-            waits = isinstance(model, DistributedDataParallel) and batch is not micro_batches[-1]
-            with model.no_sync() if waits else nullcontext():  # type: ignore[operator]
-                loss, count = self._loss(model, batch)
-                loss.backward()
-            sums += self._as_sums(loss, count)
-        grads = [each.grad for each in self.model.parameters() if each.grad is not None]
-        norms = nn.utils.get_total_norm(grads).to(sums).view(1)
-        # This is the step's one wait for the device.
-        total, number, norm = torch.cat([distributed.sum_over_ranks(sums), norms]).tolist()
-        self.loss = self._finite(total / (number or 1), "loss")
+        sums = self._accumulate_gradients(model, micro_batches)
+        grads = [weight.grad for weight in self.model.parameters() if weight.grad is not None]
+        grad_norm = nn.utils.get_total_norm(grads).to(sums).view(1)
+        # Reading all three numbers together makes this the step's only wait for the device.
+        total, count, norm = torch.cat([distributed.sum_over_ranks(sums), grad_norm]).tolist()
+        if count == 0:  # nothing in the batch had a loss
+            count = 1
+        self.loss = self._require_finite(total / count, "loss")
 
-        # DDP has averaged the ranks' summed gradients. Dividing only now, by the whole batch's
-        # count, gives one large batch's gradient also where padding differs between the parts.
-        scale = self.world_size / (number or 1)
-        norm = self._finite(scale * norm, "gradient")
+        # DistributedDataParallel has averaged the ranks' gradients, each of a summed loss. Dividing
+        # here, by the whole batch's count, gives the gradient of one large batch, even if the ranks
+        # or micro-batches have different amounts of padding.
+        scale = self.world_size / count
+        norm = self._require_finite(scale * norm, "gradient")
         if 0 < self.config.grad_clip < norm:
             scale *= self.config.grad_clip / norm
         if grads:
             torch._foreach_mul_(grads, scale)
 
-        factor = self.schedule(self.step)
-        for group in self._groups:
-            group["lr"] = group["initial_lr"] * factor
+        lr_factor = self.schedule(self.step)
+        for group in self._parameter_groups:
+            group["lr"] = group["initial_lr"] * lr_factor
         for optimizer in self.optimizers:
             optimizer.step()
         self.step += 1
 
+    def _accumulate_gradients(self, model: nn.Module, micro_batches: list[list[Tensor]]) -> Tensor:
+        """Backpropagate each micro-batch. Returns this rank's (sum of losses, count of losses)."""
+        sums = torch.zeros(2, device=self.device)
+        for batch in micro_batches:
+            with ExitStack() as stack:
+                # The ranks exchange their gradients once, on the last micro-batch.
+                if isinstance(model, DistributedDataParallel) and batch is not micro_batches[-1]:
+                    stack.enter_context(model.no_sync())
+                loss, count = self._loss(model, batch)
+                loss.backward()
+            sums += self._loss_and_count(loss, count)
+        return sums
+
     def _evaluate_if_due(self, is_last: bool = False) -> None:
-        is_due = (
-            is_last or self.step % self.config.eval_interval == 0 or self.step == self.total_steps
-        )
-        if is_due and not (self.history and self.history[-1]["step"] == self.step):
-            metrics: Metrics = {"step": self.step, **self.evaluate()}
-            metrics["examples"] = self.step * self.config.batch_size
-            if self.step:
-                metrics["lr"] = self._groups[0]["initial_lr"] * self.schedule(self.step - 1)
-            self.history.append(metrics)
-            self._tell("on_eval", metrics)
+        is_at_interval = self.step % self.config.eval_interval == 0
+        if not (is_last or is_at_interval or self.step == self.total_steps):
+            return
+        if self.history and self.history[-1]["step"] == self.step:  # already evaluated
+            return
+        metrics: Metrics = {"step": self.step, **self.evaluate()}
+        metrics["examples"] = self.step * self.config.batch_size
+        if self.step > 0:  # the first parameter group's learning rate, at the latest update
+            peak_lr = self._parameter_groups[0]["initial_lr"]
+            metrics["lr"] = peak_lr * self.schedule(self.step - 1)
+        self.history.append(metrics)
+        self._run_callbacks("on_eval", metrics)
 
     def _load_step(self, step: int) -> list[list[Tensor]]:
-        size = self.config.batch_size
-        return self._load(self.train_data, step * size, (step + 1) * size)
+        """This rank's micro-batches for a training step."""
+        batch_size = self.config.batch_size
+        return self._load(self.train_data, step * batch_size, (step + 1) * batch_size)
 
     def _load(self, data: BatchSource, first: int, end: int) -> list[list[Tensor]]:
-        """This rank's share of a range of positions, in pieces for one forward pass each."""
+        """This rank's share of positions `first` to `end`, as one batch for each forward pass."""
         positions = np.arange(first + self.rank, end, self.world_size)
         size = self.config.micro_batch_size or self.config.batch_size
         pieces = (positions[i : i + size] for i in range(0, len(positions), size))
@@ -237,9 +284,10 @@ class Trainer:
 
     def _loss(self, model: nn.Module, batch: list[Tensor]) -> tuple[Tensor, Tensor | int]:
         with self.autocast():
-            return self.loss_fn(model, [each.to(self.device) for each in batch])
+            return self.loss_fn(model, [tensor.to(self.device) for tensor in batch])
 
     def _seed(self, purpose: str) -> None:
+        """Seed torch's generators from the run's seed, the purpose and the rank."""
         seed = int(derive_key(self.config.seed, f"{purpose} on rank {self.rank}"))
         torch.default_generator.manual_seed(seed)
         if self.device.type == "cuda":
@@ -248,16 +296,17 @@ class Trainer:
         elif self.device.type == "mps":
             torch.mps.manual_seed(seed)
 
-    def _as_sums(self, loss: Tensor, count: Tensor | int) -> Tensor:
-        # Copying a plain number to the device would wait for it.
-        number = (
-            count.to(self.device)
-            if torch.is_tensor(count)
-            else loss.new_full((), count, dtype=torch.float32)
-        )
-        return torch.stack([loss.detach().float(), number.float()])
+    def _loss_and_count(self, loss: Tensor, count: Tensor | int) -> Tensor:
+        """The two results of `loss_fn`, as one float32 tensor (2,) on the device."""
+        if torch.is_tensor(count):
+            count_tensor = count.to(self.device)
+        else:
+            # Filling a tensor does not wait for the device, as copying a number to it would.
+            count_tensor = loss.new_full((), count, dtype=torch.float32)
+        return torch.stack([loss.detach().float(), count_tensor.float()])
 
-    def _finite(self, value: float, name: str) -> float:
+    def _require_finite(self, value: float, name: str) -> float:
+        """Return the value, or raise `NonFiniteError` if it is infinite or NaN."""
         if not math.isfinite(value):
             raise NonFiniteError(
                 f"the {name} is not finite ({value}) at step {self.step}, so training has stopped. "
@@ -265,8 +314,11 @@ class Trainer:
             )
         return value
 
-    def _tell(self, event: str, *arguments: Metrics) -> None:
-        """A failure, such as a full disk, is held until the other ranks can be told of it."""
+    def _run_callbacks(self, event: str, *arguments: Metrics) -> None:
+        """Call the method named `event` on each callback, unless one has failed.
+
+        A failure, such as a full disk, is held until `_agree_to_stop` can tell the other ranks.
+        """
         for callback in self.callbacks:
             try:
                 if self._failure is None:
@@ -275,14 +327,25 @@ class Trainer:
                 self._failure = failure
 
     def _agree_to_stop(self) -> bool:
-        """The weightiest wish of any rank wins: 0 go on, 1 stop, 1 + n signal n, 1000 fail."""
-        wish = 1000 if self._failure else 1 + self.signal if self.signal else bool(self.stop_reason)
-        wish = distributed.max_over_ranks(int(wish), self.device)
-        if wish == 1000:
-            raise self._failure or SystemExit(1)
-        self._interrupted = wish > 1  # `signal` itself can change on one rank at any moment
+        """Return whether any rank votes to stop. Raise if a callback has failed on any rank."""
+        decision = distributed.max_over_ranks(self._vote(), self.device)
+        if decision == _FAIL:
+            if self._failure:
+                raise self._failure
+            raise SystemExit(1)  # the rank that failed prints the message
+        # The ranks agree on `_interrupted`, whereas `signal` can change on one rank at any moment.
+        self._interrupted = decision > _STOP
         if self._interrupted:
-            self.signal = wish - 1
-        if wish == 1:
-            self.stop_reason = self.stop_reason or "another process asked"
-        return wish > 0
+            self.signal = decision - _STOP
+        if decision == _STOP and not self.stop_reason:
+            self.stop_reason = "another process asked"
+        return decision > _CONTINUE
+
+    def _vote(self) -> int:
+        if self._failure:
+            return _FAIL
+        if self.signal:
+            return _STOP + self.signal
+        if self.stop_reason:
+            return _STOP
+        return _CONTINUE
