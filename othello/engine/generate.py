@@ -11,6 +11,11 @@ from othello.engine.threads import run_in_slices
 
 _LANES = 256  # games played side by side: enough for SIMD, few enough for the first-level cache
 
+# A move is chosen with the top 56 bits of a draw. The other 8 leave room to multiply by the number
+# of legal moves without overflow.
+_RANDOM_BITS = np.uint64(56)
+_SPARE_BITS = np.uint64(8)
+
 
 def generate_games(
     n_games: int,
@@ -27,12 +32,13 @@ def generate_games(
     if n_games < 0 or start < 0:
         raise ValueError(f"n_games and start cannot be negative: got {n_games} and {start}")
     games = np.empty((n_games, MAX_MOVES), np.int8)
-    key, masks = derive_key(seed, "games"), checked(rules).masks
-    run_in_slices(
-        lambda part: _play(games[part], key, start + part.start, masks, rules.max_moves),
-        n_games,
-        threads,
-    )
+    key = derive_key(seed, "games")
+    masks = checked(rules).masks
+
+    def play_slice(part: slice) -> None:
+        _play(games[part], key, start + part.start, masks, rules.max_moves)
+
+    run_in_slices(play_slice, n_games, threads)
     return games
 
 
@@ -40,27 +46,33 @@ def generate_games(
 def _nth_square(bits: np.uint64, n: np.uint64) -> np.uint64:
     """The square of the n-th set bit, counted from 0, by a binary search with no branch."""
     square = ZERO
-    for level in range(6):
+    for level in range(6):  # 2**6 = 64 squares
         width = np.uint64(32 >> level)
-        below = popcount((bits >> square) & ((ONE << width) - ONE))
-        beyond = ZERO - np.uint64(n >= below)
-        n -= below & beyond
-        square += width & beyond
+        n_in_lower_half = popcount((bits >> square) & ((ONE << width) - ONE))
+        in_upper_half = ZERO - np.uint64(n >= n_in_lower_half)  # all ones, or all zeros
+        n -= n_in_lower_half & in_upper_half
+        square += width & in_upper_half
     return square
 
 
 @njit(cache=True, nogil=True)
-def _play(games: np.ndarray, key: np.uint64, start: int, rules: Masks | None, last: int) -> None:
-    me, opponent = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)
-    keys, legal = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)
+def _play(
+    games: np.ndarray, key: np.uint64, start: int, rules: Masks | None, max_moves: int
+) -> None:
+    """Fill (N, 60) `games` with the random games numbered from `start`, `_LANES` at a time."""
+    me = np.empty(_LANES, np.uint64)
+    opponent = np.empty(_LANES, np.uint64)
+    game_keys = np.empty(_LANES, np.uint64)
+    legal = np.empty(_LANES, np.uint64)
     squares = np.empty(_LANES, np.uint64)
     for first in range(0, len(games), _LANES):
         lanes = min(_LANES, len(games) - first)
         for i in range(lanes):
-            (me[i], opponent[i]), keys[i] = start_under(rules), draw(key, start + first + i)
-        games[first : first + lanes, last:] = PAD
-        # One short loop for each part of a move: those without a branch are vectorised.
-        for t in range(last):
+            me[i], opponent[i] = start_under(rules)
+            game_keys[i] = draw(key, start + first + i)
+        games[first : first + lanes, max_moves:] = PAD
+        # One short loop for each part of a move: the loops without a branch are vectorised.
+        for t in range(max_moves):
             for i in range(lanes):
                 legal[i] = moves_under(rules, me[i], opponent[i])
             for i in range(lanes):
@@ -69,10 +81,12 @@ def _play(games: np.ndarray, key: np.uint64, start: int, rules: Masks | None, la
                     legal[i] = moves_under(rules, me[i], opponent[i])
             for i in range(lanes):
                 # Scaling 56 random bits by the number of moves is uniform to one part in 2**50.
-                n = ((draw(keys[i], t) >> np.uint64(8)) * popcount(legal[i])) >> np.uint64(56)
-                squares[i] = _nth_square(legal[i], n)
+                random_bits = draw(game_keys[i], t) >> _SPARE_BITS
+                choice = (random_bits * popcount(legal[i])) >> _RANDOM_BITS
+                squares[i] = _nth_square(legal[i], choice)
             for i in range(lanes):
-                move = (ONE << squares[i]) & legal[i]
+                move = (ONE << squares[i]) & legal[i]  # no bit is set once the game is over
+                # The turn changes sides: the mover's discs become the opponent's.
                 opponent[i], me[i] = play_under(rules, me[i], opponent[i], move)
             for i in range(lanes):
                 games[first + i, t] = np.int8(squares[i]) if legal[i] else PAD

@@ -10,6 +10,7 @@ import numpy as np
 from numba import njit
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+"""2**64 divided by the golden ratio: the step between SplitMix64's states."""
 
 
 @njit(cache=True, forceinline=True)
@@ -22,12 +23,12 @@ def mix(x: np.uint64) -> np.uint64:
 
 @njit(cache=True, forceinline=True)
 def draw(key: np.uint64, index: int | np.integer) -> np.uint64:
-    """The 64 random bits at `index` in the stream that `key` names."""
+    """The 64 random bits at `index` in the random stream of `key`."""
     return mix(key + np.uint64(index) * GOLDEN)
 
 
 def derive_key(seed: int, purpose: str) -> np.uint64:
-    """A key for one use of a seed, so that its uses are independent of one another."""
+    """The key of a random stream. One seed gives an independent stream for each `purpose`."""
     text = f"{purpose}:{operator.index(seed)}"
     digest = hashlib.blake2b(text.encode(), digest_size=8).digest()
     return np.uint64(int.from_bytes(digest, "little"))

@@ -13,7 +13,10 @@ from othello.engine.notation import CONTEXT, MAX_MOVES, PAD, Moves, to_array
 from othello.engine.rules import STANDARD, Masks, Rules, checked
 from othello.engine.threads import run_in_slices
 
-MINE, YOURS = 1, 2
+MINE = 1
+"""The label of a disc of the side that did not make the last move."""
+YOURS = 2
+"""The label of a disc of the side that made the last move."""
 IGNORE = -100
 """The label of every square at a position that is padding."""
 
@@ -22,7 +25,8 @@ IGNORE = -100
 class Replay:
     """The positions that a model reads. Each field is (N, 59); column t is the state after move t.
 
-    Sets of squares are uint64 bitboards, which `unpack` opens. Every field is 0 at padding.
+    Sets of squares are uint64 bitboards, which `unpack` turns into booleans. Every field is 0 at
+    padding.
     """
 
     mover: np.ndarray
@@ -30,11 +34,11 @@ class Replay:
     yours: np.ndarray
     """The discs of the side that has just moved."""
     mine: np.ndarray
-    """The other side's discs, also when that side must now pass."""
+    """The other side's discs, even when that side must pass."""
     flipped: np.ndarray
-    """The discs that the move turned, or removed."""
+    """The discs that the move flipped, or removed."""
     legal: np.ndarray
-    """The moves of the side that really is to play: none once the game is over."""
+    """The legal moves of the side to play, after any forced pass: none once the game is over."""
     rules: Rules = STANDARD
 
     @property
@@ -48,20 +52,28 @@ class Replay:
     def to_play(self) -> np.ndarray:
         """BLACK or WHITE: the side whose moves `legal` holds, and 0 once the game is over."""
         must_pass = moves_of(self.mine, self.yours, self.rules) == 0
-        return np.where(must_pass, self.mover, BLACK + WHITE - self.mover) * (self.legal != 0)
+        colour = np.where(must_pass, self.mover, BLACK + WHITE - self.mover)
+        return colour * (self.legal != 0)
 
     def take(self, rows: np.ndarray) -> "Replay":
-        """Single positions, each given as `59 * game + move`. The result's fields are flat."""
-        fields = self.mover, self.yours, self.mine, self.flipped, self.legal
-        mover, yours, mine, flipped, legal = (field.reshape(-1)[rows] for field in fields)
-        return Replay(mover, yours, mine, flipped, legal, self.rules)
+        """Select positions, each given as `59 * game + move`. The result's fields are flat."""
+        return Replay(
+            mover=self.mover.reshape(-1)[rows],
+            yours=self.yours.reshape(-1)[rows],
+            mine=self.mine.reshape(-1)[rows],
+            flipped=self.flipped.reshape(-1)[rows],
+            legal=self.legal.reshape(-1)[rows],
+            rules=self.rules,
+        )
 
 
 class Verdict(NamedTuple):
+    """What `check_games` finds out about N games."""
+
     faults: np.ndarray
     """(N,): the index of each game's first illegal move, or -1 if it has none."""
     to_play: np.ndarray
-    """(N, 61): the side to play after t moves; 0 once the game is over, or past its record."""
+    """(N, 61): the side to play after t moves; 0 if the game is over or has fewer than t moves."""
 
 
 def replay(
@@ -69,14 +81,15 @@ def replay(
 ) -> Replay:
     """Replay games, given as an (N, 60) array, lists of squares or transcripts.
 
-    Raises `IllegalMoveError`, with the game, the move and the reason, if one breaks the rules.
+    Raises `IllegalMoveError`, with the game, the move and the reason, if a game breaks the rules.
     """
     squares = to_array(games)
-    (faults, to_play), states = _run(squares, CONTEXT, threads, rules)
-    if (faults >= 0).any():
-        game = int(np.argmax(faults >= 0))
+    verdict, states = _replay_in_threads(squares, CONTEXT, threads, rules)
+    is_illegal = verdict.faults >= 0
+    if is_illegal.any():
+        game = int(np.argmax(is_illegal))
         raise IllegalMoveError(f"game {game + 1}, {explain_fault(squares[game], rules)}")
-    mover = np.where(squares[:, :CONTEXT] == PAD, np.int8(0), to_play[:, :CONTEXT])
+    mover = np.where(squares[:, :CONTEXT] == PAD, np.int8(0), verdict.to_play[:, :CONTEXT])
     yours, mine, flipped, legal = states
     return Replay(mover, yours, mine, flipped, legal, rules)
 
@@ -85,16 +98,18 @@ def check_games(
     games: np.ndarray, *, threads: int | None = None, rules: Rules = STANDARD
 ) -> Verdict:
     """Replay (N, 60) games to find the illegal ones, keeping no boards."""
-    return _run(to_array(games), 0, threads, rules)[0]
+    verdict, _ = _replay_in_threads(to_array(games), 0, threads, rules)
+    return verdict
 
 
 def moves_of(me: np.ndarray, opponent: np.ndarray, rules: Rules = STANDARD) -> np.ndarray:
     """The legal moves of `me`, for bitboards of any shape."""
-    return _moves_of(me.ravel(), opponent.ravel(), rules.masks).reshape(me.shape)
+    moves = _moves_of(me.ravel(), opponent.ravel(), rules.masks)
+    return moves.reshape(me.shape)
 
 
 def explain_fault(game: Moves, rules: Rules = STANDARD) -> str:
-    """The move and the reason, in words, for a game that breaks the rules."""
+    """Say which move of an illegal game breaks the rules, and why."""
     try:
         Board.from_moves(game, rules)
     except IllegalMoveError as error:
@@ -102,19 +117,24 @@ def explain_fault(game: Moves, rules: Rules = STANDARD) -> str:
     raise AssertionError(f"the kernel rejects a game that Board accepts: {game}")
 
 
-def _run(
-    games: np.ndarray, positions: int, threads: int | None, rules: Rules
+def _replay_in_threads(
+    games: np.ndarray, n_positions: int, threads: int | None, rules: Rules
 ) -> tuple[Verdict, np.ndarray]:
+    """Check (N, 60) games, and keep the states after their first `n_positions` moves.
+
+    The states are (4, N, n_positions) bitboards: `Replay`'s yours, mine, flipped and legal.
+    """
     masks = checked(rules).masks
-    n = len(games)
-    verdict = Verdict(np.full(n, -1, np.int8), np.zeros((n, MAX_MOVES + 1), np.int8))
-    states = np.zeros((4, n, positions), np.uint64)
-    run_in_slices(
-        lambda part: _replay(games, part.start, part.stop, *verdict, states, masks),
-        n,
-        threads,
-    )
-    return verdict, states
+    n_games = len(games)
+    faults = np.full(n_games, -1, np.int8)
+    to_play = np.zeros((n_games, MAX_MOVES + 1), np.int8)
+    states = np.zeros((4, n_games, n_positions), np.uint64)
+
+    def replay_slice(part: slice) -> None:
+        _replay(games, part.start, part.stop, faults, to_play, states, masks)
+
+    run_in_slices(replay_slice, n_games, threads)
+    return Verdict(faults, to_play), states
 
 
 @njit(cache=True, nogil=True)
@@ -127,30 +147,34 @@ def _replay(
     states: np.ndarray,
     rules: Masks | None,
 ) -> None:
-    for g in range(start, stop):
-        (me, opponent), colour = start_under(rules), BLACK
+    """Replay games `start` to `stop`, filling in `faults`, `to_play` and `states`."""
+    for game in range(start, stop):
+        me, opponent = start_under(rules)
+        colour = BLACK
         legal = moves_under(rules, me, opponent)
-        to_play[g, 0] = colour
+        to_play[game, 0] = colour
         for t in range(MAX_MOVES):
-            if games[g, t] == PAD:
-                if games[g, t:].max() != PAD:  # a move after the padding
-                    faults[g] = t
+            if games[game, t] == PAD:
+                if games[game, t:].max() != PAD:  # a move after the padding
+                    faults[game] = t
                 break
-            move = ONE << np.uint64(games[g, t])
+            move = ONE << np.uint64(games[game, t])
             if not move & legal:
-                faults[g] = t
+                faults[game] = t
                 break
             yours, mine = play_under(rules, me, opponent, move)
-            turned = opponent ^ mine
+            flipped = opponent ^ mine
             legal = moves_under(rules, mine, yours)
             if legal:
-                me, opponent, colour = mine, yours, BLACK + WHITE - colour
+                me, opponent = mine, yours
+                colour = BLACK + WHITE - colour
             else:  # a forced pass: the same side moves again
-                me, opponent, legal = yours, mine, moves_under(rules, yours, mine)
-            to_play[g, t + 1] = colour if legal else 0
+                me, opponent = yours, mine
+                legal = moves_under(rules, yours, mine)
+            to_play[game, t + 1] = colour if legal else 0
             if t < states.shape[2]:
-                for field, value in enumerate((yours, mine, turned, legal)):
-                    states[field, g, t] = value
+                for field, bitboard in enumerate((yours, mine, flipped, legal)):
+                    states[field, game, t] = bitboard
 
 
 @njit(cache=True)

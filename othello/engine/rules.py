@@ -1,4 +1,4 @@
-"""The rules as a value. Both variants are MetaOthello's (arXiv 2602.23164)."""
+"""The standard rules and their variants. Both variants are from MetaOthello (arXiv 2602.23164)."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -16,7 +16,11 @@ BOARD_SIZES = 8, 6
 
 
 class Masks(NamedTuple):
-    """The rules for the kernels. The last three are all ones or all zeros, so no loop branches."""
+    """The rules as bitboards, for the numba kernels.
+
+    The first three fields are the board's squares and each side's starting discs. The last three
+    are switches, stored as all ones or all zeros so that the kernels need no branches.
+    """
 
     squares: np.uint64
     black: np.uint64
@@ -28,7 +32,10 @@ class Masks(NamedTuple):
 
 @dataclass(frozen=True)
 class Rules:
-    """A 6 x 6 board is the middle of the 8 x 8 grid, b2 to g7, so squares keep their numbers."""
+    """A variant of the game, and the size of its board.
+
+    A 6 x 6 board is the middle of the 8 x 8 grid, b2 to g7, so squares keep their numbers.
+    """
 
     name: RulesName = "standard"
     board_size: int = 8
@@ -43,83 +50,122 @@ class Rules:
 
     @classmethod
     def of(cls, record: Mapping[str, Any] | None) -> "Rules":
-        """Those that a manifest, a run or a result's `data` records, by default the standard."""
-        return cls((record or {}).get("rules", "standard"), (record or {}).get("board_size", 8))
+        """The rules saved in a manifest, a run or a result's `data`, or else the standard rules."""
+        record = record or {}
+        return cls(record.get("rules", "standard"), record.get("board_size", 8))
 
     def to_json(self) -> dict[str, Any]:
-        return {} if self.is_standard else {"rules": self.name, "board_size": self.board_size}
+        """The keys that `of` reads. The standard rules need none."""
+        if self.is_standard:
+            return {}
+        return {"rules": self.name, "board_size": self.board_size}
 
     def __str__(self) -> str:
-        return f"{self.name} rules" + " on 6 x 6" * (self.board_size == 6)
+        if self.board_size == 6:
+            return f"{self.name} rules on 6 x 6"
+        return f"{self.name} rules"
 
     @property
     def is_standard(self) -> bool:
+        """Whether these are the standard rules on the 8 x 8 board."""
         return self == Rules()
 
     @cached_property
     def squares(self) -> tuple[int, ...]:
-        """Those of the board."""
-        lines = range(4 - self.board_size // 2, 4 + self.board_size // 2)
+        """The squares that are on the board, in ascending order."""
+        border = (8 - self.board_size) // 2
+        lines = range(border, 8 - border)
         return tuple(8 * row + column for row in lines for column in lines)
 
     @property
     def on_board(self) -> np.ndarray:
-        """(64,) booleans."""
+        """(64,) booleans: whether each square is on the board."""
         return np.isin(range(64), self.squares)
 
     @property
     def start(self) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """Black's discs, and White's."""
-        black, white = ("c3 f6", "f3 c6") if self.removes_flanked else ("e4 d5", "d4 e5")
-        return tuple(map(SQUARES.__getitem__, black.split())), tuple(
-            map(SQUARES.__getitem__, white.split())
-        )
+        """The squares of Black's discs and of White's discs at the start of a game."""
+        if self.removes_flanked:
+            black = (SQUARES["c3"], SQUARES["f6"])
+            white = (SQUARES["f3"], SQUARES["c6"])
+        else:
+            black = (SQUARES["e4"], SQUARES["d5"])
+            white = (SQUARES["d4"], SQUARES["e5"])
+        return black, white
 
     @property
     def by_touching(self) -> bool:
-        """A move is legal next to a disc of its own side. Otherwise it must flank a run."""
+        """Whether a move must touch one of the mover's discs, rather than flank a run."""
         return self.name == "delete_flanked"
 
     @property
     def turns_middles(self) -> bool:
-        """All of a flanked run changes, and not only its first and last disc."""
+        """Whether a whole flanked run changes, rather than only its first and last discs."""
         return self.name != "no_middle_flip"
 
     @property
     def removes_flanked(self) -> bool:
-        """Flanked discs leave the board, so a square can be played again."""
+        """Whether flanked discs leave the board, so that a square can be played again."""
         return self.name == "delete_flanked"
 
     @property
     def symmetries(self) -> np.ndarray:
-        """(4, 65), as `SYMMETRIES`. Every start here has the same four, on which splits rely."""
+        """The (4, 65) table `SYMMETRIES`.
+
+        Every variant's start position has the same four symmetries. The train/val split relies
+        on that.
+        """
         return SYMMETRIES
 
     @cached_property
     def possible_moves(self) -> tuple[int, ...]:
-        """The squares that some game plays."""
-        taken = () if self.removes_flanked else sum(self.start, ())
-        return tuple(square for square in self.squares if square not in taken)
+        """The squares that can be played at some point of some game."""
+        if self.removes_flanked:
+            return self.squares
+        black, white = self.start
+        occupied = black + white
+        return tuple(square for square in self.squares if square not in occupied)
 
     @property
     def max_moves(self) -> int:
-        return MAX_MOVES if self.removes_flanked else len(self.possible_moves)
+        """The length of the longest game. Where squares can be played again, games stop at 60."""
+        if self.removes_flanked:
+            return MAX_MOVES
+        return len(self.possible_moves)
 
     @cached_property
     def masks(self) -> Masks | None:
-        """None for the standard rules, for which numba then compiles kernels with no masks."""
+        """The rules for the kernels.
+
+        None for the standard rules, for which numba then compiles kernels with no masks.
+        """
         if self.is_standard:
             return None
-        switches = self.by_touching, self.turns_middles, not self.removes_flanked
-        return Masks(*map(_bits, (self.squares, *self.start, *(range(64 * x) for x in switches))))
+        black, white = self.start
+        return Masks(
+            squares=_bitboard(self.squares),
+            black=_bitboard(black),
+            white=_bitboard(white),
+            by_touching=_switch(self.by_touching),
+            turns_middles=_switch(self.turns_middles),
+            keeps_flanked=_switch(not self.removes_flanked),
+        )
 
 
 def checked(rules: Rules) -> Rules:
+    """Return `rules`, or raise a clear error if they are not a `Rules` (a name, for example)."""
     require(isinstance(rules, Rules), f"rules must be such as Rules('standard'), not {rules!r}")
     return rules
 
 
-def _bits(squares: Iterable[int]) -> np.uint64:
+def _switch(is_on: bool) -> np.uint64:
+    """A mask of all ones, or of all zeros."""
+    if is_on:
+        return _bitboard(range(64))
+    return np.uint64(0)
+
+
+def _bitboard(squares: Iterable[int]) -> np.uint64:
     return np.uint64(sum(1 << square for square in squares))
 
 

@@ -1,14 +1,15 @@
-"""The four symmetries of the start position, and what makes two games the same game."""
+"""The four symmetries of the start position. Games that differ only by a symmetry count as one."""
 
 import numpy as np
 from numba import njit
 
 from othello.engine.hashing import GOLDEN, derive_key, mix
-from othello.engine.notation import PAD, SQUARES
+from othello.engine.notation import MAX_MOVES, PAD, SQUARES
 
 _GRID = np.arange(64).reshape(8, 8)
+_HALF_TURN = _GRID[::-1, ::-1]
 SYMMETRIES = np.array(
-    [[*grid.flat, PAD] for grid in (_GRID, _GRID[::-1, ::-1], _GRID.T, _GRID[::-1, ::-1].T)],
+    [[*grid.flat, PAD] for grid in (_GRID, _HALF_TURN, _GRID.T, _HALF_TURN.T)],
     dtype=np.int8,
 )
 """(4, 65): where the identity, the half turn and the two diagonal mirrors send each square.
@@ -16,10 +17,18 @@ The last column, which index -1 reaches, keeps padding as it is."""
 TRANSPOSE = 2
 """The symmetry that swaps rows and columns."""
 
-# A game's canonical form is that of its four which comes first in this order of the squares. The
-# first move settles it, unless that is on a diagonal.
-_RANKS = np.where(np.equal(SYMMETRIES, SQUARES["f5"]), -2, SYMMETRIES)
-_BY_OPENING, _IS_TIED = _RANKS.argmin(axis=0), np.equal(_RANKS, _RANKS.min(axis=0)).sum(axis=0) > 1
+# Of a game's four symmetric forms, the canonical form is the one whose moves sort first. Moves
+# sort by square, except that f5 comes before everything else, even padding.
+_F5_RANK = -2
+_RANKS = np.where(np.equal(SYMMETRIES, SQUARES["f5"]), _F5_RANK, SYMMETRIES)
+"""(4, 65): where each square sorts after each symmetry."""
+_SYMMETRY_BY_OPENING = _RANKS.argmin(axis=0)
+"""(65,): for each first move, the symmetry that gives the canonical form."""
+_OPENING_IS_TIED = np.equal(_RANKS, _RANKS.min(axis=0)).sum(axis=0) > 1
+"""(65,): whether later moves must decide the symmetry, as for a first move on a diagonal."""
+
+_MOVES_PER_WORD = 6
+"""Moves packed into a uint64, a byte each, so that a hash needs 10 mixing steps and not 60."""
 
 
 def transform(games: np.ndarray, symmetry: int | np.ndarray) -> np.ndarray:
@@ -28,36 +37,44 @@ def transform(games: np.ndarray, symmetry: int | np.ndarray) -> np.ndarray:
 
 
 def canonical(games: np.ndarray) -> np.ndarray:
-    """(N, 60) games, turned so that those which differ only by a symmetry become equal. A standard
-    game then opens f5."""
-    return transform(games, _forms(games))
+    """The canonical form of (N, 60) games: games that differ only by a symmetry become equal.
+
+    A standard game in canonical form opens with f5.
+    """
+    return transform(games, _canonical_symmetries(games))
 
 
 def game_hashes(games: np.ndarray, seed: int = 0) -> np.ndarray:
-    """A seeded uint64 for each game, the same for its four symmetric forms."""
-    return _hashes(games, SYMMETRIES, _forms(games), derive_key(seed, "split"))
+    """A seeded uint64 hash (N,) of each game, the same for its four symmetric forms."""
+    return _hashes(games, SYMMETRIES, _canonical_symmetries(games), derive_key(seed, "split"))
 
 
 @njit(cache=True, nogil=True)
 def _hashes(
-    games: np.ndarray, symmetries: np.ndarray, forms: np.ndarray, key: np.uint64
+    games: np.ndarray, symmetries: np.ndarray, chosen: np.ndarray, key: np.uint64
 ) -> np.ndarray:
+    """Hash each game after applying its `chosen` symmetry, without copying the games."""
     hashes = np.empty(len(games), np.uint64)
-    for g in range(len(games)):
-        table, state = symmetries[forms[g]], key
-        for first in range(0, 60, 6):  # six moves to a word: a tenth of the mixing
+    for game in range(len(games)):
+        square_map = symmetries[chosen[game]]
+        state = key
+        for first in range(0, MAX_MOVES, _MOVES_PER_WORD):
             word = np.uint64(0)
-            for t in range(first, first + 6):
-                word = (word << np.uint64(8)) | np.uint64(table[games[g, t]] + 1)
+            for t in range(first, first + _MOVES_PER_WORD):
+                byte = np.uint64(square_map[games[game, t]] + 1)  # padding becomes 0
+                word = (word << np.uint64(8)) | byte
             state = mix((state ^ word) + GOLDEN)
-        hashes[g] = state
+        hashes[game] = state
     return hashes
 
 
-def _forms(games: np.ndarray) -> np.ndarray:
-    """For each game, the symmetry that gives its canonical form."""
-    forms = _BY_OPENING[games[:, 0]]
-    if len(tied := np.flatnonzero(_IS_TIED[games[:, 0]])):
-        ranks = _RANKS[:, games[tied]].transpose(2, 1, 0)  # by move, game and symmetry
-        forms[tied] = np.lexsort(ranks[::-1])[:, 0]
-    return forms
+def _canonical_symmetries(games: np.ndarray) -> np.ndarray:
+    """(N,): for each game, the symmetry that gives its canonical form."""
+    openings = games[:, 0]
+    chosen = _SYMMETRY_BY_OPENING[openings]
+    tied = np.flatnonzero(_OPENING_IS_TIED[openings])
+    if len(tied):
+        ranks = _RANKS[:, games[tied]].transpose(2, 1, 0)  # (move, game, symmetry)
+        # lexsort sorts by its last key first, so reverse the moves.
+        chosen[tied] = np.lexsort(ranks[::-1])[:, 0]
+    return chosen

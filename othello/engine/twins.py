@@ -1,4 +1,4 @@
-"""Games that differ from a game in the order of two moves."""
+"""Games with two moves swapped. A swap that reaches the same board is a transposition."""
 
 import numpy as np
 
@@ -6,17 +6,30 @@ from othello.engine.notation import CONTEXT, MAX_MOVES, PAD
 from othello.engine.replay import check_games
 from othello.engine.rules import STANDARD, Rules
 
-_SWAPS = np.array([(i, i + gap) for gap in (2, 4, 6) for i in range(CONTEXT - gap)])
+_GAPS = (2, 4, 6)
+"""How far apart two swapped moves are. With an even gap and no pass, one side plays both."""
+_SWAPS = np.array([(move, move + gap) for gap in _GAPS for move in range(CONTEXT - gap)])
+"""(n, 2): the indices of the two moves of each swap."""
 
 
 def swapped_twins(game: np.ndarray, rules: Rules = STANDARD) -> np.ndarray:
-    """(n, 60): the game with each pair of nearby moves swapped, as far as that stays legal."""
-    twins = np.tile(game, (len(_SWAPS), 1))
-    twins[np.arange(len(twins))[:, None], _SWAPS] = game[_SWAPS[:, ::-1]]
-    faults = check_games(twins, rules=rules).faults
-    return cut(twins, np.where(faults < 0, MAX_MOVES, faults))
+    """Copies (n, 60) of a game (60,), one for each swap of two moves that are 2, 4 or 6 apart.
+
+    Each copy is cut before its first illegal move. It need not reach the game's boards: compare
+    their replays to find the transpositions.
+    """
+    swapped = np.tile(game, (len(_SWAPS), 1))
+    copy_indices = np.arange(len(swapped))[:, None]
+    swapped[copy_indices, _SWAPS] = game[_SWAPS[:, ::-1]]
+    faults = check_games(swapped, rules=rules).faults
+    legal_lengths = np.where(faults < 0, MAX_MOVES, faults)
+    return cut(swapped, legal_lengths)
 
 
 def cut(games: np.ndarray, lengths: np.ndarray | int) -> np.ndarray:
-    """Their first moves, padded."""
-    return np.where(np.arange(MAX_MOVES) < np.reshape(lengths, (-1, 1)), games, np.int8(PAD))
+    """Keep the first `lengths` moves of (N, 60) games, and replace the rest with padding.
+
+    `lengths` is one number for all the games, or (N,).
+    """
+    is_kept = np.arange(MAX_MOVES) < np.reshape(lengths, (-1, 1))
+    return np.where(is_kept, games, np.int8(PAD))
