@@ -1,4 +1,4 @@
-"""games -> int8 .bin shards"""
+"""Generate or import games, and write them to a data folder as int8 .bin shards."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from othello.data.shards import in_chunks
 from othello.data.split import Split, distinct
 from othello.data.writer import SKIPPED, require_writable, write_data_folder
 from othello.engine.rules import Rules, RulesName
-from othello.records.importer import import_games, tally
+from othello.records.importer import ImportReport, import_games, tally
 from othello.records.record import Format
 from othello.records.sources import checksum_sources
 from othello.support.cli import clean_exit, parse_flags
@@ -22,9 +22,9 @@ from othello.support.errors import notice, require
 
 DEFAULT_GAMES = 1_000_000
 PAPER_GAMES = 21_100_000
-"""Leaves just over Li's 20 million for training."""
+"""After the validation split, this leaves just over the 20 million training games of Li et al."""
 LATER = ("tokens", "transpose")
-"""Settings that format 1 began without. They are recorded only where they are set."""
+"""Settings that early manifests of format 1 lack. They are recorded only when they are set."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,15 +39,16 @@ class GamesConfig(Settings):
     source: tuple[Path, ...] = ()
     """Files, archives or folders of game records to import, in place of random games."""
     format: Format | None = None
-    """The format of every --source file. By default each file's own is detected."""
+    """The format of every --source file. By default it is detected for each file."""
     moves_column: str | None = None
     """The CSV column (a name, or a number from 1) or the JSON field that holds the moves."""
     tokens: NumberingName | None = None
-    """The numbering of games that are numbers. By default, the one that replays legally."""
+    """How moves are numbered, in records that give them as numbers. By default, the numbering
+    under which the games are legal."""
     transpose: bool = False
-    """Swap the records' rows and columns, as Li's code does in reading square names."""
+    """Swap the records' rows and columns, as Li et al.'s code does in reading square names."""
     keep_duplicates: bool = False
-    """Keep imported games that repeat another up to symmetry. Copies share a side of the split."""
+    """Keep imported games that repeat another up to symmetry. All copies go to the same split."""
     skip_invalid: bool = False
     """Leave out illegal and garbled games, and list them in skipped.txt, rather than stop."""
     val_fraction: float = 0.05
@@ -55,15 +56,18 @@ class GamesConfig(Settings):
     exclude_opening: Literal["d3", "c4", "f5", "e6"] | None = None
     """A first move that no training game may have (f5 if none is named): Li's skewed set."""
     rules: RulesName | None = None
-    """Standard if not given. no_middle_flip turns only the ends of a run. In delete_flanked a move
-    touches a disc of its own side, and flanked runs are removed. Later steps follow the data."""
+    """The variant of the game, standard if not given. no_middle_flip flips only the two ends of a
+    flanked run. In delete_flanked a move must touch one of the mover's discs, and flanked runs are
+    removed. Later steps read the rules from the data folder."""
     board_size: int | None = None
-    """8 if not given, or 6 for the middle of the grid, b2 to g7."""
+    """The side of the board: 8 if not given, or 6 for the middle of the grid, b2 to g7."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.at_least(1, "n_games")
-        require(self.source or not self._later(), "--tokens and --transpose go with --source")
+        require(
+            self.source or not self._later_settings(), "--tokens and --transpose go with --source"
+        )
         require(
             0 <= self.val_fraction <= 1, f"--val_fraction must be 0 to 1, not {self.val_fraction}"
         )
@@ -74,35 +78,50 @@ class GamesConfig(Settings):
 
     @property
     def game_rules(self) -> Rules:
-        return Rules(self.rules or "standard", 8 if self.board_size is None else self.board_size)
+        """The rules that --rules and --board_size ask for."""
+        board_size = 8 if self.board_size is None else self.board_size
+        return Rules(self.rules or "standard", board_size)
 
     @property
     def names_games(self) -> bool:
         """Whether any setting says which games are wanted."""
-        return bool(
-            self.source or self.n_games or self.exclude_opening or self.game_rules.to_json()
-        )
+        if self.source or self.n_games or self.exclude_opening:
+            return True
+        return not self.game_rules.is_standard
 
     def describe(self) -> dict[str, Any]:
-        """What the manifest records of these settings. Records count by content, not by path."""
+        """The manifest's "source" entry for these settings.
+
+        Source files are identified by a checksum of their content, not by their paths.
+        """
         if not self.source:
             return {"kind": "random", "n_games": self.n_games or DEFAULT_GAMES}
-        options = ("format", "moves_column", "keep_duplicates", "skip_invalid")
-        settings = {name: getattr(self, name) for name in options}
         return {
             "kind": "records",
             "sha256": checksum_sources(self.source),
-            **settings | self._later(),
+            "format": self.format,
+            "moves_column": self.moves_column,
+            "keep_duplicates": self.keep_duplicates,
+            "skip_invalid": self.skip_invalid,
+            **self._later_settings(),
         }
 
     def to_name(self) -> dict[str, Any]:
-        """What a default run folder is named after."""
-        settings = GamesConfig.taken_from(self).to_json()
-        first = {k: x for k, x in settings.items() if k not in (*LATER, "rules", "board_size")}
-        return first | self._later() | self.game_rules.to_json()
+        """The settings whose checksum goes into the name of a default run folder.
 
-    def _later(self) -> dict[str, Any]:
-        return {name: value for name in LATER if (value := getattr(self, name))}
+        The `LATER` settings and the rules are included only when they differ from their defaults.
+        """
+        settings = GamesConfig.taken_from(self).to_json()
+        for name in (*LATER, "rules", "board_size"):
+            del settings[name]
+        settings.update(self._later_settings())
+        settings.update(self.game_rules.to_json())
+        return settings
+
+    def _later_settings(self) -> dict[str, Any]:
+        """The `LATER` settings that are set."""
+        values = {name: getattr(self, name) for name in LATER}
+        return {name: value for name, value in values.items() if value}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,7 +144,7 @@ class PrepareConfig(GamesConfig):
     data_dir: Path = Path("data")
     """The folder to write, or with --export the one to read."""
     seed: int = 0
-    """Decides the random games and the split."""
+    """The seed of the random games and of the train/val split."""
     export: Path | None = None
     """Write the games of --data_dir to this file: .txt for transcripts, .npy for Li's tokens."""
     overwrite: bool = False
@@ -133,27 +152,36 @@ class PrepareConfig(GamesConfig):
 
 
 def run(config: PrepareConfig) -> None:
+    """Write the data folder that `config` describes or, with --export, export an existing one."""
     if config.export is not None:
-        require(
-            not config.names_games,
-            "--export writes out an existing --data_dir: make that folder first",
-        )
-        count = export_games(DataFolder(config.data_dir), config.export, overwrite=config.overwrite)
-        print(f"Wrote {count:,} games to {config.export}")
+        _export(config, config.export)
         return
     require_writable(config.data_dir, config.overwrite)
     split = Split(config.seed, config.val_fraction, config.exclude_opening)
-    counts = (_import if config.source else _generate)(config, split)["counts"]
-    print(
-        f"Wrote {counts['train']:,} training and {counts['val']:,} validation games "
-        f"to {config.data_dir}"
+    manifest = _import(config, split) if config.source else _generate(config, split)
+    _print_counts(config.data_dir, manifest["counts"])
+
+
+def _export(config: PrepareConfig, path: Path) -> None:
+    require(
+        not config.names_games,
+        "--export writes out an existing --data_dir: make that folder first",
     )
-    for side, use in (("train", "training"), ("val", "scoring")):
-        if not counts[side]:
-            notice(f"{config.data_dir / side} has no games, so this folder is of no use for {use}")
+    n_games = export_games(DataFolder(config.data_dir), path, overwrite=config.overwrite)
+    print(f"Wrote {n_games:,} games to {path}")
+
+
+def _print_counts(data_dir: Path, counts: dict[str, int]) -> None:
+    print(
+        f"Wrote {counts['train']:,} training and {counts['val']:,} validation games to {data_dir}"
+    )
+    for split, use in (("train", "training"), ("val", "scoring")):
+        if not counts[split]:
+            notice(f"{data_dir / split} has no games, so this folder is of no use for {use}")
 
 
 def _generate(config: PrepareConfig, split: Split) -> dict[str, Any]:
+    """Write a data folder of random games, and return its manifest."""
     source = config.describe()
     n_games = source["n_games"]
     chunks = split.random_games(n_games, config.game_rules)
@@ -169,6 +197,7 @@ def _generate(config: PrepareConfig, split: Split) -> dict[str, Any]:
 
 
 def _import(config: PrepareConfig, split: Split) -> dict[str, Any]:
+    """Write a data folder of the games in --source, and return its manifest."""
     legal, report = import_games(
         config.source,
         format=config.format,
@@ -178,20 +207,23 @@ def _import(config: PrepareConfig, split: Split) -> dict[str, Any]:
         transpose=config.transpose,
     )
     allowed = split.without_excluded(legal)
-    require(
-        not config.exclude_opening or not split.is_val(allowed).all(),
-        f"--exclude_opening {config.exclude_opening} leaves no training games",
-    )
+    if config.exclude_opening:
+        require(
+            not split.is_val(allowed).all(),
+            f"--exclude_opening {config.exclude_opening} leaves no training games",
+        )
     games = allowed if config.keep_duplicates else distinct(allowed)
-    skipped = report.skipped + Counter({"excluded opening": len(legal) - len(allowed)})
-    duplicates = len(allowed) - len(games)
-    source = config.describe() | {
+    n_excluded = len(legal) - len(allowed)
+    n_duplicates = len(allowed) - len(games)
+    skipped = report.skipped + Counter({"excluded opening": n_excluded})  # + drops a count of 0
+    source = {
+        **config.describe(),
         "files": report.files,
         "passed_over": report.passed_over,
         "n_passed_over": len(report.passed_over),
         "read": report.read,
         "kept": len(games),
-        "duplicates": duplicates,
+        "duplicates": n_duplicates,
         "skipped": skipped,
     }
     manifest = write_data_folder(
@@ -202,15 +234,31 @@ def _import(config: PrepareConfig, split: Split) -> dict[str, Any]:
         skipped=report.skipped_lines,
         overwrite=config.overwrite,
     )
-    print(
-        f"{report.read:,} read = {len(games):,} kept + {duplicates:,} duplicates + "
-        f"{skipped.total():,} skipped" + (f" ({tally(skipped)})" if skipped else "")
-    )
-    if count := len(report.passed_over):
-        print(f"{count:,} file{'s' * (count > 1)} passed over, as named above and in the manifest")
-    if report.skipped_lines:
-        print(f"The skipped records are listed in {config.data_dir / SKIPPED}")
+    _print_import_totals(report.read, len(games), n_duplicates, skipped)
+    _print_left_out(report, config.data_dir)
     return manifest
+
+
+def _print_import_totals(
+    n_read: int, n_kept: int, n_duplicates: int, skipped: Counter[str]
+) -> None:
+    line = (
+        f"{n_read:,} read = {n_kept:,} kept + {n_duplicates:,} duplicates + "
+        f"{skipped.total():,} skipped"
+    )
+    if skipped:
+        line += f" ({tally(skipped)})"
+    print(line)
+
+
+def _print_left_out(report: ImportReport, data_dir: Path) -> None:
+    """Say where to find the files that were passed over and the records that were skipped."""
+    n_files = len(report.passed_over)
+    if n_files:
+        noun = "file" if n_files == 1 else "files"
+        print(f"{n_files:,} {noun} passed over, as named above and in the manifest")
+    if report.skipped_lines:
+        print(f"The skipped records are listed in {data_dir / SKIPPED}")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

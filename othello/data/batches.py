@@ -1,6 +1,6 @@
-"""Training batches, read whole from the memory maps."""
+"""Training batches, read from the memory-mapped shards a whole batch at a time."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,22 @@ from othello.engine.rules import STANDARD, Rules
 from othello.engine.symmetry import transform
 
 TrainingTargets = Literal["next_move", "legal_moves"]
-_WINDOW = 16_384
+_WINDOW_GAMES = 16_384
+
+
+class _Window(NamedTuple):
+    """A stretch of the stream that has been read ahead."""
+
+    first: int
+    """The position of the first game in the stream."""
+    games: np.ndarray
 
 
 class GameBatches:
-    """The shuffled, endless stream of a folder's games, addressed by position."""
+    """The shuffled, endless stream of a folder's games, addressed by position in the stream.
+
+    With `augment`, each game is transformed by a random one of the four symmetries.
+    """
 
     def __init__(
         self,
@@ -30,44 +41,55 @@ class GameBatches:
         targets: TrainingTargets = "next_move",
         rules: Rules = STANDARD,
     ) -> None:
-        self.shards, self.augment, self.targets, self.rules = shards, augment, targets, rules
+        self.shards = shards
+        self.augment = augment
+        self.targets = targets
+        self.rules = rules
         self.sampler = Sampler(len(shards), seed)
         self._symmetry_key = derive_key(self.sampler.seed, "symmetries")
-        self._window = 0, np.empty((0, MAX_MOVES), np.int8)
+        self._window = _empty_window()
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_window": (0, self._window[1][:0].copy())}
+        """Leave the games that were read ahead out of the copy that goes to a worker."""
+        return {**vars(self), "_window": _empty_window()}
 
     def __len__(self) -> int:
         return len(self.shards)
 
     def games(self, positions: np.ndarray) -> np.ndarray:
-        """(B, 60) squares.
+        """The games (B, 60) at these positions (B,) of the stream.
 
         A read costs much the same for one game from each shard as for many, so small batches come
         from a window of the stream that is read ahead.
         """
         low, high = int(positions.min()), int(positions.max())
-        if high - low >= _WINDOW // 4:
+        if high - low >= _WINDOW_GAMES // 4:
             return self._read(positions)
-        first, games = self._window  # one attribute, so that threads never see half an update
-        if low < first or high >= first + len(games):
-            first, games = self._window = low, self._read(np.arange(low, low + _WINDOW))
-        return games.take(positions - first, axis=0)
+        window = self._window  # one attribute, read once, so that threads never see half an update
+        if low < window.first or high >= window.first + len(window.games):
+            window = _Window(low, self._read(np.arange(low, low + _WINDOW_GAMES)))
+            self._window = window
+        return window.games.take(positions - window.first, axis=0)
 
     def _read(self, positions: np.ndarray) -> np.ndarray:
-        """A game's symmetry follows from its position, so it repeats too."""
         games = self.shards.take(self.sampler(positions))
         if self.augment:
-            games = transform(games, np.array([draw(self._symmetry_key, p) % 4 for p in positions]))
+            # The symmetry depends on the position and the seed alone, so it is reproducible too.
+            symmetries = [draw(self._symmetry_key, position) % 4 for position in positions]
+            games = transform(games, np.array(symmetries))
         return games
 
     def batch(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """x (B, 59), and y: the next tokens (B, 59), or the legal squares (B, 59, 64)."""
+        """The input tokens (B, 59) and the targets of the games at these positions.
+
+        The targets are the next tokens (B, 59), or booleans for the legal squares (B, 59, 64).
+        """
         games = self.games(positions)
-        x, y = to_xy(games)
-        return (
-            (x, y)
-            if self.targets == "next_move"
-            else (x, unpack(replay(games, rules=self.rules).legal))
-        )
+        inputs, next_tokens = to_xy(games)
+        if self.targets == "next_move":
+            return inputs, next_tokens
+        return inputs, unpack(replay(games, rules=self.rules).legal)
+
+
+def _empty_window() -> _Window:
+    return _Window(0, np.empty((0, MAX_MOVES), np.int8))

@@ -27,7 +27,8 @@ class OthelloDataset(IterableDataset[Example]):
     def __init__(self, dir: PathLike = "data/train", seed: int | None = None) -> None:
         folder = Path(dir)
         if folder.name in SPLITS and (folder.parent / MANIFEST).exists():
-            DataFolder(folder.parent)  # checksums catch a shard that is cut between two games
+            # Opening the folder verifies its checksums, which catch a shard cut between two games.
+            DataFolder(folder.parent)
         self._batches = GameBatches(Shards(dir), seed)
         self.n_games = len(self._batches)
         self.seed = self._batches.sampler.seed
@@ -39,10 +40,16 @@ class OthelloDataset(IterableDataset[Example]):
 def stream_examples(
     read: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
 ) -> Iterator[Example]:
-    """This worker's share of an endless stream, which `read` gives at any positions."""
+    """Yield this DataLoader worker's share of an endless stream, one example at a time.
+
+    `read` returns the inputs and the labels at the given positions of the stream. Of n workers,
+    each takes every n-th position.
+    """
     worker = get_worker_info()
-    offset, stride = (worker.id, worker.num_workers) if worker else (0, 1)
+    worker_id = worker.id if worker else 0
+    n_workers = worker.num_workers if worker else 1
     for first in itertools.count(0, _READ_AHEAD):
-        inputs, labels = read(offset + stride * np.arange(first, first + _READ_AHEAD))
-        for one, other in zip(inputs, labels, strict=True):
-            yield torch.from_numpy(one), torch.from_numpy(other)
+        positions = worker_id + n_workers * np.arange(first, first + _READ_AHEAD)
+        inputs, labels = read(positions)
+        for example_input, example_label in zip(inputs, labels, strict=True):
+            yield torch.from_numpy(example_input), torch.from_numpy(example_label)

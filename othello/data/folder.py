@@ -1,7 +1,8 @@
-"""Reading a data folder: `train/`, `val/` and, unless the shards are bare, a manifest."""
+"""Reading a data folder: the shards in `train/` and `val/`, and the manifest if there is one."""
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,32 +19,30 @@ SPLITS = ("train", "val")
 
 
 class DataFolder:
-    """A data folder whose shards match its manifest or, with no manifest, hold only legal games."""
+    """A data folder, checked when it is opened.
+
+    The shards must match the manifest's checksums. With no manifest, every game must be legal.
+    """
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
         require(self.path.is_dir(), f"{path}: no such data folder. Run prepare_data.py first.")
-        self.manifest = None
-        if (self.path / MANIFEST).exists():
-            self.manifest = read_versioned(
-                self.path / MANIFEST, FORMAT_VERSION, "source", "checksums"
-            )
+        self.manifest = _read_manifest(self.path / MANIFEST)
         self.rules = Rules.of(self.manifest)
-        present = [split for split in SPLITS if list_files(self.path / split, "*.bin")]
-        self.splits = {split: Shards(self.path / split) for split in present}
-        checksums = {
-            f"{split}/{file.name}": checksum(games)
-            for split, shards in self.splits.items()
-            for file, games in zip(shards.paths, shards.arrays, strict=True)
-        }
+        self.splits: dict[str, Shards] = {}
+        """The shards of "train" and "val". A split with no shards is left out."""
+        for split in SPLITS:
+            if list_files(self.path / split, "*.bin"):
+                self.splits[split] = Shards(self.path / split)
+
+        checksums = self._shard_checksums()
         if self.manifest is None:
             self._require_legal()
         else:
             self._require_unchanged(checksums, self.manifest["checksums"])
-        require(present, f"{path} holds no .bin shards in train/ or val/")
-        lines = [f"{name.split('/')[0]} {digest}\n" for name, digest in checksums.items()]
-        self.fingerprint = checksum("".join(lines).encode())
-        """Changes with any game, with its side of the split, and with the games' order."""
+        require(self.splits, f"{path} holds no .bin shards in train/ or val/")
+        self.fingerprint = _fingerprint(checksums)
+        """A checksum that changes with any game, with a game's split, and with the games' order."""
 
     @property
     def train(self) -> Shards:
@@ -56,17 +55,27 @@ class DataFolder:
 
     @property
     def kind(self) -> str:
-        """ "random" for generated games, "records" for imported ones, "unknown" for bare shards."""
-        return self.manifest["source"]["kind"] if self.manifest else "unknown"
+        """The games' origin: "random" (generated), "records" (imported) or "unknown".
+
+        It is unknown if there is no manifest.
+        """
+        if not self.manifest:
+            return "unknown"
+        return self.manifest["source"]["kind"]
 
     @property
     def excluded_opening(self) -> str | None:
-        return self.manifest.get("exclude_opening") if self.manifest else None
+        """The first move that was kept out of the training games, if any."""
+        if not self.manifest:
+            return None
+        return self.manifest.get("exclude_opening")
 
     def chunks(self, *splits: str) -> Iterator[np.ndarray]:
         """The games of the given splits, in order, a shard's worth at a time."""
         for split in splits:
-            for games in self.splits[split].arrays if split in self.splits else []:
+            if split not in self.splits:
+                continue
+            for games in self.splits[split].arrays:
                 yield from in_chunks(games)
 
     def count_in_training(self, games: np.ndarray) -> int:
@@ -74,17 +83,26 @@ class DataFolder:
         hashes = game_hashes(games)
         seen = np.zeros(len(games), bool)
         for chunk in self.chunks("train"):
-            known = np.sort(game_hashes(chunk))
-            seen |= known[np.searchsorted(known, hashes).clip(max=len(known) - 1)] == hashes
+            train_hashes = np.sort(game_hashes(chunk))
+            places = np.searchsorted(train_hashes, hashes).clip(max=len(train_hashes) - 1)
+            seen |= train_hashes[places] == hashes
         return int(seen.sum())
 
-    def _require_unchanged(self, found: dict[str, str], listed: dict[str, str]) -> None:
-        for name in listed | found:
+    def _shard_checksums(self) -> dict[str, str]:
+        """Each shard's checksum, under its name in the manifest: "train/games_00000.bin"."""
+        checksums = {}
+        for split, shards in self.splits.items():
+            for file, games in zip(shards.paths, shards.arrays, strict=True):
+                checksums[f"{split}/{file.name}"] = checksum(games)
+        return checksums
+
+    def _require_unchanged(self, on_disk: dict[str, str], in_manifest: dict[str, str]) -> None:
+        for name in in_manifest | on_disk:
             file = self.path / name
-            require(name in found, f"{file} is missing: the manifest lists it")
-            require(name in listed, f"{file} is not in the manifest: it belongs to other data")
+            require(name in on_disk, f"{file} is missing: the manifest lists it")
+            require(name in in_manifest, f"{file} is not in the manifest: it belongs to other data")
             require(
-                found[name] == listed[name],
+                on_disk[name] == in_manifest[name],
                 f"{file} is cut short or altered: its checksum differs from the manifest's",
             )
 
@@ -92,6 +110,22 @@ class DataFolder:
         for shards in self.splits.values():
             for file, games in zip(shards.paths, shards.arrays, strict=True):
                 faults = np.concatenate([check_games(chunk).faults for chunk in in_chunks(games)])
-                if (faults >= 0).any():
-                    game = int(np.argmax(faults >= 0))
+                is_illegal = faults >= 0
+                if is_illegal.any():
+                    game = int(np.argmax(is_illegal))
                     raise OthelloError(f"{file}, game {game + 1}, {explain_fault(games[game])}")
+
+
+def _read_manifest(path: Path) -> dict[str, Any] | None:
+    if not path.exists():
+        return None
+    return read_versioned(path, FORMAT_VERSION, "source", "checksums")
+
+
+def _fingerprint(shard_checksums: dict[str, str]) -> str:
+    """One checksum of the shards' splits and contents, in order. File names are left out."""
+    lines = []
+    for name, digest in shard_checksums.items():
+        split = name.split("/")[0]
+        lines.append(f"{split} {digest}\n")
+    return checksum("".join(lines).encode())

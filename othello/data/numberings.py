@@ -12,16 +12,22 @@ NumberingName = Literal["squares", "li", "from_zero", "ours"]
 
 
 class Numbering(NamedTuple):
+    """One way of writing moves as integers. Squares are numbered in order, from a1 to h8."""
+
     first: int
     """The number of a1."""
     skips_centre: bool
+    """Whether the four centre squares have no number."""
     padding: tuple[int, ...]
+    """The numbers that may fill the places after a game's last move."""
     passes: tuple[int, ...]
+    """The numbers that stand for a pass."""
 
     @property
     def squares(self) -> np.ndarray:
-        """Those that have a number, in its order."""
-        return np.setdiff1d(range(64), CENTRE if self.skips_centre else ()).astype(int)
+        """The squares that have a number, in order: number `first + i` is `squares[i]`."""
+        skipped = CENTRE if self.skips_centre else ()
+        return np.setdiff1d(range(64), skipped).astype(int)
 
     @property
     def end(self) -> int:
@@ -30,14 +36,15 @@ class Numbering(NamedTuple):
 
 
 NUMBERINGS: dict[str, Numbering] = {
-    "squares": Numbering(0, False, (-1, -100), (64,)),
-    "li": Numbering(1, True, (0, -1, -100), (61,)),
-    "from_zero": Numbering(0, True, (60, -1, -100), (60,)),
-    "ours": Numbering(1, False, (0, -1, -100), (65,)),
+    "squares": Numbering(first=0, skips_centre=False, padding=(-1, -100), passes=(64,)),
+    "li": Numbering(first=1, skips_centre=True, padding=(0, -1, -100), passes=(61,)),
+    "from_zero": Numbering(first=0, skips_centre=True, padding=(60, -1, -100), passes=(60,)),
+    "ours": Numbering(first=1, skips_centre=False, padding=(0, -1, -100), passes=(65,)),
 }
 
 
 def numbering(name: str) -> Numbering:
+    """Look up a numbering by name, with a helpful error if there is none."""
     known = ", ".join(NUMBERINGS)
     require(
         name in NUMBERINGS,

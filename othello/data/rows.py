@@ -1,4 +1,4 @@
-"""Several arrays, usually memory maps, read as one."""
+"""Several arrays, usually memory maps, read as if they were one array."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,25 +7,30 @@ import numpy as np
 
 
 class Rows:
-    """The rows of `arrays`, numbered from the first array's first to the last one's last."""
+    """Indexes `arrays` as if they were concatenated along axis 0, without copying them."""
 
     def __init__(self, arrays: Sequence[np.ndarray]) -> None:
         self.arrays = [np.asarray(array) for array in arrays]  # np.memmap is slower to index
-        self._starts = np.cumsum([0, *map(len, arrays)])
+        lengths = [len(array) for array in arrays]
+        self._starts = np.cumsum([0, *lengths])  # where each array starts, and then the total
 
     def __len__(self) -> int:
         return int(self._starts[-1])
 
     def take(self, identifiers: np.ndarray) -> np.ndarray:
-        """The given rows, in the given order, with one read from each array that has any."""
+        """The entries at these indices, in the given order. Each array is read at most once."""
         order = np.argsort(identifiers)
         ascending = identifiers[order]
         if len(order) and not (ascending[0] >= 0 and ascending[-1] < len(self)):
             raise IndexError(f"rows run from 0 to {len(self) - 1}")
+
+        # ascending[cuts[i] : cuts[i + 1]] are the indices that fall in array i.
         cuts = np.searchsorted(ascending, self._starts)
-        local = ascending - np.repeat(self._starts[:-1], np.diff(cuts))
-        rows = np.empty((len(order), *self.arrays[0].shape[1:]), self.arrays[0].dtype)
+        within_array = ascending - np.repeat(self._starts[:-1], np.diff(cuts))
+
+        entry_shape = self.arrays[0].shape[1:]
+        taken = np.empty((len(order), *entry_shape), self.arrays[0].dtype)
         for array, (low, high) in zip(self.arrays, pairwise(cuts.tolist()), strict=True):
             if low < high:
-                rows[order[low:high]] = array.take(local[low:high], axis=0)
-        return rows
+                taken[order[low:high]] = array.take(within_array[low:high], axis=0)
+        return taken

@@ -8,7 +8,8 @@ from numba import njit
 from othello.engine.hashing import derive_key, draw
 from othello.support.errors import require
 
-_ROUNDS = 8
+_FEISTEL_ROUNDS = 8
+_MIN_HALF_BITS = 4
 
 
 class Sampler:
@@ -23,7 +24,8 @@ class Sampler:
         self.size = size
         self.seed = secrets.randbits(63) if seed is None else seed
         self._key = derive_key(self.seed, "shuffle")
-        self._half_bits = max(4, ((size - 1).bit_length() + 1) // 2)
+        identifier_bits = (size - 1).bit_length()
+        self._half_bits = max(_MIN_HALF_BITS, (identifier_bits + 1) // 2)
 
     def __call__(self, positions: np.ndarray) -> np.ndarray:
         return _shuffle(np.asarray(positions, np.int64), self.size, self._key, self._half_bits)
@@ -31,8 +33,11 @@ class Sampler:
 
 @njit(cache=True, nogil=True)
 def _shuffle(positions: np.ndarray, size: int, key: np.uint64, half_bits: int) -> np.ndarray:
-    """A Feistel network permutes a power-of-four range. Applying it again until the value falls
-    below `size` (cycle walking) makes that a permutation of `range(size)`."""
+    """The identifier of the example at each position of the stream.
+
+    A Feistel network permutes the integers of `2 * half_bits` bits. Applying it again until the
+    value falls below `size` (cycle walking) makes that a permutation of `range(size)`.
+    """
     identifiers = np.empty_like(positions)
     mask = (1 << half_bits) - 1
     for i, position in enumerate(positions):
@@ -40,8 +45,8 @@ def _shuffle(positions: np.ndarray, size: int, key: np.uint64, half_bits: int) -
         epoch_key = draw(key, epoch)
         while True:
             left, right = value >> half_bits, value & mask
-            for round_ in range(_ROUNDS):
-                noise = np.int64(draw(epoch_key, right * _ROUNDS + round_))
+            for round_number in range(_FEISTEL_ROUNDS):
+                noise = np.int64(draw(epoch_key, right * _FEISTEL_ROUNDS + round_number))
                 left, right = right, (left + noise) & mask
             value = (left << half_bits) | right
             if value < size:

@@ -25,16 +25,18 @@ class Shards(Rows):
         super().__init__([_map_shard(path) for path in self.paths])
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return Shards, (self.folder,)  # a spawned worker maps the files again and copies nothing
+        """Pickle only the path, so that a spawned worker maps the files and copies no games."""
+        return Shards, (self.folder,)
 
 
 def in_chunks(games: np.ndarray) -> Iterator[np.ndarray]:
-    """Views of at most a shard's worth of games, to bound the memory that work on them needs."""
+    """Yield views of at most `SHARD_GAMES` games each, to limit the memory used to process them."""
     for first in range(0, len(games), SHARD_GAMES):
         yield games[first : first + SHARD_GAMES]
 
 
 def _map_shard(path: Path) -> np.ndarray:
+    """Memory-map a shard as (N, 60) int8, checking its size and the range of its values."""
     size = path.stat().st_size
     require(size, f"{path} is empty")
     require(
@@ -43,7 +45,8 @@ def _map_shard(path: Path) -> np.ndarray:
     )
     games = np.memmap(path, np.int8, "r", shape=(size // MAX_MOVES, MAX_MOVES))
     if games.min() < PAD or games.max() > 63:
-        game, move = divmod(int(np.argmax((games < PAD) | (games > 63))), MAX_MOVES)
+        is_out_of_range = (games < PAD) | (games > 63)
+        game, move = divmod(int(np.argmax(is_out_of_range)), MAX_MOVES)
         raise OthelloError(
             f"{path}, game {game + 1}, move {move + 1}: the value {games[game, move]} is out of "
             "range (squares are 0 to 63, and -1 pads)"

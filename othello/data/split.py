@@ -14,37 +14,54 @@ from othello.engine.symmetry import canonical, game_hashes
 
 @dataclass(frozen=True)
 class Split:
-    """A game's side follows from the game, up to symmetry, and the seed. Copies stay together."""
+    """Assigns each game to training or validation by a seeded hash of its moves.
+
+    Copies of a game, including its symmetric forms, therefore always land in the same split.
+    """
 
     seed: int
     val_fraction: float
     exclude_opening: str | None = None
-    """A first move that no training game may have. Validation keeps it, to be tested on."""
+    """A first move that no training game may have. Validation games keep it, for testing."""
 
     def is_val(self, games: np.ndarray) -> np.ndarray:
-        uniform = (game_hashes(games, self.seed) >> np.uint64(11)) * 2.0**-53
+        """(N,) booleans: whether each game is a validation game."""
+        # The top 53 bits of the hash, all that a float64 holds, give a uniform number in [0, 1).
+        uniform = (game_hashes(games, self.seed) >> np.uint64(64 - 53)) * 2.0**-53
         return uniform < self.val_fraction
 
     def without_excluded(self, games: np.ndarray) -> np.ndarray:
+        """Drop the training games that open with `exclude_opening`."""
         if self.exclude_opening is None:
             return games
-        return games[(games[:, 0] != parse_square(self.exclude_opening)) | self.is_val(games)]
+        has_other_opening = games[:, 0] != parse_square(self.exclude_opening)
+        return games[has_other_opening | self.is_val(games)]
 
     def random_games(self, n_games: int, rules: Rules = STANDARD) -> Iterator[np.ndarray]:
         """The first `n_games` of the seed's games that are not excluded, a chunk at a time."""
         start = 0
-        while n_games > 0:
-            size = min(n_games, SHARD_GAMES)
+        remaining = n_games
+        while remaining > 0:
+            size = min(remaining, SHARD_GAMES)
             games = self.without_excluded(generate_games(size, self.seed, start=start, rules=rules))
-            start, n_games = start + size, n_games - len(games)
+            start += size
+            remaining -= len(games)
             yield games
 
 
 def distinct(games: np.ndarray) -> np.ndarray:
     """The first copy of each game, up to symmetry, in input order."""
     _, firsts, groups = np.unique(game_hashes(games), return_index=True, return_inverse=True)
-    original = firsts[groups]
-    keep = original == np.arange(len(games))
-    # An equal hash only makes a game a suspect: it is dropped if its moves are equal too.
-    keep[~keep] = (canonical(games[~keep]) != canonical(games[original[~keep]])).any(axis=1)
+    first_with_same_hash = firsts[groups]
+    keep = first_with_same_hash == np.arange(len(games))
+    # Two different games can share a hash, so a suspect is dropped only if its moves are equal too.
+    is_suspect = ~keep
+    keep[is_suspect] = _differ(games[is_suspect], games[first_with_same_hash[is_suspect]])
     return games[keep]
+
+
+def _differ(games: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """(N,) booleans: whether each game differs from its counterpart under every symmetry."""
+    games = canonical(games)
+    others = canonical(others)
+    return (games != others).any(axis=1)

@@ -1,4 +1,4 @@
-"""Writing a data folder, in constant memory and all or nothing."""
+"""Writing a data folder in constant memory. The folder appears whole or not at all."""
 
 import hashlib
 from collections.abc import Iterable, Sequence
@@ -20,14 +20,19 @@ SKIPPED = "skipped.txt"
 
 
 def require_writable(path: Path, overwrite: bool) -> None:
-    """Refuse to replace a data folder unasked, and to replace anything else at all."""
+    """Check that writing a data folder at `path` would lose nothing by accident.
+
+    A data folder is replaced only with `overwrite`. A folder with other files is never replaced.
+    """
     require(not path.is_file(), f"{path} is a file, not a data folder")
-    own = {path / name for name in (MANIFEST, SKIPPED, *SPLITS)}
-    own.update(shard for split in SPLITS for shard in list_files(path / split, "*.bin"))
-    present = [entry for entry in [*path.glob("*"), *path.glob("*/*")] if entry.name != ".DS_Store"]
+    replaceable = {path / name for name in (MANIFEST, SKIPPED, *SPLITS)}
+    for split in SPLITS:
+        replaceable.update(list_files(path / split, "*.bin"))
+    entries = [*path.glob("*"), *path.glob("*/*")]
+    present = [entry for entry in entries if entry.name != ".DS_Store"]  # macOS's Finder adds these
     for entry in present:
         require(
-            entry in own,
+            entry in replaceable,
             f"{path} holds {entry.relative_to(path)}, which is no part of a data folder and would "
             "be lost, so even --overwrite does not replace it. Choose another --data_dir.",
         )
@@ -47,11 +52,13 @@ def write_data_folder(
 ) -> dict[str, Any]:
     """Split chunks of legal games into shards, keeping their order, and return the manifest.
 
-    `source` says where the games came from, and `n_games` sizes the progress bar.
+    `source` says where the games came from, and `n_games` sizes the progress bar. `skipped` holds
+    the lines of skipped.txt, one for each record that could not be imported.
     """
     with atomic_folder(path) as folder:
         require_writable(path, overwrite)
-        train, val = (_ShardWriter(folder / name) for name in SPLITS)
+        train = _ShardWriter(folder / "train")
+        val = _ShardWriter(folder / "val")
         with tqdm(total=n_games, desc="games", unit_scale=True, disable=None, delay=1) as progress:
             for games in chunks:
                 is_val = split.is_val(games)
@@ -69,11 +76,13 @@ def write_data_folder(
         write_json(folder / MANIFEST, manifest)
         if skipped:
             text = "".join(f"{line}\n" for line in skipped)
-            (folder / SKIPPED).write_text(text, "utf-8", "backslashreplace")
+            (folder / SKIPPED).write_text(text, encoding="utf-8", errors="backslashreplace")
     return manifest
 
 
 class _ShardWriter:
+    """Appends games to the numbered shards of one split, and keeps each shard's checksum."""
+
     def __init__(self, folder: Path) -> None:
         folder.mkdir()
         self.folder = folder
@@ -82,13 +91,18 @@ class _ShardWriter:
 
     def add(self, games: np.ndarray) -> None:
         while len(games):
-            number, used = divmod(self.count, SHARD_GAMES)
-            part, games = games[: SHARD_GAMES - used], games[SHARD_GAMES - used :]
-            name = f"games_{number:05d}.bin"
+            shard_number, games_in_shard = divmod(self.count, SHARD_GAMES)
+            room = SHARD_GAMES - games_in_shard
+            part = games[:room]
+            games = games[room:]
+            name = f"games_{shard_number:05d}.bin"
             with (self.folder / name).open("ab") as file:
                 file.write(part.data)
-            self._digests.setdefault(name, hashlib.sha256()).update(part.data)
+            digest = self._digests.setdefault(name, hashlib.sha256())
+            digest.update(part.data)
             self.count += len(part)
 
     def checksums(self) -> dict[str, str]:
-        return {f"{self.folder.name}/{name}": d.hexdigest() for name, d in self._digests.items()}
+        """Each shard's checksum, under its name in the manifest: "train/games_00000.bin"."""
+        split = self.folder.name
+        return {f"{split}/{name}": digest.hexdigest() for name, digest in self._digests.items()}
