@@ -1,4 +1,7 @@
-"""95% intervals, bootstrapped over games: one game's positions are not independent."""
+"""95% confidence intervals.
+
+The bootstrap resamples whole games, because the positions of one game are not independent.
+"""
 
 import math
 import warnings
@@ -10,13 +13,20 @@ from numpy.typing import ArrayLike
 from othello.engine.hashing import derive_key
 
 RESAMPLES = 1000
-_AT_ONCE = 100
+_RESAMPLES_AT_ONCE = 100
+_PERCENTILES = (2.5, 97.5)
+_Z_95 = 1.959964
+"""The 97.5th percentile of the standard normal distribution."""
+_DECIMALS = 6
 Ratio = tuple[ArrayLike, ArrayLike]
-"""Sums and counts, by game."""
+"""The numerators (sums) and denominators (counts) of a ratio, with games on axis 0."""
 
 
 class Estimate(NamedTuple):
-    """NaN where nothing was counted. An interval needs two games."""
+    """A mean and the ends of its 95% interval, as arrays of one shape.
+
+    The mean is NaN where nothing was counted. The ends are NaN where fewer than two games were.
+    """
 
     mean: np.ndarray
     low: np.ndarray
@@ -24,67 +34,111 @@ class Estimate(NamedTuple):
 
     @property
     def interval(self) -> list[float] | None:
-        """[low, high] of a single figure, for JSON."""
-        return None if np.isnan(self.low) else [float(self.low), float(self.high)]
+        """[low, high] of a scalar estimate, for JSON. None if it has no interval."""
+        if np.isnan(self.low):
+            return None
+        return [float(self.low), float(self.high)]
 
     def series(self) -> dict[str, list[Any]]:
-        """A row of figures, for JSON."""
-        return {
-            name: [None if np.isnan(value) else round(float(value), 6) for value in values]
-            for name, values in self._asdict().items()
-        }
+        """A one-dimensional estimate as lists under "mean", "low" and "high", for JSON."""
+        return {name: _json_list(values) for name, values in self._asdict().items()}
+
+
+class _Bootstrap(NamedTuple):
+    mean: np.ndarray
+    """(...): the ratio over all the games."""
+    resamples: np.ndarray
+    """(RESAMPLES, ...): the ratio in each resample of the games."""
+    has_two_games: np.ndarray
+    """(...): whether at least two games were counted, as an interval needs."""
 
 
 def estimate(sums: np.ndarray, counts: np.ndarray | int = 1, seed: int = 0) -> Estimate:
     """The ratio `sums.sum(0) / counts.sum(0)`, with a percentile interval. Axis 0 is games."""
-    return _summarised(*_resampled(sums, counts, seed))
+    bootstrap = _bootstrap(sums, counts, seed)
+    return _summarise(bootstrap.mean, bootstrap.resamples, bootstrap.has_two_games)
 
 
 def mean_of_ratios(sums: np.ndarray, counts: np.ndarray, seed: int = 0) -> Estimate:
-    """The mean of `estimate` over the columns of (games, columns) that count anything."""
-    mean, resampled, has_two = _resampled(sums, counts, seed)
-    return _summarised(
-        np.nanmean(mean), np.nanmean(resampled, axis=1), has_two.max(keepdims=True)[0]
+    """The mean over columns of each column's ratio, for (games, columns) sums and counts.
+
+    Columns in which nothing was counted are left out.
+    """
+    by_column = _bootstrap(sums, counts, seed)
+    any_has_two_games = by_column.has_two_games.max(keepdims=True)[0]
+    return _summarise(
+        np.nanmean(by_column.mean), np.nanmean(by_column.resamples, axis=1), any_has_two_games
     )
 
 
 def paired_difference(first: Ratio, second: Ratio, seed: int = 0) -> Estimate:
-    """One ratio less another, of the same games. Each resample serves both, so the luck of the
-    games, which they share, cancels."""
-    (a, draws_a, has_two), (b, draws_b, _) = (_resampled(*each, seed) for each in (first, second))
-    return _summarised(a - b, draws_a - draws_b, has_two)
+    """The first ratio minus the second, where both were measured on the same games.
+
+    Both ratios use the same resamples, so the noise that they share from the choice of games
+    cancels.
+    """
+    first_bootstrap = _bootstrap(*first, seed)
+    second_bootstrap = _bootstrap(*second, seed)
+    return _summarise(
+        first_bootstrap.mean - second_bootstrap.mean,
+        first_bootstrap.resamples - second_bootstrap.resamples,
+        first_bootstrap.has_two_games,
+    )
 
 
 def wilson(hits: int, n: int) -> list[float]:
-    """Wilson's interval for a share of independent trials. Resampling gives 0 to 0 for none."""
-    z = 1.959964
-    centre, spread = hits + z**2 / 2, z * math.sqrt(hits * (n - hits) / n + z**2 / 4)
-    return [min(1.0, max(0.0, (centre + side * spread) / (n + z**2))) for side in (-1, 1)]
+    """Wilson's 95% interval [low, high] for the success rate of `n` independent trials.
 
-
-def _resampled(sums: ArrayLike, counts: ArrayLike, seed: int) -> tuple[np.ndarray, ...]:
-    """The ratio, its resamples, and where it rests on two games or more."""
-    sums, counts = np.broadcast_arrays(np.asarray(sums, float), np.asarray(counts, float))
-    n, random = len(sums), np.random.default_rng(derive_key(seed, "bootstrap"))
-    resampled = []
-    with np.errstate(invalid="ignore"):
-        for _ in range(RESAMPLES // _AT_ONCE):
-            draws = random.integers(n, size=(_AT_ONCE, n)) + n * np.arange(_AT_ONCE)[:, None]
-            times = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
-            # Not `@`: numpy's threads would fight torch's for the cores.
-            total, count = (np.einsum("rg,g...->r...", 1.0 * times, x) for x in (sums, counts))
-            resampled.append(total / count)
-        mean = sums.sum(axis=0) / counts.sum(axis=0)
-    return mean, np.concatenate(resampled), (counts > 0).sum(axis=0) > 1
-
-
-def _summarised(mean: np.ndarray, resampled: np.ndarray, has_two: np.ndarray) -> Estimate:
-    with warnings.catch_warnings(action="ignore"):
-        ends = np.nanpercentile(resampled, [2.5, 97.5], axis=0)
-    return Estimate(mean, *np.where(has_two, ends, np.nan))
+    With no hits, a bootstrap would give the useless interval [0, 0].
+    """
+    z = _Z_95
+    centre = hits + z**2 / 2
+    spread = z * math.sqrt(hits * (n - hits) / n + z**2 / 4)
+    low = (centre - spread) / (n + z**2)
+    high = (centre + spread) / (n + z**2)
+    return [min(1.0, max(0.0, end)) for end in (low, high)]
 
 
 def with_intervals(estimates: dict[str, Estimate]) -> dict[str, Any]:
-    """Single figures by name, and their intervals under "intervals", as results store them."""
-    intervals = {name: each.interval for name, each in estimates.items()}
-    return {name: float(each.mean) for name, each in estimates.items()} | {"intervals": intervals}
+    """Scalar estimates as results store them: each mean by name, then a dict of "intervals"."""
+    intervals = {name: score.interval for name, score in estimates.items()}
+    means = {name: float(score.mean) for name, score in estimates.items()}
+    return {**means, "intervals": intervals}
+
+
+def _bootstrap(sums: ArrayLike, counts: ArrayLike, seed: int) -> _Bootstrap:
+    sums, counts = np.broadcast_arrays(np.asarray(sums, float), np.asarray(counts, float))
+    n_games = len(sums)
+    random = np.random.default_rng(derive_key(seed, "bootstrap"))
+    resamples = []
+    with np.errstate(invalid="ignore"):  # 0 / 0 is NaN: nothing was counted
+        for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
+            times_drawn = _draw_games(random, n_games)
+            # Not `@`: numpy's threads would fight torch's for the cores.
+            resampled_sums = np.einsum("rg,g...->r...", times_drawn, sums)
+            resampled_counts = np.einsum("rg,g...->r...", times_drawn, counts)
+            resamples.append(resampled_sums / resampled_counts)
+        mean = sums.sum(axis=0) / counts.sum(axis=0)
+    has_two_games = (counts > 0).sum(axis=0) > 1
+    return _Bootstrap(mean, np.concatenate(resamples), has_two_games)
+
+
+def _draw_games(random: np.random.Generator, n_games: int) -> np.ndarray:
+    """(_RESAMPLES_AT_ONCE, n_games) floats: how often each resample draws each game."""
+    draws = random.integers(n_games, size=(_RESAMPLES_AT_ONCE, n_games))
+    # Give each resample its own range of bins, so that one bincount counts them all.
+    draws += n_games * np.arange(_RESAMPLES_AT_ONCE)[:, None]
+    times_drawn = np.bincount(draws.ravel(), minlength=draws.size)
+    return times_drawn.reshape(draws.shape).astype(float)
+
+
+def _summarise(mean: np.ndarray, resamples: np.ndarray, has_two_games: np.ndarray) -> Estimate:
+    with warnings.catch_warnings(action="ignore"):  # numpy warns where every resample is NaN
+        ends = np.nanpercentile(resamples, _PERCENTILES, axis=0)
+    low, high = np.where(has_two_games, ends, np.nan)
+    return Estimate(mean, low, high)
+
+
+def _json_list(values: np.ndarray) -> list[float | None]:
+    """Rounded floats, with None in place of NaN, which JSON cannot hold."""
+    return [None if np.isnan(value) else round(float(value), _DECIMALS) for value in values]

@@ -1,5 +1,6 @@
 """What the scripts share: flags from a settings dataclass, and errors without tracebacks."""
 
+import itertools
 import re
 import shlex
 import signal
@@ -17,59 +18,60 @@ from othello.support.config import Settings
 from othello.support.errors import Interrupted, OthelloError, is_out_of_memory
 
 S = TypeVar("S", bound=Settings)
+_Field = tuple[str, Any, Any]
+"""A field as `make_dataclass` takes it: the name, the type and a `dataclasses.field`."""
+_SIGNAL_EXIT_BASE = 128
+"""By shell convention, a process that a signal ends exits with 128 + the signal's number."""
 
 
 def shell_command(words: Sequence[str]) -> str:
-    """Quoted for a POSIX shell, or on Windows for PowerShell."""
+    """Join the words of a command, quoted for a POSIX shell, or on Windows for PowerShell."""
     if sys.platform != "win32":
         return shlex.join(words)
-    quoted = (
-        x
-        if re.fullmatch(r"-+\w+|[\w./\\:]+", x)
-        else "'" + re.sub("(['\u2018-\u201b])", r"\1\1", x) + "'"
-        for x in words
-    )
-    return re.sub("^'", "& '", " ".join(quoted))
+    command = " ".join(_quote_for_powershell(word) for word in words)
+    if command.startswith("'"):
+        return f"& {command}"  # PowerShell runs a quoted program name only after &
+    return command
 
 
 def parse_flags(
     settings: type[Settings], argv: Sequence[str] | None, command: str | None = None
 ) -> dict[str, Any]:
-    """The flags that were typed, and only those, as keywords for `settings.load`."""
-    argv = _normalised(sys.argv[1:] if argv is None else argv, settings)
-    extras = [_option("config", Path, "A TOML or JSON file of settings. Flags override it.")]
-    if settings.PRESETS:
-        presets = Literal[tuple(settings.PRESETS)]  # type: ignore[valid-type]
-        extras.insert(0, _option("preset", presets, "A named set of settings to start from."))
-    for name, kind in get_type_hints(settings).items():
-        if kind == bool | None:  # a switch that is decided for the user unless it is typed
-            switch = Annotated[bool, tyro.conf.arg(help_behavior_hint="(default: auto)")]
-            extras.append((name, switch, field(default=False)))
-    # Values are checked once the layers are merged: alone, the flags may well be incomplete.
-    unchecked = {"__post_init__": lambda self: None}
-    flags = make_dataclass("Flags", extras, bases=(settings,), frozen=True, namespace=unchecked)
+    """Parse the command line, and return only the typed flags, as keywords for `settings.load`.
+
+    `argv` is `sys.argv[1:]` by default. `command` is the subcommand to show in the usage line.
+    """
+    if argv is None:
+        argv = sys.argv[1:]
+    argv = _normalised(argv, settings)
+    flags = _flags_dataclass(settings)
+    program_words = [Path(sys.argv[0]).name, command]
     parsed: Any = tyro.cli(
         flags,
         args=argv,
-        prog=" ".join(filter(None, [Path(sys.argv[0]).name, command])),
+        prog=" ".join(word for word in program_words if word),
         description=settings.__doc__,
         use_underscores=True,
     )
-    typed = set(map(_flag_name, argv))
-    names = [each.name for each in fields(flags) if {each.name, f"no_{each.name}"} & typed]
-    return {name: getattr(parsed, name) for name in names}
+    typed_names = {_flag_name(word) for word in argv}
+    values = {}
+    for flag in fields(flags):
+        if flag.name in typed_names or f"no_{flag.name}" in typed_names:
+            values[flag.name] = getattr(parsed, flag.name)
+    return values
 
 
 def parse_command(commands: Mapping[str, type[S]], argv: Sequence[str] | None) -> S:
     """The settings of a script whose first argument names a subcommand."""
-    name, *rest = (sys.argv[1:] if argv is None else argv) or [""]
-    if name in commands:
-        return commands[name].load(**parse_flags(commands[name], rest, name))
-    if name not in ("-h", "--help"):
+    if argv is None:
+        argv = sys.argv[1:]
+    command = argv[0] if argv else ""
+    if command in commands:
+        settings = commands[command]
+        return settings.load(**parse_flags(settings, argv[1:], command))
+    if command not in ("-h", "--help"):
         raise OthelloError(f"the first argument must be a command: {', '.join(commands)}")
-    print(f"usage: {Path(sys.argv[0]).name} {{{','.join(commands)}}} [--help] [flags]\n")
-    for name, settings in commands.items():
-        print(f"  {name:<10} {str(settings.__doc__).splitlines()[0]}")
+    _print_commands(commands)
     raise SystemExit(0)
 
 
@@ -80,54 +82,119 @@ def clean_exit() -> Iterator[None]:
     def terminate(number: int, frame: object) -> None:
         raise Interrupted("Terminated.", number)  # unwinds, so that partial output is removed
 
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    previous = signal.signal(signal.SIGTERM, terminate) if on_main_thread else None
+    previous_handler = None
+    if threading.current_thread() is threading.main_thread():  # no other may set a handler
+        previous_handler = signal.signal(signal.SIGTERM, terminate)
     try:
         yield
     except OthelloError as error:
         sys.exit(f"error: {error}")
     except OSError as error:
-        sys.exit(
-            f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}"
-        )
+        if error.filename:
+            sys.exit(f"error: {error.filename}: {error.strerror}")
+        sys.exit(f"error: {error}")
     except (MemoryError, RuntimeError) as error:
         if not is_out_of_memory(error):
             raise
-        sys.exit(f"error: out of memory. Ask for smaller sizes. {str(error).split(chr(10))[0]}")
+        first_line = str(error).split("\n")[0]
+        sys.exit(f"error: out of memory. Ask for smaller sizes. {first_line}")
     except KeyboardInterrupt as stop:
         print(str(stop) or "Interrupted.", file=sys.stderr)
-        sys.exit(128 + (stop.signal if isinstance(stop, Interrupted) else signal.SIGINT))
+        signal_number = stop.signal if isinstance(stop, Interrupted) else signal.SIGINT
+        sys.exit(_SIGNAL_EXIT_BASE + signal_number)
     finally:
-        if previous is not None:
-            signal.signal(signal.SIGTERM, previous)
+        if previous_handler is not None:
+            signal.signal(signal.SIGTERM, previous_handler)
+
+
+def _quote_for_powershell(word: str) -> str:
+    if re.fullmatch(r"-+\w+|[\w./\\:]+", word):  # a flag, or a plain name or path
+        return word
+    # A single quote is escaped by doubling it. PowerShell counts the curly ones too.
+    escaped = re.sub("(['\u2018-\u201b])", r"\1\1", word)
+    return f"'{escaped}'"
+
+
+def _print_commands(commands: Mapping[str, type[Settings]]) -> None:
+    script = Path(sys.argv[0]).name
+    choices = "{" + ",".join(commands) + "}"
+    print(f"usage: {script} {choices} [--help] [flags]\n")
+    for name, settings in commands.items():
+        summary = str(settings.__doc__).splitlines()[0]
+        print(f"  {name:<10} {summary}")
+
+
+def _flags_dataclass(settings: type[Settings]) -> Any:
+    """The dataclass that tyro parses: a subclass of `settings` that adds --preset and --config."""
+    extras = []
+    if settings.PRESETS:
+        presets = Literal[tuple(settings.PRESETS)]  # type: ignore[valid-type]
+        extras.append(_option("preset", presets, "A named set of settings to start from."))
+    extras.append(_option("config", Path, "A TOML or JSON file of settings. Flags override it."))
+    for name, kind in get_type_hints(settings).items():
+        if kind == (bool | None):  # a switch that is decided for the user unless it is typed
+            switch = Annotated[bool, tyro.conf.arg(help_behavior_hint="(default: auto)")]
+            extras.append((name, switch, field(default=False)))
+    # Values are checked once the layers are merged: alone, the flags may well be incomplete.
+    unchecked = {"__post_init__": lambda self: None}
+    return make_dataclass("Flags", extras, bases=(settings,), frozen=True, namespace=unchecked)
+
+
+def _option(name: str, kind: Any, text: str) -> _Field:
+    """The field for an optional flag, with `text` as its help."""
+    return name, Annotated[kind | None, tyro.conf.arg(help=text)], field(default=None)
 
 
 def _normalised(argv: Sequence[str], settings: type[Settings]) -> list[str]:
-    """Fill in bare flags, and join a repeated list flag, of which tyro would keep only the last."""
-    lists = {name for name, kind in get_type_hints(settings).items() if get_origin(kind) is tuple}
-    negated = {f"no_{name}" for name, value in settings.BARE_FLAGS.items() if value == "True"}
-    groups: list[list[str]] = [[]]
-    group, by_name = groups[0], dict[str, list[str]]()
-    for word in argv:
-        if _flag_name(word) in negated:
-            word = f"--{_flag_name(word)[3:]}=False"
-        if not (name := _flag_name(word)):
+    """Rewrite the command line into the form that tyro needs.
+
+    Each of `settings.BARE_FLAGS` that was typed without a value gets its value. The repeats of a
+    list flag are joined into one, since tyro would keep only the last.
+    """
+    hints = get_type_hints(settings)
+    list_flags = {name for name, kind in hints.items() if get_origin(kind) is tuple}
+
+    # A group is a flag and its values. The first group holds any words before the first flag.
+    group: list[str] = []
+    groups = [group]
+    group_of_flag: dict[str, list[str]] = {}
+    for typed_word in argv:
+        word = _spell_out_negation(typed_word, settings)
+        name = _flag_name(word)
+        if not name:
             group.append(word)
-            continue
-        if name not in lists or name not in by_name:
-            by_name[name] = [word.split("=")[0] if name in lists else word]
-            groups.append(by_name[name])
-        group = by_name[name]
-        group += word.split("=", 1)[1:] if name in lists else []
+        elif name in list_flags:
+            flag, *attached_value = word.split("=", 1)
+            if name not in group_of_flag:
+                group_of_flag[name] = [flag]
+                groups.append(group_of_flag[name])
+            group = group_of_flag[name]
+            group.extend(attached_value)
+        else:
+            group = [word]
+            group_of_flag[name] = group
+            groups.append(group)
+
     for name, value in settings.BARE_FLAGS.items():
-        if len(by_name.get(name, [])) == 1 and "=" not in by_name[name][0]:
-            by_name[name].append(value)
-    return [word for group in groups for word in group]
+        group = group_of_flag.get(name, [])
+        is_bare = len(group) == 1 and "=" not in group[0]
+        if is_bare:
+            group.append(value)
+    return list(itertools.chain.from_iterable(groups))
+
+
+def _spell_out_negation(word: str, settings: type[Settings]) -> str:
+    """Turn --no_x into --x=False, if a bare --x means True. Other words stay as they are."""
+    name = _flag_name(word)
+    positive = name.removeprefix("no_")
+    if name.startswith("no_") and settings.BARE_FLAGS.get(positive) == "True":
+        return f"--{positive}=False"
+    return word
 
 
 def _flag_name(word: str) -> str:
-    return word[2:].split("=")[0].replace("-", "_") if word.startswith("--") else ""
-
-
-def _option(name: str, kind: Any, text: str) -> tuple[str, Any, Any]:
-    return name, Annotated[kind | None, tyro.conf.arg(help=text)], field(default=None)
+    """The setting that a flag names ("n_games" for --n-games=5), or "" if the word is no flag."""
+    if not word.startswith("--"):
+        return ""
+    flag = word.split("=")[0]
+    return flag.removeprefix("--").replace("-", "_")

@@ -16,7 +16,7 @@ from othello.support.errors import OthelloError, require
 
 Values = Mapping[str, Any]
 Pairs = tuple[tuple[str, str], ...]
-_KINDS = {
+_TYPE_DESCRIPTIONS = {
     bool: "true or false",
     int: "a whole number",
     float: "a finite number",
@@ -27,12 +27,16 @@ _KINDS = {
 
 
 class _FillsDefaults(type):
-    """Once a dataclass is made, a value that was given cannot be told from its field's default."""
+    """Applies `own_defaults` before the dataclass is made.
+
+    Afterwards, a value that was given could not be told apart from its field's default.
+    """
 
     def __call__(cls: Any, *args: Any, **given: Any) -> Any:
         names = {field.name for field in fields(cls)}
-        own = {name: value for name, value in cls.own_defaults(given).items() if name in names}
-        return super().__call__(*args, **own | given)
+        values = {name: value for name, value in cls.own_defaults(given).items() if name in names}
+        values.update(given)
+        return super().__call__(*args, **values)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,10 +44,13 @@ class Settings(metaclass=_FillsDefaults):
     """A flat set of settings that checks its own types, however it was made."""
 
     PRESETS: ClassVar[Mapping[str, Values]] = {}
+    """Named sets of values to start from, chosen with --preset."""
     ALTERNATIVES: ClassVar[Pairs] = ()
-    """Pairs of which one may be set. A layer that sets one clears the other from those below."""
+    """Pairs of mutually exclusive settings. A layer that sets one clears the other from earlier
+    layers: a flag, for example, clears it from the preset or config file."""
     DEPENDENTS: ClassVar[Pairs] = ()
-    """A layer that changes the first of a pair clears the second from those below."""
+    """Pairs of (setting, dependent setting). A layer that changes the setting clears the dependent
+    setting from earlier layers."""
     BARE_FLAGS: ClassVar[Mapping[str, str]] = {}
     """For flags whose value may be left out on the command line, the value that they then take."""
 
@@ -51,12 +58,15 @@ class Settings(metaclass=_FillsDefaults):
         for name, value in self.checked(vars(self)).items():
             object.__setattr__(self, name, value)
         for first, second in self.ALTERNATIVES:
-            both = _is_set(getattr(self, first)) and _is_set(getattr(self, second))
-            require(not both, f"give --{first} or --{second}, not both")
+            both_are_set = _is_set(getattr(self, first)) and _is_set(getattr(self, second))
+            require(not both_are_set, f"give --{first} or --{second}, not both")
 
     @classmethod
     def own_defaults(cls, given: Values) -> Values:
-        """Defaults that follow from the `given` settings, in place of the fields' own."""
+        """Override this to supply defaults that depend on the `given` settings.
+
+        They take the place of the fields' defaults.
+        """
         return {}
 
     @classmethod
@@ -69,28 +79,36 @@ class Settings(metaclass=_FillsDefaults):
         **flags: Any,
     ) -> Self:
         """Settings from the defaults, then `base`, a preset, a TOML or JSON file, and `flags`."""
-        from_file = {} if config is None else read_settings(Path(config))
+        from_file: dict[str, Any] = {}
+        if config is not None:
+            from_file = read_settings(Path(config))
         file_preset = from_file.pop("preset", None)
-        preset = file_preset if preset is None else preset
+        if preset is None:
+            preset = file_preset
+
+        from_preset: Values = {}
         if preset is not None:
             require(cls.PRESETS, f"{config}: this command has no presets")
-            _convert("preset", preset, Literal[tuple(cls.PRESETS)])
+            _convert("preset", preset, Literal[tuple(cls.PRESETS)])  # refuses an unknown name
+            from_preset = cls.PRESETS[preset]
+
+        layers = (base or {}, from_preset, cls.checked(from_file, config), flags)
         merged: dict[str, Any] = {}
-        layers = (
-            base or {},
-            cls.PRESETS.get(preset or "", {}),
-            cls.checked(from_file, config),
-            flags,
-        )
         for layer in layers:
-            for pair in cls.ALTERNATIVES:
-                if any(_is_set(layer.get(name)) for name in pair):
-                    merged = {name: value for name, value in merged.items() if name not in pair}
-            for name, dependent in cls.DEPENDENTS:
-                if name in layer and layer[name] != merged.get(name, getattr(cls, name)):
-                    merged.pop(dependent, None)
-            merged |= cls.checked(layer)
+            cls._apply_layer(merged, layer)
         return cls(**merged)
+
+    @classmethod
+    def _apply_layer(cls, merged: dict[str, Any], layer: Values) -> None:
+        """Update `merged` in place with `layer`, first clearing the values that it rules out."""
+        for first, second in cls.ALTERNATIVES:
+            if _is_set(layer.get(first)) or _is_set(layer.get(second)):
+                merged.pop(first, None)
+                merged.pop(second, None)
+        for name, dependent in cls.DEPENDENTS:
+            if name in layer and layer[name] != merged.get(name, getattr(cls, name)):
+                merged.pop(dependent, None)
+        merged.update(cls.checked(layer))
 
     @classmethod
     def checked(cls, values: Values, source: str | Path | None = None) -> dict[str, Any]:
@@ -101,33 +119,40 @@ class Settings(metaclass=_FillsDefaults):
                 require(name in hints, f"unknown setting {name!r}.{suggestion(name, hints)}")
             return {name: _convert(name, value, hints[name]) for name, value in values.items()}
         except OthelloError as error:
-            raise OthelloError(f"{source}: {error}" if source else str(error)) from None
+            message = f"{source}: {error}" if source else str(error)
+            raise OthelloError(message) from None
 
     @classmethod
     def taken_from(cls, other: "Settings", **changes: Any) -> Self:
-        """These settings, with the values that `other` has for the fields that they share."""
+        """Make these settings from the fields that they share with `other`, and then `changes`."""
         names = {field.name for field in fields(cls)}
-        shared = {name: value for name, value in vars(other).items() if name in names}
-        return cls(**shared | changes)
+        values = {name: value for name, value in vars(other).items() if name in names}
+        values.update(changes)
+        return cls(**values)
 
     def to_json(self) -> dict[str, Any]:
-        return json.loads(json.dumps(vars(self), default=lambda path: Path(path).as_posix()))
+        """The settings as JSON values: tuples become lists, and paths become POSIX strings."""
+        text = json.dumps(vars(self), default=lambda path: Path(path).as_posix())
+        return json.loads(text)
 
     def at_least(self, minimum: float, *names: str) -> None:
+        """Require each named setting, or each item of a tuple, to be None or at least `minimum`."""
         for name in names:
             value = getattr(self, name)
-            for item in value if isinstance(value, tuple) else [value]:
+            items = value if isinstance(value, tuple) else (value,)
+            for item in items:
                 if item is not None and item < minimum:
                     raise OthelloError(f"--{name} must be at least {minimum}, not {item}")
 
     def fractions(self, *names: str) -> None:
+        """Require each named setting to be at least 0 and below 1."""
         for name in names:
             value = getattr(self, name)
             require(0 <= value < 1, f"--{name} must be at least 0 and below 1, not {value}")
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """The keys of a TOML or JSON file, with `-` read as `_`."""
+    """The settings in a TOML or JSON file, with each `-` in a key read as `_`."""
     require(path.is_file(), f"{path}: no such settings file")
     content = path.read_bytes()
     try:
@@ -135,7 +160,8 @@ def read_settings(path: Path) -> dict[str, Any]:
         if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
             values = json.loads(text, object_pairs_hook=_unique_keys)
         else:
-            values = _unique_keys(tomllib.loads("\n".join(text.splitlines())).items())
+            with_unix_newlines = "\n".join(text.splitlines())
+            values = _unique_keys(tomllib.loads(with_unix_newlines).items())
     except (ValueError, RecursionError) as error:
         raise OthelloError(f"{path} cannot be read as settings: {error}") from None
     require(isinstance(values, dict), f"{path} must hold an object of settings")
@@ -143,11 +169,15 @@ def read_settings(path: Path) -> dict[str, Any]:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence that names the nearest known name, or nothing if none is near."""
+    """A "Did you mean ...?" to append to an error, or "" if no known name is close to `name`."""
     known = list(known)
     initials = "".join(word[:1] for word in name.split("_"))  # learning_rate -> lr
-    nearest = [initials] if initials in known else difflib.get_close_matches(name, known, 1, 0.5)
-    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+    if initials in known:
+        return f" Did you mean {initials!r}?"
+    close_matches = difflib.get_close_matches(name, known, n=1, cutoff=0.5)
+    if close_matches:
+        return f" Did you mean {close_matches[0]!r}?"
+    return ""
 
 
 def _unique_keys(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -169,7 +199,9 @@ def _field_types(cls: Any) -> dict[str, Any]:
 
 
 def _convert(name: str, value: Any, kind: Any) -> Any:
-    origin, arguments = get_origin(kind), get_args(kind)
+    """Convert the value of setting `name` to the type `kind`, or raise an `OthelloError`."""
+    origin = get_origin(kind)
+    arguments = get_args(kind)
     if origin is tuple:
         items = value if isinstance(value, list | tuple | range) else [value]
         return tuple(_convert(name, item, arguments[0]) for item in items)
@@ -184,8 +216,18 @@ def _convert(name: str, value: Any, kind: Any) -> Any:
             return Path(value).expanduser()
         if option in (bool, str, types.NoneType) and isinstance(value, option):
             return value
-        if isinstance(value, str) and value in get_args(option):
+        if isinstance(value, str) and value in get_args(option):  # one of a Literal's choices
             return value
-    choices = [choice for option in options for choice in get_args(option)]
-    wanted = " or ".join([_KINDS[option] for option in options if option in _KINDS] + choices)
-    raise OthelloError(f"{name} must be {wanted}, not {value!r}.{suggestion(str(value), choices)}")
+    raise OthelloError(_wrong_type_message(name, value, options))
+
+
+def _wrong_type_message(name: str, value: Any, options: Iterable[Any]) -> str:
+    """Say which types, and which choices of a Literal, the setting accepts."""
+    descriptions: list[str] = []
+    choices: list[str] = []
+    for option in options:
+        if option in _TYPE_DESCRIPTIONS:
+            descriptions.append(_TYPE_DESCRIPTIONS[option])
+        choices.extend(get_args(option))
+    wanted = " or ".join(descriptions + choices)
+    return f"{name} must be {wanted}, not {value!r}.{suggestion(str(value), choices)}"

@@ -1,9 +1,15 @@
 """The errors and notices that users see."""
 
-import re
 import sys
 
 from tqdm import tqdm
+
+_OUT_OF_MEMORY_PHRASES = (
+    "out of memory",
+    "can't allocate memory",
+    "not enough memory",
+    "size calculation overflowed",
+)
 
 
 class OthelloError(ValueError):
@@ -19,9 +25,11 @@ class Interrupted(KeyboardInterrupt):
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """torch reports it as a RuntimeError."""
-    words = "out of memory|can't allocate memory|not enough memory|size calculation overflowed"
-    return isinstance(error, MemoryError) or bool(re.search(words, str(error)))
+    """Whether an error means that memory ran out. torch says so only in a RuntimeError's text."""
+    if isinstance(error, MemoryError):
+        return True
+    message = str(error)
+    return any(phrase in message for phrase in _OUT_OF_MEMORY_PHRASES)
 
 
 def notice(message: str) -> None:

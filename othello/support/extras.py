@@ -7,7 +7,7 @@ from othello.support.errors import OthelloError
 
 
 def import_extra(module: str, package: str) -> Any:
-    """Import a module that a plain install lacks, or say how to get it."""
+    """Import an optional `module`. If it is missing, tell the user to install `package`."""
     try:
         return importlib.import_module(module)
     except ImportError:

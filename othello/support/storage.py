@@ -18,12 +18,15 @@ from othello.support.errors import OthelloError, require
 
 PathLike = str | os.PathLike[str]
 JOURNAL = ".journal"
+"""The folder in which `write_together` stages its changes."""
+_SPARE_OPEN_FILES = 256
 
 
 def natural_key(name: PathLike) -> tuple[list[str | int], str]:
-    """Sorts by name, with numbers by value: shard_2 comes before shard_10."""
-    parts = re.split(r"([0-9]+)", str(name))
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)], str(name)
+    """A sort key that compares numbers by value, so that shard_2 comes before shard_10."""
+    parts = re.split(r"([0-9]+)", str(name))  # text at even indices, and numbers at odd ones
+    key: list[str | int] = [int(part) if index % 2 else part for index, part in enumerate(parts)]
+    return key, str(name)
 
 
 def list_files(folder: Path, pattern: str) -> list[Path]:
@@ -41,6 +44,7 @@ def checksum(data: Any) -> str:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """The JSON object in a file. Raises `OthelloError` if the file holds anything else."""
     try:
         content = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
@@ -50,7 +54,10 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def check_version(record: dict[str, Any], known: int, path: Path, *keys: str) -> dict[str, Any]:
-    """Return a stored record, if this code understands its format and it has the given keys."""
+    """Return `record`, after checking that it has the `keys` and a format version up to `known`.
+
+    `path` is the file that error messages name.
+    """
     version = record.get("format_version")
     if not isinstance(version, int):
         raise OthelloError(f"{path} has no format_version: it is damaged, or not this toolkit's")
@@ -65,14 +72,18 @@ def check_version(record: dict[str, Any], known: int, path: Path, *keys: str) ->
 
 
 def read_versioned(path: Path, known: int, *keys: str) -> dict[str, Any]:
+    """Read a JSON object, and check it with `check_version`."""
     return check_version(read_json(path), known, path, *keys)
 
 
 def write_json(path: Path, content: Any) -> None:
-    write_bytes(path, (json.dumps(content, indent=2, allow_nan=False) + "\n").encode())
+    """Write indented JSON atomically. NaN and infinity are refused."""
+    text = json.dumps(content, indent=2, allow_nan=False) + "\n"
+    write_bytes(path, text.encode())
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """Write a file atomically, making its folder if need be."""
     with atomic_file(path) as partial:
         partial.write_bytes(content)
 
@@ -83,7 +94,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        with _naming(path):
+        with _name_in_errors(path):
             yield partial
             _sync(partial)
             partial.replace(path)
@@ -95,33 +106,35 @@ def atomic_file(path: Path) -> Iterator[Path]:
 def atomic_folder(path: Path) -> Iterator[Path]:
     """Yield an empty folder to fill. It replaces `path` if the block succeeds.
 
-    The work is done in a hidden folder beside `path`. What a killed process left there is
-    cleared by the next one, which first puts back the old folder if it was killed mid-swap.
+    The work is done in a hidden staging folder beside `path`. If a process is killed, the next
+    call clears what it left there, after putting back the old folder if it was killed mid-swap.
     """
     path = path.resolve()
     stage = path.with_name(f".{path.name}.partial")
-    new, old = stage / "new", stage / "old"
+    new = stage / "new"
+    old = stage / "old"
+    lock_file = stage / "lock"
     stage.mkdir(parents=True, exist_ok=True)
 
-    def clear() -> None:
+    def clear_leftovers() -> None:
         if old.exists() and not path.exists():
             old.rename(path)
         for leftover in (new, old):
             shutil.rmtree(leftover, ignore_errors=True)
 
     def remove_stage() -> None:
-        with suppress(OSError):  # only now, since Windows cannot delete an open lock
-            (stage / "lock").unlink(missing_ok=True)
+        with suppress(OSError):
+            lock_file.unlink(missing_ok=True)
             stage.rmdir()
 
     with (
-        ExitStack() as after,
-        exclusive(stage / "lock", f"another process is writing {path}"),
-        _naming(path),
+        ExitStack() as after_unlocking,
+        exclusive(lock_file, f"another process is writing {path}"),
+        _name_in_errors(path),
     ):
-        after.callback(remove_stage)
+        after_unlocking.callback(remove_stage)  # Windows cannot delete a lock file that is open
         try:
-            clear()
+            clear_leftovers()
             new.mkdir()
             yield new
             for entry in [*new.rglob("*"), new]:
@@ -131,27 +144,30 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             new.rename(path)
             _sync(path.parent)
         finally:
-            clear()
+            clear_leftovers()
 
 
 def write_together(root: Path, files: Mapping[Path, bytes | None]) -> None:
-    """Write all of these files under `root`, or none. None deletes one. The caller holds a lock.
+    """Write all of these files under `root`, or none of them. The caller must hold a lock.
 
-    They go to a journal first. Once that is whole the change is made, by this process or, if it
-    is killed, by the next `finish_writing`.
+    A file whose content is None is deleted. The changes go to a journal first. Once the journal is
+    complete, this process applies them. If it is killed, the next `finish_writing` does.
     """
     with atomic_folder(root / JOURNAL) as journal:
         for path, content in files.items():
-            entry = journal / ("delete" if content is None else "write") / path.relative_to(root)
+            action = "delete" if content is None else "write"
+            entry = journal / action / path.relative_to(root)
             entry.parent.mkdir(parents=True, exist_ok=True)
             entry.write_bytes(content or b"")
     finish_writing(root)
 
 
 def finish_writing(root: Path) -> None:
+    """Apply the changes in the journal under `root`, if there is one, and then remove it."""
     for action in ("write", "delete"):
         folder = root / JOURNAL / action
-        for entry in [each for each in folder.rglob("*") if each.is_file()]:
+        entries = [entry for entry in folder.rglob("*") if entry.is_file()]
+        for entry in entries:
             path = root / entry.relative_to(folder)
             path.parent.mkdir(parents=True, exist_ok=True)
             if action == "write":
@@ -162,17 +178,21 @@ def finish_writing(root: Path) -> None:
 
 
 def require_writable(folder: Path) -> None:
-    """Refuse, before any work, a folder that could not be made or written to."""
-    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    """Check, before any work is done, that `folder` can be made and written to."""
+    candidates = (folder, *folder.absolute().parents)
+    nearest_existing = next(path for path in candidates if path.exists())
     try:
-        tempfile.TemporaryFile(dir=nearest).close()
+        tempfile.TemporaryFile(dir=nearest_existing).close()
     except OSError as error:
         raise OthelloError(f"cannot write to {folder}: {error.strerror}") from None
 
 
 @contextmanager
 def exclusive(lock_file: Path, busy_message: str, wait: float = 0) -> Iterator[None]:
-    """Hold a lock, or refuse after `wait` seconds. It is released however the process ends."""
+    """Hold a lock for the block. The lock is released however the process ends.
+
+    Raises `OthelloError(busy_message)` if the lock is still taken after `wait` seconds.
+    """
     lock = FileLock(lock_file)
     try:
         lock.acquire(timeout=wait)
@@ -185,20 +205,25 @@ def exclusive(lock_file: Path, busy_message: str, wait: float = 0) -> Iterator[N
 
 
 def allow_open_files(count: int) -> None:
-    """Each memory map holds a file open, and the default limit is as low as 256 on macOS."""
-    with suppress(ImportError, ValueError, OSError):
-        import resource
+    """Raise the limit on open files, as far as the system allows, to make room for `count` more.
 
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = len(os.listdir("/dev/fd")) + count + 256
-        if soft != resource.RLIM_INFINITY and soft < wanted:
-            most = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+    Each memory map holds a file open, and the default limit is as low as 256 on macOS.
+    """
+    with suppress(ImportError, ValueError, OSError):
+        import resource  # not on Windows
+
+        soft_limit, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        already_open = len(os.listdir("/dev/fd"))
+        wanted = already_open + count + _SPARE_OPEN_FILES
+        if soft_limit != resource.RLIM_INFINITY and soft_limit < wanted:
+            if hard_limit != resource.RLIM_INFINITY:
+                wanted = min(wanted, hard_limit)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard_limit))
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    """A failed `write` does not say which file it was writing."""
+def _name_in_errors(path: Path) -> Iterator[None]:
+    """Add `path` to any OSError that names no file. A failed `write` raises such an error."""
     try:
         yield
     except OSError as error:
@@ -208,6 +233,7 @@ def _naming(path: Path) -> Iterator[None]:
 
 
 def _sync(path: Path) -> None:
+    """Flush a file or folder to disk, so that it survives a crash."""
     if os.name != "posix":  # Windows cannot open a folder, nor flush a file opened for reading
         return
     descriptor = os.open(path, os.O_RDONLY)
