@@ -1,1 +1,1 @@
-"""The ways of writing one game. None knows what kind of file it came from."""
+"""Parsers for the ways of writing one game. None depends on the format of the game's file."""

@@ -1,4 +1,8 @@
-"""Moves as numbers. A file's numbering is the one in which its games replay legally."""
+"""Decodes moves that are written as numbers.
+
+Projects number the squares in different ways. A file's numbering is taken to be the one in which
+its games replay legally.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, dropwhile, islice
@@ -8,7 +12,7 @@ import numpy as np
 
 from othello.data.numberings import NUMBERINGS, Numbering
 from othello.data.shards import SHARD_GAMES
-from othello.engine.notation import MAX_MOVES, PAD, to_array
+from othello.engine.notation import MAX_MOVES, PAD, SQUARES, to_array
 from othello.engine.replay import check_games
 from othello.records.limits import SAMPLE
 from othello.records.notations.movetext import OPENINGS
@@ -23,84 +27,153 @@ from othello.records.record import (
 )
 from othello.support.errors import notice, require
 
-_ODD = 127
+_TABLE_OFFSET = 256
+"""A lookup table covers the numbers from -256 to 255, and is indexed by number + 256."""
+_UNKNOWN = 127
+"""A lookup table's entry for a number that is neither a square nor a blank."""
+_ALWAYS_ILLEGAL = SQUARES["d4"]
+"""A square that is occupied from the start."""
+_N_OPENING_MOVES = 4
+"""How many moves `opens_legally` replays."""
 
 
 class Code(NamedTuple):
+    """A decoder for one numbering."""
+
     squares: dict[Any, int]
-    """By their numbers."""
+    """The square that each number stands for."""
     blanks: tuple[int | None, ...]
-    """Padding before or after the moves, and among them a pass, which must then be forced."""
+    """The numbers that are padding before or after the moves, and a pass between two moves.
+
+    Like any written pass, such a pass must be forced.
+    """
     meaning: str
+    """What a valid number is, for messages: "a square (0 to 63)"."""
 
     @classmethod
     def of(cls, name: str, numbering: Numbering) -> "Code":
+        """The decoder for one of `NUMBERINGS`."""
         kind = "a square" if name == "squares" else f"a token of the numbering {name}"
         return cls(
-            dict(enumerate(numbering.squares.tolist(), start=numbering.first)),
-            (None, *numbering.padding, *numbering.passes),
-            f"{kind} ({numbering.first} to {numbering.end - 1})",
+            squares=dict(enumerate(numbering.squares.tolist(), start=numbering.first)),
+            blanks=(None, *numbering.padding, *numbering.passes),
+            meaning=f"{kind} ({numbering.first} to {numbering.end - 1})",
         )
 
     def game(self, numbers: Sequence[Any]) -> Game:
-        squares, passes = bytearray(), []
+        """Decode one game. Raises `GarbledError` on a number that is not in the numbering."""
+        squares = bytearray()
+        blank_positions: list[int] = []
         for number in numbers:
             if number in self.squares:
                 squares.append(self.squares[number])
             elif number in self.blanks:
-                passes.append(len(squares))
+                blank_positions.append(len(squares))
             else:
                 raise GarbledError(f"move {len(squares) + 1}: {number} is not {self.meaning}")
-        return Game(bytes(squares), tuple(each for each in passes if 0 < each < len(squares)))
+        passes = tuple(position for position in blank_positions if 0 < position < len(squares))
+        return Game(bytes(squares), passes)
 
     def blocks(self, rows: np.ndarray) -> Iterator[Block]:
-        """All at once, but for the rows that have a pass or a fault."""
-        table = np.full(512, _ODD, np.int8)  # by number + 256; both ends stay odd
-        table[[number + 256 for number in self.squares]] = list(self.squares.values())
-        table[[number + 256 for number in self.blanks if number is not None]] = PAD
-        for first in range(0, len(rows), SHARD_GAMES):
-            part = rows[first : first + SHARD_GAMES]
-            games = table[(part.astype(np.float32).clip(-256, 255) + 256).astype(np.intp)]
-            is_odd = (games == _ODD) | np.maximum.accumulate(games == PAD, axis=1) & (games != PAD)
-            odd = np.flatnonzero(is_odd.any(axis=1) | (games[:, MAX_MOVES:] != PAD).any(axis=1))
-            games[odd] = PAD
-            written = {i: attempt("", self.game, part[i].tolist()).content for i in odd.tolist()}
-            yield Block(first + 1, to_array(games[:, :MAX_MOVES]), written)
+        """Decode an (N, width) array of games through a lookup table, many games at a time.
+
+        Games that have a pass or a fault are decoded one by one, by `game`.
+        """
+        table = self._lookup_table()
+        for start in range(0, len(rows), SHARD_GAMES):
+            numbers = rows[start : start + SHARD_GAMES]
+            games = table[_table_indices(numbers)]
+            irregular = _irregular_games(games)
+            games[irregular] = PAD
+            written = {
+                index: attempt("", self.game, numbers[index].tolist()).content
+                for index in irregular.tolist()
+            }
+            yield Block(start + 1, to_array(games[:, :MAX_MOVES]), written)
 
     def replay(self, rows: Iterable[Sequence[Any]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The games, their lengths, and how many moves of each are legal before any fault."""
-        moves = [[x for x in row if x not in self.blanks][:MAX_MOVES] for row in rows]
-        games = to_array([[self.squares.get(x, 27) for x in row] for row in moves])  # d4 is taken
-        lengths, faults = (games != PAD).sum(axis=1), check_games(games).faults
-        return games, lengths, np.where(faults < 0, lengths, faults)
+        """Decode and replay games, ignoring blanks. An unknown number counts as an illegal move.
+
+        Returns the (N, 60) games, their (N,) lengths, and the (N,) number of legal moves before
+        each game's first fault.
+        """
+        games = to_array([self._squares_to_replay(numbers) for numbers in rows])
+        lengths = (games != PAD).sum(axis=1)
+        faults = check_games(games).faults
+        n_legal = np.where(faults < 0, lengths, faults)
+        return games, lengths, n_legal
+
+    def _squares_to_replay(self, numbers: Sequence[Any]) -> list[int]:
+        moves = [number for number in numbers if number not in self.blanks]
+        return [self.squares.get(number, _ALWAYS_ILLEGAL) for number in moves[:MAX_MOVES]]
+
+    def _lookup_table(self) -> np.ndarray:
+        """(512,) int8: each number's square, PAD for a blank, and otherwise `_UNKNOWN`."""
+        square_indices = [number + _TABLE_OFFSET for number in self.squares]
+        blank_indices = [number + _TABLE_OFFSET for number in self.blanks if number is not None]
+        table = np.full(2 * _TABLE_OFFSET, _UNKNOWN, np.int8)
+        table[square_indices] = list(self.squares.values())
+        table[blank_indices] = PAD
+        return table
 
 
 CODES = {name: Code.of(name, numbering) for name, numbering in NUMBERINGS.items()}
 
 
+def _table_indices(numbers: np.ndarray) -> np.ndarray:
+    """Indices into a lookup table. Numbers out of range go to its ends, which are `_UNKNOWN`."""
+    indices = numbers.astype(np.float32).clip(-_TABLE_OFFSET, _TABLE_OFFSET - 1)
+    indices += _TABLE_OFFSET
+    return indices.astype(np.intp)
+
+
+def _irregular_games(games: np.ndarray) -> np.ndarray:
+    """The indices of the games with an unknown number, a move after a blank, or over 60 moves."""
+    has_unknown = (games == _UNKNOWN).any(axis=1)
+    has_seen_blank = np.maximum.accumulate(games == PAD, axis=1)
+    has_move_after_blank = (has_seen_blank & (games != PAD)).any(axis=1)
+    is_too_long = (games[:, MAX_MOVES:] != PAD).any(axis=1)
+    return np.flatnonzero(has_unknown | has_move_after_blank | is_too_long)
+
+
 def opens_legally(numbers: Sequence[Any]) -> bool:
     """Whether there are two moves or more, and the first four are legal in some numbering."""
     for code in CODES.values():
-        moves = list(islice(dropwhile(code.blanks.__contains__, numbers), 4))
-        if moves and code.squares.get(moves[0]) in OPENINGS:
-            _, length, sound = code.replay([moves])
-            if 1 < length[0] == sound[0]:
+        after_padding = dropwhile(code.blanks.__contains__, numbers)
+        opening = list(islice(after_padding, _N_OPENING_MOVES))
+        if opening and code.squares.get(opening[0]) in OPENINGS:
+            _, lengths, n_legal = code.replay([opening])
+            if lengths[0] > 1 and n_legal[0] == lengths[0]:
                 return True
     return False
 
 
+class _Fit(NamedTuple):
+    """How well a numbering fits some games. Fits compare as tuples, and the greater is better."""
+
+    n_legal_games: int
+    n_legal_moves: int
+
+
 def choose(rows: Sequence[Sequence[Any]], tokens: str | None, usual: Sequence[str]) -> Code:
-    """The numbering that fits best. A tie that matters goes only to one of the `usual`."""
+    """The decoder that `tokens` names, or else the one under which `rows` replay best.
+
+    If numberings tie but give different games, the first is used, with a notice, provided that it
+    is one of the `usual` numberings. Otherwise the tie raises `OthelloError`.
+    """
     if tokens:
         return CODES[tokens]
-    found = {name: code.replay(rows) for name, code in CODES.items()}
-    scores = {
-        name: (np.sum((sound == lengths) & (sound > 0)), sound.sum())
-        for name, (_, lengths, sound) in found.items()
-    }
-    best, *tied = (name for name in scores if scores[name] == max(scores.values()))
+    games: dict[str, np.ndarray] = {}
+    fits: dict[str, _Fit] = {}
+    for name, code in CODES.items():
+        games[name], lengths, n_legal = code.replay(rows)
+        is_legal_game = (n_legal == lengths) & (n_legal > 0)
+        fits[name] = _Fit(int(is_legal_game.sum()), int(n_legal.sum()))
+
+    best_fit = max(fits.values())
+    best, *tied = [name for name, fit in fits.items() if fit == best_fit]
     for other in tied:
-        if scores[best][0] and not np.array_equal(found[best][0], found[other][0]):
+        if best_fit.n_legal_games and not np.array_equal(games[best], games[other]):
             doubt = f"the numberings {best} and {other} fit equally well, and give different games"
             require(best in usual, f"{doubt}: choose one with --tokens")
             notice(f"Reading numbers as --tokens {best}, though {doubt}")
@@ -108,18 +181,29 @@ def choose(rows: Sequence[Sequence[Any]], tokens: str | None, usual: Sequence[st
 
 
 def decoded(items: Iterator[Item], tokens: str | None) -> Iterator[Item]:
-    """A file's items, with a game in place of each list of numbers."""
+    """A file's items, with each `Numbers` decoded to a `Game`.
 
-    def numbers(item: Item) -> Sequence[Any] | None:
-        is_numbers = isinstance(item, Record) and isinstance(item.content, Numbers)
-        return item.content.values if is_numbers else None  # type: ignore[union-attr]
-
+    The numbering is chosen once, from the first `Numbers` and the `SAMPLE` items that follow it.
+    """
     for item in items:
-        if numbers(item) is not None:
-            ahead = [item, *islice(items, SAMPLE)]
-            code = choose([numbers(each) or () for each in ahead], tokens, ["squares"])
-            for each in chain(ahead, items):
-                values = numbers(each)
-                yield each if values is None else attempt(each.place, code.game, values)  # type: ignore[union-attr]
+        if _numbers_of(item) is None:
+            yield item
+            continue
+        lookahead = [item, *islice(items, SAMPLE)]
+        sample_games = [_numbers_of(sampled) or () for sampled in lookahead]
+        code = choose(sample_games, tokens, usual=["squares"])
+        yield from _decoded_with(code, chain(lookahead, items))
+
+
+def _numbers_of(item: Item) -> Sequence[Any] | None:
+    if isinstance(item, Record) and isinstance(item.content, Numbers):
+        return item.content.values
+    return None
+
+
+def _decoded_with(code: Code, items: Iterable[Item]) -> Iterator[Item]:
+    for item in items:
+        if isinstance(item, Record) and isinstance(item.content, Numbers):
+            yield attempt(item.place, code.game, item.content.values)
         else:
             yield item

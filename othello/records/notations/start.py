@@ -1,21 +1,43 @@
-"""A board that a record gives as its start."""
+"""Recognises a start board in a record, and tells the standard start from any other."""
 
 import re
 
 from othello.records.record import Game
 
-BOARD = re.compile(r"(?=[-.]*[^-.])([-.XO*BW]{64})(?![-.XO*])(?:\s*([XO*BW])(?![1-8]))?", re.I)
-"""64 cells, a1 first, and perhaps the side to play."""
-_START = "-" * 27 + "OX------XO" + "-" * 27 + "X"
+BOARD = re.compile(
+    r"(?=[-.]*[^-.])"  # not only dashes and dots, as a ruled line is
+    r"([-.XO*BW]{64})(?![-.XO*])"  # group 1: exactly 64 cells, a1 first
+    r"(?:\s*([XO*BW])(?![1-8]))?",  # group 2, optional: the side to play, but not the b of b4
+    re.IGNORECASE,
+)
+"""A board as text, such as `---...---OX------XO---...--- X`.
+
+An empty cell is - or a dot, Black is X, * or B, and White is O or W.
+"""
+_N_CELLS = 64
+_EMPTY_SYMBOLS = "-."
+_TO_STANDARD_SYMBOLS = str.maketrans("*BW.", "XXO-")
+_START_CELLS = "-" * 27 + "OX------XO" + "-" * 27
+_START_SIDE = "X"
 
 
 def is_start(cells: str, side: str = "") -> bool:
-    return (cells + side).upper().translate(str.maketrans("*BW.", "XXO-")) in (_START, _START[:64])
+    """Whether a board is the standard start. The side to play, if given, must be Black."""
+    board = (cells + side).upper().translate(_TO_STANDARD_SYMBOLS)
+    return board in (_START_CELLS, _START_CELLS + _START_SIDE)
 
 
 def starts_elsewhere(game: Game, text: object) -> bool:
-    """Whether a cell beside a game is another start for it. A later board has its moves on it."""
-    board = BOARD.fullmatch(text) if isinstance(text, str) and len(text) >= 64 else None
-    if not board or is_start(board[1], board[2] or ""):
+    """Whether `text`, a cell or field beside a game, is a non-standard start board for the game.
+
+    A board from later in the game does not count. Such a board has discs on the game's squares.
+    """
+    if not isinstance(text, str) or len(text) < _N_CELLS:
         return False
-    return bool(game.squares) and all(board[1][square] in "-." for square in game.squares)
+    board = BOARD.fullmatch(text)
+    if not board:
+        return False
+    cells, side = board.groups(default="")
+    if is_start(cells, side) or not game.squares:
+        return False
+    return all(cells[square] in _EMPTY_SYMBOLS for square in game.squares)
