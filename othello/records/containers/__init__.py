@@ -1,1 +1,1 @@
-"""The kinds of file. Each finds its records, and leaves their spelling to `notations`."""
+"""One reader for each file format. A reader finds the records, and `notations` parses them."""

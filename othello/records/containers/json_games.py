@@ -1,191 +1,151 @@
-"""JSON and JSON Lines: a list of games, or objects with a moves field. Read as a stream."""
+"""Reads JSON and JSON Lines, as a stream: lists of games, or objects with a moves field."""
 
 import json
-import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import chain, islice
-from typing import Any, TextIO
+from typing import Any
 
-from othello.records.containers.objects import (
-    is_one_game,
-    records_from,
-)
+from othello.records.containers.json_stream import JsonStream, object_from_pairs, require_shallow
+from othello.records.containers.objects import is_one_game, records_from
 from othello.records.containers.wrappers import (
     choose_lists,
     likeness_of_list,
     lists_in,
     require_no_other_game,
 )
-from othello.records.limits import MAX_LINE, MAX_NESTING, SAMPLE
+from othello.records.limits import SAMPLE
 from othello.records.record import GARBLED, Item, Skip, Source
-from othello.records.text import open_text, read_lines, require_short, sample
-from othello.support.errors import OthelloError, require
+from othello.records.text import open_text, read_lines, sample
 
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
-_SPACE = re.compile(
-    r"(?:[\s\ufeffï»¿]+|//[^\n]*\n|```[a-z]*)*+"
-)  # with comments and Markdown's fences
-_TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
+_ListFilter = Callable[[str, list[Any]], bool]
+"""Says whether to read a list in an outer object, given the list's name and first items."""
+
+_JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
+_LINES_TRIED = 10
+"""A file with such a suffix is JSON Lines if one of its first 10 lines is a whole value."""
 
 
 def read(source: Source) -> Iterator[Item]:
+    """Yield a record for each game in a JSON or JSON Lines file."""
     if _is_json_lines(source):
-        yield from records_from(_lines(source), source.moves_column)
+        yield from records_from(_values_by_line(source), source.moves_column)
         return
-    found: dict[str, int] = {}
-
-    def note(name: str, items: list[Any]) -> bool:
-        found[name] = max(found.get(name, 0), likeness_of_list(name, items))
-        return False
-
-    if not sample(source).lstrip().startswith("["):  # a first pass sees an outer object's lists
-        with open_text(source) as text:
-            deque(_Stream(text, note).games(), maxlen=0)
-    chosen = choose_lists(found, source)
+    chosen = choose_lists(_score_lists(source), source)
     with open_text(source) as text:
-        values = _Stream(text, lambda name, _: name in chosen).games()
-        numbered = ((f"game {number}", value) for number, value in enumerate(values, start=1))
+        games = _games(JsonStream(text), is_wanted=lambda name, _: name in chosen)
+        numbered = ((f"game {number}", game) for number, game in enumerate(games, start=1))
         yield from records_from(numbered, source.moves_column)
 
 
 def _is_json_lines(source: Source) -> bool:
     """Whether the file has several lines, and the first is a whole value."""
-    lines = [line for line in sample(source).split("\n") if not _is_comment(line)]
-    if len(lines) < 2 or lines[0].strip() in ("[", "{") or lines[0].rstrip().endswith(","):
+    lines = [line for line in sample(source).split("\n") if not _is_blank_or_comment(line)]
+    if len(lines) < 2:
         return False
-    # In a file that is named so, a broken first line is one bad record, not another format.
-    tried = lines[:10] if source.name.lower().endswith((".jsonl", ".ndjson")) else lines[:1]
-    return any(not isinstance(_decode_line(line, "a line"), Skip) for line in tried)
+    first_line = lines[0].strip()
+    if first_line in ("[", "{") or first_line.endswith(","):
+        return False
+    # In a file that is named as JSON Lines, a broken first line is only one bad record.
+    n_tried = _LINES_TRIED if source.name.lower().endswith(_JSON_LINES_SUFFIXES) else 1
+    return any(not isinstance(_decode_line(line, "a line"), Skip) for line in lines[:n_tried])
 
 
-def _is_comment(line: str) -> bool:
+def _is_blank_or_comment(line: str) -> bool:
     return not line.strip() or line.lstrip().startswith(("#", "//", "```"))
 
 
-def _lines(source: Source) -> Iterator[tuple[str, Any]]:
+def _values_by_line(source: Source) -> Iterator[tuple[str, Any]]:
+    """Yield (place, value) for each line of a JSON Lines file."""
     for number, line in read_lines(source, verbatim=True):
-        if not _is_comment(line):
-            yield f"line {number}", _decode_line(line, f"line {number}")
+        if not _is_blank_or_comment(line):
+            place = f"line {number}"
+            yield place, _decode_line(line, place)
 
 
 def _decode_line(line: str, place: str) -> Any:
-    _require_shallow(line, place)
+    """The line's value, or a `Skip` if the line is not valid JSON."""
+    require_shallow(line, place)
     try:
-        return json.loads(line, object_pairs_hook=_object)
+        return json.loads(line, object_pairs_hook=object_from_pairs)
     except ValueError as error:
-        return Skip(GARBLED, f"it is not valid JSON: {getattr(error, 'msg', error)}")
+        cause = getattr(error, "msg", error)
+        return Skip(GARBLED, f"it is not valid JSON: {cause}")
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields = dict(pairs)
-    if len(fields) < len(pairs):
-        raise ValueError("an object has the same key twice")
-    return fields
+def _score_lists(source: Source) -> dict[str, int]:
+    """A first pass over the file: `likeness_of_list` for each list in an outer object, by name."""
+    scores: dict[str, int] = {}
+
+    def record_score(name: str, items: list[Any]) -> bool:
+        scores[name] = max(scores.get(name, 0), likeness_of_list(name, items))
+        return False  # this pass reads no list's games
+
+    is_outer_list = sample(source).lstrip().startswith("[")
+    if not is_outer_list:
+        with open_text(source) as text:
+            _discard(_games(JsonStream(text), is_wanted=record_score))
+    return scores
 
 
-def _require_shallow(text: str, place: str) -> None:
-    if text.count("[") + text.count("{") > MAX_NESTING:
-        depth = 0
-        for token in _STRING_OR_BRACKET.findall(text):
-            depth += (token in "[{") - (token in "]}")
-            require(depth <= MAX_NESTING, f"{place} is {_TOO_DEEP}")
-
-
-class _Stream:
-    """Steps through the outer list or object, and leaves each value inside to `json`."""
-
-    def __init__(self, text: TextIO, is_wanted: Callable[[str, list[Any]], bool]) -> None:
-        self._is_wanted = is_wanted
-        self._text, self._buffer, self._at, self._lines_dropped = text, "", 0, 0
-        self._decoder = json.JSONDecoder(object_pairs_hook=_object)
-
-    def games(self) -> Iterator[Any]:
-        while opener := self._peek():
-            if opener == "[":
-                first, rest = self._list()
-                is_game = 0 < len(first) < SAMPLE and is_one_game(first)
-                yield from [first] if is_game else chain(first, rest)
-            elif opener == "{":
-                yield from self._outer_object()
+def _games(stream: JsonStream, is_wanted: _ListFilter) -> Iterator[Any]:
+    """Yield the unparsed games in each top-level value. A file may have several such values."""
+    while next_character := stream.peek():
+        if next_character == "[":
+            first_items, later_items = _start_list(stream)
+            if 0 < len(first_items) < SAMPLE and is_one_game(first_items):
+                yield first_items
             else:
-                yield self._value()
-
-    def _list(self) -> tuple[list[Any], Iterator[Any]]:
-        """The first items of the list that starts here, and the rest, still to be read."""
-        items = (self._value() for _ in self._members("]"))
-        return list(islice(items, SAMPLE)), items
-
-    def _outer_object(self) -> Iterator[Any]:
-        """Every list of games in the object, or else the object itself."""
-        fields, is_wrapper = [], False
-        for _ in self._members("}"):
-            key = str(self._value())
-            self._expect(":")
-            if self._peek() != "[":
-                fields.append((key, self._value()))
-                continue
-            first, rest = self._list()
-            if self._is_wanted(key, first):
-                is_wrapper = True
-                yield from chain(first, rest)
-            else:
-                fields.append((key, first))
-                deque(rest, maxlen=0)  # too long for a game, and not a list of them
-        try:
-            outer = _object(fields)
-        except ValueError as error:
-            raise self._error(str(error), self._at) from None
-        for name, items in lists_in(outer):
-            if items is not outer.get(name) and self._is_wanted(name, items):
-                is_wrapper = True
-                yield from items
-        if is_wrapper:
-            require_no_other_game(outer)
+                yield from chain(first_items, later_items)
+        elif next_character == "{":
+            yield from _games_in_object(stream, is_wanted)
         else:
-            yield outer
+            yield stream.value()
 
-    def _members(self, closer: str) -> Iterator[None]:
-        """Stop once before each member of the list or object that starts here."""
-        self._at += 1
-        while self._peek() != closer:
-            yield
-            if self._peek() != closer:
-                self._expect(",")
-        self._at += 1
 
-    def _value(self) -> Any:
-        self._peek()
-        try:
-            value, end = self._decoder.raw_decode(self._buffer, self._at)
-        except RecursionError:
-            raise OthelloError(f"line {self._line(self._at)} is {_TOO_DEEP}") from None
-        except ValueError as error:
-            position = getattr(error, "pos", self._at)
-            reached = len(self._buffer) if "Unterminated" in str(error) else position + 8
-            require_short(reached - self._at, "a value")
-            raise self._error(getattr(error, "msg", str(error)), position) from None
-        require_short(end - self._at, "a value")
-        _require_shallow(self._buffer[self._at : end], "a value")
-        self._at = end
-        return value
+def _start_list(stream: JsonStream) -> tuple[list[Any], Iterator[Any]]:
+    """The first `SAMPLE` items of the list that comes next, and an iterator over the rest."""
+    items = (stream.value() for _ in stream.members("]"))
+    first_items = list(islice(items, SAMPLE))
+    return first_items, items
 
-    def _peek(self) -> str:
-        """The next character, with more than the longest allowed value in the buffer after it."""
-        while True:
-            self._at = _SPACE.match(self._buffer, self._at).end()  # type: ignore[union-attr]
-            if len(self._buffer) - self._at > MAX_LINE or not (more := self._text.read(MAX_LINE)):
-                return self._buffer[self._at : self._at + 1]
-            self._lines_dropped += self._buffer.count("\n", 0, self._at)
-            self._buffer, self._at = self._buffer[self._at :] + more, 0
 
-    def _expect(self, character: str) -> None:
-        if (found := self._peek()) != character:
-            raise self._error(f"expected {character!r}" if found else "it is cut short", self._at)
-        self._at += 1
+def _games_in_object(stream: JsonStream, is_wanted: _ListFilter) -> Iterator[Any]:
+    """Yield the items of the next object's wanted lists or, if it has none, the object itself."""
+    other_fields: list[tuple[str, Any]] = []
+    has_wanted_list = False
+    # Lists directly inside the object are streamed.
+    for _ in stream.members("}"):
+        key = str(stream.value())
+        stream.expect(":")
+        if stream.peek() != "[":
+            other_fields.append((key, stream.value()))
+            continue
+        first_items, later_items = _start_list(stream)
+        if is_wanted(key, first_items):
+            has_wanted_list = True
+            yield from chain(first_items, later_items)
+        else:
+            other_fields.append((key, first_items))
+            _discard(later_items)  # a list with more items is too long to be one game
 
-    def _line(self, position: int) -> int:
-        return self._lines_dropped + self._buffer.count("\n", 0, position) + 1
+    try:
+        outer = object_from_pairs(other_fields)
+    except ValueError as error:
+        raise stream.error(str(error)) from None
 
-    def _error(self, cause: str, position: int) -> OthelloError:
-        return OthelloError(f"line {self._line(position)} is not valid JSON: {cause}")
+    # Deeper lists have been decoded whole, with the fields that hold them.
+    for name, items in lists_in(outer):
+        was_streamed = items is outer.get(name)
+        if not was_streamed and is_wanted(name, items):
+            has_wanted_list = True
+            yield from items
+    if has_wanted_list:
+        require_no_other_game(outer)
+    else:
+        yield outer
+
+
+def _discard(values: Iterator[Any]) -> None:
+    """Run an iterator to its end, keeping nothing."""
+    deque(values, maxlen=0)

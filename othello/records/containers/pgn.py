@@ -1,4 +1,4 @@
-"""PGN: tags in brackets, then numbered moves."""
+"""Reads PGN, in which each game is tags such as `[Black "Ann"]`, followed by numbered moves."""
 
 import re
 from collections.abc import Iterator
@@ -21,123 +21,203 @@ from othello.records.record import (
 from othello.records.text import read_lines, require_short
 
 TAG_START = re.compile(r"""\s*\[\s*[A-Za-z]\w*\s+["'\u201c]""")
+"""A tag up to its opening quote, which may be straight or curly: `[Black "`."""
+# A whole tag, with its name and its value as groups: [Black "Ann"]
 _TAG = re.compile(r"""\s*\[\s*(\w+)\s+["'\u201c](.*?)["'\u201d]\s*\]""", re.DOTALL)
+# A mark that starts or ends a comment or a variation. The group makes `split` keep the marks.
 _MARK = re.compile(r"([{}();#%]|//)")
+# The first move of a game: "1. f5".
+_FIRST_MOVE = re.compile(r"\s*1\.\s*\w")
+# Any move number, then a word of two characters: "12. f5", but not "1. Round".
+_NUMBERED_MOVE = re.compile(r"\s*[0-9]+\.\s*\w\w\b")
+# In a FEN tag, a digit stands for that many empty squares.
+_EMPTY_COUNT = re.compile(r"[1-8]")
+
+_LINE_COMMENT_MARKS = (";", "#", "%", "//")
+_FINAL_TAGS = ("result", "fen", "boardsize", "size")
+"""A game that has one of these tags is taken to have all its tags."""
 _MAX_TAG_LINES = 4
+_MAX_RESULT_LENGTH = 20
+
+
+def read(source: Source) -> Iterator[Item]:
+    """Yield a record for each game, and the titles between the games."""
+    splitter = _GameSplitter()
+    number = 0
+    for number, line in _joined_lines(source):
+        yield from splitter.read_line(number, line)
+    yield from splitter.end_file(last_line=number)
 
 
 @dataclass
 class _Draft:
     """A game that is being read."""
 
-    line: int = 0
+    first_line: int = 0
+    """The number of the game's first line, or 0 until the game has started."""
     tags: dict[str, str] = field(default_factory=dict)
+    """The tags' values, by lower-case name."""
     moves: str = ""
+    """The text outside tags, comments and variations."""
     in_comment: bool = False
-    variations: int = 0
+    variation_depth: int = 0
     fault: str = ""
+    """Why the game is garbled, if one of its tags is."""
     has_gap: bool = False
-    """A blank line has come since its last tag."""
+    """Whether a blank line has come since the last tag."""
+
+    @property
+    def is_open(self) -> bool:
+        """Whether a comment or a variation is still to be closed."""
+        return self.in_comment or self.variation_depth > 0
+
+    def mark_start(self, line_number: int) -> None:
+        """Make this the game's first line, unless the game has already started."""
+        if not self.first_line:
+            self.first_line = line_number
 
     def starts_again_at(self, tag: str) -> bool:
-        """A game with no moves ends where its first tag comes again. Other repeats are slips."""
-        is_whole = self.has_gap or not self.tags.keys().isdisjoint(
-            ("result", "fen", "boardsize", "size")
-        )
-        return is_whole and tag == next(iter(self.tags), None)
+        """Whether a tag starts the next game, although this game has no moves.
+
+        That is so if this game's tags are complete and its first tag comes again. Any other
+        repeated tag is taken for a mistake.
+        """
+        has_all_tags = self.has_gap or not self.tags.keys().isdisjoint(_FINAL_TAGS)
+        first_tag = next(iter(self.tags), None)
+        return has_all_tags and tag == first_tag
 
     def add_moves(self, line: str) -> None:
-        """Keep what is outside comments and variations, both of which can span lines."""
-        if line.count(";") > 1 and try_moves(line.split(";", 1)[1]):  # separators, not a comment
+        """Keep the text outside comments and variations, both of which can span lines."""
+        # In "f5;d6;c3" the semicolons separate moves, and do not start a comment.
+        if line.count(";") > 1 and try_moves(line.split(";", 1)[1]):
             line = line.replace(";", " ")
         for piece in _MARK.split(line):
             if self.in_comment:
                 self.in_comment = piece != "}"
             elif piece == "{":
                 self.in_comment = True
-            elif piece in (";", "#", "%", "//"):
+            elif piece in _LINE_COMMENT_MARKS:
                 break
-            elif piece == "(" or (piece == ")" and self.variations):
-                self.variations += 1 if piece == "(" else -1
-            elif not self.variations and piece.strip():
-                self.moves += piece if piece == ")" else " " + piece.strip()
-
-    @property
-    def is_open(self) -> bool:
-        return self.in_comment or self.variations > 0
+            elif piece == "(":
+                self.variation_depth += 1
+            elif self.variation_depth:
+                if piece == ")":
+                    self.variation_depth -= 1
+            elif piece == ")":  # part of a move number, as in "1) f5"
+                self.moves += piece
+            elif piece.strip():
+                self.moves += " " + piece.strip()
 
     def has_ended(self) -> bool:
-        return not self.is_open and is_result(self.moves[-20:].rpartition(" ")[2])
+        """Whether the moves end with a result."""
+        last_word = self.moves[-_MAX_RESULT_LENGTH:].rpartition(" ")[2]
+        return not self.is_open and is_result(last_word)
 
     def parse(self) -> Game | Skip:
-        if self.fault or self.is_open:
-            return Skip(GARBLED, self.fault or "a comment or variation is never closed")
-        size = self.tags.get("boardsize") or self.tags.get("size") or "8"
-        if size.lower() not in ("8", "8x8"):
+        if self.fault:
+            return Skip(GARBLED, self.fault)
+        if self.is_open:
+            return Skip(GARBLED, "a comment or variation is never closed")
+        size = self.tags.get("boardsize") or self.tags.get("size")
+        if size and size.lower() not in ("8", "8x8"):
             return Skip(OTHER_SIZE)
-        if not _is_start(self.tags.get("fen", "")):
+        if not _is_standard_start(self.tags.get("fen", "")):
             return Skip(OTHER_START)
         return parse_moves(self.moves)
 
 
-def read(source: Source) -> Iterator[Item]:
-    draft, n_games = _Draft(), 0
+class _GameSplitter:
+    """Takes a file's lines one by one, and yields each game once its end is known."""
 
-    def finish() -> Iterator[Record]:
-        nonlocal draft, n_games
-        if draft.line:
-            n_games += 1
-            yield attempt(f"game {n_games} (line {draft.line})", draft.parse)
-        draft = _Draft()
+    def __init__(self) -> None:
+        self._draft = _Draft()
+        self._n_games = 0
 
-    for number, line in _joined_lines(source):
-        draft.has_gap |= not line.strip()
+    def read_line(self, number: int, line: str) -> Iterator[Item]:
+        if not line.strip():
+            self._draft.has_gap = True
         while tag := _TAG.match(line):
             name = tag[1].lower()
-            if draft.moves or draft.in_comment or draft.starts_again_at(name):
-                yield from finish()
-            draft.line = draft.line or number
-            draft.tags[name], draft.has_gap, line = tag[2], False, line[tag.end() :]
-        if TAG_START.match(line) and not draft.in_comment:
-            if draft.moves:
-                yield from finish()
-            draft.line, draft.fault = draft.line or number, f"the tag on line {number} never ends"
-            continue
-        if draft.moves and not draft.is_open and re.match(r"\s*1\.\s*\w", line):
-            yield from finish()  # games with neither tags nor results
+            if self._draft.moves or self._draft.in_comment or self._draft.starts_again_at(name):
+                yield from self._finish_game()
+            self._draft.mark_start(number)
+            self._draft.tags[name] = tag[2]
+            self._draft.has_gap = False
+            line = line[tag.end() :]
+
+        if TAG_START.match(line) and not self._draft.in_comment:
+            if self._draft.moves:
+                yield from self._finish_game()
+            self._draft.mark_start(number)
+            self._draft.fault = f"the tag on line {number} never ends"
+        else:
+            yield from self._read_moves(number, line)
+
+    def end_file(self, last_line: int) -> Iterator[Record]:
+        if self._draft.is_open:  # an unclosed comment is reported even outside any game
+            self._draft.mark_start(last_line)
+        yield from self._finish_game()
+
+    def _read_moves(self, number: int, line: str) -> Iterator[Item]:
+        # Games that have neither tags nor results are told apart by their first moves.
+        if self._draft.moves and not self._draft.is_open and _FIRST_MOVE.match(line):
+            yield from self._finish_game()
+
+        draft = self._draft
         draft.add_moves(line)
-        require_short(len(draft.moves), f"the game at line {draft.line or number}")
-        if not draft.line and draft.moves:
-            is_label = is_title(line) or len(draft.moves.strip()) == 2
-            if not is_label or re.match(r"\s*[0-9]+\.\s*\w\w\b", draft.moves):
-                draft.line = number
-            else:  # between games: a title
+        require_short(len(draft.moves), f"the game at line {draft.first_line or number}")
+        if draft.moves and not draft.first_line:
+            if _is_title_between_games(line, draft.moves):
                 yield Text(number, line)
-                draft = _Draft()
+                self._draft = _Draft()
+                return
+            draft.mark_start(number)
         if draft.has_ended():
-            yield from finish()
-    if draft.is_open:
-        draft.line = draft.line or number
-    yield from finish()
+            yield from self._finish_game()
+
+    def _finish_game(self) -> Iterator[Record]:
+        """Yield the game that is being read, if it has started, and begin a new draft."""
+        if self._draft.first_line:
+            self._n_games += 1
+            place = f"game {self._n_games} (line {self._draft.first_line})"
+            yield attempt(place, self._draft.parse)
+        self._draft = _Draft()
+
+
+def _is_title_between_games(line: str, uncommented: str) -> bool:
+    """Whether a line outside any game is a title or a round such as "F5", and starts no game."""
+    is_label = is_title(line) or len(uncommented.strip()) == len("F5")
+    return is_label and not _NUMBERED_MOVE.match(uncommented)
 
 
 def _joined_lines(source: Source) -> Iterator[tuple[int, str]]:
-    """The lines, with a tag that is split over several of them made whole."""
-    start, held = 0, ""
+    """Yield (line number, line). A tag that is split over several lines comes as one line."""
+    pending = ""  # text that starts with a tag whose end has not been seen
+    pending_number = 0
     for number, line in read_lines(source):
-        if held and (TAG_START.match(line) or number - start >= _MAX_TAG_LINES):
-            yield start, held
-            held = ""
-        start, held = (start, f"{held} {line}") if held else (number, line)
-        if not TAG_START.match(held) or _TAG.match(held):
-            yield start, held
-            held = ""
-    if held:
-        yield start, held
+        if pending and (TAG_START.match(line) or number - pending_number >= _MAX_TAG_LINES):
+            yield pending_number, pending  # the tag never ends
+            pending = ""
+        if pending:
+            pending = f"{pending} {line}"
+        else:
+            pending = line
+            pending_number = number
+        if not TAG_START.match(pending) or _TAG.match(pending):
+            yield pending_number, pending
+            pending = ""
+    if pending:
+        yield pending_number, pending
 
 
-def _is_start(fen: str) -> bool:
-    """Whether a FEN tag, as 64 symbols or with runs of empty squares counted, is the start."""
-    board, _, side = fen.strip().partition(" ")
-    cells = re.sub(r"[1-8]", lambda run: "-" * int(run[0]), board.replace("/", ""))
-    return not fen.strip() or is_start(cells, side.strip()[:1])
+def _is_standard_start(fen: str) -> bool:
+    """Whether a FEN tag is empty or gives the standard start.
+
+    The board may be 64 symbols, or count its empty squares, as in "8/8/8/3OX3/3XO3/8/8/8 X".
+    """
+    fen = fen.strip()
+    if not fen:
+        return True
+    board, _, side = fen.partition(" ")
+    cells = _EMPTY_COUNT.sub(lambda count: "-" * int(count[0]), board.replace("/", ""))
+    return is_start(cells, side.strip()[:1])

@@ -1,4 +1,4 @@
-"""Pickles of plain containers and numbers, such as Li's synthetic games.
+"""Reads pickles of plain containers and numbers, such as Li's synthetic games.
 
 The `pickle` module is not used. Even with imports forbidden, a few bytes can make it exhaust memory
 or overflow the C stack. This reader knows only the opcodes that build data, so it cannot run code.
@@ -9,6 +9,7 @@ import pickletools
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from othello.records.containers.objects import records_from
@@ -18,33 +19,51 @@ from othello.records.record import Item, Source
 from othello.support.errors import OthelloError, require
 
 _OPCODES = {opcode.code.encode("latin-1"): opcode for opcode in pickletools.opcodes}
-_SMALL_NUMBERS = re.compile(rb"(?:K.)+", re.DOTALL)  # BININT1, nearly all of a file of games
-_SCALAR = re.compile(r"(BIN)?(INT[12]?|FLOAT)|LONG[14]?|(SHORT_)?(BIN)?(STRING|UNICODE8?)")
-_SCALARS = {opcode.name for opcode in pickletools.opcodes if _SCALAR.fullmatch(opcode.name)}
-_TOO_MUCH = "it holds more than the limit for a file of its size, and far more than games would"
+# Successive BININT1 instructions, each "K" and one byte: b"K%K+" pushes 37 and 43. They make up
+# nearly all of a file of games, so they are read in bulk.
+_SMALL_INTEGERS = re.compile(rb"(?:K.)+", re.DOTALL)
+# The names of the opcodes that push their argument, which is a number or a string.
+_SCALAR_NAME = re.compile(
+    r"(BIN)?(INT[12]?|FLOAT)"  # INT, BININT2, BINFLOAT
+    r"|LONG[14]?"  # LONG, LONG1
+    r"|(SHORT_)?(BIN)?(STRING|UNICODE8?)"  # STRING, SHORT_BINUNICODE
+)
+_SCALARS = {opcode.name for opcode in pickletools.opcodes if _SCALAR_NAME.fullmatch(opcode.name)}
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
-_SHORT_TUPLES = {"EMPTY_TUPLE": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
+_TUPLE_LENGTHS = {"EMPTY_TUPLE": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
+
+_ITEMS_PER_STEP = 16
+"""A value may hold this many items for each instruction that `max_steps` allows."""
+_TOO_MUCH = "it holds more than the limit for a file of its size, and far more than games would"
 
 
 def read(source: Source) -> Iterator[Item]:
+    """Yield a record for each game in a file of one or more pickles."""
     require(source.size <= MAX_PICKLE, f"it is larger than the limit of {MAX_PICKLE:,} bytes")
-    yield from records_in(load_plain(source.file.read(), source.packed), source)
+    values = load_plain(source.file.read(), source.packed)
+    yield from records_in(values, source)
 
 
 def records_in(values: Iterable[Any], source: Source) -> Iterator[Item]:
-    games = (game for value in values for game in games_in(value, source))
+    """A record for each game in loaded values. Each is a game, a list of games or an object."""
+    games = chain.from_iterable(games_in(value, source) for value in values)
     numbered = ((f"game {number}", game) for number, game in enumerate(games, start=1))
     return records_from(numbered, source.moves_column)
 
 
 def load_plain(data: bytes, packed: int | None = None) -> Iterator[Any]:
-    """Each value pickled in `data`, made of lists, dicts, text and numbers. Tuples become lists."""
-    file, packed = io.BytesIO(data), packed or len(data)
-    steps = iter(range(max_steps(packed)))
+    """Yield each value pickled in `data`: lists, dicts, text and numbers. Tuples become lists.
+
+    `packed` is the size of the file on disk, which sets the limits. It defaults to `len(data)`.
+    """
+    if not packed:
+        packed = len(data)
+    file = io.BytesIO(data)
+    steps = iter(range(max_steps(packed)))  # one budget for all the pickles
     while file.tell() < len(data):
         try:
-            value = _load(data, file, steps)
-        except OthelloError:
+            value = _load_one(data, file, steps)
+        except OthelloError:  # a ValueError too, but its message is already fit for the user
             raise
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
             raise OthelloError(
@@ -54,40 +73,57 @@ def load_plain(data: bytes, packed: int | None = None) -> Iterator[Any]:
         yield value
 
 
-def _load(data: bytes, file: io.BytesIO, steps: Iterator[int]) -> Any:
-    stack: list[Any] = []
-    below_marks: list[list[Any]] = []
-    memo: dict[int, Any] = {}
+def _load_one(data: bytes, file: io.BytesIO, steps: Iterator[int]) -> Any:
+    """Run the pickle that starts at the file's position, and return its value.
+
+    A pickle is a program for a stack machine, whose opcodes `pickletools` documents. `file` reads
+    from `data`, and each instruction uses up one of `steps`.
+    """
+    stack: list[Any] = []  # the values since the last MARK
+    stacks_below_marks: list[list[Any]] = []
+    memo: dict[int, Any] = {}  # values that later instructions can refer to
     for _ in steps:
-        if numbers := _SMALL_NUMBERS.match(data, file.tell()):
-            stack.extend(numbers[0][1::2])
-            file.seek(numbers.end())
+        if integers := _SMALL_INTEGERS.match(data, file.tell()):
+            stack.extend(integers[0][1::2])  # the byte after each "K"
+            file.seek(integers.end())
         opcode = _OPCODES[file.read(1)]
         name = opcode.name
         argument: Any = opcode.arg.reader(file) if opcode.arg else None
-        if name in ("MEMOIZE", "BINPUT", "LONG_BINPUT", "PUT"):
-            memo[len(memo) if argument is None else argument] = stack[-1]
+
+        if name == "MEMOIZE":
+            memo[len(memo)] = stack[-1]
+        elif name in ("BINPUT", "LONG_BINPUT", "PUT"):
+            memo[argument] = stack[-1]
         elif name in ("BINGET", "LONG_BINGET", "GET"):
             stack.append(memo[argument])
-        elif name in ("EMPTY_LIST", "EMPTY_DICT"):
-            stack.append([] if name == "EMPTY_LIST" else {})
+        elif name == "EMPTY_LIST":
+            stack.append([])
+        elif name == "EMPTY_DICT":
+            stack.append({})
         elif name == "MARK":
-            below_marks.append(stack)
+            stacks_below_marks.append(stack)
             stack = []
         elif name in ("APPENDS", "SETITEMS", "LIST", "TUPLE", "DICT"):
-            items, stack = stack, below_marks.pop()
-            if name in ("LIST", "TUPLE", "DICT"):
-                stack.append({} if name == "DICT" else [])
+            # These put the values since the last MARK into a container, which some also create.
+            items = stack
+            stack = stacks_below_marks.pop()
+            if name in ("LIST", "TUPLE"):
+                stack.append([])
+            elif name == "DICT":
+                stack.append({})
             _fill(stack[-1], items)
         elif name in ("APPEND", "SETITEM"):
-            items = _pop(stack, 1 if name == "APPEND" else 2)
+            n_items = 1 if name == "APPEND" else 2  # a value, or a key and a value
+            items = _pop(stack, n_items)
             _fill(stack[-1], items)
-        elif name in _SHORT_TUPLES:
-            stack.append(_pop(stack, _SHORT_TUPLES[name]))
-        elif name in _SCALARS or name in _CONSTANTS:
-            stack.append(_CONSTANTS.get(name, argument))
+        elif name in _TUPLE_LENGTHS:
+            stack.append(_pop(stack, _TUPLE_LENGTHS[name]))
+        elif name in _SCALARS:
+            stack.append(argument)
+        elif name in _CONSTANTS:
+            stack.append(_CONSTANTS[name])
         elif name == "STOP":
-            (value,) = stack + below_marks
+            (value,) = stack + stacks_below_marks  # a ValueError unless exactly one is left
             return value
         elif name not in ("PROTO", "FRAME"):
             raise OthelloError(
@@ -98,31 +134,55 @@ def _load(data: bytes, file: io.BytesIO, steps: Iterator[int]) -> Any:
 
 
 def _pop(stack: list[Any], count: int) -> list[Any]:
-    return [stack.pop() for _ in range(count)][::-1]
+    """Remove the top `count` values, and return them in the order in which they were pushed."""
+    values = [stack.pop() for _ in range(count)]
+    values.reverse()
+    return values
 
 
 def _fill(container: Any, items: list[Any]) -> None:
+    """Add items to a list, or alternating keys and values to a dict."""
     if isinstance(container, dict):
-        container.update(zip(items[::2], items[1::2], strict=True))
+        keys = items[::2]
+        values = items[1::2]
+        container.update(zip(keys, values, strict=True))
     else:
         container.extend(items)
 
 
 def require_small(value: Any, packed: int, size_of: Callable[[Any], int] = lambda _: 0) -> None:
-    """A few bytes can name one list again and again. It counts each time, but is visited once."""
-    level: dict[int, Any] = {0: [value]}
-    times, size = Counter([0]), 0
+    """Raise `OthelloError` if a loaded value is nested too deeply, or is too large for its file.
+
+    A few bytes of pickle can refer to one list again and again. Such a list counts towards the size
+    each time, but is visited only once at each depth. A string adds its length to the size, and any
+    other item that is not a container adds `size_of(item)`.
+    """
+    max_size = _ITEMS_PER_STEP * max_steps(packed)
+    size = 0
+    # The containers at the current depth, and how often each is referred to, both by `id`.
+    root = [value]
+    containers: dict[int, Any] = {id(root): root}
+    n_references = Counter([id(root)])
     for _ in range(MAX_NESTING + 1):
-        inner, inner_times = {}, Counter[int]()
-        for key, each in level.items():
-            items = [*each, *each.values()] if isinstance(each, dict) else each
-            size += times[key] * len(items)
-            for item in items if {*map(type, items)} != {int} else ():
+        inner_containers: dict[int, Any] = {}
+        inner_references: Counter[int] = Counter()
+        for container_id, container in containers.items():
+            repeats = n_references[container_id]
+            items = container
+            if isinstance(container, dict):
+                items = [*container.keys(), *container.values()]
+            size += repeats * len(items)
+            if set(map(type, items)) == {int}:  # the fast path, for a game as numbers
+                continue
+            for item in items:
                 if isinstance(item, list | tuple | dict):
-                    inner[id(item)] = item
-                    inner_times[id(item)] += times[key]
+                    inner_containers[id(item)] = item
+                    inner_references[id(item)] += repeats
+                elif isinstance(item, str):
+                    size += repeats * len(item)
                 else:
-                    size += times[key] * (len(item) if isinstance(item, str) else size_of(item))
-        require(size <= 16 * max_steps(packed), _TOO_MUCH)
-        level, times = inner, inner_times
-    require(not level, f"the pickle is nested deeper than the limit of {MAX_NESTING} levels")
+                    size += repeats * size_of(item)
+        require(size <= max_size, _TOO_MUCH)
+        containers = inner_containers
+        n_references = inner_references
+    require(not containers, f"the pickle is nested deeper than the limit of {MAX_NESTING} levels")

@@ -5,214 +5,361 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice, takewhile
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from othello.engine.notation import MAX_MOVES, to_array
 from othello.engine.replay import check_games
 from othello.records.containers.objects import choose_column, names_moves, series
 from othello.records.limits import MAX_LINE, SAMPLE
-from othello.records.notations.movetext import (
-    looks_like_a_game,
-    try_moves,
-)
-from othello.records.notations.value import likeness
+from othello.records.notations.movetext import looks_like_a_game, try_moves
+from othello.records.notations.value import NOT_A_GAME, likeness
 from othello.records.record import Source, excerpt
 from othello.records.text import sample
 from othello.support.errors import OthelloError
 
 Rows = dict[int, list[str]]
-"""The cells of each row, by the line on which it ends."""
+"""The cells of each row, by the number of the line on which the row ends."""
 
 _DELIMITERS = "\t,;|"
-_TOP = 20  # rows in which a header is looked for
-_LIST = re.compile(r"\[\s*[0-9][-0-9.,\s]*\]")
+_TOP_ROWS = 20
+"""How many rows are searched for a header, or used to test a guess."""
+_MIN_MOVE_COLUMNS = 4
+"""The fewest columns of a table that has a column for each move."""
+_MAX_LEADING_COLUMNS = 40
+"""How many columns of such a table are searched for the first move."""
+_MAX_MOVES_IN_HEADER_CELL = 3
+_MIN_GAME_LENGTH = len("f5d6")
+_MAX_COLUMNS_LISTED = 20
+
+_ANY_DELIMITER = re.compile(f"[{_DELIMITERS}]")
+# A list of numbers, whether or not they are moves: [37, 43, -1]
+_NUMBER_LIST = re.compile(r"\[\s*[0-9][-0-9.,\s]*\]")
+# The start of a comment after other text: the " #" of "f5d6 # Ann, 2024".
+_TRAILING_COMMENT = re.compile(r"\s(?:#|//)")
+# A --moves_column that is a number, from 1 to 9999.
+_COLUMN_NUMBER = re.compile(r"[1-9][0-9]{0,3}")
+# A whole number from 1 up. As a first cell, it numbers a row of data.
+_ROW_NUMBER = re.compile(r"[1-9][0-9]*")
 
 
 class Layout(NamedTuple):
+    """How to read a table of games."""
+
     delimiter: str
     column: int
+    """The index of the column with the games, or with their first moves."""
     header: list[str] | None
     first_line: int
-    """The lines above this one are titles and the header."""
+    """The number of the first line of data. The lines above it are titles and the header."""
     width: int = 1
-    """More than 1 where each move has a column."""
+    """How many columns a game takes up: more than 1 where each move has a column."""
+
+
+class _Table(NamedTuple):
+    """The start of a text, split at one of the possible delimiters."""
+
+    delimiter: str
+    rows: Rows
+
+    @property
+    def n_split_rows(self) -> int:
+        """How many rows the delimiter splits into several cells."""
+        return sum(len(row) > 1 for row in self.rows.values())
 
 
 def find_layout(source: Source) -> Layout | None:
-    """How to read the text as a table; None if it is none, as with `f5,d6,c3` on each line."""
-    lines = list(enumerate(sample(source).split("\n")[:SAMPLE], start=1))
-    tables = []
-    for delimiter in _DELIMITERS:
-        rows: Rows = {}
-        with suppress(csv.Error):
-            found = split_rows(lines, delimiter, lambda _, line: is_comment(line))
-            rows.update((line, row) for line, row in found if any(row))
-        tables.append((sum(len(row) > 1 for row in rows.values()), delimiter, rows))
-    # Of two delimiters that both give a column of games, the one in more rows is the file's own.
-    tables = sorted((table for table in tables if table[0]), key=lambda table: -table[0])
-    layouts = chain(
-        (_layout(delimiter, rows, source.moves_column) for _, delimiter, rows in tables),
-        (_move_a_column(delimiter, rows) for _, delimiter, rows in tables),
-    )
-    return next(filter(None, layouts), None)
+    """How to read the text as a table. None if it is no table, as with `f5,d6,c3` on each line."""
+    first_lines = sample(source).split("\n")[:SAMPLE]
+    tables = [_split_table(first_lines, delimiter) for delimiter in _DELIMITERS]
+    tables = [table for table in tables if table.n_split_rows]
+    # If two delimiters both give a column of games, the one that splits more rows is right.
+    tables.sort(key=lambda table: -table.n_split_rows)
+
+    for table in tables:
+        if layout := _layout_with_game_column(table, source.moves_column):
+            return layout
+    for table in tables:
+        if layout := _layout_with_move_columns(table):
+            return layout
+    return None
 
 
 def split_rows(
     lines: Iterable[tuple[int, str]], delimiter: str, skip: Callable[[int, str], bool]
 ) -> Iterator[tuple[int, list[str]]]:
-    """Each row, with the line on which it ends. `skip` never sees a line inside a quoted cell."""
-    last_end, at_the_end = 0, False
+    """Split numbered lines into rows, and yield (number of the row's last line, cells).
 
-    def kept() -> Iterator[str]:
-        nonlocal at_the_end
+    A line for which `skip(number, line)` is true gives a row with no cells. `skip` is never called
+    for a line inside a quoted cell. Raises `csv.Error` if a quote is never closed.
+    """
+    last_row_end = 0
+    is_exhausted = False
+
+    def csv_lines() -> Iterator[str]:
+        nonlocal is_exhausted
         for number, line in lines:
-            yield "" if number == last_end + 1 and skip(number, line) else line + "\n"
-        at_the_end = True
+            starts_a_row = number == last_row_end + 1
+            if starts_a_row and skip(number, line):
+                yield ""
+            else:
+                yield line + "\n"
+        is_exhausted = True
 
-    reader = csv.reader(kept(), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(csv_lines(), delimiter=delimiter, skipinitialspace=True)
     for row in reader:
-        if at_the_end:  # csv's strict mode says so too, but also refuses a name like "Al" Smith
+        # Only an open quote makes the reader ask for a line past the last. csv's strict mode would
+        # catch that too, but it also refuses a name like "Al" Smith.
+        if is_exhausted:
             raise csv.Error("a quote is never closed")
-        last_end = reader.line_num
-        yield last_end, [cell.strip() for cell in row]
+        last_row_end = reader.line_num
+        yield last_row_end, [cell.strip() for cell in row]
 
 
 def is_comment(line: str) -> bool:
-    """A row may start with "#" too, as in `#,moves` or `#N/A,f5d6c3`."""
+    """Whether a line is a comment. A row may start with "#" too: `#,moves` or `#N/A,f5d6c3`."""
     line = line.lstrip()
     if not line.startswith("#"):
         return line.startswith(("//", "```"))
-    first, *others = re.split(f"[{_DELIMITERS}]", line)
-    is_header = bool(others) and (first == "#" or any(map(names_moves, others)))
-    return not is_header and (line[1:2] == " " or not any(map(looks_like_a_game, others)))
+    first_cell, *other_cells = _ANY_DELIMITER.split(line)
+    is_header = bool(other_cells) and (first_cell == "#" or any(map(names_moves, other_cells)))
+    if is_header:
+        return False
+    return line.startswith("# ") or not any(map(looks_like_a_game, other_cells))
 
 
 def runs_on(first: bytes, second: bytes) -> bool:
-    """Whether the moves of one cell legally continue those of the cell before."""
-    fits = bool(first and second) and len(first + second) <= MAX_MOVES
-    return fits and bool(check_games(to_array([list(first + second)])).faults[0] < 0)
+    """Whether the moves of one cell, `second`, legally continue the moves of the cell before."""
+    moves = first + second
+    if not first or not second or len(moves) > MAX_MOVES:
+        return False
+    faults = check_games(to_array([list(moves)])).faults
+    return bool(faults[0] < 0)
 
 
-def _layout(delimiter: str, rows: Rows, chosen: str | None) -> Layout | None:
-    line = _naming_header(rows, chosen)
-    body = {number: row for number, row in rows.items() if number > line}
-    examples = _game_columns(body, rows.get(line, []))
+def _split_table(lines: list[str], delimiter: str) -> _Table:
+    """Split lines at a delimiter, leaving out comments and empty rows."""
+    numbered_lines = enumerate(lines, start=1)
+    rows: Rows = {}
+    with suppress(csv.Error):  # the rows above any broken quoting are kept
+        for number, row in split_rows(numbered_lines, delimiter, lambda _, line: is_comment(line)):
+            if any(row):
+                rows[number] = row
+    return _Table(delimiter, rows)
+
+
+# Tables with a whole game in one cell
+
+
+def _layout_with_game_column(table: _Table, moves_column: str | None) -> Layout | None:
+    """The table's layout if one of its columns holds whole games, and otherwise None."""
+    header_line = _header_that_names_moves(table.rows, moves_column)
+    if header_line is None:
+        return _guess_layout(table, moves_column)
+
+    header = table.rows[header_line]
+    body = {line: row for line, row in table.rows.items() if line > header_line}
+    examples = _game_columns(body, header)
+    if not examples and (moves_column is None or _index_of(moves_column, header) is None):
+        return None
+    column = _column_to_read(examples, header, moves_column)
+    return Layout(table.delimiter, column, header, first_line=header_line + 1)
+
+
+def _guess_layout(table: _Table, moves_column: str | None) -> Layout | None:
+    """The layout of a table that has no header, or whose header does not name the moves."""
+    rows = table.rows
+    examples = _game_columns(rows, header=[])
     columns = sorted(examples)
-    games = [row for row in body.values() if _has_game(row, columns)]
-    unsplit = [row for row in games if len(row) == 1 or re.search(r"\s(?:#|//)", row[0])]
-    if not line and 2 * len(unsplit) >= len(
-        games
-    ):  # no games, or transcripts with stray delimiters
+    game_rows = [row for row in rows.values() if _has_game(row, columns)]
+    n_transcripts = sum(map(_is_transcript_line, game_rows))
+    if 2 * n_transcripts >= len(game_rows):  # no games, or transcripts with stray delimiters
         return None
-    if not line:
-        if chosen is None and _mostly_runs_on(games, columns[0]):  # as in f5d6,c3d3
-            return None
-        above = dict(takewhile(lambda item: not _has_game(item[1], columns), rows.items()))
-        line = _fullest(above, columns[-1])
-        if not line:  # no header: only lines that are too narrow to be rows are titles
-            titles = takewhile(lambda number: len(rows[number]) < len(games[0]), above)
-            return _with_column(delimiter, examples, None, max(titles, default=0) + 1, chosen)
-    if not columns and (chosen is None or _index(rows.get(line), chosen) is None):
+    if moves_column is None and _mostly_runs_on(game_rows, columns[0]):  # as in f5d6,c3d3
         return None
-    return _with_column(delimiter, examples, rows[line], line + 1, chosen)
 
-
-def _move_a_column(delimiter: str, rows: Rows) -> Layout | None:
-    """Rows of nothing but move names are left to be read as transcripts."""
-    wide = dict(islice(((line, row) for line, row in rows.items() if len(row) > 3), _TOP))
-    starts = {
-        line: next((i for i in range(min(len(row) - 3, 40)) if _opens(row[i : i + 4])), None)
-        for line, row in wide.items()
-    }
-    votes = Counter(start for start in starts.values() if start is not None).most_common(1)
-    if not votes:
-        return None
-    column, count = votes[0]
-    first = next(line for line, start in starts.items() if start == column)
-    games = [row for line, row in wide.items() if line >= first]
-    if 2 * count < len(games) or all(try_moves(" ".join(row)) for row in games):
-        return None
-    for line, row in reversed(wide.items()):
-        names = list(map(series, row[column:]))
-        width = len([*takewhile(names[:2].__contains__, names)])  # as in B1, W1, B2
-        if line < first and width > 3 and "#" in names[0]:
-            return Layout(delimiter, column, row, line + 1, width)
-    return Layout(delimiter, column, None, first, MAX_LINE)
-
-
-def _opens(cells: list[str]) -> bool:
-    return all(cells) and likeness(" ".join(cells)) > 0 and likeness(cells[:2]) > 0
-
-
-def _with_column(
-    delimiter: str,
-    columns: dict[int, str],
-    header: list[str] | None,
-    first_line: int,
-    chosen: str | None,
-) -> Layout:
-    if chosen is None:
-        names = dict(enumerate(header or []))
-        named = [(names.get(i) or f"column {i + 1}", columns[i]) for i in sorted(columns)]
-        column = sorted(columns)[choose_column(named)]
-    elif (index := _index(header, chosen)) is not None:
-        column = index
-    elif re.fullmatch(r"[1-9][0-9]{0,3}", chosen):
-        column = int(chosen) - 1
+    above_games = _rows_above_games(rows, columns)
+    header_line = _likeliest_header(above_games, last_game_column=columns[-1])
+    if header_line is None:
+        header = None
+        first_line = _last_title_line(above_games, row_width=len(game_rows[0])) + 1
     else:
-        known = f"its columns are {', '.join(map(excerpt, header[:20]))}" if header else "no header"
-        raise OthelloError(f"it has no column {chosen!r} (--moves_column): {known}")
-    return Layout(delimiter, column, header, first_line)
+        header = rows[header_line]
+        first_line = header_line + 1
+    column = _column_to_read(examples, header, moves_column)
+    return Layout(table.delimiter, column, header, first_line)
 
 
-def _naming_header(rows: Rows, chosen: str | None) -> int:
-    """The line of a header that names the moves, with nothing but titles above it; else 0."""
-    for line, row in islice(rows.items(), _TOP):
-        if any(len(try_moves(cell)) > 3 for cell in row):
-            break
-        is_chosen = chosen is not None and not chosen.isdigit() and _index(row, chosen) is not None
-        if len(row) > 1 and (is_chosen or any(map(names_moves, row))):
+def _header_that_names_moves(rows: Rows, moves_column: str | None) -> int | None:
+    """The line of a header that names the moves column and has only titles above it, if any."""
+    for line, row in islice(rows.items(), _TOP_ROWS):
+        if any(len(try_moves(cell)) > _MAX_MOVES_IN_HEADER_CELL for cell in row):
+            break  # the games have begun
+        has_given_name = (
+            moves_column is not None
+            and not moves_column.isdigit()
+            and _index_of(moves_column, row) is not None
+        )
+        if len(row) > 1 and (has_given_name or any(map(names_moves, row))):
             return line
-    return 0
-
-
-def _fullest(above: Rows, column: int) -> int:
-    """The line of the likeliest header among the rows above the first game; else 0."""
-    wide = [
-        line
-        for line, row in above.items()
-        if len(row) > max(column, 1) and not re.fullmatch(r"[1-9][0-9]*", row[0])
-    ]
-    return max(wide, key=lambda line: sum(map(bool, above[line])), default=0)
+    return None
 
 
 def _game_columns(body: Rows, header: list[str]) -> dict[int, str]:
-    """The columns that hold a game, each with its first."""
-    found: dict[int, str] = {}
+    """The first game in each column that holds games, by the column's index."""
+    examples: dict[int, str] = {}
     for row in body.values():
         for column, cell in enumerate(row):
-            if column not in found and len(cell) >= 4 and likeness(cell):
-                found[column] = cell
-    # A column named for the moves counts even if its games are all garbled, so that they are told.
-    for column in (i for i, name in enumerate(header) if names_moves(name)):
-        if any(_has_game(row, [column]) for row in body.values()):
-            found.setdefault(column, "")
-    return found
+            if column not in examples and len(cell) >= _MIN_GAME_LENGTH and likeness(cell):
+                examples[column] = cell
+    # A column that is named for moves counts even if its games are all garbled, so that they are
+    # reported.
+    for column, name in enumerate(header):
+        if names_moves(name) and any(_has_game(row, [column]) for row in body.values()):
+            examples.setdefault(column, "")
+    return examples
 
 
 def _has_game(row: list[str], columns: list[int]) -> bool:
+    """Whether any of these columns holds what was probably meant as a game."""
     cells = [row[column] for column in columns if column < len(row)]
-    return any(looks_like_a_game(cell) or _LIST.fullmatch(cell) or likeness(cell) for cell in cells)
+    return any(
+        looks_like_a_game(cell) or _NUMBER_LIST.fullmatch(cell) or likeness(cell) for cell in cells
+    )
 
 
-def _mostly_runs_on(games: list[list[str]], column: int) -> bool:
-    pairs = [row[column : column + 2] for row in games[:_TOP] if len(row) > column + 1]
-    return 2 * sum(runs_on(try_moves(one), try_moves(other)) for one, other in pairs) > len(pairs)
+def _is_transcript_line(row: list[str]) -> bool:
+    """Whether a line has no delimiter, or has delimiters only inside a comment."""
+    return len(row) == 1 or bool(_TRAILING_COMMENT.search(row[0]))
 
 
-def _index(header: list[str] | None, name: str) -> int | None:
-    folded = [cell.casefold() for cell in header or []]
-    if folded.count(name.casefold()) > 1:
+def _mostly_runs_on(game_rows: list[list[str]], column: int) -> bool:
+    """Whether, in most rows, the next cell continues the game in this column."""
+    rows = [row for row in game_rows[:_TOP_ROWS] if len(row) > column + 1]
+    n_continued = sum(runs_on(try_moves(row[column]), try_moves(row[column + 1])) for row in rows)
+    return 2 * n_continued > len(rows)
+
+
+def _rows_above_games(rows: Rows, game_columns: list[int]) -> Rows:
+    above: Rows = {}
+    for line, row in rows.items():
+        if _has_game(row, game_columns):
+            break
+        above[line] = row
+    return above
+
+
+def _likeliest_header(above_games: Rows, last_game_column: int) -> int | None:
+    """The line of the row with the most filled cells, of those that could be a header."""
+    n_filled_cells: dict[int, int] = {}
+    for line, row in above_games.items():
+        is_wide_enough = len(row) > 1 and len(row) > last_game_column
+        if is_wide_enough and not _ROW_NUMBER.fullmatch(row[0]):
+            n_filled_cells[line] = sum(map(bool, row))
+    if not n_filled_cells:
+        return None
+    return max(n_filled_cells, key=lambda line: n_filled_cells[line])
+
+
+def _last_title_line(above_games: Rows, row_width: int) -> int:
+    """With no header, the titles are the first lines that are too narrow to be rows. 0 if none."""
+    last_title = 0
+    for line, row in above_games.items():
+        if len(row) >= row_width:
+            break
+        last_title = line
+    return last_title
+
+
+def _column_to_read(
+    examples: dict[int, str], header: list[str] | None, moves_column: str | None
+) -> int:
+    """The index of the column that --moves_column gives, or else of the best in `examples`."""
+    if moves_column is None:
+        columns = sorted(examples)
+        candidates = [(_column_name(column, header), examples[column]) for column in columns]
+        return columns[choose_column(candidates)]
+
+    index = _index_of(moves_column, header)
+    if index is not None:
+        return index
+    if _COLUMN_NUMBER.fullmatch(moves_column):
+        return int(moves_column) - 1
+    missing = f"it has no column {moves_column!r} (--moves_column)"
+    if not header:
+        raise OthelloError(f"{missing}: no header")
+    listed = ", ".join(map(excerpt, header[:_MAX_COLUMNS_LISTED]))
+    raise OthelloError(f"{missing}: its columns are {listed}")
+
+
+def _column_name(column: int, header: list[str] | None) -> str:
+    if header and column < len(header) and header[column]:
+        return header[column]
+    return f"column {column + 1}"
+
+
+def _index_of(name: str, header: list[str] | None) -> int | None:
+    """The index of the column with this name, in any letter case, or None if there is none."""
+    if header is None:
+        return None
+    indices = [index for index, cell in enumerate(header) if cell.casefold() == name.casefold()]
+    if len(indices) > 1:
         raise OthelloError(f"two columns are named {name!r}: give --moves_column a number")
-    return folded.index(name.casefold()) if name.casefold() in folded else None
+    return indices[0] if indices else None
+
+
+# Tables with a column for each move
+
+
+def _layout_with_move_columns(table: _Table) -> Layout | None:
+    """The table's layout if each move has a column, and otherwise None.
+
+    Rows of nothing but move names also give None, since they can be read as transcripts.
+    """
+    wide_lines = [line for line, row in table.rows.items() if len(row) >= _MIN_MOVE_COLUMNS]
+    rows = {line: table.rows[line] for line in wide_lines[:_TOP_ROWS]}
+
+    # Each row votes for the column in which its game starts.
+    start_columns = {line: _first_move_column(row) for line, row in rows.items()}
+    votes = Counter(column for column in start_columns.values() if column is not None)
+    if not votes:
+        return None
+    column, n_votes = votes.most_common(1)[0]
+    first_game_line = next(line for line, start in start_columns.items() if start == column)
+    game_rows = [row for line, row in rows.items() if line >= first_game_line]
+    if 2 * n_votes < len(game_rows):
+        return None
+    if all(try_moves(" ".join(row)) for row in game_rows):
+        return None
+
+    for line, row in reversed(rows.items()):
+        if line < first_game_line:
+            width = _n_move_names(row[column:])
+            if width >= _MIN_MOVE_COLUMNS:
+                return Layout(table.delimiter, column, row, first_line=line + 1, width=width)
+    # With no header, a game takes up all the rest of its row.
+    return Layout(table.delimiter, column, None, first_game_line, width=MAX_LINE)
+
+
+def _first_move_column(row: list[str]) -> int | None:
+    """The first column from which the row's cells open a game, one move in each cell."""
+    n_possible_starts = len(row) - _MIN_MOVE_COLUMNS + 1
+    for column in range(min(n_possible_starts, _MAX_LEADING_COLUMNS)):
+        if _cells_open_a_game(row[column : column + _MIN_MOVE_COLUMNS]):
+            return column
+    return None
+
+
+def _cells_open_a_game(cells: list[str]) -> bool:
+    if not all(cells) or likeness(" ".join(cells)) == NOT_A_GAME:
+        return False
+    return likeness(cells[:2]) != NOT_A_GAME  # as a list, which refuses many moves in one cell
+
+
+def _n_move_names(header_cells: list[str]) -> int:
+    """How many cells in succession are numbered names, such as m1, m2, m3 or B1, W1, B2."""
+    names = [series(cell) for cell in header_cells]
+    if not names or "#" not in names[0]:
+        return 0
+    first_two = names[:2]
+    return len(list(takewhile(lambda name: name in first_two, names)))

@@ -1,4 +1,4 @@
-"""PyTorch's files: a tensor of games, lists of them, or an outer object with either."""
+"""Reads PyTorch files: a tensor of games, lists of games, or an outer object with either."""
 
 import re
 import warnings
@@ -10,42 +10,69 @@ from othello.records.containers.pickles import records_in, require_small
 from othello.records.record import Item, NoGamesError, Source
 from othello.support.errors import OthelloError, require
 
+# What `torch.load` names when it refuses a NumPy array or a data set. Unlike a pickled model,
+# these may hold games.
+_ARRAY_OR_DATASET = re.compile("_reconstruct|Dataset")
+_ITEMS_CHECKED = 9
+"""How many of a list's first items are checked for being tensors of many games."""
+
 
 def read(source: Source) -> Iterator[Item]:
+    """Yield the games in a file that `torch.save` wrote."""
     import torch
 
-    def size(value: Any) -> int:
-        """0 for all but a plain tensor. A view can claim any size."""
-        is_plain = torch.is_tensor(value) and value.layout == torch.strided and not value.is_meta
-        return value.numel() if is_plain and value.numel() <= source.size else 0
+    def tensor_size(value: Any) -> int:
+        """The number of elements in a dense tensor that has data, and 0 for any other value."""
+        if not torch.is_tensor(value) or value.layout != torch.strided or value.is_meta:
+            return 0
+        if value.numel() > source.size:  # a view can claim any size
+            return 0
+        return value.numel()
 
-    def plain(value: Any) -> Any:
+    def holds_many_games(value: Any) -> bool:
+        return tensor_size(value) > 0 and value.squeeze().ndim > 1
+
+    def tensor_as_list(tensor: Any) -> Any:
+        """A tensor's values, or None if they cannot be games."""
+        if not tensor_size(tensor):
+            return None
+        if tensor.is_floating_point() and not tensor.equal(tensor.round()):
+            return None
+        squeezed = tensor.squeeze()
+        return squeezed.tolist() if squeezed.ndim < 3 else None
+
+    def without_tensors(value: Any) -> Any:
+        """The value with lists in place of its tensors, at any depth."""
         if isinstance(value, dict):
-            return {key: plain(each) for key, each in value.items()}
+            return {key: without_tensors(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            is_splits = any(size(each) and each.squeeze().ndim > 1 for each in value[:9])
-            return (
-                plain({f"part {i}": x for i, x in enumerate(value)})
-                if is_splits
-                else [*map(plain, value)]
-            )
-        if not torch.is_tensor(value):
-            return value
-        is_whole = size(value) and (not value.is_floating_point() or value.equal(value.round()))
-        return value.squeeze().tolist() if is_whole and value.squeeze().ndim < 3 else None
+            if any(map(holds_many_games, value[:_ITEMS_CHECKED])):  # splits, as in (train, test)
+                return {f"part {index}": without_tensors(part) for index, part in enumerate(value)}
+            return list(map(without_tensors, value))
+        if torch.is_tensor(value):
+            return tensor_as_list(value)
+        return value
+
+    content = _load(source)
+    require_small(content, source.packed, tensor_size)
+    if tensor_size(content):
+        # NumPy lacks some of torch's float types, such as bfloat16.
+        tensor = content.float() if content.is_floating_point() else content
+        yield from games_of(tensor.numpy(force=True), source)
+    else:
+        yield from records_in([without_tensors(content)], source)
+
+
+def _load(source: Source) -> Any:
+    """Load the file with `weights_only`, so that it cannot run code."""
+    import torch
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            content = torch.load(source.file, map_location="cpu", weights_only=True)
+            return torch.load(source.file, map_location="cpu", weights_only=True)
     except Exception as error:  # a damaged file can fail anywhere inside torch.load
         require("weights_only" in str(error), "it is cut short, damaged or not a PyTorch file")
         unsafe = "it holds more than tensors, and loading it could run code"
-        if re.search("_reconstruct|Dataset", str(error)):  # arrays or data sets, and not a module
+        if _ARRAY_OR_DATASET.search(str(error)):
             raise OthelloError(f"{unsafe}. Save the games as one tensor.") from None
         raise NoGamesError(unsafe) from None
-    require_small(content, source.packed, size)
-    if size(content):
-        values = content.float() if content.is_floating_point() else content
-        yield from games_of(values.numpy(force=True), source)
-    else:
-        yield from records_in([plain(content)], source)

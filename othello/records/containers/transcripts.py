@@ -1,4 +1,4 @@
-"""Transcripts: one game a line, or a game with numbered moves over several lines."""
+"""Reads transcripts: one game a line, or a game with numbered moves over several lines."""
 
 import re
 from collections.abc import Iterator
@@ -12,68 +12,110 @@ from othello.records.notations.movetext import (
     strip_comments,
     try_moves,
 )
-from othello.records.notations.value import likeness, parse
+from othello.records.notations.value import IN_OTHER_NOTATION, likeness, parse
 from othello.records.record import Item, Source, Text, attempt
 from othello.records.text import read_lines, require_short, sample
 
-_MOVE_NUMBER = re.compile(r"(?<![A-Za-z0-9:-])([0-9]{1,2})(?:[.):]+[\s,;]*|[\s,;]+)(?=[A-Za-z-])")
+# A move number, as the 12 in "12. f5", "12) f5" or "12 f5".
+_MOVE_NUMBER = re.compile(
+    r"(?<![A-Za-z0-9:-])"  # not the end of a square, a longer number or a score
+    r"([0-9]{1,2})"
+    r"(?:[.):]+[\s,;]*|[\s,;]+)"  # punctuation, separators or both
+    r"(?=[A-Za-z-])"  # a move or a pass follows
+)
+# A label at the start of a line: "Game 3:", "game #3" with nothing after it, or "[3]".
 _GAME_LABEL = re.compile(r"^\s*(?:game\s*#?\s*[0-9]+\s*(?::|$)|\[[0-9]+\](?=\s))", re.IGNORECASE)
+_LOWER_CASE_SQUARE = re.compile(r"[a-h][1-8]")
+# The name of a tournament round that looks like a square in capitals: "F5".
 _ROUND = re.compile(r"[A-H][1-8]")
+# A legal first move with no letter before it: "f5..." or "1. f5...".
+_LEADING_OPENING = re.compile(r"^[\W\d]*(?:d3|c4|f5|e6)")
+# Five squares with no letters between them: "f5d6c3d3c4" or "f5 d6 2. c3 d3 3. c4".
+_FIVE_MOVES = re.compile(r"(?:[a-h][1-8][^a-z]{0,6}){5}")
+
+_SEPARATORS = ",;|\t \"'=-*_"
+_COMMENT_STARTS = ("%", ";", "-- ", "```")
 
 
 def read(source: Source) -> Iterator[Item]:
-    # Among games in small letters, a lone "F5" is a round and not a game of one move.
-    has_rounds = bool(re.search(r"[a-h][1-8]", sample(source)))
-    start, game, in_comment = 0, "", False
-    for number, written in read_lines(source):
-        line = _GAME_LABEL.sub("", written)
+    """Yield a record for each game, and the lines that were taken for titles or comments."""
+    # Among games in lower case, a lone "F5" is a round and not a game of one move.
+    may_have_rounds = bool(_LOWER_CASE_SQUARE.search(sample(source)))
+    game = ""  # the text of the latest game, which the next line may continue
+    game_line = 0
+    in_block_comment = False
+    for number, labelled_line in read_lines(source):
+        line = _GAME_LABEL.sub("", labelled_line)
         text = strip_comments(line).strip()
-        is_comment = in_comment or text.startswith("/*")
-        in_comment = is_comment and "*/" not in line
+        is_comment = in_block_comment or text.startswith("/*")
+        in_block_comment = is_comment and "*/" not in line
+
         if is_comment or is_blank(line):
             if looks_like_a_game(line):
                 yield Text(number, line)
         elif game and _continues(game, text):
             game += " " + text
-            require_short(len(game), f"the game at line {start}")
-        elif (has_rounds and _ROUND.fullmatch(text)) or (
-            not game and is_title(line) and likeness(text) != 1
-        ):
-            yield Text(number, line)
+            require_short(len(game), f"the game at line {game_line}")
         else:
+            is_round = may_have_rounds and _ROUND.fullmatch(text)
+            if is_round or (not game and _is_heading(line, text)):
+                yield Text(number, line)
+                continue
             if game:
-                yield attempt(f"line {start}", parse, game)
-            start, game = number, text
+                yield attempt(f"line {game_line}", parse, game)
+            game = text
+            game_line = number
     if game:
-        yield attempt(f"line {start}", parse, game)
+        yield attempt(f"line {game_line}", parse, game)
 
 
 def is_record(line: str) -> bool:
-    """Whether a line marks its file as one of games. A sentence that names two squares does not."""
+    """Whether a line shows that its file holds games. A sentence naming two squares does not."""
     text = strip_comments(_GAME_LABEL.sub("", line)).strip()
-    if likeness(text) == 1:
+    if likeness(text) == IN_OTHER_NOTATION:
         return True
     if is_blank(text) or _ROUND.fullmatch(text) or is_title(text):
         return False
-    opening, five_moves = r"^[\W\d]*(?:d3|c4|f5|e6)", r"(?:[a-h][1-8][^a-z]{0,6}){5}"
-    return bool(try_moves(text) or re.search(f"{opening}|{five_moves}", text.lower()))
+    if try_moves(text):
+        return True
+    # A garbled game counts too.
+    lower_case = text.lower()
+    return bool(_LEADING_OPENING.search(lower_case) or _FIVE_MOVES.search(lower_case))
 
 
 def is_blank(line: str) -> bool:
     """Whether a line is only a comment, or only separators, as a spreadsheet's empty row is."""
     text = strip_comments(line).strip()
-    return not text.strip(",;|\t \"'=-*_") or text.startswith(("%", ";", "-- ", "```"))
+    return not text.strip(_SEPARATORS) or text.startswith(_COMMENT_STARTS)
+
+
+def _is_heading(line: str, uncommented: str) -> bool:
+    """Whether a line above the first game is a title. `is_title` alone knows only named moves."""
+    return is_title(line) and likeness(uncommented) != IN_OTHER_NOTATION
 
 
 def _continues(game: str, line: str) -> bool:
-    """Whether a line carries on a game with numbered moves, and does not start the next one."""
-    numbers = _MOVE_NUMBER.findall(game) if game[0].isdigit() else []
-    # More than two moves to a number means that the number counts games, not moves.
-    if not numbers or int(numbers[0]) != 1 or len(try_moves(game)) > 2 * len(numbers):
+    """Whether a line continues a game with numbered moves, rather than starting the next game."""
+    if not _is_open_numbered_game(game):
         return False
-    if is_result(game.split()[-1]) or len(numbers) > 2 * MAX_MOVES:
+    move_numbers = _MOVE_NUMBER.findall(line)
+    if not move_numbers:
+        return is_outcome(line) or len(try_moves(line)) == 1
+    max_moves = 2 * len(move_numbers)
+    if not line[0].isdigit():  # a wrapped line may start with the reply to the last move
+        max_moves += 1
+    return int(move_numbers[0]) != 1 and len(try_moves(line)) <= max_moves
+
+
+def _is_open_numbered_game(game: str) -> bool:
+    """Whether a game's moves are numbered from 1, and more of them may follow."""
+    if not game[0].isdigit():
         return False
-    if following := _MOVE_NUMBER.findall(line):
-        most = 2 * len(following) + (not line[0].isdigit())  # a wrapped line may open with a reply
-        return int(following[0]) != 1 and len(try_moves(line)) <= most
-    return is_outcome(line) or len(try_moves(line)) == 1
+    move_numbers = _MOVE_NUMBER.findall(game)
+    if not move_numbers or int(move_numbers[0]) != 1:
+        return False
+    # With more than two moves to a number, the number counts games and not moves.
+    if len(try_moves(game)) > 2 * len(move_numbers):
+        return False
+    last_word = game.split()[-1]
+    return not is_result(last_word) and len(move_numbers) <= 2 * MAX_MOVES

@@ -1,4 +1,4 @@
-"""An outer object, and the lists of games in it: `{"train": [...], "test": {"games": [...]}}`."""
+"""Finds the lists of games in an outer object, as in `{"train": [], "test": {"games": []}}`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -7,34 +7,39 @@ from typing import Any
 from othello.records.containers.objects import fields_of, is_one_game, names_moves, names_openings
 from othello.records.limits import SAMPLE
 from othello.records.notations.numbers import opens_legally
-from othello.records.notations.value import likeness
+from othello.records.notations.value import NOT_A_GAME, likeness
 from othello.records.record import Source
 from othello.support.errors import notice, require
 
+_GAMES_CHECKED = 20
+"""How many games decide what a list holds."""
+_MIN_TARGET_LISTS = 5
+_MIN_TARGET_LENGTH = 4
+"""A list is taken for training targets only on the evidence of 5 lists of 4 or more integers."""
+_KEYS_CHECKED = 9
+_MIN_KEYED_GAMES = 4
+"""An object may have a game under each key if 4 of its first 9 values are games."""
+
 
 def likeness_of_list(name: object, items: Sequence[Any]) -> int:
-    """The best `likeness` of its first items, or 0 if it is no list of games."""
-    if names_openings(name) or not items or is_one_game(items):
-        return 0
-    numbers = [
-        x for x in items[:20] if isinstance(x, list) and len(x) > 3 and {*map(type, x)} == {int}
-    ]
-    if 2 * sum(map(opens_legally, numbers)) < len(numbers) > 4:  # targets, a move behind the games
-        return 0
-    members = (fields_of(x).values() if isinstance(x, dict) else [x] for x in items[:SAMPLE])
-    found = (how for values in members for value in values if (how := likeness(value)))
-    return max(islice(found, 20), default=0)
+    """The best `likeness` among a list's first games, or 0 if it is not a list of games."""
+    if names_openings(name) or not items or is_one_game(items) or _holds_targets(items):
+        return NOT_A_GAME
+    scores = map(likeness, _candidate_games(items[:SAMPLE]))
+    game_scores = (score for score in scores if score != NOT_A_GAME)
+    return max(islice(game_scores, _GAMES_CHECKED), default=NOT_A_GAME)
 
 
 def lists_in(outer: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Those that may hold games, at any depth. An object with a game under each key is one."""
+    """Yield (dotted name, list) for each list in an object, at any depth, that may hold games.
+
+    An object with a game under each key counts as a list of its values.
+    """
     values = list(outer.values())
-    is_indexed = all(str(key).isdigit() for key in outer)
-    is_list = is_indexed or sum(map(bool, map(likeness, values[:9]))) > 3
-    if is_list and not any(map(names_moves, outer)) and likeness_of_list(prefix, values):
+    if _has_a_game_per_key(outer, values) and likeness_of_list(prefix, values):
         yield prefix.rstrip("."), values
         return
-    is_a_game = any(names_moves(name) and likeness(value) for name, value in outer.items())
+    is_a_game = any(_is_moves_field(name, value) for name, value in outer.items())
     for name, value in outer.items():
         if isinstance(value, list):
             yield f"{prefix}{name}", value
@@ -43,12 +48,18 @@ def lists_in(outer: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def choose_lists(found: Mapping[str, int], source: Source) -> list[str]:
-    """Lists in names or squares are all read. Beside them, those of tokens are mostly copies."""
+    """The names of the lists to read, given `likeness_of_list` for each name in `found`.
+
+    All lists with the best likeness are read, unless --moves_column names one. So lists of tokens
+    are left out, with a notice, beside lists of names or squares: they are usually copies.
+    """
     if source.moves_column and source.moves_column in found:
         return [source.moves_column]
-    chosen = [name for name, how in found.items() if how == max(found.values()) > 0]
-    for name in found:
-        if found[name] and name not in chosen:
+    game_lists = [name for name, score in found.items() if score > NOT_A_GAME]
+    best_score = max(found.values(), default=NOT_A_GAME)
+    chosen = [name for name in game_lists if found[name] == best_score]
+    for name in game_lists:
+        if name not in chosen:
             notice(
                 f"{source.name}: reading {chosen}, and not {name!r}, which --moves_column can name"
             )
@@ -56,18 +67,72 @@ def choose_lists(found: Mapping[str, int], source: Source) -> list[str]:
 
 
 def require_no_other_game(fields: Mapping[Any, Any]) -> None:
-    """Beside lists of games, an outer object must not be a game itself."""
+    """Raise `OthelloError` if an outer object that holds lists of games is also a game itself."""
     for name, value in fields.items():
-        is_game = names_moves(name) and likeness(value)
-        require(not is_game, f"it holds both a game, in {name!r}, and lists of games")
+        require(
+            not _is_moves_field(name, value),
+            f"it holds both a game, in {name!r}, and lists of games",
+        )
 
 
 def games_in(value: Any, source: Source) -> list[Any]:
-    """Those of a whole value: a list of them, one game, or an outer object."""
-    if not isinstance(value, dict):
-        return value if isinstance(value, list) and not (value and is_one_game(value)) else [value]
-    lists = dict(lists_in(value))
-    chosen = choose_lists({name: likeness_of_list(name, x) for name, x in lists.items()}, source)
+    """The unparsed games in a loaded value: a list of games, one game, or an outer object."""
+    if isinstance(value, dict):
+        return _games_in_object(value, source)
+    if not isinstance(value, list):
+        return [value]
+    if value and is_one_game(value):
+        return [value]
+    return value
+
+
+def _games_in_object(outer: dict[Any, Any], source: Source) -> list[Any]:
+    """The items of the object's lists of games. An object with none is taken to be one game."""
+    lists = dict(lists_in(outer))
+    scores = {name: likeness_of_list(name, items) for name, items in lists.items()}
+    chosen = choose_lists(scores, source)
     if chosen:
-        require_no_other_game(value)
-    return [game for name in chosen for game in lists[name]] or [value]
+        require_no_other_game(outer)
+    games: list[Any] = []
+    for name in chosen:
+        games.extend(lists[name])
+    return games or [outer]
+
+
+def _holds_targets(items: Sequence[Any]) -> bool:
+    """Whether a list holds training targets: games shifted by one move, which open illegally."""
+    integer_lists = [item for item in items[:_GAMES_CHECKED] if _is_integer_list(item)]
+    if len(integer_lists) < _MIN_TARGET_LISTS:
+        return False
+    n_legal = sum(map(opens_legally, integer_lists))
+    return 2 * n_legal < len(integer_lists)
+
+
+def _is_integer_list(item: Any) -> bool:
+    if not isinstance(item, list) or len(item) < _MIN_TARGET_LENGTH:
+        return False
+    return set(map(type, item)) == {int}
+
+
+def _candidate_games(items: Sequence[Any]) -> Iterator[Any]:
+    """Yield each item of a list or, for an item that is an object, each of its fields."""
+    for item in items:
+        if isinstance(item, dict):
+            yield from fields_of(item).values()
+        else:
+            yield item
+
+
+def _has_a_game_per_key(outer: Mapping[Any, Any], values: list[Any]) -> bool:
+    """Whether an object is laid out like a list, as in `{"0": ..., "1": ...}` or `{id: game}`."""
+    if any(map(names_moves, outer)):
+        return False
+    if all(str(key).isdigit() for key in outer):
+        return True
+    n_games = sum(likeness(value) != NOT_A_GAME for value in values[:_KEYS_CHECKED])
+    return n_games >= _MIN_KEYED_GAMES
+
+
+def _is_moves_field(name: object, value: Any) -> bool:
+    """Whether a field is named for moves and holds one game."""
+    return names_moves(name) and likeness(value) != NOT_A_GAME
