@@ -1,4 +1,4 @@
-"""Reads every game under some paths, and accounts for every record and file that it leaves out."""
+"""Reads every game under some paths, and reports every record and file that is left out."""
 
 import os
 from collections import Counter
@@ -41,14 +41,15 @@ class ImportReport:
     files: dict[str, int] = field(default_factory=dict)
     """The number of records in each file that has any."""
     passed_over: list[str] = field(default_factory=list)
-    """The files that hold no games."""
+    """The names of the files that hold no games or are hidden."""
     skipped: Counter[str] = field(default_factory=Counter)
-    """The number of records left out, by reason."""
+    """The number of skipped records, by reason."""
     skipped_lines: list[str] = field(default_factory=list)
-    """For each of them: file, place and reason."""
+    """One line for each skipped record: its file, its place in the file and the reason."""
 
     @property
     def read(self) -> int:
+        """The number of records in all files, skipped records included."""
         return sum(self.files.values())
 
 
@@ -61,19 +62,20 @@ def read_games(
     tokens: NumberingName | None = None,
     transpose: bool = False,
 ) -> np.ndarray:
-    """The games in files, archives or folders as (N, 60) int8, in input order, duplicates too.
+    """The games in files, archives or folders, as (N, 60) int8 in input order, with duplicates.
 
     An illegal or garbled game raises `OthelloError` unless `skip_invalid` is set. `tokens` names
-    the numbering of games that are numbers, and `transpose` swaps rows and columns.
+    the numbering of games that are written as numbers. `transpose` swaps rows and columns.
     """
-    return import_games(
+    games, _ = import_games(
         source,
         format=format,
         moves_column=moves_column,
         skip_invalid=skip_invalid,
         tokens=tokens,
         transpose=transpose,
-    )[0]
+    )
+    return games
 
 
 def import_games(
@@ -85,51 +87,76 @@ def import_games(
     tokens: NumberingName | None = None,
     transpose: bool = False,
 ) -> tuple[np.ndarray, ImportReport]:
-    """As `read_games`, with the report of what was left out."""
+    """Like `read_games`, but also returns a report of what was read and what was left out."""
     require(format in (None, *READERS), f"unknown format {format!r}: use {', '.join(READERS)}")
     if tokens is not None:
-        numbering(tokens)
-    paths = [Path(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
-    report, chunks = ImportReport(), list[np.ndarray]()
+        numbering(tokens)  # refuses an unknown name before any file is read
+    paths = _as_paths(source)
+
+    report = ImportReport()
+    chunks: list[np.ndarray] = []
     hidden: list[str] = []
     for opened in open_sources(paths, hidden):
         file = replace(opened, moves_column=moves_column, tokens=tokens)
         try:
             chunks += _read_file(file, format, skip_invalid, report)
-        except NoGamesError as reason:
-            require(
-                PROSE.fullmatch(Path(file.name).name.lower())
-                or not resembles_games(file, reason.rows),
-                f"{file.name} seems to hold games, but in no form that can be read ({reason}). "
-                "Convert it, name its --format or --moves_column, or leave it out of --source.",
-            )
-            report.passed_over.append(file.name)
-            notice(f"Passed over {file.name}: {reason}")
+        except NoGamesError as error:
+            _require_no_unread_games(file, error)
+            _pass_over(file.name, str(error), report)
         except OthelloError as error:
             raise OthelloError(f"{file.name}: {error}") from None
     for name in hidden:
-        report.passed_over.append(name)
-        notice(f"Passed over {name}: it is hidden")
-    reasons = f" (skipped: {tally(report.skipped)})" if report.skipped else ""
-    require(any(map(len, chunks)), f"no games in {', '.join(map(str, paths))}{reasons}")
-    return np.concatenate(
-        [transform(x, TRANSPOSE) for x in chunks] if transpose else chunks
-    ), report
+        _pass_over(name, "it is hidden", report)
+
+    if not any(map(len, chunks)):
+        message = f"no games in {', '.join(map(str, paths))}"
+        if report.skipped:
+            message += f" (skipped: {tally(report.skipped)})"
+        raise OthelloError(message)
+    if transpose:
+        chunks = [transform(chunk, TRANSPOSE) for chunk in chunks]
+    return np.concatenate(chunks), report
 
 
 def tally(counts: Counter[str]) -> str:
+    """Counts by reason as text, such as "2 garbled, 1,300 illegal"."""
     return ", ".join(f"{count:,} {reason}" for reason, count in sorted(counts.items()))
+
+
+def _as_paths(source: Paths) -> list[Path]:
+    if isinstance(source, str | os.PathLike):
+        return [Path(source)]
+    return [Path(path) for path in source]
+
+
+def _require_no_unread_games(source: Source, error: NoGamesError) -> None:
+    """Stop the import if a file in which no reader found games still seems to hold some."""
+    is_document = PROSE.fullmatch(Path(source.name).name.lower())
+    if not is_document and resembles_games(source, error.rows):
+        raise OthelloError(
+            f"{source.name} seems to hold games, but in no form that can be read ({error}). "
+            "Convert it, name its --format or --moves_column, or leave it out of --source."
+        )
+
+
+def _pass_over(name: str, reason: str, report: ImportReport) -> None:
+    report.passed_over.append(name)
+    notice(f"Passed over {name}: {reason}")
 
 
 def _read_file(
     source: Source, format: Format | None, skip_invalid: bool, report: ImportReport
 ) -> list[np.ndarray]:
+    """The legal games of one file, as (N, 60) chunks. Adds the file to `report`."""
     reader = READERS[format or detect(source)]
     source.file.seek(0)
-    chunks, skipped = [], Counter[str]()
-    for games, skips in validate(
-        _without_text(decoded(reader(source), source.tokens), source.name)
-    ):
+    items = decoded(reader(source), source.tokens)
+    records = _without_text(items, source.name)
+
+    chunks: list[np.ndarray] = []
+    skipped: Counter[str] = Counter()
+    skip_limit = max_skipped(source.packed)
+    for games, skips in validate(records):
         chunks.append(games)
         for place, (reason, detail) in skips:
             if reason in (ILLEGAL, GARBLED) and not skip_invalid:
@@ -138,11 +165,11 @@ def _read_file(
                 )
             skipped[reason] += 1
             report.skipped_lines.append(f"{source.name}: {place}: {detail or reason}")
-        limit = max_skipped(source.packed)
         require(
-            skipped.total() <= limit,
-            f"over {limit:,} of its records are no games: {tally(skipped)}",
+            skipped.total() <= skip_limit,
+            f"over {skip_limit:,} of its records are no games: {tally(skipped)}",
         )
+
     n_records = sum(map(len, chunks)) + skipped.total()
     if not n_records:
         raise NoGamesError("it holds no games")
@@ -153,13 +180,20 @@ def _read_file(
     return chunks
 
 
-def _without_text(items: Iterator[Item], name: str) -> Iterator[Record | Block]:
-    first, count = None, 0
+def _without_text(items: Iterator[Item], file_name: str) -> Iterator[Record | Block]:
+    """Drop the titles and comments. At the end, one notice quotes the first and counts the rest."""
+    first: Text | None = None
+    n_more = 0
     for item in items:
-        if isinstance(item, Text):
-            first, count = first or item, count + 1
-        else:
+        if not isinstance(item, Text):
             yield item
-    if first:
-        more = f" and {count - 1:,} more" if count > 1 else ""
-        notice(f"{name}: read as a title or comment: line {first.line} {excerpt(first.text)}{more}")
+        elif first is None:
+            first = item
+        else:
+            n_more += 1
+    if first is None:
+        return
+    message = f"{file_name}: read as a title or comment: line {first.line} {excerpt(first.text)}"
+    if n_more:
+        message += f" and {n_more:,} more"
+    notice(message)

@@ -1,27 +1,34 @@
-"""Bounds on what a file may ask of the readers. Each is far above anything in real records."""
+"""Limits on the time and memory that a file can cost. Each is far above what real records need.
+
+Throughout, `packed` is the size in bytes of the file on disk, before any archive is unpacked.
+"""
+
+_MIB = 2**20
+_GIB = 2**30
 
 SAMPLE = 1000
-"""Rows or items looked at to find the moves, and their numbering."""
+"""How many of a file's first rows or items are used to find the moves and their numbering."""
 MAX_LINE = 2**20
-"""Characters in a line, and in one game of a format whose games span lines."""
+"""The most characters in a line, or in one game of a format whose games span lines."""
 MAX_NESTING = 32
-"""Lists and objects inside one another, in JSON and pickles."""
+"""The deepest nesting of lists and objects in JSON and pickles."""
 MAX_ARCHIVE_DEPTH = 3
-"""Archives inside one another."""
-MAX_PICKLE = 2**30
-"""Bytes in a pickle, which has to be read whole."""
+"""The deepest nesting of archives."""
+MAX_PICKLE = _GIB
+"""The most bytes in a pickle, which has to be read into memory whole."""
 
 
 def max_unpacked(packed: int) -> int:
-    """Bytes that an archive of this size may unpack to. Real records shrink 3 to 20 times."""
-    return min(max(32 * 2**20, 200 * packed), 32 * 2**30)
+    """The most bytes that an archive may unpack to. Real records compress 3 to 20 times."""
+    limit = max(200 * packed, 32 * _MIB)
+    return min(limit, 32 * _GIB)
 
 
 def max_steps(packed: int) -> int:
-    """Instructions in the pickles of a file of this size, and a 16th of the items in them."""
+    """The most instructions in a file's pickles. The pickles may hold 16 times as many items."""
     return 2**21 + 16 * packed
 
 
 def max_skipped(packed: int) -> int:
-    """Records that a file of this size may have left out, each with its line in `skipped.txt`."""
+    """The most records that may be skipped in one file. Each takes a line of `skipped.txt`."""
     return 100_000 + packed // 4

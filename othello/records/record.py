@@ -1,4 +1,4 @@
-"""What the readers produce. They read the spelling; the importer checks the rules."""
+"""The types that readers take and yield. Readers parse the moves; the importer checks the rules."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,56 +25,77 @@ Format = Literal[
     "bin",
 ]
 
-# Reasons to skip a record. The first two stop an import unless the user says otherwise.
-ILLEGAL, GARBLED = "illegal", "garbled"
-EMPTY, OTHER_SIZE, OTHER_START = "empty", "other board size", "random start"
+# Reasons to skip a record that stop the import, unless the user passes --skip_invalid.
+ILLEGAL = "illegal"
+GARBLED = "garbled"
+# Reasons to skip a record that only cause a notice.
+EMPTY = "empty"
+OTHER_SIZE = "other board size"
+OTHER_START = "random start"
 
-_ENCODINGS = [f"utf_{bits}{order}" for bits in (16, 32) for order in ("", "_le", "_be")]
-_ENCODINGS += ["ascii", "utf_8", "cp1252", "latin_1"]
+_ENCODINGS = [
+    "utf_16",
+    "utf_16_le",
+    "utf_16_be",
+    "utf_32",
+    "utf_32_le",
+    "utf_32_be",
+    "ascii",
+    "utf_8",
+    "cp1252",
+    "latin_1",
+]
+_ENCODING_SAMPLE_BYTES = 2**22
+_MAX_EXCERPT_LENGTH = 40
 
 
 class NoGamesError(OthelloError):
-    """The file is sound but holds something other than games. It is named and passed over."""
+    """The file is undamaged but holds no games. The importer names the file and passes over it."""
 
     def __init__(self, reason: str, rows: Sequence[Any] = ()) -> None:
         super().__init__(reason)
         self.rows = rows
-        """The first of what it does hold."""
+        """The first values that the file holds, for `resembles_games` to check."""
 
 
 class GarbledError(OthelloError):
-    """One record cannot be read. The rest of its file can."""
+    """One record cannot be parsed. The rest of its file can still be read."""
 
 
 class Game(NamedTuple):
-    """One game as it was written."""
+    """One game as it was written, not yet checked against the rules."""
 
     squares: bytes
+    """The square of each move, from 0 to 63."""
     passes: tuple[int, ...] = ()
-    """For each pass that is written out, the number of moves before it."""
+    """For each pass that is written out, the number of moves before the pass."""
     colours: bytes = b""
-    """The side that the record gives for each move, in formats that name it."""
+    """BLACK or WHITE for each move, in formats that say which side played it."""
 
 
 class Skip(NamedTuple):
-    """A record that is not a game to import."""
+    """Why a record is not imported."""
 
     reason: str
+    """ILLEGAL, GARBLED, EMPTY, OTHER_SIZE or OTHER_START."""
     detail: str = ""
 
 
 class Numbers(NamedTuple):
-    """One game as numbers, whose meaning is settled for the whole file."""
+    """One game as numbers. Their numbering is chosen later, once for the whole file."""
 
     values: Sequence[float | None]
+    """None stands for a word such as "pass" or "null"."""
 
 
 Content = Game | Numbers | Skip
 
 
 class Record(NamedTuple):
+    """One entry of a file: a game, or the reason to skip the entry."""
+
     place: str
-    """Where it is in its file, as in "line 3"."""
+    """Where the record is in its file, as in "line 3"."""
     content: Content
 
 
@@ -82,14 +103,15 @@ class Block(NamedTuple):
     """Many games at once, from a binary file."""
 
     first: int
-    """The number in its file, from 1, of the first game."""
+    """The position of the block's first game in its file, counted from 1."""
     games: np.ndarray
+    """(N, 60) int8 squares, padded with -1."""
     written: dict[int, Content]
-    """By row, those with a pass or a fault. Their rows of `games` are empty."""
+    """The games that have a pass or a fault, by index. `games` has only padding at these."""
 
 
 class Text(NamedTuple):
-    """A line that is no record, such as a title. It is reported, in case it was meant as one."""
+    """A line that is not a record, such as a title. It is reported in case it was a game."""
 
     line: int
     text: str
@@ -100,25 +122,31 @@ Item = Record | Block | Text
 
 @dataclass(frozen=True)
 class Source:
-    """An open, seekable file, already out of any archive."""
+    """An open, seekable file, already unpacked from any archive."""
 
     name: str
     file: BinaryIO
     size: int
     packed: int
-    """The size of the file on disk that it is, or came out of."""
+    """The size in bytes of the file on disk: the outermost archive, or else this file."""
     moves_column: str | None = None
+    """The user's --moves_column."""
     tokens: str | None = None
+    """The user's --tokens."""
 
     @cached_property
     def encoding(self) -> str:
-        # Moves are ASCII in every code page, and are not prose, so no text is too messy.
-        found = charset_normalizer.from_bytes(
-            self.head(2**22), cp_isolation=_ENCODINGS, threshold=99
+        """The text encoding, guessed from the start of the file."""
+        # Moves are not prose, so the threshold is set to reject no text as too messy. That is safe
+        # because moves are ASCII in every code page.
+        guesses = charset_normalizer.from_bytes(
+            self.head(_ENCODING_SAMPLE_BYTES), cp_isolation=_ENCODINGS, threshold=99
         )
-        return found[0].encoding.replace("ascii", "utf_8")  # only the start was looked at
+        # A file that starts as ASCII may have UTF-8 further on.
+        return guesses[0].encoding.replace("ascii", "utf_8")
 
     def head(self, size: int) -> bytes:
+        """The first `size` bytes. Leaves the file at its start."""
         self.file.seek(0)
         head = self.file.read(size)
         self.file.seek(0)
@@ -129,7 +157,7 @@ Reader = Callable[[Source], Iterator[Item]]
 
 
 def attempt(place: str, parse: Callable[..., Content], *arguments: object) -> Record:
-    """The record that `parse` gives, or a garbled one with its complaint."""
+    """A record of `parse(*arguments)`. A `GarbledError` becomes a `Skip` with its message."""
     try:
         return Record(place, parse(*arguments))
     except GarbledError as error:
@@ -137,6 +165,8 @@ def attempt(place: str, parse: Callable[..., Content], *arguments: object) -> Re
 
 
 def excerpt(value: object) -> str:
-    """Someone's text, short and printable, for a message."""
+    """A value from a file, shortened, quoted and escaped for use in a message."""
     text = str(value).strip()
-    return repr(text if len(text) <= 40 else text[:37] + "...")
+    if len(text) > _MAX_EXCERPT_LENGTH:
+        text = text[: _MAX_EXCERPT_LENGTH - len("...")] + "..."
+    return repr(text)
