@@ -12,6 +12,7 @@ import venv
 import pytest
 
 import train_probe
+from othello.support.moved import MOVED_MODULES
 from tests.helpers import ROOT, python, read_json
 from tests.signatures import breaks, parameters, resolve
 
@@ -69,11 +70,13 @@ def test_every_name_that_the_docs_import_or_plot_with_is_frozen():
     text = "\n".join(page.read_text() for page in [*PAGES, ROOT / "docs/tutorial.ipynb"])
     imports = re.findall(rf"from ((?:{'|'.join(PACKAGES)})[\w.]*) import ([\w, ]+)", text)
     used = {f"{module}:{name}" for module, names in imports for name in names.split(", ")}
-    used |= {
-        "probing.report.{}:{}".format(*each) for each in re.findall(r"(\w+)\.(plot_\w+)", text)
-    }
+    for module, name in re.findall(r"`([\w.]+)\.(plot_\w+)", text):
+        package = "probing" if module.startswith("display.") else "probing.analyses"
+        used.add(f"{package}.{module}:{name}")
     assert len(used) > 40
-    assert used - RELEASED["names"].keys() == set()
+    assert not {name.split(":")[0] for name in used} & MOVED_MODULES.keys()
+    frozen = [resolve(name) for name in RELEASED["names"]]
+    assert [name for name in used if not any(resolve(name) is each for each in frozen)] == []
 
 
 def test_every_export_is_frozen():
