@@ -1,4 +1,4 @@
-"""Plots of probes by square."""
+"""Plots of probes by square: each square's accuracy, and a PCA of the squares' directions."""
 
 from typing import Any
 
@@ -12,51 +12,69 @@ from probing.analyses.probes.curves import curves
 from probing.display.boards import cover_squares, shade_squares, write_on_square
 from probing.display.style import GREY, INK, tidy
 
+_DARK_BELOW = 0.55
+"""The colour map is dark below this point of its range, and needs light text."""
+
 
 def plot_accuracy_by_square(
     ax: Axes, results: dict[str, Any], step: int | None = None, transcript: bool = False
 ) -> Axes:
-    """The first probe in `probes.json`, at its best layer, or on the same scale its control."""
+    """Plot each square's accuracy, for the first probe in `probes.json` at its best layer.
+
+    With `transcript`, plot the probe's transcript control instead, on the same colour scale.
+    """
     curve = curves(results, step)[0]
-    require(
-        curve.transcript or not transcript, "there is no transcript control: run train_probe.py"
-    )
+    if transcript:
+        require(curve.transcript, "there is no transcript control: run train_probe.py")
     best = curve.best
     require("by_square" in best, f"these results have no scores by square for {curve.target}")
-    both = 100 * np.array([x["by_square"]["mean"] for x in (best, curve.transcript or best)], float)
-    values, source = (
-        both[int(transcript)],
-        "transcript alone" if transcript else f"layer {best['layer']}",
+
+    control = curve.transcript or best
+    both = 100 * np.array([best["by_square"]["mean"], control["by_square"]["mean"]], float)
+    probe_percentages, control_percentages = both
+    if transcript:
+        percentages = control_percentages
+        source = "transcript alone"
+    else:
+        percentages = probe_percentages
+        source = f"layer {best['layer']}"
+
+    image = shade_squares(
+        ax, percentages, cmap="cividis", vmin=np.nanmin(both), vmax=np.nanmax(both)
     )
-    image = shade_squares(ax, values, cmap="cividis", vmin=np.nanmin(both), vmax=np.nanmax(both))
-    shades = np.asarray(image.norm(values))
-    for square in np.flatnonzero(np.isfinite(values)).tolist():
-        write_on_square(ax, square, f"{values[square]:.0f}", is_dark=shades[square] < 0.55)
-    cover_squares(ax, np.flatnonzero(np.isnan(values)).tolist())
+    shades = np.asarray(image.norm(percentages))
+    for square in np.flatnonzero(np.isfinite(percentages)).tolist():
+        is_dark = shades[square] < _DARK_BELOW
+        write_on_square(ax, square, f"{percentages[square]:.0f}", is_dark=is_dark)
+    cover_squares(ax, np.flatnonzero(np.isnan(percentages)).tolist())
     ax.set_title(f"{describe_probe(best)}, {source}", fontsize=10)
     ax.figure.colorbar(image, ax=ax, label="Right (%)", shrink=0.85)
     return ax
 
 
 def plot_probe_directions(ax: Axes, directions: dict[str, Any]) -> Axes:
-    """One layer's `directions` in `examples.json`. Lines join squares that are neighbours."""
+    """Plot one layer's `directions` from `examples.json`. Lines join neighbouring squares."""
     points = np.array(directions["points"], float)
     grid = points.reshape(8, 8, 2)
-    ax.plot(grid[..., 0].T, grid[..., 1].T, color=INK, linewidth=0.8, alpha=0.55)
-    ax.plot(grid[..., 0], grid[..., 1], color=GREY, linewidth=0.8, alpha=0.55, linestyle="--")
+    grid_x, grid_y = grid[..., 0], grid[..., 1]
+    ax.plot(grid_x.T, grid_y.T, color=INK, linewidth=0.8, alpha=0.55)
+    ax.plot(grid_x, grid_y, color=GREY, linewidth=0.8, alpha=0.55, linestyle="--")
+    # Two empty lines give the legend one entry for each direction.
     ax.plot([], [], color=INK, linewidth=0.8, label="along a row")
     ax.plot([], [], color=GREY, linewidth=0.8, linestyle="--", label="along a column")
+
     backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
     for square in np.flatnonzero(np.isfinite(points[:, 0])).tolist():
         x, y = points[square]
         weight = "bold" if square in CENTRE else "normal"
         ax.text(x, y, NAMES[square], ha="center", va="center", size=7, weight=weight, bbox=backing)
-    first, second = (
-        f"Component {number} ({share:.0%} of the variance)"
-        for number, share in enumerate(directions["explained"], start=1)
-    )
-    shown = sum(directions["explained"])
-    ax.set_title(f"This plane shows {shown:.0%} of the directions' variance", fontsize=10)
-    tidy(ax, first, second, legend=True).grid(False)
+
+    first_share, second_share = directions["explained"]
+    total_share = first_share + second_share
+    ax.set_title(f"This plane shows {total_share:.0%} of the directions' variance", fontsize=10)
+    xlabel = f"Component 1 ({first_share:.0%} of the variance)"
+    ylabel = f"Component 2 ({second_share:.0%} of the variance)"
+    tidy(ax, xlabel, ylabel, legend=True)
+    ax.grid(False)
     ax.set(xticks=[], yticks=[])
     return ax

@@ -1,4 +1,4 @@
-"""Says which probe a result is about, and how it was fitted."""
+"""Phrases that say which probe a result is about, and how the probe was fitted."""
 
 from typing import Any
 
@@ -14,32 +14,47 @@ TARGET_NAMES = {
 
 
 def describe_probe(row: dict[str, Any]) -> str:
+    """The probe's target and kind, and its hook point if it has one."""
+    target = TARGET_NAMES.get(row["target"], row["target"])
+    description = f"{target}, {PROBE_NAMES[row['probe']]}"
     hook = row.get("hook")
-    inside = f" on {'part ' * hook.isdigit()}{hook}" if hook else ""
-    return f"{TARGET_NAMES.get(row['target'], row['target'])}, {PROBE_NAMES[row['probe']]}{inside}"
+    if not hook:
+        return description
+    if hook.isdigit():
+        return f"{description} on part {hook}"
+    return f"{description} on {hook}"
 
 
 def describe_place(row: dict[str, Any]) -> str:
-    """A hook point outside the layers is kept as layer 0, with its full name."""
-    return row["hook"] if row.get("hook") and not row["layer"] else f"layer {row['layer']}"
+    """Where the probe reads: a layer, or a hook point that is outside the layers.
+
+    Such a hook point is saved as layer 0, with the hook's full name.
+    """
+    if row.get("hook") and not row["layer"]:
+        return row["hook"]
+    return f"layer {row['layer']}"
 
 
 def fitting_settings(row: dict[str, Any]) -> dict[str, int]:
-    """A probe's settings that bear on its score, which streaming does not."""
+    """The settings that affect a probe's score. Whether it was streamed is not one of them."""
     return {name: value for name, value in row["settings"].items() if name.startswith("probe_")}
 
 
 def probes_caption(results: dict[str, Any], step: int | None = None) -> str:
-    row, data = next(iter(curves(results, step)[0].trained.values())), results["data"]
-    shown = [
-        each
-        for curve in curves(results, step)
-        for each in (*curve.trained.values(), *curve.untrained.values(), curve.transcript)
-        if each
-    ]
-    is_mixed = any(fitting_settings(each) != fitting_settings(row) for each in shown)
-    return (
-        f"{describe_model(row)}; {describe_games(data)}: probes fitted on {data['n_fitting']:,}, "
+    """Names the model, the games and the split, and warns if the probes' settings differ."""
+    rows: list[dict[str, Any]] = []
+    for curve in curves(results, step):
+        rows.extend(curve.trained.values())
+        rows.extend(curve.untrained.values())
+        if curve.transcript:
+            rows.append(curve.transcript)
+
+    first = rows[0]
+    data = results["data"]
+    caption = (
+        f"{describe_model(first)}; {describe_games(data)}: probes fitted on {data['n_fitting']:,}, "
         f"scored on the other {data['n_scored']:,}"
-        + ("; the probes were not all fitted with the same settings" if is_mixed else "")
     )
+    if any(fitting_settings(row) != fitting_settings(first) for row in rows):
+        caption += "; the probes were not all fitted with the same settings"
+    return caption

@@ -1,4 +1,7 @@
-"""Picks out of `probes.json` what one table or figure shows."""
+"""Groups the rows of `probes.json` into curves: one probe's scores by layer, with its controls.
+
+`results` is always the content of `probes.json`.
+"""
 
 from typing import Any, NamedTuple
 
@@ -16,21 +19,25 @@ CONTROL_NAMES = {
 
 
 class Curve(NamedTuple):
-    """One target and kind of probe, by layer."""
+    """The results for one target, kind of probe and hook point, by layer."""
 
     target: str
     probe: str
     trained: dict[int, Row]
+    """The trained model's row for each layer."""
     untrained: dict[int, Row]
+    """The untrained model's row for each layer."""
     most_common: Row
+    """The baseline that always predicts the most common state."""
     transcript: Row | None = None
+    """The control that reads the moves, and no model."""
     hook: str | None = None
     number: int = 0
-    """Tells it from the other curves with no colour of their own."""
+    """Selects a spare colour, for a curve with a hook or whose target has no fixed colour."""
 
     @property
     def is_outside(self) -> bool:
-        """Its hook point is in none of the layers."""
+        """Whether the hook point is outside all the layers. It is then saved as layer 0."""
         return bool(self.hook) and 0 in self.trained
 
     @property
@@ -40,68 +47,101 @@ class Curve(NamedTuple):
 
     @property
     def controls(self) -> dict[str, Row]:
-        """Those of `best` that were measured, by their keys in `CONTROL_NAMES`."""
-        found = {
+        """The controls that were measured for the best layer, by their keys in `CONTROL_NAMES`."""
+        best = self.best
+        controls = {
             "transcript": self.transcript,
-            "untrained": self.untrained.get(self.best["layer"]),
+            "untrained": self.untrained.get(best["layer"]),
             "most_common": self.most_common,
-            "shuffled": self.best.get("shuffled"),
+            "shuffled": best.get("shuffled"),
         }
-        return {name: row for name, row in found.items() if row}
+        return {name: row for name, row in controls.items() if row}
+
+
+class _CurveKey(NamedTuple):
+    """What the rows of one curve have in common."""
+
+    target: str
+    probe: str
+    hook: str
+    """Empty for a probe of the layer itself."""
 
 
 def through_training(results: dict[str, Any]) -> list[Row]:
-    """By step, the rows of the probe that was fitted at the most checkpoints. 0 is untrained."""
-    by_probe: dict[tuple[Any, ...], dict[int, Row]] = {}
+    """The rows of the probe that was fitted at the most checkpoints, in order of step.
+
+    Step 0 is the untrained model. A tie goes to `mine_yours`, then to a linear probe, and then to
+    the highest score at the last step.
+    """
+    by_probe: dict[tuple[int, _CurveKey], dict[int, Row]] = {}
     for row in results["probes"]:
-        by_probe.setdefault((row["layer"], *_name(row)), {})[row["step"]] = row
+        by_step = by_probe.setdefault((row["layer"], _key(row)), {})
+        by_step[row["step"]] = row
 
-    def interest(rows: dict[int, Row]) -> tuple[int, bool, bool, float]:
-        last = rows[max(rows)]
-        return len(rows), last["target"] == "mine_yours", last["probe"] == "linear", headline(last)
+    def preference(by_step: dict[int, Row]) -> tuple[int, bool, bool, float]:
+        last = by_step[max(by_step)]
+        is_mine_yours = last["target"] == "mine_yours"
+        is_linear = last["probe"] == "linear"
+        return len(by_step), is_mine_yours, is_linear, headline(last)
 
-    chosen = max(by_probe.values(), key=interest)
+    chosen = max(by_probe.values(), key=preference)
     return [chosen[step] for step in sorted(chosen)]
 
 
 def curves(results: dict[str, Any], step: int | None = None) -> list[Curve]:
-    """The curves of one checkpoint: by default the latest that has probes. `mine_yours` leads."""
+    """The curves of one checkpoint, which is by default the latest that has probes.
+
+    Curves without a hook come first, and `mine_yours` comes before the other targets.
+    """
     rows = results["probes"]
-    step = max(row["step"] for row in rows) if step is None else step
+    if step is None:
+        step = max(row["step"] for row in rows)
     trained = [row for row in rows if row["weights"] == "trained" and row["step"] == step]
     untrained = [row for row in rows if row["weights"] == "untrained"]
     require(trained, f"there are no probe results for step {step}")
 
-    def by_layer(rows: list[Row], name: tuple[str, str, str]) -> dict[int, Row]:
-        return {row["layer"]: row for row in rows if _name(row) == name}
-
-    names = sorted(set(map(_name, trained)), key=lambda x: (x[2], x[0] != "mine_yours", x))
-    own = [*dict.fromkeys((x, hook) for x, _, hook in names if hook or x not in COLOURED)]
+    distinct_keys = {_key(row) for row in trained}
+    keys = sorted(distinct_keys, key=lambda key: (key.hook, key.target != "mine_yours", key))
+    spare_colours = _spare_colours(keys)
     return [
         Curve(
-            target,
-            probe,
-            by_layer(trained, (target, probe, hook)),
-            by_layer(untrained, (target, probe, hook)),
-            results["baselines"][target],
-            transcript_row(results, target, probe),
-            hook or None,
-            own.index((target, hook)) if (target, hook) in own else 0,
+            target=key.target,
+            probe=key.probe,
+            trained=_by_layer(trained, key),
+            untrained=_by_layer(untrained, key),
+            most_common=results["baselines"][key.target],
+            transcript=transcript_row(results, key.target, key.probe),
+            hook=key.hook or None,
+            number=spare_colours.get((key.target, key.hook), 0),
         )
-        for target, probe, hook in names
+        for key in keys
     ]
 
 
 def transcript_row(results: dict[str, Any], target: str, probe: str) -> Row | None:
+    """The transcript control for this target and kind of probe, if it was measured."""
     return results.get(TRANSCRIPT_KEYS[probe], {}).get(target)
 
 
 def transfer_rows(results: dict[str, Any], step: int | None = None) -> list[Row]:
-    """How the first curve's probes do on other layers."""
+    """The scores of the first curve's probes when they are applied to other layers."""
     best = curves(results, step)[0].best
     rows = results.get("transfer", [])
-    return [row for row in rows if (row["step"], _name(row)) == (best["step"], _name(best))]
+    return [row for row in rows if row["step"] == best["step"] and _key(row) == _key(best)]
 
 
-def _name(row: Row) -> tuple[str, str, str]:
-    return row["target"], row["probe"], row.get("hook", "")
+def _key(row: Row) -> _CurveKey:
+    return _CurveKey(row["target"], row["probe"], row.get("hook", ""))
+
+
+def _by_layer(rows: list[Row], key: _CurveKey) -> dict[int, Row]:
+    return {row["layer"]: row for row in rows if _key(row) == key}
+
+
+def _spare_colours(keys: list[_CurveKey]) -> dict[tuple[str, str], int]:
+    """Number each (target, hook) that has no fixed colour. Kinds of probe share a colour."""
+    numbers: dict[tuple[str, str], int] = {}
+    for key in keys:
+        if key.hook or key.target not in COLOURED:
+            numbers.setdefault((key.target, key.hook), len(numbers))
+    return numbers

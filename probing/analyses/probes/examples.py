@@ -1,4 +1,5 @@
-"""What the figures and the game viewer show of the linear `mine_yours` probes."""
+"""Computes `examples.json`: what the figures and the game viewer show of the linear `mine_yours`
+probes, which is a few games as the probes read them, and a PCA of the probes' directions."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,50 +18,69 @@ from probing.diagrams import as_diagram, move_probabilities
 from probing.probes import Probe
 
 N_GAMES = 4
+"""How many example games are saved."""
 
 
 @torch.no_grad()
 def example_games(
     model: SequenceModel, probes: Mapping[int, Probe], games: np.ndarray
 ) -> list[dict[str, Any]]:
-    """For each position of each game: the board, each layer's reading of it, and the next move."""
-    states = replay(games, rules=(rules := model.rules))
-    boards, legal = states.boards, unpack(states.legal)
-    probabilities = move_probabilities(
-        model(torch.from_numpy(to_xy(games)[0]).to(model.device)).cpu()
-    )
-    readings = {
-        layer: probes[layer].predict(values.cpu()).numpy()
-        for layer, values in residuals(model, games, sorted(probes)).items()
+    """Each game's moves and positions. `probes` has one probe for each layer to read.
+
+    A position has the true board, each probe's predicted board, the legal moves, and the model's
+    probabilities for the next move.
+    """
+    rules = model.rules
+    states = replay(games, rules=rules)
+    boards = states.boards
+    legal = unpack(states.legal)
+    tokens = torch.from_numpy(to_xy(games)[0]).to(model.device)
+    probabilities = move_probabilities(model(tokens).cpu())
+    predicted_boards = {
+        layer: probes[layer].predict(activations.cpu()).numpy()
+        for layer, activations in residuals(model, games, sorted(probes)).items()
     }
 
-    def position(g: int, t: int) -> dict[str, Any]:
-        mover = states.mover[g, t]
+    def position(game: int, move: int) -> dict[str, Any]:
+        mover = states.mover[game, move]
+        probed = {
+            str(layer): as_diagram(predicted[game, move], mover, rules)
+            for layer, predicted in predicted_boards.items()
+        }
         return {
             "mover": "black" if mover == BLACK else "white",
-            "board": as_diagram(boards[g, t], mover, rules),
-            "probed": {
-                str(i): as_diagram(each[g, t], mover, rules) for i, each in readings.items()
-            },
-            "legal": np.flatnonzero(legal[g, t]).tolist(),
-            "probabilities": probabilities[g][t],
+            "board": as_diagram(boards[game, move], mover, rules),
+            "probed": probed,
+            "legal": np.flatnonzero(legal[game, move]).tolist(),
+            "probabilities": probabilities[game][move],
         }
 
-    return [
-        {"moves": moves, "positions": [position(g, t) for t in range(min(len(moves), CONTEXT))]}
-        for g, moves in enumerate(map(to_squares, games))
-    ]
+    examples = []
+    for game in range(len(games)):
+        moves = to_squares(games[game])
+        n_positions = min(len(moves), CONTEXT)
+        positions = [position(game, move) for move in range(n_positions)]
+        examples.append({"moves": moves, "positions": positions})
+    return examples
 
 
 def principal_directions(probe: Probe, rules: Rules = STANDARD) -> dict[str, Any]:
-    """Each square's unit "mine minus yours" direction, on the first two principal components."""
-    directions = F.normalize((probe.weight[..., MINE] - probe.weight[..., YOURS]).T.double())
-    directions = directions[list(rules.squares)]
+    """Project each square's unit "mine minus yours" direction on two principal components.
+
+    `points` has 64 pairs of coordinates, which are None for a square outside a smaller board.
+    `explained` has each component's share of the variance.
+    """
+    mine_minus_yours = probe.weight[..., MINE] - probe.weight[..., YOURS]  # (D, 64)
+    directions = F.normalize(mine_minus_yours.T.double())[list(rules.squares)]
     U, S, _ = torch.linalg.svd(directions - directions.mean(dim=0), full_matrices=False)
-    S, points = F.pad(S, (0, 1)), F.pad(U * S, (0, 1))  # a model may be one unit wide
+    # A model that is one unit wide has only one component, so add another that is zero.
+    points = F.pad(U * S, (0, 1))
+    S = F.pad(S, (0, 1))
     explained = S[:2].square() / S.square().sum().clamp(min=1e-12)
-    by_square = dict(zip(rules.squares, points[:, :2].round(decimals=4).tolist(), strict=True))
+
+    coordinates = points[:, :2].round(decimals=4).tolist()
+    by_square = dict(zip(rules.squares, coordinates, strict=True))
     return {
-        "points": [by_square.get(i, [None, None]) for i in range(64)],
+        "points": [by_square.get(square, [None, None]) for square in range(64)],
         "explained": explained.tolist(),
     }

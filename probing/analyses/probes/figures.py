@@ -1,6 +1,7 @@
-"""Curves of probe accuracy, from the contents of `probes.json`. Bands are 95% intervals.
+"""Plots of probe accuracy: by layer, by move, through training, across layers and across runs.
 
-Here and in the other `*_figures` modules, each plot takes and returns matplotlib axes.
+`results` is the content of `probes.json`. Each `plot_*` function draws on the matplotlib axes that
+it is given, and returns them. Bands are 95% intervals, except in `plot_comparison`.
 """
 
 import re
@@ -55,17 +56,17 @@ AXIS_LABELS = {
     "board_accuracy": "Whole boards right (%)",
     "f1": "F1 (%)",
 }
-_HEADLINE_AXIS = "Squares right, or F1 for two classes (%)"
 CONTROL_STYLES: dict[str, dict[str, Any]] = {
     "transcript": {"label": "transcript alone, no model", "linestyle": (0, (8, 2)), "linewidth": 2},
     "untrained": {"label": "same probe, untrained model", "linestyle": "--", "linewidth": 1.2},
     "most_common": {"label": "most common state", "linestyle": ":", "linewidth": 1.2},
     "shuffled": {"label": "shuffled labels", "linestyle": "-.", "linewidth": 1.0},
 }
-_TRANSCRIPT, _UNTRAINED, _MOST_COMMON, _SHUFFLED = (
-    {key: value for key, value in style.items() if key != "label"}
-    for style in CONTROL_STYLES.values()
-)
+_HEADLINE_AXIS = "Squares right, or F1 for two classes (%)"
+_OUTSIDE_X = -1
+"""Where a hook point outside the layers is drawn on the layer axis."""
+_LIGHT_ABOVE = 0.55
+"""The colour map is light above this point of its range, and needs dark text."""
 
 
 def plot_accuracy_by_layer(
@@ -75,180 +76,245 @@ def plot_accuracy_by_layer(
     step: int | None = None,
     targets: Collection[str] | None = None,
 ) -> Axes:
-    """Each probe with its controls."""
-    for curve in curves(results, step):
-        if (targets is not None and curve.target not in targets) or not _all_have(curve, metric):
-            continue
-        style, layers = _style(curve), sorted(curve.trained)
-        rows, label = [curve.trained[i] for i in layers], describe_probe(curve.best)
-        line(
-            ax,
-            _places(curve, layers),
-            series_of(rows, metric),
-            linewidth=2,
-            label=label,
-            zorder=3,
-            **style,
-        )
-        twinned = [i for i in layers if i in curve.untrained]
-        untrained = series_of([curve.untrained[i] for i in twinned], metric)
-        line(ax, _places(curve, twinned), untrained, markersize=3.5, **style | _UNTRAINED)
-        ax.axhline(100 * curve.most_common[metric], color=style["color"], **_MOST_COMMON)
-        if curve.transcript:
-            ax.axhline(100 * curve.transcript[metric], color=style["color"], **_TRANSCRIPT)
-        shuffled = [100 * row.get("shuffled", {}).get(metric, np.nan) for row in rows]
-        ax.plot(_places(curve, layers), shuffled, markersize=2, **style | _SHUFFLED)
-    ax.xaxis.set_major_formatter(lambda x, _: "other" if x == -1 else f"{x:g}")
-    return tidy(ax, LAYER_AXIS, _axis_label(metric, curves(results, step)))
+    """Plot one metric by layer, for each probe and its controls. `targets` limits the probes."""
+    all_curves = curves(results, step)
+    for curve in all_curves:
+        is_wanted = targets is None or curve.target in targets
+        if is_wanted and _has_metric(curve, metric):
+            _plot_curve_and_controls(ax, curve, metric)
+    ax.xaxis.set_major_formatter(_layer_tick)
+    return tidy(ax, LAYER_AXIS, _axis_label(metric, all_curves))
+
+
+def _plot_curve_and_controls(ax: Axes, curve: Curve, metric: str) -> None:
+    style = _curve_style(curve)
+    layers = sorted(curve.trained)
+    x = _x_values(curve, layers)
+    rows = [curve.trained[layer] for layer in layers]
+    label = describe_probe(curve.best)
+    line(ax, x, series_of(rows, metric), linewidth=2, label=label, zorder=3, **style)
+
+    untrained_layers = [layer for layer in layers if layer in curve.untrained]
+    untrained_x = _x_values(curve, untrained_layers)
+    untrained = series_of([curve.untrained[layer] for layer in untrained_layers], metric)
+    untrained_style = style | _unlabelled_style("untrained")
+    line(ax, untrained_x, untrained, markersize=3.5, **untrained_style)
+
+    colour = style["color"]
+    ax.axhline(100 * curve.most_common[metric], color=colour, **_unlabelled_style("most_common"))
+    if curve.transcript:
+        ax.axhline(100 * curve.transcript[metric], color=colour, **_unlabelled_style("transcript"))
+
+    shuffled = [100 * row.get("shuffled", {}).get(metric, np.nan) for row in rows]
+    shuffled_style = style | _unlabelled_style("shuffled")
+    ax.plot(x, shuffled, markersize=2, **shuffled_style)
 
 
 def accuracy_figure(results: dict[str, Any], step: int | None = None) -> Figure:
-    """Boards are scored by square and as a whole, and the yes-or-no targets by F1."""
-    found = curves(results, step)
-    binary = {curve.target for curve in found if "f1" in curve.most_common}
-    boards = {curve.target for curve in found} - binary
-    hard = {curve.target for curve in found if _all_have(curve, "occupied_accuracy")} - binary
-    panels = {
-        "cell_accuracy": boards,
-        "occupied_accuracy": hard,
-        "board_accuracy": boards - {x.target for x in found if x.best.get("outputs") == 1},
-        "f1": binary,
-    }
-    panels = {metric: targets for metric, targets in panels.items() if targets}
-    width = 9 / min(len(panels), 2.5)
-    figure, axes = new_figure(probes_caption(results, step), len(panels), width, 4.5)
+    """A figure of accuracy by layer, with one panel for each metric.
+
+    Boards are scored by square and as a whole. Targets with two classes are scored by F1.
+    """
+    all_curves = curves(results, step)
+    panels = _targets_by_metric(all_curves)
+    panel_width = 9 / min(len(panels), 2.5)  # 9 inches in all, but at least 3.6 for each panel
+    figure, axes = new_figure(probes_caption(results, step), len(panels), panel_width, 4.5)
     for ax, (metric, targets) in zip(axes, panels.items(), strict=True):
         plot_accuracy_by_layer(ax, results, metric, step, targets)
-    for name, style in CONTROL_STYLES.items():
-        if any(name in curve.controls for curve in found):
-            axes[0].plot([], [], color=GREY, **style)
+    for control in CONTROL_STYLES:
+        if any(control in curve.controls for curve in all_curves):
+            _add_legend_entry(axes[0], control)
     return legend_below(figure, 3)
 
 
+def _targets_by_metric(all_curves: list[Curve]) -> dict[str, set[str]]:
+    """The targets to show in each metric's panel. A metric with no targets has no panel."""
+    binary = {curve.target for curve in all_curves if "f1" in curve.most_common}
+    boards = {curve.target for curve in all_curves} - binary
+    with_occupied = {
+        curve.target for curve in all_curves if _has_metric(curve, "occupied_accuracy")
+    }
+    single_output = {curve.target for curve in all_curves if curve.best.get("outputs") == 1}
+    panels = {
+        "cell_accuracy": boards,
+        "occupied_accuracy": with_occupied - binary,
+        "board_accuracy": boards - single_output,
+        "f1": binary,
+    }
+    return {metric: targets for metric, targets in panels.items() if targets}
+
+
 def plot_headline_by_layer(ax: Axes, results: dict[str, Any], step: int | None = None) -> Axes:
-    """Each probe with its transcript control, in the measure that the papers use for it."""
-    for curve in filter(is_like_published, curves(results, step)):
-        layers, label = sorted(curve.trained), describe_probe(curve.best)
+    """Plot the probes that the papers also have, in their metric, with the transcript control."""
+    all_curves = curves(results, step)
+    for curve in filter(is_like_published, all_curves):
+        layers = sorted(curve.trained)
         scores = [100 * headline(curve.trained[layer]) for layer in layers]
-        (drawn,) = ax.plot(layers, scores, label=label, **_style(curve))
+        (drawn,) = ax.plot(layers, scores, label=describe_probe(curve.best), **_curve_style(curve))
         if curve.transcript:
-            ax.axhline(100 * headline(curve.transcript), color=drawn.get_color(), **_TRANSCRIPT)
-    if any(curve.transcript for curve in curves(results, step)):
-        ax.plot([], [], color=GREY, **CONTROL_STYLES["transcript"])
+            control_score = 100 * headline(curve.transcript)
+            ax.axhline(control_score, color=drawn.get_color(), **_unlabelled_style("transcript"))
+    if any(curve.transcript for curve in all_curves):
+        _add_legend_entry(ax, "transcript")
     return tidy(ax, LAYER_AXIS, _HEADLINE_AXIS)
 
 
 def is_like_published(curve: Curve) -> bool:
-    like = {"mine_yours", *(target for target, _ in published.NANDA_PERCENT)}
-    return curve.target in like and not curve.hook
+    """Whether the curve can be compared with Nanda et al.'s: a target like theirs, and no hook."""
+    published_targets = {target for target, _ in published.NANDA_PERCENT}
+    is_comparable = curve.target == "mine_yours" or curve.target in published_targets
+    return is_comparable and not curve.hook
 
 
 def plot_published_by_layer(ax: Axes) -> Axes:
-    """Nanda et al.'s published probes of Li's model."""
-    for (target, probe), values in published.NANDA_PERCENT.items():
+    """Plot Nanda et al.'s published probes of Li's model, which has 8 layers."""
+    for (target, probe), percentages in published.NANDA_PERCENT.items():
         label = describe_probe({"target": target, "probe": probe})
-        ax.plot(range(1, 9), values, label=label, **probe_style(target, probe))
+        ax.plot(range(1, 9), percentages, label=label, **probe_style(target, probe))
     ax.set_title(f"Published: {published.LI_PARAMETERS:,} parameters", fontsize=10)
     return tidy(ax, "Layer", _HEADLINE_AXIS)
 
 
 def plot_accuracy_by_move(ax: Axes, results: dict[str, Any], step: int | None = None) -> Axes:
-    """The first probe at its best layer, with its controls."""
+    """Plot accuracy by move number, for the first probe at its best layer and for its controls."""
     curve = curves(results, step)[0]
-    best, colour = curve.best, _style(curve)["color"]
-    label = describe_probe(best) + f", layer {best['layer']}" * (not curve.is_outside)
-    lines: tuple[tuple[Row, dict[str, Any]], ...] = (
-        (best, {"label": label, "color": colour, "linewidth": 2}),
-        *((row, CONTROL_STYLES[name]) for name, row in curve.controls.items()),
-    )
-    for row, style in lines:
+    best = curve.best
+    moves = range(1, 60)
+    if "by_move" in best:
+        label = describe_probe(best)
+        if not curve.is_outside:
+            label += f", layer {best['layer']}"
+        colour = _curve_style(curve)["color"]
+        line(ax, moves, best["by_move"], color=colour, label=label, linewidth=2)
+    for control, row in curve.controls.items():
         if "by_move" in row:
-            line(ax, range(1, 60), row["by_move"], 100, **{"color": GREY} | style)
+            line(ax, moves, row["by_move"], color=GREY, **CONTROL_STYLES[control])
     return tidy(ax, "Moves played", _axis_label("cell_accuracy", [curve]), legend=True)
 
 
 def plot_accuracy_through_training(ax: Axes, results: dict[str, Any]) -> Axes:
-    """The probe that has been fitted at the most checkpoints."""
+    """Plot accuracy by training step, for the probe that was fitted at the most checkpoints."""
     rows = through_training(results)
-    last, metric = rows[-1], "f1" if "f1" in rows[-1] else "cell_accuracy"
-    label, style = describe_probe(last), probe_style(last["target"], last["probe"])
+    last = rows[-1]
+    metric = _headline_metric(last)
     steps = [row["step"] for row in rows]
-    line(ax, steps, series_of(rows, metric), label=f"{label}, layer {last['layer']}", **style)
-    baseline = 100 * results["baselines"][last["target"]][metric]
-    if transcript := transcript_row(results, last["target"], last["probe"]):
+    label = f"{describe_probe(last)}, layer {last['layer']}"
+    style = probe_style(last["target"], last["probe"])
+    line(ax, steps, series_of(rows, metric), label=label, **style)
+
+    transcript = transcript_row(results, last["target"], last["probe"])
+    if transcript:
         ax.axhline(100 * transcript[metric], color=GREY, **CONTROL_STYLES["transcript"])
-    ax.axhline(baseline, color=GREY, **CONTROL_STYLES["most_common"])
+    most_common = results["baselines"][last["target"]]
+    ax.axhline(100 * most_common[metric], color=GREY, **CONTROL_STYLES["most_common"])
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     return tidy(ax, "Training step", AXIS_LABELS[metric], legend=True)
 
 
 def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) -> Axes:
-    """The first probe of each layer, tried as it is on every other layer."""
+    """Plot a grid of scores: each layer's first probe, applied unchanged to every other layer."""
     rows = transfer_rows(results, step)
     require(rows, "these probes were not tried on other layers: run train_probe.py on this step")
-    layers = sorted({row[name] for row in rows for name in ("layer", "on_layer")})
+    layers = sorted({row["layer"] for row in rows} | {row["on_layer"] for row in rows})
     grid = np.full((len(layers), len(layers)), np.nan)
     for row in rows:
         grid[layers.index(row["layer"]), layers.index(row["on_layer"])] = 100 * headline(row)
+
     image = ax.imshow(grid, cmap="cividis")
     shades = np.asarray(image.norm(grid))
     for i, j in np.argwhere(np.isfinite(grid)):
-        colour = "black" if shades[i, j] > 0.55 else "white"
+        colour = "black" if shades[i, j] > _LIGHT_ABOVE else "white"
         ax.text(j, i, f"{grid[i, j]:.0f}", ha="center", va="center", color=colour, fontsize=9)
-    ax.set_xticks(range(len(layers)), map(str, layers))
-    ax.set_yticks(range(len(layers)), map(str, layers))
+    tick_labels = [str(layer) for layer in layers]
+    ax.set_xticks(range(len(layers)), tick_labels)
+    ax.set_yticks(range(len(layers)), tick_labels)
     ax.set(xlabel="Tried on layer", ylabel="Fitted on layer")
-    control = transcript_row(results, rows[0]["target"], rows[0]["probe"])
-    beside = f" (transcript alone: {headline(control):.0%})" if control else ""
-    ax.set_title(describe_probe(rows[0]) + beside, fontsize=10)
-    label = _axis_label("f1" if "f1" in rows[0] else "cell_accuracy", curves(results, step)[:1])
+
+    first = rows[0]
+    title = describe_probe(first)
+    transcript = transcript_row(results, first["target"], first["probe"])
+    if transcript:
+        title += f" (transcript alone: {headline(transcript):.0%})"
+    ax.set_title(title, fontsize=10)
+    label = _axis_label(_headline_metric(first), curves(results, step)[:1])
     ax.figure.colorbar(image, ax=ax, label=label, shrink=0.85)
     return ax
 
 
-def _style(curve: Curve) -> dict[str, Any]:
-    return probe_style(curve.target, curve.probe, curve.hook, curve.number)
-
-
-def _places(curve: Curve, layers: list[int]) -> list[int]:
-    return [layer - curve.is_outside for layer in layers]
-
-
-def _axis_label(metric: str, shown: list[Curve]) -> str:
-    by_square = all(curve.best.get("outputs", 64) == 64 for curve in shown)
-    return AXIS_LABELS[metric] if by_square else AXIS_LABELS[metric].replace("Squares", "Labels")
-
-
-def _all_have(curve: Curve, metric: str) -> bool:
-    rows = (
-        *curve.trained.values(),
-        *(row for i, row in curve.untrained.items() if i in curve.trained),
-        curve.most_common,
-    )
-    return all(metric in row for row in rows)
-
-
 def plot_comparison(ax: Axes, rows: Sequence[Row]) -> Axes:
-    """The rows of a comparison's probe table, by layer. A band is one standard deviation."""
+    """Plot accuracy by layer for each row of a comparison's probe table.
+
+    A band is one standard deviation over seeds.
+    """
     for i, row in enumerate(rows):
         style = model_style(row.get("number", i), row.get("n_models", len(rows)))
-        label = row["model"] + " (out of date)" * ("out of date" in row.get("warning", ""))
-        line(ax, *_by_layer(row, "layer_"), label=as_text(label), **style)
-        twin: Any = CONTROL_STYLES["untrained"] | {"label": "", "markersize": 3.5}
-        line(ax, *_by_layer(row, "untrained_layer_"), **style | twin)
+        label = row["model"]
+        if "out of date" in row.get("warning", ""):
+            label += " (out of date)"
+        layers, trained = _comparison_series(row, "layer_")
+        line(ax, layers, trained, label=as_text(label), **style)
+
+        layers, untrained = _comparison_series(row, "untrained_layer_")
+        untrained_style = style | _unlabelled_style("untrained")
+        line(ax, layers, untrained, label="", markersize=3.5, **untrained_style)
+
     if any("untrained" in row for row in rows):
-        ax.plot([], [], color=GREY, **CONTROL_STYLES["untrained"])
-    for name in ("transcript", "most_common"):
-        if controls := [row[name] for row in rows if name in row]:
-            ax.axhline(100 * max(controls), color=GREY, **CONTROL_STYLES[name])
+        _add_legend_entry(ax, "untrained")
+    for control in ("transcript", "most_common"):
+        scores = [row[control] for row in rows if control in row]
+        if scores:
+            ax.axhline(100 * max(scores), color=GREY, **CONTROL_STYLES[control])
     tidy(ax, LAYER_AXIS, AXIS_LABELS["cell_accuracy"])
     ax.legend(frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 
-def _by_layer(row: Row, prefix: str) -> tuple[list[int], dict[str, list[Any]]]:
-    layers = sorted(int(found[1]) for key in row if (found := re.fullmatch(rf"{prefix}(\d+)", key)))
-    mean, sd = (
-        np.array([row.get(f"{prefix}{layer}{part}", 0) for layer in layers]) for part in ("", "_sd")
-    )
+def _comparison_series(row: Row, prefix: str) -> tuple[list[int], dict[str, list[Any]]]:
+    """The layers and the series for `line`, from keys such as `layer_3` and `layer_3_sd`."""
+    matches = [re.fullmatch(rf"{prefix}(\d+)", key) for key in row]
+    layers = sorted(int(match[1]) for match in matches if match)
+    mean = np.array([row.get(f"{prefix}{layer}", 0) for layer in layers])
+    sd = np.array([row.get(f"{prefix}{layer}_sd", 0) for layer in layers])
     return layers, {"mean": list(mean), "low": list(mean - sd), "high": list(mean + sd)}
+
+
+def _curve_style(curve: Curve) -> dict[str, Any]:
+    return probe_style(curve.target, curve.probe, curve.hook, curve.number)
+
+
+def _unlabelled_style(control: str) -> dict[str, Any]:
+    """A control's line style, for a line that gets no entry in the legend."""
+    return {key: value for key, value in CONTROL_STYLES[control].items() if key != "label"}
+
+
+def _add_legend_entry(ax: Axes, control: str) -> None:
+    """Draw an empty grey line, which stands in the legend for this control in every colour."""
+    ax.plot([], [], color=GREY, **CONTROL_STYLES[control])
+
+
+def _x_values(curve: Curve, layers: list[int]) -> list[int]:
+    if curve.is_outside:  # it is saved as layer 0, but must not be drawn over the embedding
+        return [layer + _OUTSIDE_X for layer in layers]
+    return layers
+
+
+def _layer_tick(x: float, position: int | None) -> str:
+    return "other" if x == _OUTSIDE_X else f"{x:g}"
+
+
+def _headline_metric(row: Row) -> str:
+    return "f1" if "f1" in row else "cell_accuracy"
+
+
+def _axis_label(metric: str, shown: list[Curve]) -> str:
+    """The metric's label, which says "Labels" for "Squares" unless every target is by square."""
+    is_by_square = all(curve.best.get("outputs", 64) == 64 for curve in shown)
+    label = AXIS_LABELS[metric]
+    return label if is_by_square else label.replace("Squares", "Labels")
+
+
+def _has_metric(curve: Curve, metric: str) -> bool:
+    """Whether the probes, their untrained controls and the baseline all have this metric."""
+    untrained = [row for layer, row in curve.untrained.items() if layer in curve.trained]
+    rows = [*curve.trained.values(), *untrained, curve.most_common]
+    return all(metric in row for row in rows)

@@ -1,11 +1,10 @@
-"""The probes' tables, with published values beside ours."""
+"""The probes' tables for the report and the CSV files, with published values beside ours."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 from othello.engine.notation import NAMES
 from probing.analyses.probes.captions import describe_place, describe_probe, probes_caption
-from probing.analyses.probes.curves import CONTROL_NAMES
+from probing.analyses.probes.curves import CONTROL_NAMES, Curve
 from probing.analyses.probes.probed import ProbeCurves
 from probing.analyses.probes.verdict import judge, lead_of
 from probing.config import PHASES
@@ -14,150 +13,213 @@ from probing.display.sheets import SOURCE, Column, Sheet, fraction, measured, sp
 from probing.probe_results import headline
 from probing.store import Row
 
-_SCORES = ("cell_accuracy", "occupied_accuracy", "board_accuracy", "f1")
+_METRICS = ("cell_accuracy", "occupied_accuracy", "board_accuracy", "f1")
+_IDENTIFYING_KEYS = ("weights", "target", "probe", "layer", "hook", "on_layer")
+_N_PUBLISHED_LAYERS = 8
+
+_BEST_PROBE_COLUMNS = (
+    SOURCE,
+    Column("probe", "Probe"),
+    Column("layer", "Layer", "d"),
+    Column("score", "Squares right %", ".1%"),
+    Column("lead", "Lead over the strongest control", "+.1%"),
+    Column("occupied_accuracy", "Occupied squares %", ".1%"),
+    Column("board_accuracy", "Whole boards %", ".0%"),
+    Column("transcript", "Transcript alone %", ".1%"),
+    Column("untrained", "Untrained %", ".1%"),
+    Column("most_common", "Most common state %", ".1%"),
+    Column("shuffled", "Shuffled labels %", ".1%"),
+)
+_PHASE_COLUMNS = (
+    Column("probe", "Probe"),
+    Column("moves", "Moves played"),
+    Column("input", "Read from"),
+    Column("cell_accuracy", "Squares right %", ".1%"),
+    Column("occupied_accuracy", "Occupied squares %", ".1%"),
+    Column("board_accuracy", "Whole boards %", ".1%"),
+)
 
 
 def probe_sheets(found: ProbeCurves) -> Iterator[Sheet]:
+    """Three tables for the page, and then four that are only written as CSV files."""
     yield _best_probes(found)
     yield _probes_by_phase(found)
     yield _probes_by_layer(found)
-    results = found.results
 
-    def named(row: Row) -> Row:
-        names = ("weights", "target", "probe", "layer", "hook", "on_layer")
-        return found.run.ours(row) | {name: row[name] for name in names if name in row}
+    transcript_controls = [row for row in found.rows if row["weights"] == "transcript"]
+    rows = found.results["probes"] + transcript_controls
+    yield Sheet("probes", "Every probe, at every checkpoint", _score_table(found, rows))
+    transfer = found.results.get("transfer", [])
+    yield Sheet("probe_transfer", "Probes on other layers", _score_table(found, transfer))
+    by_move = _breakdown_table(found, rows, "by_move", "moves_played", range(1, 60))
+    yield Sheet("probes_by_move", "Probes by move", by_move)
+    by_square = _breakdown_table(found, rows, "by_square", "square", NAMES)
+    yield Sheet("probes_by_square", "Probes by square", by_square)
 
-    controls = [row for row in found.rows if row["weights"] == "transcript"]
-    every = [named(row) | measured(row, *_SCORES) for row in results["probes"] + controls]
-    yield Sheet("probes", "Every probe, at every checkpoint", every)
-    transfer = [named(row) | measured(row, *_SCORES) for row in results.get("transfer", [])]
-    yield Sheet("probe_transfer", "Probes on other layers", transfer)
-    for part, axis, places in (
-        ("by_move", "moves_played", range(1, 60)),
-        ("by_square", "square", NAMES),
-    ):
-        rows = [
-            each
-            for row in results["probes"] + controls
-            if part in row and row["step"] in (None, 0, found.step)
-            for each in spread(named(row), row[part], "cell_accuracy", axis, places)
-        ]
-        yield Sheet(f"probes_{part}", f"Probes {part.replace('_', ' ')}", rows)
+
+def _identity(found: ProbeCurves, row: Row) -> Row:
+    """The first cells of a table row, which say which run and probe a saved row is about."""
+    return found.run.ours(row) | {key: row[key] for key in _IDENTIFYING_KEYS if key in row}
+
+
+def _score_table(found: ProbeCurves, rows: list[Row]) -> list[Row]:
+    return [_identity(found, row) | measured(row, *_METRICS) for row in rows]
+
+
+def _breakdown_table(
+    found: ProbeCurves, rows: list[Row], breakdown: str, column: str, values: Sequence[int | str]
+) -> list[Row]:
+    """A table row for each move or square, of this step's probes and of the controls."""
+    shown_steps = (None, 0, found.step)  # the transcript control, the untrained model, this model
+    table: list[Row] = []
+    for row in rows:
+        if breakdown in row and row["step"] in shown_steps:
+            table += spread(_identity(found, row), row[breakdown], "cell_accuracy", column, values)
+    return table
 
 
 def _best_probes(found: ProbeCurves) -> Sheet:
-    rows = []
-    for curve in found.curves:
-        best, verdict = curve.best, judge(curve)
-        rows.append(
-            found.run.ours(
-                best, probe=describe_probe(best), layer=None if curve.is_outside else best["layer"]
-            )
-            | {
-                "score" + key.removeprefix(metric): value
-                for metric in ["f1" if "f1" in best else "cell_accuracy"]
-                for key, value in measured(best, metric).items()
-            }
-            | measured(best, "occupied_accuracy", "board_accuracy")
-            | {name: headline(row) for name, row in curve.controls.items()}
-            | lead_of(verdict)
-        )
-    label = describe_probe({"target": "mine_yours", "probe": "linear"})
-    rows += [
-        theirs(f"{published.MAMBA}, {name}", probe=label, score=fraction(cells))
-        | {"board_accuracy": fraction(boards)}
-        for name, (cells, boards, _) in published.MAMBA_MODELS.items()
-    ]
-    parity = published.NANDA_PERCENT["parity", "linear"]
-    rows.append(
-        theirs(published.NANDA, probe=describe_probe({"target": "parity", "probe": "linear"}))
-        | {"layer": 1 + parity.index(max(parity)), "score": fraction(max(parity))}
-        | {"most_common": fraction(published.NANDA_MOST_COMMON_PERCENT)}
-    )
-    columns = (
-        SOURCE,
-        Column("probe", "Probe"),
-        Column("layer", "Layer", "d"),
-        Column("score", "Squares right %", ".1%"),
-        Column("lead", "Lead over the strongest control", "+.1%"),
-        Column("occupied_accuracy", "Occupied squares %", ".1%"),
-        Column("board_accuracy", "Whole boards %", ".0%"),
-        Column("transcript", "Transcript alone %", ".1%"),
-        Column("untrained", "Untrained %", ".1%"),
-        Column("most_common", "Most common state %", ".1%"),
-        Column("shuffled", "Shuffled labels %", ".1%"),
-    )
+    table = [_best_probe_row(found, curve) for curve in found.curves]
+    table += _published_best_probes()
     note = (
-        f"{probes_caption(found.results, found.step)}. For a target of two classes, F1 "
-        "stands in place of the squares right; for one that is not by square, read labels for "
-        "squares. "
-        "The lead is in points, with an interval paired by game."
+        f"{probes_caption(found.results, found.step)}. For a target of two classes, the score is "
+        "F1 in place of the squares right. For a target that is not by square, the score counts "
+        "labels in place of squares. The lead is in percentage points, with an interval paired by "
+        "game."
     )
-    return Sheet("best_probes", "Each probe at its best layer", rows, columns, note)
+    return Sheet("best_probes", "Each probe at its best layer", table, _BEST_PROBE_COLUMNS, note)
+
+
+def _best_probe_row(found: ProbeCurves, curve: Curve) -> Row:
+    best = curve.best
+    layer = None if curve.is_outside else best["layer"]
+    row = found.run.ours(best, probe=describe_probe(best), layer=layer)
+
+    metric = "f1" if "f1" in best else "cell_accuracy"
+    for key, value in measured(best, metric).items():
+        suffix = key.removeprefix(metric)  # "", "_low" or "_high"
+        row[f"score{suffix}"] = value
+    row.update(measured(best, "occupied_accuracy", "board_accuracy"))
+    for name, control in curve.controls.items():
+        row[name] = headline(control)
+    row.update(lead_of(judge(curve)))
+    return row
+
+
+def _published_best_probes() -> list[Row]:
+    table = []
+    for name, (cells, boards, _) in published.MAMBA_MODELS.items():
+        table.append(
+            theirs(
+                f"{published.MAMBA}, {name}",
+                probe=describe_probe({"target": "mine_yours", "probe": "linear"}),
+                score=fraction(cells),
+                board_accuracy=fraction(boards),
+            )
+        )
+    by_layer = published.NANDA_PERCENT["parity", "linear"]
+    highest = max(by_layer)
+    table.append(
+        theirs(
+            published.NANDA,
+            probe=describe_probe({"target": "parity", "probe": "linear"}),
+            layer=1 + by_layer.index(highest),
+            score=fraction(highest),
+            most_common=fraction(published.NANDA_MOST_COMMON_PERCENT),
+        )
+    )
+    return table
 
 
 def _probes_by_phase(found: ProbeCurves) -> Sheet:
-    rows = [
-        found.run.ours(curve.best, probe=describe_probe(curve.best), input=name, phase=phase)
-        | {"moves": "{} to {}".format(*PHASES[phase])}
-        | measured(row["by_phase"][phase], *_SCORES)
-        | {"csv_only": key not in ("trained", judged)}
-        for curve in found.curves
-        for judged in [judge(curve).control]
-        for phase in PHASES
-        for key, row in ({"trained": curve.best} | curve.controls).items()
-        for name in [CONTROL_NAMES.get(key, describe_place(curve.best))]
-        if phase in row.get("by_phase", {})
-    ]
-    columns = (
-        Column("probe", "Probe"),
-        Column("moves", "Moves played"),
-        Column("input", "Read from"),
-        Column("cell_accuracy", "Squares right %", ".1%"),
-        Column("occupied_accuracy", "Occupied squares %", ".1%"),
-        Column("board_accuracy", "Whole boards %", ".1%"),
-        *[Column("f1", "F1 %", ".1%")] * any("f1" in row for row in rows),
-    )
+    table: list[Row] = []
+    for curve in found.curves:
+        table += _phase_rows(found, curve)
+
+    columns: tuple[Column, ...] = _PHASE_COLUMNS if table else ()
+    if any("f1" in row for row in table):
+        columns += (Column("f1", "F1 %", ".1%"),)
     note = "Each probe at its best layer, beside its strongest control. The CSV has every control."
-    return Sheet("probes_by_phase", "Through the game", rows, columns if rows else (), note)
+    return Sheet("probes_by_phase", "Through the game", table, columns, note)
+
+
+def _phase_rows(found: ProbeCurves, curve: Curve) -> Iterator[Row]:
+    """For each phase of the game, the best layer's scores and then each control's."""
+    best = curve.best
+    label = describe_probe(best)
+    inputs = {"trained": best} | curve.controls
+    shown_on_page = ("trained", judge(curve).control)
+    for phase, (first_move, last_move) in PHASES.items():
+        for key, row in inputs.items():
+            if phase not in row.get("by_phase", {}):
+                continue
+            input_name = describe_place(best) if key == "trained" else CONTROL_NAMES[key]
+            yield {
+                **found.run.ours(best, probe=label, input=input_name, phase=phase),
+                "moves": f"{first_move} to {last_move}",
+                **measured(row["by_phase"][phase], *_METRICS),
+                "csv_only": key not in shown_on_page,
+            }
 
 
 def _probes_by_layer(found: ProbeCurves) -> Sheet:
-    def by_layer(percentages: Any) -> Row:
-        return {f"layer_{i}": fraction(value) for i, value in enumerate(percentages, start=1)}
+    table: list[Row] = []
+    for curve in found.curves:
+        if curve.is_outside:
+            continue
+        table += _our_rows_by_layer(found, curve)
+        if not curve.hook:
+            table += _nanda_rows_by_layer(found, curve)
+            table += _li_rows_by_layer(curve)
 
-    rows: list[Row] = []
-    for curve in (each for each in found.curves if not each.is_outside):
-        label = describe_probe(curve.best)
-        rows.append(
-            found.run.ours(curve.best, probe=label)
-            | {f"layer_{layer}": headline(row) for layer, row in sorted(curve.trained.items())}
-        )
-        if curve.transcript:
-            rows.append(
-                found.run.ours(curve.best, probe=label, source="The transcript alone")
-                | {f"layer_{layer}": headline(curve.transcript) for layer in curve.trained}
-            )
-        for (target, probe), values in published.NANDA_PERCENT.items():
-            stands_in = (curve.target, target) == ("mine_yours", "parity")
-            is_near = curve.target == target or (stands_in and not found.curve("parity"))
-            if is_near and curve.probe == probe and not curve.hook:
-                name = describe_probe({"target": target, "probe": probe})
-                rows.append(theirs(published.NANDA, probe=name) | by_layer(values))
-        rows += [
-            theirs(f"{published.LI}, {model}", probe=label) | by_layer(100 - x for x in errors)
-            for (probe, model), errors in published.LI_ERROR_PERCENT.items()
-            if (curve.target, curve.probe, curve.hook) == ("black_white", probe, None)
-        ]
-    layers = range(max(8 * found.rules.is_standard, found.run.record["model"]["n_layers"]) + 1)
-    columns = (
-        SOURCE,
-        Column("probe", "Probe"),
-        *(Column(f"layer_{i}", f"Layer {i}" if i == 0 else str(i), ".1%") for i in layers),
-    )
+    n_layers = found.run.record["model"]["n_layers"]
+    if found.rules.is_standard:
+        n_layers = max(n_layers, _N_PUBLISHED_LAYERS)
+    columns = [SOURCE, Column("probe", "Probe"), Column("layer_0", "Layer 0", ".1%")]
+    columns += [Column(f"layer_{layer}", str(layer), ".1%") for layer in range(1, n_layers + 1)]
+
     note = "Squares right in percent, or F1 for a target of two classes."
-    theirs_note = (
-        "The published model has 8 layers. Li et al. give errors, shown here as 100 less the "
-        f"error. {published.FIRST_LAYER_CAVEAT}"
+    published_note = (
+        f"The published model has {_N_PUBLISHED_LAYERS} layers. Li et al. give errors, shown here "
+        f"as 100 minus the error. {published.FIRST_LAYER_CAVEAT}"
     )
-    return Sheet("probes_by_layer", "Probes by layer", rows, columns, note, theirs_note)
+    return Sheet("probes_by_layer", "Probes by layer", table, tuple(columns), note, published_note)
+
+
+def _our_rows_by_layer(found: ProbeCurves, curve: Curve) -> Iterator[Row]:
+    """The probe's score at each layer, and then the transcript control's one score under each."""
+    best = curve.best
+    label = describe_probe(best)
+    scores = {f"layer_{layer}": headline(curve.trained[layer]) for layer in sorted(curve.trained)}
+    yield found.run.ours(best, probe=label) | scores
+    if curve.transcript:
+        scores = {f"layer_{layer}": headline(curve.transcript) for layer in curve.trained}
+        yield found.run.ours(best, probe=label, source="The transcript alone") | scores
+
+
+def _nanda_rows_by_layer(found: ProbeCurves, curve: Curve) -> Iterator[Row]:
+    """Nanda et al.'s scores for this probe. Their parity probe is shown beside `mine_yours` if the
+    run has no linear parity probe."""
+    comparable_targets = {curve.target}
+    if curve.target == "mine_yours" and found.curve("parity") is None:
+        comparable_targets.add("parity")
+    for (target, probe), percentages in published.NANDA_PERCENT.items():
+        if target in comparable_targets and probe == curve.probe:
+            label = describe_probe({"target": target, "probe": probe})
+            yield theirs(published.NANDA, probe=label) | _layer_cells(percentages)
+
+
+def _li_rows_by_layer(curve: Curve) -> Iterator[Row]:
+    """Li et al.'s scores for this kind of probe. They probed only `black_white`."""
+    if curve.target != "black_white":
+        return
+    label = describe_probe(curve.best)
+    for (probe, model), errors in published.LI_ERROR_PERCENT.items():
+        if probe == curve.probe:
+            percentages = [100 - error for error in errors]
+            yield theirs(f"{published.LI}, {model}", probe=label) | _layer_cells(percentages)
+
+
+def _layer_cells(percentages: Iterable[float]) -> Row:
+    """Published percentages, from layer 1 on, as the fractions in a table row."""
+    return {f"layer_{layer}": fraction(value) for layer, value in enumerate(percentages, start=1)}

@@ -1,4 +1,4 @@
-"""Judges a probe against its strongest control."""
+"""Judges whether a probe's best layer is clearly ahead of its strongest control."""
 
 from typing import NamedTuple
 
@@ -7,75 +7,105 @@ from probing.analyses.probes.curves import CONTROL_NAMES, Curve
 from probing.probe_results import headline
 from probing.store import Row
 
+_CLEAR_ERROR_SHARE = 0.25
+"""A probe is called clearly ahead only if it removes at least this share of a control's errors."""
+
 
 class Verdict(NamedTuple):
+    """How a probe's best layer compares with the control that has the highest score."""
+
     control: str
-    """The key of the control with the highest score."""
+    """That control's key in `CONTROL_NAMES`."""
     row: Row
+    """That control's scores."""
     lead: float
-    """The best layer's headline score less that control's."""
+    """The best layer's headline score minus the control's."""
     interval: list[float] | None
-    """Of the lead, paired by game. It needs two scored games, and their counts in the results."""
+    """The lead's 95% interval, paired by game. It is None unless the results hold counts by game
+    for at least two games."""
     is_complete: bool
-    """The transcript control is among those that were measured."""
+    """Whether the transcript control was measured."""
     has_untrained: bool = True
+    """Whether the untrained control was measured."""
 
     @property
     def is_ahead(self) -> bool:
-        """The lead's whole interval is above zero."""
+        """Whether the lead's whole interval is above zero."""
         return self.interval is not None and self.interval[0] > 0
 
     @property
     def warning(self) -> str:
-        """In brief. Empty if the lead is above zero beyond doubt."""
+        """A short reason to doubt the lead, or an empty string if there is none."""
         if not self.is_complete:
             return "the transcript control has not been measured"
         if self.interval is None and self.lead > 0:
             return "the lead has not been tested"
-        return "" if self.is_ahead else "not clearly ahead"
+        if not self.is_ahead:
+            return "not clearly ahead"
+        return ""
 
     def in_words(self) -> str:
-        absent = " The untrained control is absent: no untrained twin of the model was probed."
-        return self._lead_in_words() + absent * (not self.has_untrained)
+        """The verdict as sentences, to follow a sentence that names the probe."""
+        text = self._lead_in_words()
+        if not self.has_untrained:
+            text += " The untrained control is absent: no untrained model was probed."
+        return text
 
     def _lead_in_words(self) -> str:
-        name, size = CONTROL_NAMES[self.control], f"{100 * abs(self.lead):.1f} points"
-        gap = f"{size} {'above' if self.lead >= 0 else 'below'} {name}"
+        side = "above" if self.lead >= 0 else "below"
+        points = 100 * abs(self.lead)
+        gap = f"The probe is {points:.1f} points {side} {CONTROL_NAMES[self.control]}"
         if not self.is_complete:
             return (
-                f"It is {gap}. The transcript control, often the strongest, has not been measured, "
+                f"{gap}. The transcript control, often the strongest, has not been measured, "
                 "so this does not show that the model holds the board."
             )
         if self.interval is None:
-            return f"It is {gap}, its strongest control, with no interval: {self.warning}."
-        low, high = (100 * end for end in self.interval)
-        stated = (
-            f"It is {gap}, its strongest control (paired 95% interval {low:+.1f} to {high:+.1f})"
-        )
-        if self.warning:
+            return f"{gap}, its strongest control, with no interval: {self.warning}."
+
+        low, high = self.interval
+        interval = f"paired 95% interval {100 * low:+.1f} to {100 * high:+.1f}"
+        stated = f"{gap}, its strongest control ({interval})"
+        if not self.is_ahead:
             return f"{stated}, so the model is not clearly ahead of that control."
-        if (share := self.lead / (1 - headline(self.row))) < 0.25:
+        control_errors = 1 - headline(self.row)
+        share = self.lead / control_errors
+        if share < _CLEAR_ERROR_SHARE:
             return f"{stated}: ahead, but it removes only {share:.0%} of that control's errors."
         return f"{stated}: clearly ahead, with {share:.0%} of that control's errors removed."
 
 
 def lead_of(verdict: Verdict) -> Row:
-    """For a table. A lead over the other controls alone would flatter, and is left out."""
+    """A table's cells for the lead, its interval and the strongest control.
+
+    There are none without the transcript control, since a lead over weaker controls would flatter.
+    """
     if not verdict.is_complete:
         return {}
-    ends = dict(zip(("lead_low", "lead_high"), verdict.interval or (), strict=False))
-    return {"lead": verdict.lead, **ends, "strongest_control": verdict.control}
+    cells: Row = {"lead": verdict.lead}
+    if verdict.interval:
+        cells["lead_low"], cells["lead_high"] = verdict.interval
+    cells["strongest_control"] = verdict.control
+    return cells
 
 
 def judge(curve: Curve) -> Verdict:
-    best, (name, control) = curve.best, max(curve.controls.items(), key=lambda x: headline(x[1]))
+    """Compare the curve's best layer with the control that has the highest headline score."""
+    best = curve.best
+    controls = curve.controls
+    strongest = max(controls, key=lambda name: headline(controls[name]))
+    control = controls[strongest]
+
     interval = None
     if "by_game" in best and "by_game" in control:
-        first, second = (
-            (row["by_game"]["sums"], row["by_game"]["counts"]) for row in (best, control)
-        )
-        interval = paired_difference(first, second, best["seed"]).interval
-    lead = headline(best) - headline(control)
+        best_by_game = (best["by_game"]["sums"], best["by_game"]["counts"])
+        control_by_game = (control["by_game"]["sums"], control["by_game"]["counts"])
+        interval = paired_difference(best_by_game, control_by_game, best["seed"]).interval
     return Verdict(
-        name, control, lead, interval, curve.transcript is not None, "untrained" in curve.controls
+        control=strongest,
+        row=control,
+        lead=headline(best) - headline(control),
+        interval=interval,
+        is_complete=curve.transcript is not None,
+        has_untrained="untrained" in controls,
     )
