@@ -97,7 +97,7 @@ def _counts_sentence(row: Row) -> str:
 
 def _untrained_sentence(untrained: Row | None) -> str:
     if not untrained:
-        return "No untrained model is available, so that control is absent."
+        return "There is no untrained model, so that control is absent."
     return (
         f"In the untrained model, these counts are {untrained['n_explained']} and "
         f"{untrained['n_lines']}, in a sample of {untrained['n_neurons']}."

@@ -112,7 +112,7 @@ def study_sae(
     rows: list[Row] = []
     for weights, studied_model in (("trained", model), ("untrained", model.untrained())):
         if studied_model is None:
-            notice("No untrained model is available, so that control is absent: see wrap_model")
+            notice("There is no untrained model, so that control is absent: see wrap_model")
             continue
         activations = _activations_at(studied_model, layer, hook)
         notice(f"Training an autoencoder on layer {activations.layer} of the {weights} model")
