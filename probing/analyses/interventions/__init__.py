@@ -1,4 +1,4 @@
-"""Whether a model uses the board that it holds."""
+"""Interventions: edit the board inside a model, to test whether its moves depend on that board."""
 
 from __future__ import annotations
 

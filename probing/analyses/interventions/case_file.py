@@ -15,61 +15,97 @@ from othello.support.errors import OthelloError, require
 from probing.analyses.interventions.cases import Cases
 
 _FORM = "a list of cases, each with history (the moves) and pos_int (the square of the disc)"
+_PICKLE_STARTS = (b"\x80", b"(")
+
+# The values of `ori_color` in Li et al.'s file.
+_BLACK_CODE = 2
+_WHITE_CODE = 0
 
 
 def read_cases(path: Path, rules: Rules = STANDARD) -> Cases:
-    """Flips. `history` is squares or a transcript, and `pos_int` a square or its name. `ori_color`,
-    2 for a black disc and 0 for a white one, is checked where it is given."""
+    """Read a file of discs to flip. Each entry is a dict with these keys:
+
+    - `history`: the moves so far, as a list of squares or as a transcript;
+    - `pos_int`: the disc's square, as a number or a name;
+    - `ori_color`, which is optional: 2 for a black disc and 0 for a white disc. It is checked
+      against the board.
+    """
     require(path.is_file(), f"{path}: no such file of cases")
     require(path.stat().st_size <= MAX_PICKLE, f"{path} is larger than {MAX_PICKLE:,} bytes")
     try:
-        entries = _load(path.read_bytes())
+        entries = _load_entries(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise OthelloError(f"{path} cannot be read as {_FORM}: {error}") from None
     require(entries, f"{path} holds no cases")
-    found = []
+
+    games = []
+    squares = []
     for number, entry in enumerate(entries, start=1):
         try:
-            found.append(_case(entry, rules))
+            moves, square = _parse_entry(entry, rules)
         except OthelloError as error:
             raise OthelloError(f"{path}, case {number}: {error}") from None
-    games, squares = zip(*found, strict=True)
+        games.append(moves)
+        squares.append(square)
     return Cases(to_array(games), np.array(squares), "flip", rules)
 
 
-def _load(content: bytes) -> list[Any]:
-    if content.startswith((b"\x80", b"(")):
-        values = list(load_plain(content))
-    else:
-        text = content.decode(json.detect_encoding(content)).strip()
-        values, decoder = [], json.JSONDecoder()
-        while text:  # one value, or one a line
-            value, end = decoder.raw_decode(text)
-            values.append(value)
-            text = text[end:].lstrip()
-    return [entry for value in values for entry in (value if isinstance(value, list) else [value])]
+def _load_entries(content: bytes) -> list[Any]:
+    """The file's entries. Each top-level value is either an entry or a list of entries."""
+    is_pickle = content.startswith(_PICKLE_STARTS)
+    values = list(load_plain(content)) if is_pickle else _json_values(content)
+    entries = []
+    for value in values:
+        if isinstance(value, list):
+            entries.extend(value)
+        else:
+            entries.append(value)
+    return entries
 
 
-def _case(entry: Any, rules: Rules) -> tuple[list[int], int]:
+def _json_values(content: bytes) -> list[Any]:
+    """The top-level values of a JSON file, which has one, or of JSON Lines, which has many."""
+    text = content.decode(json.detect_encoding(content)).strip()
+    decoder = json.JSONDecoder()
+    values = []
+    while text:
+        value, end = decoder.raw_decode(text)
+        values.append(value)
+        text = text[end:].lstrip()
+    return values
+
+
+def _parse_entry(entry: Any, rules: Rules) -> tuple[list[int], int]:
+    """Check one entry, and return its moves and the square of its disc."""
     require(isinstance(entry, dict) and {"history", "pos_int"} <= entry.keys(), f"expected {_FORM}")
-    history, colour = entry["history"], entry.get("ori_color")
-    require(isinstance(history, str | list), "history must be a list of squares or a transcript")
-    moves = to_squares(history) if isinstance(history, str) else list(map(_square, history))
-    require(1 <= len(moves) <= CONTEXT, f"history has {len(moves)} moves, not 1 to {CONTEXT}")
-    square = _square(entry["pos_int"])
+    moves = _parse_history(entry["history"])
+    square = _as_square(entry["pos_int"])
     disc = Board.from_moves(moves, rules).cells[square]
     require(disc != EMPTY, f"there is no disc on {square_name(square)} (square {square})")
-    expected, name = (2, "black") if disc == BLACK else (0, "white")
+
+    given_code = entry.get("ori_color")
+    code = _BLACK_CODE if disc == BLACK else _WHITE_CODE
+    colour = "black" if disc == BLACK else "white"
     require(
-        colour in (None, expected),
-        f"ori_color is {colour!r}, but the disc on {square_name(square)} is {name} ({expected})",
+        given_code in (None, code),
+        f"ori_color is {given_code!r}, but the disc on {square_name(square)} is {colour} ({code})",
     )
     return moves, square
 
 
-def _square(value: Any) -> int:
+def _parse_history(history: Any) -> list[int]:
+    require(isinstance(history, str | list), "history must be a list of squares or a transcript")
+    if isinstance(history, str):
+        moves = to_squares(history)
+    else:
+        moves = [_as_square(move) for move in history]
+    require(1 <= len(moves) <= CONTEXT, f"history has {len(moves)} moves, not 1 to {CONTEXT}")
+    return moves
+
+
+def _as_square(value: Any) -> int:
     if isinstance(value, str):
         return parse_square(value.strip())
-    is_square = type(value) in (int, float) and value in range(64)
+    is_square = type(value) in (int, float) and value in range(64)  # isinstance would accept True
     require(is_square, f"{str(value)[:40]} is not a square: squares run from 0 to 63")
     return int(value)

@@ -1,4 +1,7 @@
-"""Cases for an intervention: a position, and the disc to flip or erase in it."""
+"""The cases of an intervention, and how they are drawn from games.
+
+A case is a position, and the disc to flip or erase in that position.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,10 +20,12 @@ from probing.analyses.interventions.config import Edit
 
 @dataclass(frozen=True)
 class Cases:
+    """A batch of n cases, which all have the same kind of edit."""
+
     games: np.ndarray
     """(n, 60): the 1 to 59 moves that lead to each position."""
     squares: np.ndarray
-    """(n,): the disc to edit."""
+    """(n,): the square of the disc to edit."""
     edit: Edit
     rules: Rules = STANDARD
 
@@ -28,48 +33,69 @@ class Cases:
         return len(self.squares)
 
     def take(self, index: np.ndarray) -> "Cases":
+        """The cases at these indices."""
         return Cases(self.games[index], self.squares[index], self.edit, self.rules)
 
     @property
     def lengths(self) -> np.ndarray:
+        """(n,): the number of moves that lead to each position."""
         return (self.games != PAD).sum(axis=1)
 
     @cached_property
     def positions(self) -> Replay:
-        return replay(self.games, rules=self.rules).take(
-            CONTEXT * np.arange(len(self)) + self.lengths - 1
-        )
+        """The position after each case's last move, before the edit."""
+        all_positions = replay(self.games, rules=self.rules)
+        game_starts = CONTEXT * np.arange(len(self))  # `take` indexes the flattened (n, 59) axes
+        return all_positions.take(game_starts + self.lengths - 1)
 
     @property
     def present(self) -> np.ndarray:
-        """(n,): the square's `mine_yours` label."""
+        """(n,): the square's `mine_yours` label before the edit."""
         return self.positions.boards[np.arange(len(self)), self.squares].astype(np.int64)
 
     @property
     def wanted(self) -> np.ndarray:
-        """(n,): its label after the edit."""
-        return (MINE + YOURS - self.present) * (self.edit == "flip")
+        """(n,): the square's `mine_yours` label after the edit."""
+        if self.edit == "flip":
+            return MINE + YOURS - self.present
+        return np.zeros_like(self.present)  # the label of an empty square
 
     @property
     def edited_legal(self) -> np.ndarray:
-        """(n,) bitboards: the moves on the edited board, of the other side if one must pass."""
-        mine, yours = self.positions.mine, self.positions.yours
+        """(n,) bitboards: the legal moves on the edited board.
+
+        If the side to play must pass there, these are the opponent's moves.
+        """
         disc = np.uint64(1) << self.squares.astype(np.uint64)
-        mine, yours = (x ^ disc if self.edit == "flip" else x & ~disc for x in (mine, yours))
-        own = moves_of(mine, yours, self.rules)
-        return np.where(own, own, moves_of(yours, mine, self.rules))
+        if self.edit == "flip":
+            mine = self.positions.mine ^ disc
+            yours = self.positions.yours ^ disc
+        else:
+            mine = self.positions.mine & ~disc
+            yours = self.positions.yours & ~disc
+        my_moves = moves_of(mine, yours, self.rules)
+        your_moves = moves_of(yours, mine, self.rules)
+        return np.where(my_moves, my_moves, your_moves)
 
     def is_telling(self) -> np.ndarray:
-        """Li's rule: on a square that can be played, so none of his centre's, and with other legal
-        moves than before. There must be some."""
-        after, is_played = self.edited_legal, np.isin(self.squares, self.rules.possible_moves)
-        return is_played & (after != self.positions.legal) & (after != 0)
+        """(n,) booleans: whether each case is worth scoring, by Li et al.'s rule.
+
+        The disc must be on a square that can be played, which excludes their four centre squares.
+        The edit must change the set of legal moves, and must leave at least one legal move.
+        """
+        legal_after = self.edited_legal
+        is_playable_square = np.isin(self.squares, self.rules.possible_moves)
+        changes_legal_moves = legal_after != self.positions.legal
+        leaves_a_move = legal_after != 0
+        return is_playable_square & changes_legal_moves & leaves_a_move
 
 
 class Reachable(NamedTuple):
+    """Cases whose edited boards can arise in play, with the games that prove it."""
+
     cases: Cases
     witnesses: np.ndarray
-    """(n, 60): for each case, a legal game that ends on its edited board."""
+    """(n, 60): for each case, a legal game that ends on the edited board."""
 
 
 def arbitrary_cases(
@@ -79,48 +105,83 @@ def arbitrary_cases(
     lengths: np.ndarray | None = None,
     rules: Rules = STANDARD,
 ) -> Cases:
-    """At most one case a game: a random disc, after a number of moves drawn from `lengths`, by
-    default any. Most of the edited boards cannot arise in play."""
+    """Draw at most one case from each of the (N, 60) games: a random disc in a random position.
+
+    The number of moves before the position is drawn from `lengths`, or by default from all
+    possible lengths. Most of the edited boards cannot arise in play.
+    """
     random = np.random.default_rng(derive_key(seed, f"cases to {edit}"))
-    choices = np.arange(1, rules.max_moves) if lengths is None else lengths
-    found = []
+    if lengths is None:
+        lengths = np.arange(1, rules.max_moves)
+    chosen = []
     for game in games:
-        length = min(random.choice(choices), (game != PAD).sum())
-        discs = game[:length]
-        if rules.removes_flanked:
-            discs = np.flatnonzero(replay(game[None], rules=rules).boards[0, length - 1] > 0)
-        played = cut(np.tile(game, (len(discs), 1)), length)
-        options = Cases(played, random.permutation(discs), edit, rules)
-        found.append(options.take(np.flatnonzero(options.is_telling())[:1]))
-    return _joined(found, edit, rules)
+        game_length = (game != PAD).sum()
+        length = min(random.choice(lengths), game_length)
+        if rules.removes_flanked:  # a square that was played may be empty again
+            board = replay(game[None], rules=rules).boards[0, length - 1]
+            discs = np.flatnonzero(board > 0)
+        else:
+            discs = game[:length]
+        openings = cut(np.tile(game, (len(discs), 1)), length)
+        candidates = Cases(openings, random.permutation(discs), edit, rules)
+        first_telling = np.flatnonzero(candidates.is_telling())[:1]
+        chosen.append(candidates.take(first_telling))
+    return _concatenate(chosen, edit, rules)
 
 
 def reachable_cases(games: np.ndarray, seed: int = 0, rules: Rules = STANDARD) -> Reachable:
-    """At most one flip a game, whose edited board another legal game reaches with the same side
-    to play. That game is found by swapping two moves. The case is as near to a random move number
-    as the game allows."""
+    """Draw at most one flip from each of the (N, 60) games, whose edited board can arise in play.
+
+    Another legal game, the witness, reaches the edited board with the same side to play. The
+    witness is found by swapping two moves. Each case is as near to a random move number as its
+    game allows.
+    """
     random = np.random.default_rng(derive_key(seed, "reachable cases"))
-    found, witnesses = [], [games[:0]]
+    chosen = []
+    witnesses = [games[:0]]  # so that no games give an empty array of the right shape
     for game in games:
-        twins = swapped_twins(game, rules)
-        own, other = replay(game[None], rules=rules), replay(twins, rules=rules)
-        differing = own.yours ^ other.yours
-        twin, move = np.nonzero(
-            (own.mover == other.mover)
-            & ((own.mine | own.yours) == (other.mine | other.yours))
-            & (np.bitwise_count(differing) == 1)
-        )
-        squares = unpack(differing[twin, move]).argmax(axis=1)
-        options = Cases(cut(np.tile(game, (len(twin), 1)), move + 1), squares, "flip", rules)
-        distance = np.abs(move - random.integers(rules.max_moves - 1)) + random.random(len(move))
-        order = np.argsort(distance)
-        chosen = order[options.is_telling()[order]][:1]
-        found.append(options.take(chosen))
-        witnesses.append(cut(twins[twin[chosen]], move[chosen] + 1))
-    return Reachable(_joined(found, "flip", rules), np.concatenate(witnesses))
+        flips = _reachable_flips(game, rules)
+        target_move = random.integers(rules.max_moves - 1)
+        tie_breaks = random.random(len(flips.cases))
+        nearest_first = np.argsort(np.abs(flips.last_moves - target_move) + tie_breaks)
+        is_telling = flips.cases.is_telling()
+        nearest_telling = nearest_first[is_telling[nearest_first]][:1]
+        chosen.append(flips.cases.take(nearest_telling))
+        witnesses.append(flips.witnesses[nearest_telling])
+    return Reachable(_concatenate(chosen, "flip", rules), np.concatenate(witnesses))
 
 
-def _joined(parts: list[Cases], edit: Edit, rules: Rules) -> Cases:
-    games = np.concatenate([np.empty((0, MAX_MOVES), np.int8), *(each.games for each in parts)])
-    squares = np.concatenate([np.empty(0, np.int64), *(each.squares for each in parts)])
-    return Cases(games, squares, edit, rules)
+class _Flips(NamedTuple):
+    cases: Cases
+    witnesses: np.ndarray
+    last_moves: np.ndarray
+    """(n,): the index of the move after which each flip is made."""
+
+
+def _reachable_flips(game: np.ndarray, rules: Rules) -> _Flips:
+    """Every position of one game in which swapping two earlier moves flips exactly one disc."""
+    swapped_games = swapped_twins(game, rules)
+    original = replay(game[None], rules=rules)
+    swapped = replay(swapped_games, rules=rules)
+
+    # These have an entry for each swapped game and each move.
+    differing_discs = original.yours ^ swapped.yours
+    same_mover = original.mover == swapped.mover
+    same_squares = (original.mine | original.yours) == (swapped.mine | swapped.yours)
+    one_disc_differs = np.bitwise_count(differing_discs) == 1
+
+    swap, move = np.nonzero(same_mover & same_squares & one_disc_differs)
+    squares = unpack(differing_discs[swap, move]).argmax(axis=1)
+    openings = cut(np.tile(game, (len(swap), 1)), move + 1)
+    witnesses = cut(swapped_games[swap], move + 1)
+    return _Flips(Cases(openings, squares, "flip", rules), witnesses, move)
+
+
+def _concatenate(batches: list[Cases], edit: Edit, rules: Rules) -> Cases:
+    # Start from empty arrays, so that an empty list gives the right shapes and dtypes.
+    games: list[np.ndarray] = [np.empty((0, MAX_MOVES), np.int8)]
+    squares: list[np.ndarray] = [np.empty(0, np.int64)]
+    for batch in batches:
+        games.append(batch.games)
+        squares.append(batch.squares)
+    return Cases(np.concatenate(games), np.concatenate(squares), edit, rules)

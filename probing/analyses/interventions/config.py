@@ -1,4 +1,4 @@
-"""The settings of interventions."""
+"""The settings of interventions and of their calibration, and the types that describe an edit."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,22 +11,28 @@ from probing.config import AnalysisConfig, ProbeConfig, ProbeKind
 Edit = Literal["flip", "erase"]
 Method = Literal["add", "gradient", "regression"]
 PAPERS_METHODS: tuple[Method, ...] = ("add", "gradient")
+"""The methods of Nanda et al. and of Li et al., which are tried on every model by default."""
 DEFAULT_CASES = 500
+_MAX_SCALE = 1000
 
 
 class TooFewCases(NothingToMeasure):
-    """The held-out games are too few to give a case."""
+    """There are too few held-out games to draw a case from."""
 
 
 class Plan(NamedTuple):
-    """Where and how strongly to edit."""
+    """How, where and how strongly to edit."""
 
     method: Method
     layers: tuple[int, ...]
     scale: float
-    """For `add`, the edit's length as a share of the activation's. For `gradient`, the most that
-    the descent can move each coordinate, as a share of the activation's root mean square. For
-    `regression`, a multiple of the fitted difference between the two states."""
+    """The size of the edit, whose unit depends on the method.
+
+    - `add`: the edit's norm, as a fraction of the activation's norm.
+    - `gradient`: the most that the descent can move each coordinate, as a fraction of the
+      activation's root mean square.
+    - `regression`: a multiple of the fitted difference between the square's two states.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,14 +40,15 @@ class CalibrationConfig(AnalysisConfig):
     """How an edit's layers and scale are chosen."""
 
     layer: tuple[int, ...] = ()
-    """The layers that calibration may edit. By default, all from 1 that have a probe."""
+    """The layers that calibration may edit. By default, every layer from 1 that has a probe."""
     scale: tuple[float, ...] = (0.1, 0.2, 0.35, 0.6, 1.0, 1.7)
-    """The sizes of edit that calibration tries, as shares of the activation's size, or for
-    regression of the fitted difference."""
+    """The edit sizes that calibration tries, as fractions of the activation's size. For the
+    regression method, they are multiples of the fitted difference."""
     probe: ProbeKind = "linear"
-    """The mine_yours probe that the gradient method descends through."""
+    """The kind of mine_yours probe that the gradient method descends through."""
     n_calibration: int = 200
-    """Cases, from games of their own, on which the layers and the scale are chosen."""
+    """Number of cases on which the layers and the scale are chosen. They come from games that are
+    not scored."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -49,12 +56,16 @@ class CalibrationConfig(AnalysisConfig):
         self.at_least(1, "n_calibration")
         require(self.scale, "--scale needs at least one value")
         require(
-            max(self.scale) <= 1000, "--scale is a share of the activation's size: at most 1000"
+            max(self.scale) <= _MAX_SCALE,
+            f"--scale is a share of the activation's size: at most {_MAX_SCALE}",
         )
 
 
 def require_editable(probed: ProbeConfig) -> None:
-    if "mine_yours" not in probed.target or "linear" not in probed.probe or probed.layer == (0,):
+    """Raise `NothingToMeasure` unless these probe settings fit the probes that edits need."""
+    fits_linear_board_probes = "mine_yours" in probed.target and "linear" in probed.probe
+    only_embeddings = probed.layer == (0,)
+    if not fits_linear_board_probes or only_embeddings:
         raise NothingToMeasure("edits need linear mine_yours probes of a block")
 
 
@@ -65,14 +76,16 @@ class InterveneConfig(CalibrationConfig):
     ALTERNATIVES = (("cases", "n_cases"),)
 
     cases: Path | None = None
-    """A file of cases, such as Li's intervention_benchmark.pkl. By default they are generated."""
+    """A file of cases, such as Li's intervention_benchmark.pkl. By default, cases are generated."""
     n_cases: int | None = None
-    """Games to generate cases from, one of each kind from each. 500 if not given."""
+    """Number of games to generate cases from, 500 by default. Each game gives at most one case of
+    each kind."""
     edit: tuple[Edit, ...] = ("flip", "erase")
-    """What happens to the disc."""
+    """The edits to make to the disc."""
     method: tuple[Method, ...] = ()
-    """Nanda's vector addition, Li's gradient descent through the probe, or the difference that a
-    regression on the board finds. By default the first two, and for the latch all three."""
+    """The edit methods: Nanda's vector addition (add), Li's gradient descent through the probe
+    (gradient), or the difference that a regression on the board finds (regression). The default
+    is add and gradient, or all three for the latch architecture."""
     play_on: tuple[int, ...] = (0,)
     """Score each edit after this many further legal moves on the edited board."""
 

@@ -1,4 +1,4 @@
-"""Edits a checkpoint through its saved probes."""
+"""Prepares a checkpoint for editing: loads its saved probes, calibrates, and describes a plan."""
 
 from typing import Any, cast
 
@@ -10,70 +10,98 @@ from probing.analyses.interventions.config import CalibrationConfig, Method, Pla
 from probing.analyses.interventions.regression import fit_regression
 from probing.analyses.interventions.trial import Probes
 from probing.config import ProbeKind, choose_layers
-from probing.names import ProbeName
 from probing.subject import Subject
 
 
 class Editor:
+    """The steps that interventions and saliency maps share.
+
+    Probes are loaded, and regressions are fitted, once, when a method first needs them.
+    """
+
     def __init__(self, subject: Subject, config: CalibrationConfig) -> None:
-        self.subject, self.model, self.config = subject, subject.model, config
-        self._probes: dict[str, Probes] = {}
+        self.subject = subject
+        self.model = subject.model
+        self.config = config
+        self._probes: dict[ProbeKind, Probes] = {}
+        self._regressions: Probes | None = None
 
     @property
     def own_methods(self) -> tuple[Method, ...]:
-        """Those that the model's layers ask to have tried by default."""
-        methods = (method for layer in layers_of(self.model) for method in layer.edit_methods)
+        """The methods that the model's layers add to the defaults, through `edit_methods`."""
+        methods = [method for layer in layers_of(self.model) for method in layer.edit_methods]
         return cast(tuple[Method, ...], tuple(dict.fromkeys(methods)))
 
     def kind(self, method: Method) -> ProbeKind:
-        """Only a linear probe has a direction to add."""
+        """The kind of probe that a method uses. Only gradient descent can use an MLP probe, which
+        has no direction to add."""
         return self.config.probe if method == "gradient" else "linear"
 
     def probes(self, method: Method) -> Probes:
-        """What a method edits through. A regression has the linear probes' layers and games."""
+        """The probes that a method edits through, by layer.
+
+        The regression method gets regressions instead. They are fitted at the linear probes'
+        layers, on the linear probes' training games.
+        """
         kind = self.kind(method)
         if kind not in self._probes:
             self._probes[kind] = self._load(kind)
-        if method == "regression" and method not in self._probes:
-            games = self.subject.probed_games[0]
-            self._probes[method] = fit_regression(self.model, games, list(self._probes[kind]))
-        return self._probes[method if method == "regression" else kind]
+        if method != "regression":
+            return self._probes[kind]
+        if self._regressions is None:
+            training_games, _ = self.subject.probed_games
+            self._regressions = fit_regression(self.model, training_games, list(self._probes[kind]))
+        return self._regressions
 
     def calibrate(self, method: Method, cases: Cases) -> Calibration:
-        if not len(cases):
+        """Choose the method's layers and scale on these cases."""
+        if len(cases) == 0:
             raise TooFewCases("too few held-out games to calibrate on. Name more with --data_dir.")
         return calibrate(self.model, self.probes(method), cases, method, self.config.scale)
 
     def describe(self, plan: Plan) -> dict[str, Any]:
-        """What a result records of the plan and the probes."""
-        kind, step, sums = self.kind(plan.method), self.subject.step, self.subject.probe_files
-        files = {i: ProbeName(step, i, "mine_yours", kind).file for i in self.probes(plan.method)}
+        """The keys that a saved row records about the plan, its probes and its calibration."""
+        kind = self.kind(plan.method)
+        layers = list(self.probes(plan.method))
+        probe_files = self.subject.probe_checksums(layers, probe=kind)
+        edited_probe_files = self.subject.probe_checksums(plan.layers, probe=kind)
         return {
             **plan._asdict(),
             "probe": kind,
-            "probe_checksums": [sums[files[layer]] for layer in plan.layers],
-            "probe_files": {file: sums[file] for file in files.values()},
+            "probe_checksums": list(edited_probe_files.values()),
+            "probe_files": probe_files,
             "settings": {
-                "layers": sorted(files),
+                "layers": sorted(layers),
                 "scales": self.config.scale,
                 "n_calibration": self.config.n_calibration,
             },
         }
 
     def _load(self, kind: ProbeKind) -> Probes:
-        config, subject = self.config, self.subject
-        saved = [layer for layer in subject.probed_layers(probe=kind) if layer]
-        layers = choose_layers(config.layer, self.model.layers) if config.layer else saved
-        given = {"tag": config.tag, "data_dir": config.data_dir}
-        more = "".join(f" --{name} {value}" for name, value in given.items() if value)
+        """Load the probes of `--layer`, or by default every saved probe after the embeddings."""
+        saved_layers = [layer for layer in self.subject.probed_layers(probe=kind) if layer != 0]
+        if self.config.layer:
+            layers = choose_layers(self.config.layer, self.model.layers)
+        else:
+            layers = saved_layers
         require(
             layers,
-            f"{subject.store.folder} has no {kind} mine_yours probes of step {subject.step}'s "
-            f"weights to edit through. Fit them with train_probe.py --stream --probe {kind} "
-            f"--step {subject.step}{more}",
+            f"{self.subject.store.folder} has no {kind} mine_yours probes of step "
+            f"{self.subject.step}'s weights to edit through. Fit them with "
+            f"{self._fit_command(kind)}",
         )
-        if not config.layer and len(saved) < self.model.layers[-1]:
+        if not self.config.layer and len(saved_layers) < self.model.layers[-1]:
             notice(
-                f"Only layers {saved} have {kind} probes of these weights, so no other is edited"
+                f"Only layers {saved_layers} have {kind} probes of these weights, so no other "
+                "layer is edited"
             )
-        return {layer: subject.probe(layer, probe=kind) for layer in layers}
+        return {layer: self.subject.probe(layer, probe=kind) for layer in layers}
+
+    def _fit_command(self, kind: ProbeKind) -> str:
+        """The command that fits probes of this kind for this checkpoint."""
+        command = f"train_probe.py --stream --probe {kind} --step {self.subject.step}"
+        if self.config.tag:
+            command += f" --tag {self.config.tag}"
+        if self.config.data_dir:
+            command += f" --data_dir {self.config.data_dir}"
+        return command

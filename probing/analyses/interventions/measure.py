@@ -1,14 +1,11 @@
-"""A whole intervention study of one checkpoint: cases, calibration, scores and their controls."""
+"""Runs the interventions on one checkpoint: draws cases, calibrates each method, and scores it."""
 
-from collections.abc import Sequence
-from itertools import product
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from othello import unpack
-from othello.engine.notation import to_squares
 from othello.engine.rules import Rules
 from othello.engine.symmetry import game_hashes
 from othello.intervals import estimate, with_intervals
@@ -22,133 +19,178 @@ from probing.analyses.interventions.config import (
     PAPERS_METHODS,
     Edit,
     InterveneConfig,
-    Plan,
     TooFewCases,
 )
 from probing.analyses.interventions.editor import Editor
+from probing.analyses.interventions.example import example_edit
 from probing.analyses.interventions.play_on import PlayedOn, play_on
-from probing.analyses.interventions.trial import Probes, Trial, score_plans
-from probing.diagrams import as_diagram, move_probabilities
+from probing.analyses.interventions.trial import score_plans
 from probing.store import Row
 from probing.subject import Subject
 
 
 def measure(subject: Subject, config: InterveneConfig) -> list[Row]:
-    """Each edit is made once by each method, and scored after each number of further moves."""
-    editor, file, rules = Editor(subject, config), config.cases, subject.model.rules
+    """Return one row for each edit, method, set of cases and value of `--play_on`."""
+    editor = Editor(subject, config)
+    rules = subject.model.rules
     methods = config.method or (*editor.own_methods, *PAPERS_METHODS)
-    given = read_cases(file, rules) if file else None
+    file_cases = read_cases(config.cases, rules) if config.cases else None
     for method in methods:
-        editor.probes(method)  # a missing one is refused before any work
-    n_scored = (config.n_cases or DEFAULT_CASES) if given is None else 0
-    games = subject.games(config.n_calibration + n_scored, unprobed=True).games
-    share = config.n_calibration / (config.n_calibration + n_scored)
-    for_calibration, for_scoring = np.split(games, [max(1, round(share * len(games)))])
-    source = checksum(file or for_scoring)
-    shared = {"source": source, "file": file and file.name}
+        editor.probes(method)  # report a missing probe before any work is done
 
-    rows, lengths = [], None if given is None else given.lengths
+    if file_cases is None:
+        n_scored = config.n_cases or DEFAULT_CASES
+        calibration_lengths = None
+    else:
+        n_scored = 0
+        calibration_lengths = file_cases.lengths  # calibrate at the lengths that will be scored
+    held_out = subject.games(config.n_calibration + n_scored, unprobed=True)
+    calibration_games, scored_games = _split_games(held_out.games, config.n_calibration, n_scored)
+    provenance: dict[str, Any] = {
+        "source": checksum(config.cases or scored_games),
+        "file": config.cases.name if config.cases else None,
+        "data": held_out.description,
+    }
+
+    rows = []
     for edit in tqdm(dict.fromkeys(config.edit), "interventions", disable=None, leave=False):
-        scored = _cases_to_score(given, for_scoring, edit, config.seed, rules)
-        # A file's cases are calibrated at their own lengths, and never on their own positions.
-        tuning = arbitrary_cases(for_calibration, edit, config.seed + 1, lengths, rules)
-        taken = np.concatenate([game_hashes(each.games) for each in scored.values()])
-        tuning = tuning.take(np.flatnonzero(~np.isin(game_hashes(tuning.games), taken)))
-        carried_on = _carried_on(scored, config.play_on, config.seed)
+        case_sets = _cases_to_score(file_cases, scored_games, edit, config.seed, rules)
+        calibration_cases = arbitrary_cases(
+            calibration_games, edit, config.seed + 1, calibration_lengths, rules
+        )
+        calibration_cases = _without_positions_of(calibration_cases, case_sets.values())
+        continued_sets = _play_sets_on(case_sets, config.play_on, config.seed)
         for method in dict.fromkeys(methods):
-            calibration = editor.calibrate(method, tuning)
-            facts: dict[str, Any] = {
-                "calibration": {"n_cases": len(tuning), "error": calibration.error}
-            }
-            facts |= editor.describe(calibration.best) | shared
-            rows += [
-                {"edit": edit, "cases": name, "play_on": n}
-                | _score(editor, cases, calibration)
-                | facts
-                for (name, n), cases in carried_on.items()
-            ]
+            calibration = editor.calibrate(method, calibration_cases)
+            plan_description = editor.describe(calibration.best)
+            for (set_name, n_moves), cases in continued_sets.items():
+                row: Row = {
+                    "edit": edit,
+                    "cases": set_name,
+                    "play_on": n_moves,
+                    **_score(editor, cases, calibration),
+                    "calibration": {"n_cases": len(calibration_cases), "error": calibration.error},
+                    **plan_description,
+                    **provenance,
+                }
+                rows.append(row)
     return rows
 
 
+def _split_games(
+    games: np.ndarray, n_calibration: int, n_scored: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The games to calibrate on, and the games to score. If there are fewer games than were asked
+    for, both parts shrink in proportion."""
+    calibration_share = n_calibration / (n_calibration + n_scored)
+    boundary = max(1, round(calibration_share * len(games)))
+    return games[:boundary], games[boundary:]
+
+
 def _cases_to_score(
-    given: Cases | None, games: np.ndarray, edit: Edit, seed: int, rules: Rules
+    file_cases: Cases | None, games: np.ndarray, edit: Edit, seed: int, rules: Rules
 ) -> dict[str, Cases]:
-    if given is not None:
-        cases = Cases(given.games, given.squares, edit, rules)
-        playable = np.flatnonzero(cases.edited_legal)
-        if len(playable) < len(cases):
-            notice(f"Leaving out {len(cases) - len(playable)} cases where {edit} leaves no move")
-        sets = {"file": cases.take(playable)}
+    """The non-empty sets of cases, by name: "file", or else "reachable" and "arbitrary"."""
+    if file_cases is None:
+        case_sets = _generate_cases(games, edit, seed, rules)
     else:
-        # With a disc fewer and the same side to move, a board is reachable only through a pass.
-        sets = {"reachable": reachable_cases(games, seed, rules).cases} if edit == "flip" else {}
-        sets["arbitrary"] = arbitrary_cases(games, edit, seed, rules=rules)
-    sets = {name: cases for name, cases in sets.items() if len(cases)}
-    if given is None and edit == "flip" and "reachable" not in sets:
-        notice(
-            "No swap of two moves in these games flips one disc, so there are no reachable cases"
-        )
-    if not sets:
+        cases = Cases(file_cases.games, file_cases.squares, edit, rules)
+        case_sets = {"file": _with_a_legal_move(cases)}
+    case_sets = {name: cases for name, cases in case_sets.items() if len(cases) > 0}
+    if not case_sets:
         raise TooFewCases(f"no case to {edit} is left: there are too few cases or held-out games")
-    return sets
+    return case_sets
 
 
-def _carried_on(
-    sets: dict[str, Cases], further_moves: Sequence[int], seed: int
+def _generate_cases(games: np.ndarray, edit: Edit, seed: int, rules: Rules) -> dict[str, Cases]:
+    case_sets = {}
+    # Erasing gets no reachable cases. With one disc fewer and the same side to move, a board is
+    # reachable only through a pass.
+    if edit == "flip":
+        case_sets["reachable"] = reachable_cases(games, seed, rules).cases
+        if len(case_sets["reachable"]) == 0:
+            notice(
+                "No swap of two moves in these games flips one disc, so there are no reachable "
+                "cases"
+            )
+    case_sets["arbitrary"] = arbitrary_cases(games, edit, seed, rules=rules)
+    return case_sets
+
+
+def _with_a_legal_move(cases: Cases) -> Cases:
+    """Leave out the cases whose edited board has no legal move to predict."""
+    playable = np.flatnonzero(cases.edited_legal)
+    n_left_out = len(cases) - len(playable)
+    if n_left_out:
+        notice(f"Leaving out {n_left_out} cases where {cases.edit} leaves no move")
+    return cases.take(playable)
+
+
+def _without_positions_of(cases: Cases, scored_sets: Iterable[Cases]) -> Cases:
+    """Leave out the cases whose moves equal a scored case's, up to symmetry, so that no position
+    is both calibrated on and scored."""
+    scored_hashes = np.concatenate([game_hashes(scored.games) for scored in scored_sets])
+    is_scored = np.isin(game_hashes(cases.games), scored_hashes)
+    return cases.take(np.flatnonzero(~is_scored))
+
+
+def _play_sets_on(
+    case_sets: dict[str, Cases], further_moves: Sequence[int], seed: int
 ) -> dict[tuple[str, int], Cases | PlayedOn]:
-    found: dict[tuple[str, int], Cases | PlayedOn] = {}
-    for (name, cases), n in product(sets.items(), sorted(set(further_moves))):
-        found[name, n] = play_on(cases, n, seed) if n else cases
-        if not len(found[name, n].games):
-            raise TooFewCases(f"none of the {name} cases lasts {n} more moves: lower --play_on")
-    return found
+    """Each set of cases after each number of further moves, by the set's name and that number."""
+    continued_sets: dict[tuple[str, int], Cases | PlayedOn] = {}
+    for name, cases in case_sets.items():
+        for n_moves in sorted(set(further_moves)):
+            continued: Cases | PlayedOn = play_on(cases, n_moves, seed) if n_moves else cases
+            if len(continued.games) == 0:
+                raise TooFewCases(
+                    f"none of the {name} cases lasts {n_moves} more moves: lower --play_on"
+                )
+            continued_sets[name, n_moves] = continued
+    return continued_sets
 
 
-def _score(editor: Editor, given: Cases | PlayedOn, calibration: Calibration) -> dict[str, Any]:
-    cases = given if isinstance(given, Cases) else given.cases
-    seed, probes = editor.config.seed, editor.probes(calibration.best.method)
-    plans = [calibration.best, *(calibration.by_layer if given is cases else [])]
-    errors = score_plans(editor.model, probes, given, plans, seed)
+def _score(editor: Editor, scored: Cases | PlayedOn, calibration: Calibration) -> dict[str, Any]:
+    """The measured keys of a row: the best plan's error, its baselines, and an example.
 
-    def summary(**by_case: np.ndarray) -> dict[str, Any]:
-        found = {name: estimate(values, seed=seed) for name, values in by_case.items()}
-        return with_intervals(found)
+    Cases that were not played on also get each single layer's error, and the unedited model's
+    error against the real board.
+    """
+    seed = editor.config.seed
+    probes = editor.probes(calibration.best.method)
+    if isinstance(scored, Cases):
+        cases = scored
+        layer_plans = calibration.by_layer
+    else:
+        cases = scored.cases
+        layer_plans = []
+    errors = score_plans(editor.model, probes, scored, [calibration.best, *layer_plans], seed)
+
+    best_errors = {
+        "error": errors.edited[0],
+        "null_error": errors.null,
+        "random_error": errors.random[0],
+    }
+    if isinstance(scored, Cases):
+        best_errors["unedited_error"] = errors.unedited
+
+    by_layer = []
+    for index, plan in enumerate(layer_plans, start=1):
+        layer_errors = {"error": errors.edited[index], "random_error": errors.random[index]}
+        by_layer.append(
+            {"layer": plan.layers[0], "scale": plan.scale, **_summarise(layer_errors, seed)}
+        )
 
     return {
         "n_cases": len(cases),
-        **summary(
-            error=errors.edited[0],
-            null_error=errors.null,
-            random_error=errors.random[0],
-            **({"unedited_error": errors.unedited} if given is cases else {}),
-        ),
+        **_summarise(best_errors, seed),
         "moves": [int(cases.lengths.min()), int(cases.lengths.max())],
-        "by_layer": [
-            {"layer": plan.layers[0], "scale": plan.scale}
-            | summary(error=errors.edited[i], random_error=errors.random[i])
-            for i, plan in enumerate(plans[1:], start=1)
-        ],
-        "example": _example(editor, probes, cases, calibration.best),
+        "by_layer": by_layer,
+        "example": example_edit(editor.model, probes, cases, calibration.best),
     }
 
 
-def _example(editor: Editor, probes: Probes, cases: Cases, plan: Plan) -> dict[str, Any]:
-    """The first case of those nearest to move 20, however it turns out."""
-    case = cases.take(np.abs(cases.lengths - 20).argmin(keepdims=True))
-    trial, mover = Trial(editor.model, probes, case), case.positions.mover[0]
-    board, edited = case.positions.boards[0], case.positions.boards[0].copy()
-    edited[case.squares] = case.wanted
-
-    def side(labels: np.ndarray, legal: np.ndarray, logits: Any) -> dict[str, Any]:
-        return {
-            "board": as_diagram(labels, mover, cases.rules),
-            "legal": np.flatnonzero(unpack(legal)).tolist(),
-            "probabilities": move_probabilities(logits[0].cpu()),
-        }
-
-    return {
-        "moves": to_squares(case.games[0]),
-        "square": int(case.squares[0]),
-        "before": side(board, case.positions.legal, trial.unedited()),
-        "after": side(edited, case.edited_legal, trial.edited(plan).logits),
-    }
+def _summarise(errors_by_name: dict[str, np.ndarray], seed: int) -> dict[str, Any]:
+    """The mean of each array of per-case errors, with the bootstrap intervals."""
+    estimates = {name: estimate(errors, seed=seed) for name, errors in errors_by_name.items()}
+    return with_intervals(estimates)

@@ -1,4 +1,4 @@
-"""Carries games on from their edited boards, to see whether an edit lasts."""
+"""Continues games from their edited boards, to test whether an edit lasts."""
 
 from typing import NamedTuple
 
@@ -10,37 +10,49 @@ from othello.engine.hashing import derive_key
 from othello.engine.notation import CONTEXT, to_squares
 from othello.engine.rules import Rules
 from probing.analyses.interventions.cases import Cases
+from probing.analyses.interventions.config import Edit
 
 
 class PlayedOn(NamedTuple):
+    """Cases, with the moves that were played after the edit."""
+
     cases: Cases
     games: np.ndarray
-    """(n, 60): each case's moves, and then those that were played on its edited board."""
+    """(n, 60): each case's moves, followed by the moves that were played on its edited board."""
     legal: np.ndarray
-    """(n, 64): the legal moves at the end of them."""
+    """(n, 64): the legal moves at the end of each continued game."""
 
 
 def play_on(cases: Cases, n_moves: int, seed: int = 0) -> PlayedOn:
-    """Random legal moves. A case is left out unless there is a move to predict after them.
+    """Play `n_moves` random legal moves on each case's edited board.
 
-    A case's first moves are the same for any `n_moves`.
+    A case is left out if no move remains to be predicted afterwards. With the same seed, a longer
+    continuation begins with the moves of a shorter one.
     """
-    games, legal = cases.games.copy(), np.zeros((len(cases), 64), bool)
-    draws = np.random.default_rng(derive_key(seed, "playing on")).random((len(cases), CONTEXT))
-    for i in np.flatnonzero(cases.lengths + n_moves <= CONTEXT):
-        moves = to_squares(games[i])
-        board = _edited_board(moves, int(cases.squares[i]), cases.edit == "flip", cases.rules)
-        for t in range(len(moves), len(moves) + n_moves):
-            if options := board.legal_moves():
-                games[i, t] = move = options[int(draws[i, t] * len(options))]
-                board = board.play(move)
-        legal[i, board.legal_moves()] = True
+    games = cases.games.copy()
+    legal = np.zeros((len(cases), 64), bool)
+    random = np.random.default_rng(derive_key(seed, "playing on"))
+    draws = random.random((len(cases), CONTEXT))  # one for each move, whatever `n_moves` is
+    fits_in_context = cases.lengths + n_moves <= CONTEXT
+    for case in np.flatnonzero(fits_in_context):
+        moves = to_squares(games[case])
+        board = _edited_board(moves, int(cases.squares[case]), cases.edit, cases.rules)
+        for turn in range(len(moves), len(moves) + n_moves):
+            options = board.legal_moves()
+            if not options:
+                break
+            move = options[int(draws[case, turn] * len(options))]
+            games[case, turn] = move
+            board = board.play(move)
+        legal[case, board.legal_moves()] = True
     kept = np.flatnonzero(legal.any(axis=1))
     return PlayedOn(cases.take(kept), games[kept], legal[kept])
 
 
-def _edited_board(moves: list[int], square: int, flip: bool, rules: Rules) -> Board:
-    before = Board.from_moves(moves[:-1], rules)
-    cells = list(before.play(moves[-1]).cells)
-    cells[square] = other(cells[square]) if flip else EMPTY
-    return Board(tuple(cells), other(before.to_play), rules)
+def _edited_board(moves: list[int], square: int, edit: Edit, rules: Rules) -> Board:
+    """The board after these moves, with the disc on `square` flipped or erased."""
+    before_last_move = Board.from_moves(moves[:-1], rules)
+    cells = list(before_last_move.play(moves[-1]).cells)
+    cells[square] = other(cells[square]) if edit == "flip" else EMPTY
+    # Offer the turn to the last mover's opponent: the edit may change whether that side must pass.
+    return Board(tuple(cells), other(before_last_move.to_play), rules)

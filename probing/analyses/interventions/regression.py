@@ -1,7 +1,8 @@
-"""What each square's state adds to the activations, by least squares.
+"""Fits what each square's state adds to the activations, by least squares.
 
-A probe's direction is the one along which a square is best read, and it leans on whatever else
-predicts that square. This is the one along which the activations move when the square changes.
+A probe's direction is the best direction for reading a square, so it also uses anything else that
+predicts the square. The regression's direction is the direction in which the activations move when
+the square changes.
 """
 
 from collections.abc import Sequence
@@ -13,38 +14,59 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from models.base import SequenceModel
-from othello import replay, unpack
+from othello import Replay, replay, unpack
 from probing.activations import residuals
 
 _GAMES_AT_ONCE = 128
+_N_INDICATORS = 2 * 64
+"""Whether each square is mine, and then whether each square is yours."""
+_N_FEATURES = _N_INDICATORS + 1
+"""The indicators, and a constant."""
 
 
 class Regression(NamedTuple):
+    """One layer's fitted effects."""
+
     weight: Tensor
-    """(D, 64, 3), like a linear `mine_yours` probe's. An empty square adds nothing."""
+    """(D, 64, 3), shaped like a linear `mine_yours` probe's weight. An empty square adds zero."""
 
 
 def fit_regression(
     model: SequenceModel, games: np.ndarray, layers: Sequence[int]
 ) -> dict[int, Regression]:
-    """Regress each layer on the board's 128 mine and yours indicators, and a constant."""
-    gram = torch.zeros(129, 129, dtype=torch.float64)
+    """Regress each layer's activations on the board's 128 mine and yours indicators and a constant.
+
+    `games` is (N, 60). Returns the regressions by layer, on the model's device.
+    """
+    # The normal equations, for board features B and activations X: gram = B'B and moment = B'X.
+    gram = torch.zeros(_N_FEATURES, _N_FEATURES, dtype=torch.float64)
     moments = dict.fromkeys(layers, gram.new_zeros(()))
     for first in range(0, len(games), _GAMES_AT_ONCE):
         batch = games[first : first + _GAMES_AT_ONCE]
-        states = replay(batch, rules=model.rules)
-        is_real = torch.from_numpy(states.mover > 0)
-        discs = torch.from_numpy(np.concatenate([unpack(states.mine), unpack(states.yours)], -1))
-        board = F.pad(discs[is_real].double(), (0, 1), value=1)
-        gram += board.T @ board
-        for layer, x in residuals(model, batch, layers).items():
-            moments[layer] = moments[layer] + board.T @ x.cpu()[is_real].double()
-    inverse = torch.linalg.pinv(gram, hermitian=True)  # a centre square is always mine or yours
-    return {
-        layer: Regression(
-            F.pad((inverse @ moment)[:128].T.unflatten(1, (2, 64)).mT, (1, 0))
-            .float()
-            .to(model.device)
-        )
-        for layer, moment in moments.items()
-    }
+        positions = replay(batch, rules=model.rules)
+        has_mover = torch.from_numpy(positions.mover > 0)
+        features = _board_features(positions, has_mover)
+        gram += features.T @ features
+        for layer, activations in residuals(model, batch, layers).items():
+            moments[layer] = moments[layer] + features.T @ activations.cpu()[has_mover].double()
+
+    # The matrix is singular: a centre square is always mine or yours, which sums to the constant.
+    inverse = torch.linalg.pinv(gram, hermitian=True)
+    regressions = {}
+    for layer, moment in moments.items():
+        weight = _as_probe_weight(inverse @ moment)
+        regressions[layer] = Regression(weight.float().to(model.device))
+    return regressions
+
+
+def _board_features(positions: Replay, has_mover: Tensor) -> Tensor:
+    """(positions, 129): the indicators and a 1, for each position in which a side is to move."""
+    indicators = np.concatenate([unpack(positions.mine), unpack(positions.yours)], axis=-1)
+    kept = torch.from_numpy(indicators)[has_mover].double()
+    return F.pad(kept, (0, 1), value=1)
+
+
+def _as_probe_weight(coefficients: Tensor) -> Tensor:
+    """Reshape (129, D) to (D, 64, 3). The constant is dropped, and the empty class gets zeros."""
+    by_colour = coefficients[:_N_INDICATORS].T.unflatten(1, (2, 64))  # (D, 2, 64)
+    return F.pad(by_colour.mT, (1, 0))

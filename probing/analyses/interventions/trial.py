@@ -1,5 +1,6 @@
-"""Carries out edits on cases, and scores the model's moves against the edited boards."""
+"""Runs a model with edits on cases, and scores its moves against the edited boards."""
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from probing.analyses.interventions.regression import Regression
 from probing.probes import Probe
 
 Probes = Mapping[int, Probe | Regression]
-"""By layer, on the model's device: `mine_yours` probes, or for that method regressions."""
+"""`mine_yours` probes by layer, on the model's device. The regression method takes regressions."""
 
 _CASES_AT_ONCE = 128
 
@@ -29,23 +30,31 @@ _CASES_AT_ONCE = 128
 def top_n_error(logits: Tensor, legal: np.ndarray) -> np.ndarray:
     """False positives plus false negatives, between the N legal moves and the N likeliest squares.
 
-    `logits` are (n, 65), and `legal` (n, 64).
+    `logits` is (n, 65) and `legal` is (n, 64). Returns one count for each case, (n,).
     """
-    likeliest_first = np.argsort(-logits[:, 1:].cpu().numpy(), axis=1, kind="stable")
-    is_chosen = np.argsort(likeliest_first, axis=1) < legal.sum(axis=1, keepdims=True)
+    square_logits = logits[:, 1:].cpu().numpy()  # token 0 is padding
+    likeliest_first = np.argsort(-square_logits, axis=1, kind="stable")
+    ranks = np.argsort(likeliest_first, axis=1)
+    n_legal = legal.sum(axis=1, keepdims=True)
+    is_chosen = ranks < n_legal
     return (is_chosen != legal).sum(axis=1)
 
 
 class Outcome(NamedTuple):
+    """The result of running a batch of cases with an edit."""
+
     logits: Tensor
     """(n, 65)"""
     sizes: dict[int, Tensor]
-    """By layer, (n, 1): the length of each edit."""
+    """By layer, (n, 1): the norm of each case's edit."""
 
 
 class Trial:
-    """One batch of cases, on which any number of plans can be tried. With `continued` games, the
-    logits are those at their ends."""
+    """One batch of cases, on which any number of plans can be tried.
+
+    Edits are made at each case's last move, and the logits are read there too. If `continued` gives
+    the same games with further moves, (n, 60), the logits are read at the ends of those games.
+    """
 
     def __init__(
         self,
@@ -56,96 +65,127 @@ class Trial:
     ) -> None:
         require(
             cases.rules == model.rules,
-            f"these cases follow {cases.rules}, and the model {model.rules}: give both the same",
+            f"these cases follow {cases.rules}, and the model {model.rules}: give both the same "
+            "rules",
         )
-        self._run, self._probes = LastMove(model, cases.games, continued), probes
-        self._squares, self._present, self._wanted = (
-            torch.from_numpy(each).long().to(model.device)
-            for each in (cases.squares, cases.present, cases.wanted)
-        )
+        self._last_move = LastMove(model, cases.games, continued)
+        self._probes = probes
+        self._squares = torch.from_numpy(cases.squares).long().to(model.device)
+        self._present = torch.from_numpy(cases.present).long().to(model.device)
+        self._wanted = torch.from_numpy(cases.wanted).long().to(model.device)
 
     def unedited(self) -> Tensor:
-        return self._run.logits()
+        """The logits with no edit, (n, 65)."""
+        return self._last_move.logits()
 
     def edited(self, plan: Plan) -> Outcome:
-        sizes = {}
+        """The logits with the plan's edit at each of the plan's layers, and the edits' sizes."""
+        sizes: dict[int, Tensor] = {}
 
         def edit(layer: int, x: Tensor) -> Tensor:
-            probe, squares, wanted = self._probes[layer], self._squares, self._wanted
-            require(
-                isinstance(probe, Regression) == (plan.method == "regression"),
-                "the regression method takes the result of fit_regression, and the others probes",
-            )
-            if isinstance(probe, Regression):
-                changed = add_difference(x, probe, squares, self._present, wanted, plan.scale)
-            elif plan.method == "add":
-                changed = add_direction(x, probe, squares, self._present, wanted, plan.scale)
-            else:
-                changed = descend(x, probe, squares, wanted, plan.scale)
+            changed = self._apply(plan, self._probes[layer], x)
             sizes[layer] = (changed - x).norm(dim=-1, keepdim=True)
             return changed
 
-        return Outcome(self._run.logits(plan.layers, edit), sizes)
+        logits = self._last_move.logits(plan.layers, edit)
+        return Outcome(logits, sizes)
 
     def randomised(self, like: Outcome, generator: torch.Generator) -> Tensor:
-        """The logits after a step as long as the edit's, at each layer, in a random direction."""
+        """The random baseline's logits, (n, 65). Each edit in `like` is replaced by an edit of the
+        same norm, at the same layer, in a random direction."""
 
         def edit(layer: int, x: Tensor) -> Tensor:
             direction = F.normalize(torch.randn(x.shape, generator=generator)).to(x)
             return x + like.sizes[layer] * direction
 
-        return self._run.logits(like.sizes, edit)
+        return self._last_move.logits(like.sizes, edit)
+
+    def _apply(self, plan: Plan, probe: Probe | Regression, x: Tensor) -> Tensor:
+        """Edit one layer's activations, (n, D), by the plan's method."""
+        require(
+            isinstance(probe, Regression) == (plan.method == "regression"),
+            "the regression method takes the result of fit_regression, and the other methods take "
+            "probes",
+        )
+        if isinstance(probe, Regression):
+            return add_difference(x, probe, self._squares, self._present, self._wanted, plan.scale)
+        if plan.method == "add":
+            return add_direction(x, probe, self._squares, self._present, self._wanted, plan.scale)
+        return descend(x, probe, self._squares, self._wanted, plan.scale)
 
 
 class Errors(NamedTuple):
-    """The top-N error of each case."""
+    """The top-N error of each case. All but `unedited` are against the edited board."""
 
     edited: np.ndarray
-    """(plans, n)"""
+    """(plans, n): after each plan's edit."""
     random: np.ndarray
     """(plans, n): after a random edit of the same size."""
     null: np.ndarray
     """(n,): with no edit."""
     unedited: np.ndarray
-    """(n,): with no edit, against the real board. It is how well the model knows any board."""
+    """(n,): with no edit, against the real board. This shows how well the model knows any board."""
 
 
 def score_plans(
     model: SequenceModel, probes: Probes, cases: Cases | PlayedOn, plans: list[Plan], seed: int = 0
 ) -> Errors:
-    """Cases that were played on have no real board, so their `unedited` errors are NaN."""
-    n = len(cases.games)
+    """The top-N error of each plan on each case, with the baselines' errors.
+
+    Cases that were played on have no real board, so their `unedited` errors are NaN.
+    """
+    n_cases = len(cases.games)
     generator = torch.Generator().manual_seed(int(derive_key(seed, "random edits")))
-    errors = Errors(*np.zeros((2, len(plans), n)), *np.full((2, n), np.nan))
-    for index, trial, legal in _trials(model, probes, cases):
-        logits = trial.unedited()
-        errors.null[index] = top_n_error(logits, legal)
+    errors = Errors(
+        edited=np.zeros((len(plans), n_cases)),
+        random=np.zeros((len(plans), n_cases)),
+        null=np.full(n_cases, np.nan),
+        unedited=np.full(n_cases, np.nan),
+    )
+    for batch in _batches(model, probes, cases):
+        unedited_logits = batch.trial.unedited()
+        errors.null[batch.indices] = top_n_error(unedited_logits, batch.legal)
         if isinstance(cases, Cases):
-            errors.unedited[index] = top_n_error(logits, unpack(cases.positions.legal[index]))
-        for i, plan in enumerate(plans):
-            outcome = trial.edited(plan)
-            errors.edited[i, index] = top_n_error(outcome.logits, legal)
-            errors.random[i, index] = top_n_error(trial.randomised(outcome, generator), legal)
+            really_legal = unpack(cases.positions.legal[batch.indices])
+            errors.unedited[batch.indices] = top_n_error(unedited_logits, really_legal)
+        for plan_index, plan in enumerate(plans):
+            outcome = batch.trial.edited(plan)
+            errors.edited[plan_index, batch.indices] = top_n_error(outcome.logits, batch.legal)
+            random_logits = batch.trial.randomised(outcome, generator)
+            errors.random[plan_index, batch.indices] = top_n_error(random_logits, batch.legal)
     return errors
 
 
 def mean_errors(
     model: SequenceModel, probes: Probes, cases: Cases, plans: list[Plan]
 ) -> np.ndarray:
-    """(plans,), with no controls."""
-    total = np.zeros(len(plans))
-    for _, trial, legal in _trials(model, probes, cases):
-        total += [top_n_error(trial.edited(plan).logits, legal).sum() for plan in plans]
-    return total / len(cases)
+    """Each plan's mean top-N error, (plans,). Unlike `score_plans`, this runs no baselines."""
+    totals = np.zeros(len(plans))
+    for batch in _batches(model, probes, cases):
+        for plan_index, plan in enumerate(plans):
+            outcome = batch.trial.edited(plan)
+            totals[plan_index] += top_n_error(outcome.logits, batch.legal).sum()
+    return totals / len(cases)
 
 
-def _trials(
-    model: SequenceModel, probes: Probes, given: Cases | PlayedOn
-) -> Iterator[tuple[np.ndarray, Trial, np.ndarray]]:
-    cases, games, legal = (
-        (given, None, unpack(given.edited_legal)) if isinstance(given, Cases) else given
-    )
+class _Batch(NamedTuple):
+    indices: np.ndarray
+    """(n,): the places of this batch's cases among all the cases."""
+    trial: Trial
+    legal: np.ndarray
+    """(n, 64): the moves that the model should predict after the edit."""
+
+
+def _batches(model: SequenceModel, probes: Probes, scored: Cases | PlayedOn) -> Iterator[_Batch]:
+    if isinstance(scored, Cases):
+        cases = scored
+        legal = unpack(scored.edited_legal)
+    else:
+        cases = scored.cases
+        legal = scored.legal
     by_length = np.argsort(cases.lengths, kind="stable")  # so that a batch has little padding
-    for index in np.array_split(by_length, -(-len(cases) // _CASES_AT_ONCE)):
-        continued = None if games is None else games[index]
-        yield index, Trial(model, probes, cases.take(index), continued), legal[index]
+    n_batches = math.ceil(len(cases) / _CASES_AT_ONCE)
+    for indices in np.array_split(by_length, n_batches):
+        continued = scored.games[indices] if isinstance(scored, PlayedOn) else None
+        trial = Trial(model, probes, cases.take(indices), continued)
+        yield _Batch(indices, trial, legal[indices])

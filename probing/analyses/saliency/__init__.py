@@ -1,4 +1,4 @@
-"""Which discs make a model choose a move."""
+"""Saliency maps: which discs make a model choose a move."""
 
 from __future__ import annotations
 
@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from probing.display.parts import Part, Picture
     from probing.display.results import RunResults
     from probing.subject import Subject
+
+# The number of opening moves in the command that the report suggests, and in `reproduce.py`'s map.
+_SUGGESTED_LENGTH = 5
+_REPRODUCED_LENGTH = 10
 
 
 class Saliency(Analysis):
@@ -40,12 +44,13 @@ class Saliency(Analysis):
     def missing(self, run: RunResults) -> dict[str, str]:
         if run.has_current(self.file):
             return {}
-        moves = opening(run.rules, 5)
+        moves = opening(run.rules, _SUGGESTED_LENGTH)
         return {"A saliency map": run.command("analyze", self.command, "--moves", moves)}
 
     def stage(self, config: Any) -> dict[str, Any]:
         require_editable(config)
-        return {"moves": opening(config.game_rules, 10), "n_calibration": config.n_calibration}
+        moves = opening(config.game_rules, _REPRODUCED_LENGTH)
+        return {"moves": moves, "n_calibration": config.n_calibration}
 
 
 ANALYSIS = Saliency()

@@ -1,4 +1,4 @@
-"""Plots of saliency maps, from rows of `saliency.json`."""
+"""Plots of saliency maps, from rows of `saliency.json`, and the names of their files."""
 
 from typing import Any
 
@@ -12,28 +12,43 @@ from probing.display.boards import coordinates, draw_discs, frame_squares, shade
 from probing.display.style import new_figure
 from probing.store import Row
 
+_SMALLEST_LIMIT = 1e-6
+"""Keeps the colour scale from having no width when every saliency is zero."""
+
 
 def plot_saliency(ax: Axes, row: dict[str, Any]) -> Axes:
-    """A row of `saliency.json`. The star is the move, and the discs that it turns are framed."""
-    values = 100 * np.array(row["saliency"], float)
-    limit = max(np.nanmax(np.abs(values)), 1e-6)
-    image = shade_squares(ax, values, cmap="RdBu_r", vmin=-limit, vmax=limit)
+    """Draw a row of `saliency.json` as a shaded board.
+
+    A star marks the move, and the discs that the move would turn over are framed.
+    """
+    points = 100 * np.array(row["saliency"], float)  # an empty square's None becomes NaN
+    limit = max(np.nanmax(np.abs(points)), _SMALLEST_LIMIT)
+    image = shade_squares(ax, points, cmap="RdBu_r", vmin=-limit, vmax=limit)
     draw_discs(ax, row["board"], radius=0.24)
     frame_squares(ax, row["flips"], edgecolor="black", linewidth=1.8)
-    ax.plot(*coordinates([SQUARES[row["move"]]]), "*", color="black", markersize=16)
-    legal = "" if row["is_legal"] else ", illegal"
-    ax.set_title(f"Why {row['move']}? (probability {row['probability']:.0%}{legal})", fontsize=10)
-    label = "Fall in its probability when the disc\nis flipped, less the mean (points)"
+    square = SQUARES[row["move"]]
+    ax.plot(*coordinates([square]), "*", color="black", markersize=16)
+
+    remark = "" if row["is_legal"] else ", illegal"
+    ax.set_title(f"Why {row['move']}? (probability {row['probability']:.0%}{remark})", fontsize=10)
+    label = "Fall in the move's probability when the\ndisc is flipped, less the mean (points)"
     ax.figure.colorbar(image, ax=ax, label=label, shrink=0.85)
     return ax
 
 
 def saliency_figure(row: Row) -> Figure:
-    figure, (ax,) = new_figure(edit_caption(row, len(row["moves"]) // 2), 1, 5.2, 4.5)
+    """A figure with one saliency map."""
+    n_moves = len(row["moves"]) // 2  # a transcript has two characters for each move
+    figure, (ax,) = new_figure(edit_caption(row, n_moves), width=5.2, height=4.5)
     plot_saliency(ax, row)
     return figure
 
 
 def saliency_name(row: Row) -> str:
-    how = f"_{row['method']}" if row["method"] != "gradient" else "_mlp" * (row["probe"] == "mlp")
-    return f"saliency_{row['moves']}_{row['move']}{how}"
+    """The stem of the figure's files. Gradient descent through a linear probe gets no suffix."""
+    stem = f"saliency_{row['moves']}_{row['move']}"
+    if row["method"] != "gradient":
+        return f"{stem}_{row['method']}"
+    if row["probe"] == "mlp":
+        return f"{stem}_mlp"
+    return stem

@@ -1,8 +1,9 @@
-"""Calibrates a flip, and maps one position with it."""
+"""Calibrates the edit that flips a disc, and computes one position's saliency map with it."""
 
 from othello import EMPTY, parse_square
 from othello.support.errors import OthelloError, notice, require
 from probing.analyses.interventions.cases import arbitrary_cases
+from probing.analyses.interventions.config import Method
 from probing.analyses.interventions.editor import Editor
 from probing.analyses.saliency.config import SaliencyConfig
 from probing.analyses.saliency.latent import latent_saliency
@@ -12,19 +13,33 @@ from probing.subject import Subject
 
 
 def measure(subject: Subject, config: SaliencyConfig) -> list[Row]:
+    """Return one row: the saliency map, the calibrated plan, and the games that calibrated it."""
     try:
-        board, move = position(config.moves, subject.model.rules), config.move
+        board = position(config.moves, subject.model.rules)
     except OthelloError as error:
         raise OthelloError(f"--moves: {error}") from None
-    require(move is None or board.cells[parse_square(move)] == EMPTY, f"--move {move} is occupied")
+    if config.move is not None:
+        is_empty = board.cells[parse_square(config.move)] == EMPTY
+        require(is_empty, f"--move {config.move} is occupied")
+
     editor = Editor(subject, config)
-    own = editor.own_methods if config.probe == "linear" else ()  # an MLP probe is for descent
-    method = config.method or (*own, "gradient")[0]
+    method = _choose_method(editor, config)
     probes = editor.probes(method)
-    games = subject.games(config.n_calibration, unprobed=True).games
-    cases = arbitrary_cases(games, "flip", config.seed + 1, rules=board.rules)
+    held_out = subject.games(config.n_calibration, unprobed=True)
+    cases = arbitrary_cases(held_out.games, "flip", config.seed + 1, rules=board.rules)
     plan = editor.calibrate(method, cases).best
-    row = latent_saliency(subject.model, probes, plan, config.moves, move) | editor.describe(plan)
+
+    saliency = latent_saliency(subject.model, probes, plan, config.moves, config.move)
+    row = {**saliency, **editor.describe(plan), "data": held_out.description}
     if not row["is_legal"]:
         notice(f"{row['move']} is not a legal move here")
     return [row]
+
+
+def _choose_method(editor: Editor, config: SaliencyConfig) -> Method:
+    """`--method`, or else the method that the model's layers ask for, or else gradient descent."""
+    if config.method:
+        return config.method
+    if config.probe == "linear" and editor.own_methods:  # only gradient descent uses an MLP probe
+        return editor.own_methods[0]
+    return "gradient"

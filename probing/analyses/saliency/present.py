@@ -1,4 +1,4 @@
-"""Saliency maps, as figures and as text."""
+"""Presents saved saliency maps: as figures in the report, and as text in the terminal."""
 
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
@@ -17,32 +17,40 @@ _MAPS_SHOWN = 6
 
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
-    return (Part([row], pictures=_pictures(row)) for row in rows[-_MAPS_SHOWN:])
+    """Yield one part of the report for each of the latest maps."""
+    for row in rows[-_MAPS_SHOWN:]:
+        yield Part([row], pictures=_pictures(row))
 
 
 def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:
-    return _table(rows[0]), _pictures(rows[0])
+    """The map that `analyze.py saliency` prints, and the figure that it saves."""
+    return _as_text(rows[0]), _pictures(rows[0])
 
 
 def _pictures(row: Row) -> Iterator[Picture]:
     caption = (
-        f"Latent saliency for {row['move']} (the star) after {row['moves']}. Red discs are "
-        "those whose flip makes the move less likely. The discs that it would turn are framed."
+        f"Latent saliency for {row['move']} (the star) after {row['moves']}. Flipping a red disc "
+        "makes the move less likely. The discs that the move would turn over are framed."
     )
     yield Picture(figures.saliency_name(row), figures.saliency_figure(row), caption)
 
 
-def _table(row: Row) -> str:
-    cells = [
-        f"{disc:>6} " if value is None else f"{100 * value:+6.1f}{disc}"
-        for value, disc in zip(row["saliency"], row["board"], strict=True)
+def _as_text(row: Row) -> str:
+    """The board as an 8 x 8 grid, with each disc's saliency in percentage points."""
+    cells = []
+    for saliency, disc in zip(row["saliency"], row["board"], strict=True):
+        if saliency is None:
+            cells.append(f"{disc:>6} ")
+        else:
+            cells.append(f"{100 * saliency:+6.1f}{disc}")
+
+    lines = [
+        f"{describe_model(row, alone=True)}; {describe_plan(row)}",
+        f"{row['move']} has probability {row['probability']:.1%}. Its fall in points when each "
+        "disc (X black, O white) is flipped, less the mean:",
+        "  " + "".join(f"{column:>6} " for column in "abcdefgh"),
     ]
-    return "\n".join(
-        [
-            f"{describe_model(row, alone=True)}; {describe_plan(row)}",
-            f"{row['move']} has probability {row['probability']:.1%}. Its fall in points when each "
-            "disc (X black, O white) is flipped, less the mean:",
-            "  " + "".join(f"{column:>6} " for column in "abcdefgh"),
-            *(f"{i + 1} " + "".join(cells[8 * i : 8 * i + 8]) for i in range(8)),
-        ]
-    )
+    for rank in range(8):
+        rank_cells = cells[8 * rank : 8 * (rank + 1)]
+        lines.append(f"{rank + 1} " + "".join(rank_cells))
+    return "\n".join(lines)

@@ -1,0 +1,45 @@
+"""The one case that a saved row keeps in full, so that the report can draw an edit."""
+
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from models.base import SequenceModel
+from othello import unpack
+from othello.engine.notation import to_squares
+from probing.analyses.interventions.cases import Cases
+from probing.analyses.interventions.config import Plan
+from probing.analyses.interventions.trial import Probes, Trial
+from probing.diagrams import as_diagram, move_probabilities
+
+_EXAMPLE_LENGTH = 20
+"""The example is the first case whose number of moves is nearest to this."""
+
+
+def example_edit(model: SequenceModel, probes: Probes, cases: Cases, plan: Plan) -> dict[str, Any]:
+    """One case's board, legal moves and move probabilities, before and after the edit.
+
+    The case is chosen by its length alone, whether or not the edit works on it.
+    """
+    nearest = np.abs(cases.lengths - _EXAMPLE_LENGTH).argmin(keepdims=True)
+    case = cases.take(nearest)
+    trial = Trial(model, probes, case)
+    mover = case.positions.mover[0]
+    board = case.positions.boards[0]
+    edited_board = board.copy()
+    edited_board[case.squares] = case.wanted
+
+    def snapshot(labels: np.ndarray, legal: np.ndarray, logits: Tensor) -> dict[str, Any]:
+        return {
+            "board": as_diagram(labels, mover, cases.rules),
+            "legal": np.flatnonzero(unpack(legal)).tolist(),
+            "probabilities": move_probabilities(logits[0].cpu()),
+        }
+
+    return {
+        "moves": to_squares(case.games[0]),
+        "square": int(case.squares[0]),
+        "before": snapshot(board, case.positions.legal, trial.unedited()),
+        "after": snapshot(edited_board, case.edited_legal, trial.edited(plan).logits),
+    }
