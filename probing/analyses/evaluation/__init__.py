@@ -1,4 +1,4 @@
-"""How well a model plays."""
+"""Evaluation: how well a model predicts legal moves, and plays whole games."""
 
 from __future__ import annotations
 

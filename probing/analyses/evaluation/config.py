@@ -10,9 +10,9 @@ class EvaluateConfig(AnalysisConfig):
     """Score a model on held-out games: loss against its floor, and how legal its moves are."""
 
     n_games: int = 5000
-    """Games to score."""
+    """Number of held-out games to score."""
     n_sampled: int = 500
-    """Games for the model to play by itself, and no more than --n_games."""
+    """Number of games to sample from the model. It is capped at --n_games."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,4 +1,4 @@
-"""Plots of how well a model predicts moves, from the contents of `evaluation.json`."""
+"""Plots of how well a model predicts moves, from a row of `evaluation.json`."""
 
 from itertools import accumulate
 from typing import Any
@@ -6,30 +6,32 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.ticker import StrMethodFormatter
 
+from othello.engine.notation import CONTEXT
 from othello.engine.rules import Rules
 from othello.intervals import wilson
 from probing.display.style import GREY, INK, LAYER_AXIS, line, series_of, tidy
 
 _LEGAL_AXIS = "Top move is legal (%)"
+_SHORT_HISTORY = 3
+"""A history of at most this many records is drawn whole."""
 
 
 def plot_loss(ax: Axes, evaluation: dict[str, Any]) -> Axes:
-    """The floor is drawn if the training games and the scored ones are random, of one rule set."""
+    """Plot the training and validation loss against the training step.
+
+    The loss floor is drawn only if the training games and the scored games are both random games
+    under the same rules.
+    """
     history = evaluation["history"]
-    history = history[1:] if len(history) > 3 else history  # step 0 would flatten the rest
-    for name, label, style in (
-        ("train_loss", "training games", {"color": INK, "linestyle": "--"}),
-        ("val_loss", "validation games", {"color": INK, "marker": "o", "markersize": 3}),
-    ):
-        if rows := [row for row in history if name in row]:
-            ax.plot(
-                [row["step"] for row in rows], [row[name] for row in rows], label=label, **style
-            )
+    if len(history) > _SHORT_HISTORY:
+        history = history[1:]  # the high loss at step 0 would flatten the rest of the curve
+    _plot_history(ax, history, "train_loss", label="training games", linestyle="--")
+    _plot_history(ax, history, "val_loss", label="validation games", marker="o", markersize=3)
+
     data = evaluation["data"]
-    if (
-        data["kind"] == evaluation["training_games"]["kind"] == "random"
-        and "trained_under" not in data
-    ):
+    both_random = data["kind"] == evaluation["training_games"]["kind"] == "random"
+    same_rules = "trained_under" not in data
+    if both_random and same_rules:
         label = "floor: uniform over the legal moves"
         ax.axhline(evaluation["loss_floor"], color=GREY, linestyle=":", label=label)
     ax.set_xlim(left=0)
@@ -38,27 +40,45 @@ def plot_loss(ax: Axes, evaluation: dict[str, Any]) -> Axes:
 
 
 def plot_legality_by_move(ax: Axes, evaluation: dict[str, Any]) -> Axes:
-    line(ax, range(1, 60), evaluation["legal_by_move"], color=INK)
+    """Plot how often the top move is legal against the number of moves played."""
+    line(ax, range(1, CONTEXT + 1), evaluation["legal_by_move"], color=INK)
     return tidy(ax, "Moves played", _LEGAL_AXIS)
 
 
 def plot_logit_lens(ax: Axes, evaluation: dict[str, Any]) -> Axes:
-    rows = evaluation["logit_lens"]
-    layers = [row["layer"] for row in rows]
-    for name, label, dashes, marker in (
+    """Plot how legal the predictions are when each layer is fed straight to the model's head."""
+    points = evaluation["logit_lens"]
+    layers = [point["layer"] for point in points]
+    for key, label, linestyle, marker in (
         ("legal_top1", "top move is legal", "-", "o"),
         ("legal_mass", "probability on legal moves", "--", "s"),
     ):
-        style = {"color": INK, "linestyle": dashes, "marker": marker}
-        line(ax, layers, series_of(rows, name), 100, label=label, **style)
+        series = series_of(points, key)
+        line(ax, layers, series, 100, label=label, color=INK, linestyle=linestyle, marker=marker)
     return tidy(ax, LAYER_AXIS, "Through the final norm and the head (%)", legend=True)
 
 
 def plot_whole_games(ax: Axes, evaluation: dict[str, Any]) -> Axes:
-    n, faults = evaluation["n_sampled"], evaluation["first_illegal_move"]["counts"]
-    left = [n - gone for gone in accumulate(faults)][: Rules.of(evaluation["data"]).max_moves]
-    low, high = zip(*(wilson(count, n) for count in left), strict=True)
-    series = {"mean": [count / n for count in left], "low": list(low), "high": list(high)}
-    line(ax, range(1, len(left) + 1), series, color=INK)
+    """Plot the share of sampled games that are still legal against the number of moves played."""
+    n_sampled = evaluation["n_sampled"]
+    max_moves = Rules.of(evaluation["data"]).max_moves
+    failures_by_move = evaluation["first_illegal_move"]["counts"][:max_moves]
+    series: dict[str, list[float]] = {"mean": [], "low": [], "high": []}
+    for n_failed in accumulate(failures_by_move):
+        n_legal = n_sampled - n_failed
+        low, high = wilson(n_legal, n_sampled)
+        series["mean"].append(n_legal / n_sampled)
+        series["low"].append(low)
+        series["high"].append(high)
+    line(ax, range(1, len(failures_by_move) + 1), series, color=INK)
     ax.set_ylim(0, 102)
     return tidy(ax, "Moves played", "Sampled games with no illegal move yet (%)")
+
+
+def _plot_history(ax: Axes, history: list[dict[str, Any]], key: str, **style: Any) -> None:
+    """Plot one logged value against the step, if any record of the training log has that value."""
+    records = [record for record in history if key in record]
+    if records:
+        steps = [record["step"] for record in records]
+        values = [record[key] for record in records]
+        ax.plot(steps, values, color=INK, **style)

@@ -1,4 +1,4 @@
-"""Scores held-out games, and games that the model plays by itself."""
+"""Scores a checkpoint on held-out games, and on games that it plays by itself."""
 
 from models.evaluate import evaluate_in_depth
 from models.sampling import sample_games, score_whole_games
@@ -8,17 +8,25 @@ from probing.subject import Subject
 
 
 def measure(subject: Subject, config: EvaluateConfig) -> list[Row]:
-    model, games = subject.model, subject.games(config.n_games).games
-    scores = evaluate_in_depth(model, games, config.seed)
-    # It opens as these games do: a model of tournament records may know no first move but f5.
+    """Return one row, with both sets of scores and the run's training log."""
+    model = subject.model
+    held_out = subject.games(config.n_games)
+    held_out_scores = evaluate_in_depth(model, held_out.games, config.seed)
+
+    # Sampled games start with the held-out games' first moves, because a model that was trained on
+    # tournament records may know no first move but f5.
+    first_moves = held_out.games[:, 0]
     n_sampled = min(config.n_sampled, config.n_games)
-    sampled = sample_games(model, n_sampled, config.seed, openings=games[:, 0])
-    played = score_whole_games(sampled, model.rules)
+    sampled_games = sample_games(model, n_sampled, config.seed, openings=first_moves)
+    sampled_scores = score_whole_games(sampled_games, model.rules)
+
     row = {
         "format_version": FORMAT_VERSION,
-        **scores | played,
-        "intervals": scores["intervals"] | played["intervals"],
+        **held_out_scores,
+        **sampled_scores,
+        "intervals": held_out_scores["intervals"] | sampled_scores["intervals"],
         "training_games": subject.run.training_games(),
         "history": subject.run.metrics(),
+        "data": held_out.description,
     }
     return [row]

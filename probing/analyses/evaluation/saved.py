@@ -1,4 +1,7 @@
-"""The format of `evaluation.json`. The latest result is its top level."""
+"""The format of `evaluation.json`.
+
+The latest row's keys are at the top level of the file, and older rows are a list under "earlier".
+"""
 
 from typing import Any
 
@@ -12,7 +15,8 @@ def _to_rows(content: dict[str, Any]) -> list[Row]:
 
 
 def _to_content(rows: list[Row]) -> dict[str, Any]:
-    return rows[-1] | {"earlier": rows[:-1]}
+    *earlier, latest = rows
+    return {**latest, "earlier": earlier}
 
 
 EVALUATION = ResultFile(

@@ -1,4 +1,4 @@
-"""Where in a model the difference between two games lies."""
+"""Activation patching: which parts of a model carry the difference between two games."""
 
 from __future__ import annotations
 

@@ -1,13 +1,9 @@
 """The settings of patching."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from othello.support.errors import require
 from probing.config import AnalysisConfig
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,11 +13,12 @@ class PatchConfig(AnalysisConfig):
     moves: str = ""
     """The game that the activations are taken from, such as f5d6c3."""
     other_moves: str = ""
-    """The game that they are put into, of the same length, such as f5d6c4."""
+    """The game that the activations are put into, of the same length, such as f5d6c4."""
     move: str | None = None
-    """The next move to score. By default, one that is legal after only one of the games."""
+    """The next move to score. By default, a move that is legal after only one of the games."""
     part: tuple[str, ...] = ()
-    """layer, attn, mlp, head, mamba or lstm. By default, all that the model has."""
+    """The kinds of part to patch: layer, attn, mlp, head, mamba or lstm. By default, every kind
+    that the model has."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,6 +1,6 @@
-"""Plots of patching, from rows of `patching.json`."""
+"""Heat maps of patching, from rows of `patching.json`, and the display names of a model's parts."""
 
-from typing import Any
+import math
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,35 +20,73 @@ PART_NAMES = {
     "head": "attention head",
 }
 
+_MOST_HEADS_LABELLED = 16
+_TICKS_FOR_MANY_HEADS = 8
+_MOST_HORIZONTAL_LABELS = 5
+
+# In inches.
+_PANEL_HEIGHT = 2.8
+_NARROWEST_PANEL = 3.6
+_WIDEST_SIDE_BY_SIDE = 5
+_AXIS_WIDTH = 0.8
+_WIDTH_PER_CHARACTER = 0.07
+_COLOUR_BAR_WIDTH = 1
+
 
 def plot_patching(ax: Axes, row: Row, part: str = "layer") -> Axes:
-    """One kind of part, by layer, on a scale that all the row's parts share."""
+    """Draw the share that patching one kind of part restores, by layer and by move or head.
+
+    All the row's parts share one colour scale, which covers at least -1 to 1.
+    """
     grid = row["parts"][part]
-    top = max(np.abs(each["restored"]).max(initial=1) for each in row["parts"].values())
-    ax.imshow(grid["restored"], cmap="RdBu_r", vmin=-top, vmax=top, aspect="auto", origin="lower")
-    ax.set_yticks(range(len(grid["layers"])), map(str, grid["layers"]))
+    limit = max(np.abs(other["restored"]).max(initial=1) for other in row["parts"].values())
+    ax.imshow(
+        grid["restored"], cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", origin="lower"
+    )
+    ax.set_yticks(range(len(grid["layers"])), [str(layer) for layer in grid["layers"]])
     if part == "head":
-        n_heads = len(grid["restored"][0])
-        ax.set_xticks(range(0, n_heads, 1 if n_heads <= 16 else n_heads // 8))
+        _label_heads(ax, n_heads=len(grid["restored"][0]))
     else:
-        pairs = zip(to_squares(row["moves"]), to_squares(row["other_moves"]), strict=True)
-        names = [" / ".join(map(square_name, dict.fromkeys(pair))) for pair in pairs]
-        ax.set_xticks(range(len(names)), names, size=8, rotation=90 * (len(names) > 5))
-    ax.set(xlabel="Head" if part == "head" else "Move", ylabel="Layer")
+        _label_moves(ax, row["moves"], row["other_moves"])
+    ax.set_ylabel("Layer")
     name = PART_NAMES.get(part, part)
-    ax.set_title(name[0].upper() + name[1:], fontsize=10)
+    ax.set_title(name[0].upper() + name[1:], fontsize=10)  # `capitalize` would give "Mlp"
     return ax
 
 
 def show_patching(row: Row) -> Figure:
-    """All that `patch_games` gives."""
-    count, width = len(row["parts"]), max(3.6, 0.8 + 0.07 * len(row["moves"]))
-    columns = 1 if width > 5 else min(count, 2)
-    rows = -(-count // columns)
-    figure = NotebookFigure(figsize=(columns * width + 1, 2.8 * rows), layout="constrained")
-    axes: Any = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+    """A figure of a result of `patch_games`, with one panel for each kind of part."""
+    n_panels = len(row["parts"])
+    panel_width = max(_NARROWEST_PANEL, _AXIS_WIDTH + _WIDTH_PER_CHARACTER * len(row["moves"]))
+    n_across = 1 if panel_width > _WIDEST_SIDE_BY_SIDE else min(n_panels, 2)
+    n_down = math.ceil(n_panels / n_across)
+    size = (n_across * panel_width + _COLOUR_BAR_WIDTH, _PANEL_HEIGHT * n_down)
+
+    figure = NotebookFigure(figsize=size, layout="constrained")
+    axes: list[Axes] = [
+        figure.add_subplot(n_down, n_across, number) for number in range(1, n_panels + 1)
+    ]
     for ax, part in zip(axes, row["parts"], strict=True):
         plot_patching(ax, row, part)
     label = f"Share restored, for {row['move']}"
     figure.colorbar(axes[0].images[0], ax=axes, label=label, shrink=0.9)
     return figure
+
+
+def _label_heads(ax: Axes, n_heads: int) -> None:
+    spacing = 1 if n_heads <= _MOST_HEADS_LABELLED else n_heads // _TICKS_FOR_MANY_HEADS
+    ax.set_xticks(range(0, n_heads, spacing))
+    ax.set_xlabel("Head")
+
+
+def _label_moves(ax: Axes, moves: str, other_moves: str) -> None:
+    """Label each position with its move, or with both moves where the two games differ."""
+    labels = []
+    for square, other_square in zip(to_squares(moves), to_squares(other_moves), strict=True):
+        if square == other_square:
+            labels.append(square_name(square))
+        else:
+            labels.append(f"{square_name(square)} / {square_name(other_square)}")
+    rotation = 90 if len(labels) > _MOST_HORIZONTAL_LABELS else 0
+    ax.set_xticks(range(len(labels)), labels, size=8, rotation=rotation)
+    ax.set_xlabel("Move")

@@ -7,4 +7,6 @@ from probing.subject import Subject
 
 
 def measure(subject: Subject, config: PatchConfig) -> list[Row]:
-    return [patch_games(subject.model, config.moves, config.other_moves, config.move, config.part)]
+    """Return one row, from `patch_games`."""
+    row = patch_games(subject.model, config.moves, config.other_moves, config.move, config.part)
+    return [row]

@@ -1,8 +1,8 @@
-"""What patching restores, in words, figures and tables."""
+"""Presents saved patching results: the report's findings, figures and tables, and printed text."""
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from othello import square_name
 from othello.engine.notation import to_squares
@@ -17,7 +17,10 @@ from probing.store import Row
 if TYPE_CHECKING:
     from probing.subject import Subject
 
-_PAIRS_SHOWN, _PARTS_SHOWN = 6, 8
+_PAIRS_SHOWN = 6
+_EFFECTS_SHOWN = 8
+_PAIR_NAME_LIMIT = 90
+"""File names have a length limit, so two games of this many characters are named by a checksum."""
 _COLUMNS = (
     Column("part", "Part"),
     Column("layer", "Layer", "d"),
@@ -26,49 +29,71 @@ _COLUMNS = (
 )
 
 
+class _Effect(NamedTuple):
+    """What one patch restored. The fields are columns of the table."""
+
+    part: str
+    layer: int
+    place: str
+    restored: float
+
+    @property
+    def is_whole_layer(self) -> bool:
+        return self.part == PART_NAMES["layer"]
+
+
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
+    """Yield one part of the report for each of the latest pairs of games."""
     for number, row in enumerate(rows[-_PAIRS_SHOWN:], start=1):
-        sheet = _sheet(row, run.ours(row))._replace(name=f"patching_{number}")
-        yield Part([row], [_finding(row)], _pictures(row), [sheet])
+        sheet = _sheet(row, f"patching_{number}", run_labels=run.ours(row))
+        yield Part([row], findings=[_finding(row)], pictures=_pictures(row), sheets=[sheet])
 
 
 def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:
-    (row,), sheet = rows, _sheet(rows[0], {})
-    table = sheet._replace(rows=sheet.rows[:_PARTS_SHOWN]).as_text()
-    return f"{describe_model(row)}. {_finding(row)}\n{table}", _pictures(row)
+    """The finding and table that `analyze.py patch` prints, and the figure that it saves."""
+    (row,) = rows
+    sheet = _sheet(row, "", run_labels={})
+    largest_effects = sheet._replace(rows=sheet.rows[:_EFFECTS_SHOWN])
+    text = f"{describe_model(row)}. {_finding(row)}\n{largest_effects.as_text()}"
+    return text, _pictures(row)
 
 
-def _cells(row: Row) -> list[Row]:
-    """The largest first, and whole layers last if the model has smaller parts."""
-    names = list(map(square_name, to_squares(row["moves"])))
-    cells = [
-        {
-            "part": PART_NAMES.get(part, part),
-            "layer": layer,
-            "place": f"head {i}" if part == "head" else f"move {i + 1} ({names[i]})",
-            "restored": value,
-        }
-        for part, grid in row["parts"].items()
-        for layer, values in zip(grid["layers"], grid["restored"], strict=True)
-        for i, value in enumerate(values)
-    ]
-    return sorted(cells, key=lambda x: (x["part"] == PART_NAMES["layer"], -abs(x["restored"])))
+def _effects(row: Row) -> list[_Effect]:
+    """Every patch's effect, the largest first. Whole layers come after all smaller parts."""
+    move_names = [square_name(square) for square in to_squares(row["moves"])]
+    effects = []
+    for part, grid in row["parts"].items():
+        part_name = PART_NAMES.get(part, part)
+        for layer, shares in zip(grid["layers"], grid["restored"], strict=True):
+            for index, restored in enumerate(shares):
+                if part == "head":
+                    place = f"head {index}"
+                else:
+                    place = f"move {index + 1} ({move_names[index]})"
+                effects.append(_Effect(part_name, layer, place, restored))
+    return sorted(effects, key=lambda effect: (effect.is_whole_layer, -abs(effect.restored)))
 
 
 def _finding(row: Row) -> str:
-    def after(side: str) -> str:
-        legal = "legal" if row[f"{side}is_legal"] else "illegal"
-        share = 100 * math.exp(row[f"{side}log_probability"])
-        return f"{share:.3g}% after {row[f'{side}moves']}, where it is {legal}"
-
-    text = f"It gives {row['move']} {after('')}, and {after('other_')}."
-    if (top := _cells(row)[0])["part"] != PART_NAMES["layer"]:
+    first_game = _probability_after(row["moves"], row["log_probability"], row["is_legal"])
+    other_game = _probability_after(
+        row["other_moves"], row["other_log_probability"], row["other_is_legal"]
+    )
+    text = f"The model gives {row['move']} {first_game}, and {other_game}."
+    largest = _effects(row)[0]
+    if not largest.is_whole_layer:
         text += (
-            f" In this one pair of games, the patch that does most is of layer {top['layer']}'s "
-            f"{top['part']} at {top['place']}: it restores {top['restored']:.0%} of the "
-            "difference in log-probability."
+            " In this one pair of games, the patch with the largest effect is layer "
+            f"{largest.layer}'s {largest.part} at {largest.place}: it restores "
+            f"{largest.restored:.0%} of the difference in log-probability."
         )
     return text
+
+
+def _probability_after(moves: str, log_probability: float, is_legal: bool) -> str:
+    percent = 100 * math.exp(log_probability)
+    legality = "legal" if is_legal else "illegal"
+    return f"{percent:.3g}% after {moves}, where it is {legality}"
 
 
 def _pictures(row: Row) -> Iterator[Picture]:
@@ -78,15 +103,28 @@ def _pictures(row: Row) -> Iterator[Picture]:
         f"Each part in turn is patched from {row['moves']} into {row['other_moves']}. 1 restores "
         f"the log-probability of {row['move']}, and 0 leaves it as it was."
     )
+    yield Picture(_figure_name(row), figure, caption)
+
+
+def _figure_name(row: Row) -> str:
     pair = f"{row['moves']}_{row['other_moves']}"
-    pair = pair if len(pair) < 90 else checksum(pair.encode())[:8]  # a file's name has a limit
-    yield Picture(
-        "_".join(["patching", pair, row["move"], *row["settings"]["part"]]), figure, caption
-    )
+    if len(pair) >= _PAIR_NAME_LIMIT:
+        pair = checksum(pair.encode())[:8]
+    return "_".join(["patching", pair, row["move"], *row["settings"]["part"]])
 
 
-def _sheet(row: Row, start: Row) -> Sheet:
-    games = {key: row[key] for key in ("moves", "other_moves", "move")}
-    rows = [start | games | x | {"csv_only": i >= _PARTS_SHOWN} for i, x in enumerate(_cells(row))]
+def _sheet(row: Row, name: str, run_labels: Row) -> Sheet:
+    """A table of every effect. The page shows only the largest, and the CSV file has them all."""
+    table_rows = []
+    for rank, effect in enumerate(_effects(row)):
+        table_row = {
+            **run_labels,
+            "moves": row["moves"],
+            "other_moves": row["other_moves"],
+            "move": row["move"],
+            **effect._asdict(),
+            "csv_only": rank >= _EFFECTS_SHOWN,
+        }
+        table_rows.append(table_row)
     title = f"The largest effects on {row['move']}, from {row['moves']} into {row['other_moves']}"
-    return Sheet("", title, rows, _COLUMNS)
+    return Sheet(name, title, table_rows, _COLUMNS)

@@ -1,0 +1,19 @@
+"""A warning about the loss, which an evaluation's finding, table and printed summary share."""
+
+from othello.engine.rules import Rules
+from probing.store import Row
+
+
+def masked_squares_warning(row: Row) -> str:
+    """A sentence to append if the scored games use squares that the model's logits mask out.
+
+    It starts with a space. It is empty if the model can play every square that the games can.
+    """
+    game_squares = set(Rules.of(row["data"]).possible_moves)
+    model_squares = set(Rules.of(row).possible_moves)
+    if game_squares <= model_squares:
+        return ""
+    return (
+        " The loss means little: the model's training rules bar it from squares that these games "
+        "play."
+    )

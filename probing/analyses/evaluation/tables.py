@@ -1,0 +1,124 @@
+"""Tables of saved evaluations: for the report, and for the comparison of runs."""
+
+from collections.abc import Iterator
+
+from models.config import ModelConfig
+from othello.engine.notation import CONTEXT
+from probing.analyses.evaluation.captions import masked_squares_warning
+from probing.display import published
+from probing.display.captions import describe_games
+from probing.display.entries import games_of, listed, picked, warning_of
+from probing.display.parts import Comparison, Entry
+from probing.display.results import RunResults
+from probing.display.sheets import SOURCE, Column, Sheet, fraction, measured, spread, theirs
+from probing.store import Row
+
+_SCORE_KEYS = (
+    "legal_top1",
+    "legal_mass",
+    "whole_games_legal",
+    "loss",
+    "loss_floor",
+    "kl_from_uniform",
+)
+_SCORE_COLUMNS = (
+    Column("legal_top1", "Top move legal %", ".2%"),
+    Column("legal_mass", "Legal mass %", ".2%"),
+    Column("whole_games_legal", "Whole games legal %", ".1%"),
+    Column("loss", "Loss", ".3f"),
+    Column("loss_floor", "Floor", ".3f"),
+)
+_REPORT_COLUMNS = (
+    SOURCE,
+    Column("model", "Model"),
+    *_SCORE_COLUMNS,
+    Column("kl_from_uniform", "KL from uniform", ".3f"),
+)
+
+
+def _comparison_finding(sheet: Sheet) -> str:
+    return f"the share of top moves that are legal is {listed(sheet, 'legal_top1')}"
+
+
+_COMPARISON = Comparison(
+    "prediction",
+    "Predicting moves",
+    (Column("protocol", "Scored on"), *_SCORE_COLUMNS),
+    _comparison_finding,
+)
+
+
+def comparison_entry(row: Row) -> Entry:
+    """An evaluation's entry in the table that compares several runs."""
+    data = row["data"]
+    protocol = f"{data['n_games']:,} games"
+    if "n_sampled" in row:
+        protocol += f", {row['n_sampled']:,} sampled"
+    text = {"protocol": protocol, **warning_of(data)}
+    score_keys = [column.key for column in _SCORE_COLUMNS]
+    return Entry(_COMPARISON, games_of(data), text, picked(row, *score_keys))
+
+
+def report_sheets(shown: list[Row], run: RunResults) -> Iterator[Sheet]:
+    """The report's table of scores, and then a CSV file for each curve that was measured.
+
+    `shown` is the latest evaluation, followed by any evaluation of step 0 on the same games.
+    """
+    yield _prediction_sheet(shown, run)
+
+    latest = shown[0]
+    labels = run.ours(latest)
+    if "logit_lens" in latest:
+        by_layer = [
+            {**labels, "layer": point["layer"], **measured(point, *_SCORE_KEYS)}
+            for point in latest["logit_lens"]
+        ]
+        yield Sheet("logit_lens", "The logit lens", by_layer)
+    if "legal_by_move" in latest:
+        moves = range(1, CONTEXT + 1)
+        by_move = spread(labels, latest["legal_by_move"], "legal_top1", "moves_played", moves)
+        yield Sheet("legality_by_move", "Legality by move", by_move)
+    if "first_illegal_move" in latest:
+        counts = latest["first_illegal_move"]["counts"]
+        failures = [
+            {**labels, "move": move, "games": count} for move, count in enumerate(counts, start=1)
+        ]
+        yield Sheet("first_illegal_move", "Sampled games' first illegal moves", failures)
+
+
+def _prediction_sheet(shown: list[Row], run: RunResults) -> Sheet:
+    """Our scores, and then the published scores."""
+    table_rows = []
+    for row in shown:
+        labels = run.ours(row, model=f"step {row['step']}")
+        table_rows.append(labels | measured(row, *_SCORE_KEYS))
+    for name, illegal_percent in published.LI_ILLEGAL_PERCENT.items():
+        legal_top1 = fraction(100 - illegal_percent)
+        table_rows.append(theirs(published.LI, model=name, legal_top1=legal_top1))
+    for name, (_, _, loss) in published.MAMBA_MODELS.items():
+        table_rows.append(theirs(published.MAMBA, model=name, loss=loss))
+
+    latest = shown[0]
+    note = (
+        f"On {describe_games(latest['data'])}. The floor is the best loss possible on random "
+        f"games, and is not a bound on other games.{masked_squares_warning(latest)}"
+    )
+    shows_step_zero = len(shown) > 1
+    if shows_step_zero and _head_starts_at_zero(run):
+        note += " At step 0 our head is zero: all tokens tie, and the top token is padding."
+    return Sheet(
+        "prediction",
+        "Predicting moves",
+        table_rows,
+        _REPORT_COLUMNS,
+        note=note,
+        published_note="The published values are on random games.",
+    )
+
+
+def _head_starts_at_zero(run: RunResults) -> bool:
+    """Whether the run used the "tuned" initialisation, which sets the output head to zero."""
+    if run.run.is_wrapped:
+        return False
+    config = ModelConfig(**run.record["model"])
+    return config.uses("init") and config.init == "tuned"
