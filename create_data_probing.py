@@ -1,4 +1,4 @@
-"""model -> (activations, boards) .npy pairs"""
+"""Runs a model on held-out games, and saves (activations, boards) pairs as .npy files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,14 +12,14 @@ from probing.games import held_out_games
 
 @dataclass(frozen=True, kw_only=True)
 class DumpConfig(AnalysisConfig):
-    """Save a model's activations on held-out games, with the boards that they should hold."""
+    """Save a model's activations on held-out games, with the true board after each move."""
 
     layer: tuple[int, ...] = ()
-    """The layers: L is the stream after block L, and 0 the embeddings. By default, all."""
+    """Layers to dump (default: all). L is the residual stream after block L; 0, the embeddings."""
     total_games: int = DEFAULT_GAMES
-    """Games to dump, for fitting and scoring together."""
+    """Number of games to dump, for the probes' train and test splits together."""
     batch_size: int = 250
-    """Games in each forward pass and each file."""
+    """Number of games in each forward pass and in each file."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -27,16 +27,19 @@ class DumpConfig(AnalysisConfig):
 
 
 def run(config: DumpConfig) -> Dump:
+    """Write the dump that `config` describes into the run's folder, and return it."""
     from models.checkpoint import model_config
-    from probing.activations import write_dump
+    from probing.dump_writer import write_dump
 
-    trained = Run.open(config.load_dir)
-    path, step = trained.analysis_dir(config.tag) / FOLDER, trained.resolve_step(config.step)
-    layers = choose_layers(config.layer, range(model_config(trained).n_layers + 1))
-    held_out = held_out_games(trained, config.total_games, config.seed, config.data_dir)
+    training_run = Run.open(config.load_dir)
+    path = training_run.analysis_dir(config.tag) / FOLDER
+    step = training_run.resolve_step(config.step)
+    n_layers = model_config(training_run).n_layers
+    layers = choose_layers(config.layer, range(n_layers + 1))
+    held_out = held_out_games(training_run, config.total_games, config.seed, config.data_dir)
     dump = write_dump(
         path,
-        trained,
+        training_run,
         step,
         held_out,
         layers,

@@ -1,4 +1,4 @@
-"""The settings of activation dumps and of probes."""
+"""The settings of probes, and the settings that every analysis of a run shares."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from probing.targets import target_named
 ProbeKind = Literal["linear", "mlp"]
 DEFAULT_GAMES = 2000
 PHASES = {"opening": (1, 20), "middle": (21, 40), "end": (41, 59)}
-"""The least and the most moves that have been played."""
+"""The phases of a game: the first and the last move number of each, counted from 1."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,19 +21,20 @@ class ProbeConfig(Settings):
     """Which probes to fit, and how."""
 
     layer: tuple[int, ...] = ()
-    """The layers: L is the stream after block L, and 0 the embeddings. By default, all."""
+    """Layers to probe (default: all). L is the residual stream after block L; 0, the embeddings."""
     target: tuple[str, ...] = ("mine_yours", "black_white")
-    """What the probes read: mine_yours, black_white, parity, flipped, legal, frontier, to_play."""
+    """Labels to predict: mine_yours, black_white, parity, flipped, legal, frontier, to_play."""
     probe: tuple[ProbeKind, ...] = ("linear",)
-    """Linear, or with one hidden ReLU layer."""
+    """Kinds of probe: linear, or mlp, which has one hidden ReLU layer."""
     held_out: float = 0.2
-    """Share of games, never of positions, kept for scoring: a game's positions are much alike."""
+    """Share of the games in the test split. The split is by game, never by position, because the
+    positions of one game are much alike."""
     probe_steps: int = 600
-    """Adam steps for each probe."""
+    """Number of Adam steps for each probe."""
     probe_batch_size: int = 1024
-    """Positions in each of those steps."""
+    """Number of positions in each Adam step."""
     probe_hidden: int = 128
-    """The width of an MLP probe's hidden layer."""
+    """Width of an MLP probe's hidden layer."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -47,33 +48,40 @@ class ProbeConfig(Settings):
             target_named(name)
 
     def n_fitting(self, n_games: int) -> int:
-        """How many games, from the first, are fitted on. They are in a random order already."""
+        """The size of the train split, which is the first games: their order is random already.
+
+        Each split gets at least one game.
+        """
         require(n_games >= 2, "probing needs two games or more: some to fit on, and some to score")
-        return n_games - min(max(1, round(n_games * self.held_out)), n_games - 1)
+        n_scoring = max(1, round(n_games * self.held_out))
+        return n_games - min(n_scoring, n_games - 1)
 
 
 def choose_layers(asked: Iterable[int], layers: range) -> list[int]:
-    """Those that were asked for, or else all."""
-    for layer in (asked := sorted(set(asked))):
+    """The `asked` layers, sorted and without repeats, or all `layers` if none was asked for."""
+    chosen = sorted(set(asked))
+    if not chosen:
+        return list(layers)
+    for layer in chosen:
         require(
             layer in layers, f"--layer {layer}: this model's layers are {layers[0]} to {layers[-1]}"
         )
-    return asked or list(layers)
+    return chosen
 
 
 @dataclass(frozen=True, kw_only=True)
 class AnalysisConfig(Settings):
-    """The settings of every script that studies a run."""
+    """The settings shared by every script that analyses a run."""
 
     load_dir: Path | None = None
-    """The run. By default, the newest in runs/."""
+    """The run's folder. By default, the newest run in runs/."""
     step: Step = "last"
-    """The checkpoint: a step, the last one, or the best by validation loss."""
+    """The checkpoint: a step number, last, or best (by validation loss)."""
     data_dir: Path | None = None
-    """Take the games from this folder's val/, and not from the run's own data."""
+    """Take the games from this data folder's val/, instead of the run's validation games."""
     tag: str | None = None
-    """Keep this analysis apart, under analyses/TAG in the run."""
+    """Keep this analysis's files separate, under analyses/TAG in the run's folder."""
     seed: int = 0
-    """Decides every random choice."""
+    """Seed for every random choice."""
     device: str = "auto"
-    """auto, cpu, cuda, cuda:N or mps."""
+    """Device to run the model on: auto, cpu, cuda, cuda:N or mps."""

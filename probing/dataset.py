@@ -1,4 +1,4 @@
-"""`ProbingDataset`: pairs of an activation and the board that it should hold."""
+"""`ProbingDataset`: pairs of a saved activation and the true board at that position."""
 
 import copy
 from collections.abc import Iterator
@@ -20,8 +20,9 @@ from probing.dump import LAYER_RECORD, map_array, read_layer_record
 class ProbingDataset(IterableDataset[Example]):
     """An endless stream of (activation (d_model,) float32, board (64,) int64), with no padding.
 
-    Each epoch is every position of every file once, in a new order, and DataLoader workers share
-    it. For whole batches, use `read(sample(positions))`. A row is `59 * game + move`.
+    Each epoch visits every position of every file once, in a new order, and DataLoader workers
+    divide it between them. For whole batches, use `read(sample(positions))`. The files are read as
+    one table, in which a position's row is `59 * game + move`.
     """
 
     def __init__(
@@ -29,9 +30,8 @@ class ProbingDataset(IterableDataset[Example]):
     ) -> None:
         self._files = _paired_files(Path(dir_activations), Path(dir_boards))
         self._map_files()
-        self.rows = np.flatnonzero(
-            np.concatenate([boards[:, 0] != IGNORE for boards in self._boards.arrays])
-        )
+        is_real = np.concatenate([boards[:, 0] != IGNORE for boards in self._boards.arrays])
+        self.rows = np.flatnonzero(is_real)
         """The rows that are not padding, in order."""
         require(len(self.rows), f"{dir_boards} holds nothing but padding")
         self._sampler = Sampler(len(self.rows), seed)
@@ -45,29 +45,31 @@ class ProbingDataset(IterableDataset[Example]):
         return stream_examples(read)
 
     def sample(self, positions: np.ndarray) -> np.ndarray:
-        """The rows at some positions of the shuffled stream."""
+        """The rows that come at the given indices of the endless shuffled stream."""
         return self.rows[self._sampler(positions)]
 
     def read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Activations (n, d_model) and boards (n, 64)."""
-        return self._activations.take(rows).astype(np.float32, copy=False), self._boards.take(rows)
+        """The activations (n, d_model) and the boards (n, 64) at n rows."""
+        activations = self._activations.take(rows).astype(np.float32, copy=False)
+        return activations, self._boards.take(rows)
 
     def subset(self, games: range) -> "ProbingDataset":
-        """The dataset of a run of games, numbered across the files."""
-        subset, moves = copy.copy(self), self._moves
-        subset.rows = self.rows[
-            (self.rows >= games.start * moves) & (self.rows < games.stop * moves)
-        ]
+        """The dataset of a range of consecutive games, which are numbered across all the files."""
+        first_row = games.start * self._moves_per_game
+        stop_row = games.stop * self._moves_per_game
+        subset = copy.copy(self)
+        subset.rows = self.rows[(self.rows >= first_row) & (self.rows < stop_row)]
         subset._sampler = Sampler(len(subset.rows), self.seed)
         return subset
 
     def __copy__(self) -> "ProbingDataset":
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        return twin
+        """Share the memory maps. The default copy would use `__getstate__` and map them again."""
+        duplicate = object.__new__(type(self))
+        vars(duplicate).update(vars(self))
+        return duplicate
 
     def __getstate__(self) -> dict[str, Any]:
-        """A spawned worker maps the files again, and is not sent their contents."""
+        """Leave out the memory maps: a spawned worker maps the files, and is not sent a copy."""
         return {name: value for name, value in vars(self).items() if not isinstance(value, Rows)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -75,41 +77,61 @@ class ProbingDataset(IterableDataset[Example]):
         self._map_files()
 
     def _map_files(self) -> None:
+        """Memory-map every file, and check that all the activations have one shape for a game."""
         allow_open_files(2 * len(self._files))
-        pairs = [_map_pair(*files) for files in self._files]
-        self._moves = pairs[0][0].shape[1]
-        for (activations, _), (file, _) in zip(pairs, self._files, strict=True):
+        activation_arrays = []
+        board_arrays = []
+        for activations_file, boards_file in self._files:
+            activations, boards = _map_pair(activations_file, boards_file)
+            activation_arrays.append(activations)
+            board_arrays.append(boards)
+
+        first_file, _ = self._files[0]
+        game_shape = activation_arrays[0].shape[1:]
+        for activations, (file, _) in zip(activation_arrays, self._files, strict=True):
             require(
-                activations.shape[1:] == pairs[0][0].shape[1:],
-                f"{file} has shape {activations.shape}, unlike {self._files[0][0].name}",
+                activations.shape[1:] == game_shape,
+                f"{file} has shape {activations.shape}, unlike {first_file.name}",
             )
-        self._activations, self._boards = (
-            Rows([array.reshape(-1, array.shape[-1]) for array in arrays])
-            for arrays in zip(*pairs, strict=True)
-        )
+        self._moves_per_game = game_shape[0]
+        self._activations = _as_rows(activation_arrays)
+        self._boards = _as_rows(board_arrays)
+
+
+def _as_rows(arrays: list[np.ndarray]) -> Rows:
+    """Arrays (games, moves, width) as one table, with a row for each position."""
+    return Rows([array.reshape(-1, array.shape[-1]) for array in arrays])
 
 
 def _paired_files(dir_activations: Path, dir_boards: Path) -> list[tuple[Path, Path]]:
-    activations, boards = _by_batch(dir_activations, "activations"), _by_batch(dir_boards, "boards")
+    """The activations file and the boards file of each batch, checked to belong together."""
+    activations = _files_by_batch(dir_activations, "activations")
+    boards = _files_by_batch(dir_boards, "boards")
     for batch, file in (activations | boards).items():
         require(batch in boards, f"{file} has no boards: {dir_boards} lacks {batch}_boards.npy")
         require(
             batch in activations, f"{file} has no activations: {dir_activations} lacks its batch"
         )
     if (dir_activations / LAYER_RECORD).exists():  # files made by other tools have no record
-        recorded = read_layer_record(dir_activations)["checksums"]
-        files = {file.name: file for file in [*activations.values(), *boards.values()]}
-        for name in recorded | files:
-            require(name in files, f"{name} is missing from the dump of {dir_activations}")
-            require(
-                checksum(files[name]) == recorded.get(name),
-                f"{files[name]} does not belong with {dir_activations}: it is from another dump, "
-                "cut short or altered (its checksum differs)",
-            )
+        _verify_checksums(dir_activations, [*activations.values(), *boards.values()])
     return [(activations[batch], boards[batch]) for batch in boards]
 
 
-def _by_batch(folder: Path, kind: str) -> dict[str, Path]:
+def _verify_checksums(dir_activations: Path, files: list[Path]) -> None:
+    """Require that `files` are exactly those in the layer's record, and are unchanged."""
+    recorded = read_layer_record(dir_activations)["checksums"]
+    present = {file.name: file for file in files}
+    for name in recorded | present:
+        require(name in present, f"{name} is missing from the dump of {dir_activations}")
+        require(
+            checksum(present[name]) == recorded.get(name),
+            f"{present[name]} does not belong with {dir_activations}: it is from another dump, "
+            "cut short or altered (its checksum differs)",
+        )
+
+
+def _files_by_batch(folder: Path, kind: str) -> dict[str, Path]:
+    """A folder's "activations" or "boards" files, by batch name, such as `batch_0000`."""
     require(folder.is_dir(), f"{folder}: no such folder. Run create_data_probing.py first.")
     files = list_files(folder, f"batch_*_{kind}.npy")
     require(files, f"{folder} holds no batch_*_{kind}.npy files")
@@ -117,7 +139,9 @@ def _by_batch(folder: Path, kind: str) -> dict[str, Path]:
 
 
 def _map_pair(activations_file: Path, boards_file: Path) -> tuple[np.ndarray, np.ndarray]:
-    activations, boards = map_array(activations_file), map_array(boards_file)
+    """Memory-map one batch's activations and boards, and check their shapes and labels."""
+    activations = map_array(activations_file)
+    boards = map_array(boards_file)
     require(
         boards.ndim == 3 and boards.shape[2] == 64 and boards.dtype.kind == "i",
         f"{boards_file} is {boards.dtype} {boards.shape}, not integer boards (B, 59, 64)",
@@ -127,8 +151,9 @@ def _map_pair(activations_file: Path, boards_file: Path) -> tuple[np.ndarray, np
         f"{activations_file} {activations.shape} does not belong to {boards_file} {boards.shape}",
     )
     is_padding = boards[..., :1] == IGNORE
+    is_valid = np.where(is_padding, boards == IGNORE, (boards >= 0) & (boards <= YOURS))
     require(
-        np.where(is_padding, boards == IGNORE, (boards >= 0) & (boards <= YOURS)).all(),
+        is_valid.all(),
         f"{boards_file} has a label out of range: a board is all 0, 1 and 2, or all -100",
     )
     return activations, boards

@@ -1,4 +1,7 @@
-"""The `data_probing` folder: its layout, and the records that tie its files together."""
+"""Reads a dump: the `data_probing` folder of saved activations, boards and games.
+
+JSON records tie its files to one checkpoint and one set of games. `probing.dump_writer` writes it.
+"""
 
 from pathlib import Path
 from typing import Any, Literal
@@ -9,16 +12,22 @@ from othello.support.errors import OthelloError, require
 from othello.support.storage import checksum, read_versioned
 
 FORMAT_VERSION = 1
-FOLDER, RECORD, LAYER_RECORD = "data_probing", "dump.json", "layer.json"
+FOLDER = "data_probing"
+RECORD = "dump.json"
+LAYER_RECORD = "layer.json"
 Weights = Literal["trained", "untrained"]
 REDO = "Run create_data_probing.py again."
 
 
 def layer_folder(dump: Path, layer: int, weights: Weights = "trained") -> Path:
-    return (dump if weights == "trained" else dump / "untrained") / f"layer_{layer}"
+    """The folder in which a dump keeps one layer's activations."""
+    if weights == "trained":
+        return dump / f"layer_{layer}"
+    return dump / "untrained" / f"layer_{layer}"
 
 
 def map_array(path: Path) -> np.ndarray:
+    """Open a .npy file as a read-only memory map."""
     try:
         return np.lib.format.open_memmap(path, mode="r")
     except (ValueError, SyntaxError, EOFError) as error:
@@ -26,7 +35,8 @@ def map_array(path: Path) -> np.ndarray:
 
 
 def read_layer_record(folder: Path) -> dict[str, Any]:
-    """A layer's checkpoint, and the checksums of its activations and of the boards they go with."""
+    """A layer's record: its number, its checkpoint, and the checksums of its activation files and
+    of the matching board files."""
     return read_versioned(folder / LAYER_RECORD, FORMAT_VERSION, "layer", "checkpoint", "checksums")
 
 
@@ -43,7 +53,10 @@ class Dump:
         self.layers: list[int] = self.record["layers"]
 
     def made_from(self) -> list[dict[str, Any]]:
-        """Its weights, its untrained weights and its games, each as a result would record it."""
+        """The dump's three inputs: the trained weights, the untrained weights and the games.
+
+        Each has the form of a saved result, so that `Store.why_stale` can check it.
+        """
         record = self.record
         return [
             {"step": record["step"], "checkpoint": record["checkpoint"]},
@@ -52,7 +65,7 @@ class Dump:
         ]
 
     def games(self) -> np.ndarray:
-        """(N, 60), in the order of the batch files."""
+        """The dump's games (N, 60), in the order of the batch files."""
         files = [self.path / "games" / name for name in self.record["game_files"]]
         games = np.concatenate([np.array(map_array(file)) for file in files])
         require(
@@ -62,16 +75,19 @@ class Dump:
         return games
 
     def activations(self, layer: int, weights: Weights = "trained") -> Path:
-        """A layer's folder, checked to be of this dump's checkpoint."""
+        """The folder of a layer's activations, checked to come from this dump's checkpoint."""
         folder = layer_folder(self.path, layer, weights)
         require(
             layer in self.layers and (folder / LAYER_RECORD).is_file(),
             f"{folder} is missing. Run create_data_probing.py --layer {layer}.",
         )
-        found = read_layer_record(folder)
-        wanted = self.record["checkpoint" if weights == "trained" else "untrained_checkpoint"]
+        layer_record = read_layer_record(folder)
+        if weights == "trained":
+            checkpoint = self.record["checkpoint"]
+        else:
+            checkpoint = self.record["untrained_checkpoint"]
         require(
-            (found["layer"], found["checkpoint"]) == (layer, wanted),
+            layer_record["layer"] == layer and layer_record["checkpoint"] == checkpoint,
             f"{folder} is of another layer or checkpoint than its place in the dump says. {REDO}",
         )
         return folder

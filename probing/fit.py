@@ -1,6 +1,6 @@
 """Fits probes by multinomial logistic regression, for all layers and targets side by side."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice, product
 from typing import NamedTuple
 
@@ -16,28 +16,50 @@ from probing.probes import Probe
 from probing.targets import target_named
 
 Key = tuple[int, str, ProbeKind]
-"""Layer, target and kind."""
+"""A probe's layer, target and kind."""
 
 _LEARNING_RATES = {"linear": 0.1, "mlp": 0.02}
+_ADAM_BETAS = (0.9, 0.95)
 _WHITENING_POSITIONS = 16_384
+_MIN_RELATIVE_VARIANCE = 1e-7
+
+# The number of places by which a batch's labels are rolled against its activations.
+_TRUE_LABELS = 0
+_SHUFFLED_LABELS = 1
 
 
 class Whitening(NamedTuple):
-    """`(x - mean) @ matrix` has unit covariance. On such inputs one learning rate suits every
-    model and layer, and Adam converges in hundreds of steps, not tens of thousands."""
+    """A linear map after which activations x have unit covariance: `(x - mean) @ matrix`.
+
+    On whitened inputs one learning rate suits every model and layer, and Adam converges in hundreds
+    of steps, not tens of thousands.
+    """
 
     mean: Tensor
     matrix: Tensor
 
     @classmethod
     def of(cls, sample: Tensor) -> "Whitening":
+        """Estimate the whitening from a sample of activations (n, D)."""
         require(sample.isfinite().all(), "the activations are not finite")
         mean = sample.mean(dim=0)
         centred = (sample - mean).cpu().double()
-        variances, directions = torch.linalg.eigh(centred.T @ centred / len(sample))
+        covariance = centred.T @ centred / len(sample)
+        variances, directions = torch.linalg.eigh(covariance)
         # A direction with nothing but rounding error in it is dropped, not blown up.
-        is_real = variances > 1e-7 * variances.mean()
-        return cls(mean, (directions * torch.where(is_real, variances.rsqrt(), 0)).to(sample))
+        has_signal = variances > _MIN_RELATIVE_VARIANCE * variances.mean()
+        scales = torch.where(has_signal, variances.rsqrt(), 0)
+        return cls(mean, (directions * scales).to(sample))
+
+
+class _Trainee(NamedTuple):
+    """A probe that is being fitted, with what it is fitted on."""
+
+    probe: Probe
+    layer: int
+    target: str
+    kind: ProbeKind
+    label_shift: int
 
 
 def fit_probes(
@@ -46,11 +68,12 @@ def fit_probes(
     seed: int = 0,
     device: torch.device | str = "cpu",
 ) -> dict[Key, Probe]:
-    """A probe for each layer and target in `batches`, and each kind in `config`.
+    """Fit a probe for each layer and target in `batches`, and for each kind in `config`.
 
     The probes share only their batches, so each comes out as it would if it were fitted alone.
+    They are returned on the CPU, and take raw activations.
     """
-    return _fit(batches, config, seed, device, shifts=[0])[0]
+    return _fit(batches, config, seed, device, [_TRUE_LABELS])[_TRUE_LABELS]
 
 
 def fit_with_control(
@@ -59,10 +82,15 @@ def fit_with_control(
     seed: int = 0,
     device: torch.device | str = "cpu",
 ) -> tuple[dict[Key, Probe], dict[Key, Probe]]:
-    """`fit_probes`, and the same probes fitted on shuffled labels: each position gets the board of
-    its neighbour in the shuffled batch. A batch of one has no neighbour, and so no control."""
-    fitted = _fit(batches, config, seed, device, [0, 1][: config.probe_batch_size])
-    return fitted[0], fitted.get(1, {})
+    """The probes of `fit_probes`, and as a control the same probes fitted on shuffled labels.
+
+    In the control, each position gets the labels of its neighbour in the shuffled batch. In a batch
+    of one position there is no neighbour, so the control is then empty.
+    """
+    if config.probe_batch_size == 1:
+        return fit_probes(batches, config, seed, device), {}
+    fitted = _fit(batches, config, seed, device, [_TRUE_LABELS, _SHUFFLED_LABELS])
+    return fitted[_TRUE_LABELS], fitted[_SHUFFLED_LABELS]
 
 
 def _fit(
@@ -70,57 +98,93 @@ def _fit(
     config: ProbeConfig,
     seed: int,
     device: torch.device | str,
-    shifts: list[int],
+    label_shifts: list[int],
 ) -> dict[int, dict[Key, Probe]]:
-    """A set of probes for each number of places by which the labels are shifted."""
-    first = list(islice(batches, max(1, _WHITENING_POSITIONS // config.probe_batch_size)))
-    whitenings = {
-        layer: Whitening.of(torch.cat([batch.activations[layer] for batch in first]).to(device))
-        for layer in first[0].activations
-    }
-    probes: dict[tuple[int, str, ProbeKind, int], Probe] = {}
-    for layer, target, kind, shift in product(whitenings, first[0].labels, config.probe, shifts):
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed % 2**64)
-            hidden = config.probe_hidden if kind == "mlp" else 0
-            classes, outputs = len(target_named(target).classes), first[0].labels[target].shape[1]
-            probe = Probe(len(whitenings[layer].mean), classes, hidden, outputs)
-        probes[layer, target, kind, shift] = probe.to(device)
+    """Fit one set of probes for each label shift, and return the sets by shift."""
+    n_whitening_batches = max(1, _WHITENING_POSITIONS // config.probe_batch_size)
+    first_batches = list(islice(batches, n_whitening_batches))
+    first = first_batches[0]
+    whitenings = {layer: _whitening(first_batches, layer, device) for layer in first.activations}
 
-    groups = [
-        {"params": probe.parameters(), "lr": _LEARNING_RATES[key[2]]}
-        for key, probe in probes.items()
-    ]
-    optimizer = torch.optim.Adam(groups, betas=(0.9, 0.95), fused=True)
-    decay = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, config.probe_steps)
-    steps = islice(chain(first, batches), config.probe_steps)
-    for batch in tqdm(steps, "probes", config.probe_steps, leave=False, disable=None):
-        inputs = {
-            layer: (batch.activations[layer].to(device) - mean) @ matrix
-            for layer, (mean, matrix) in whitenings.items()
-        }
-        answers = {
-            (target, shift): _one_hot(labels.to(device).roll(shift, 0), target)
-            for target, labels in batch.labels.items()
-            for shift in shifts
-        }
-        for (layer, target, _, shift), probe in probes.items():
-            scores = probe.by_class(inputs[layer])
-            # The gradient of the cross-entropy, written out: autograd's own is twice the work.
-            scores.backward(
-                F.softmax(scores.detach(), dim=1).sub_(answers[target, shift]).div_(len(scores))
-            )
-        optimizer.step()
-        optimizer.zero_grad()
-        decay.step()
+    kinds = dict.fromkeys(config.probe)  # a kind that is named twice is fitted once
+    trainees = []
+    for layer, target, kind, shift in product(whitenings, first.labels, kinds, label_shifts):
+        probe = _new_probe(
+            width=len(whitenings[layer].mean),
+            classes=len(target_named(target).classes),
+            hidden=config.probe_hidden if kind == "mlp" else 0,
+            outputs=first.labels[target].shape[1],
+            seed=seed,
+        )
+        trainees.append(_Trainee(probe.to(device), layer, target, kind, shift))
 
-    fitted: dict[int, dict[Key, Probe]] = {shift: {} for shift in shifts}
-    for (layer, target, kind, shift), probe in probes.items():
-        probe.fold_in(*whitenings[layer])
+    all_batches = chain(first_batches, batches)
+    _train(trainees, all_batches, whitenings, label_shifts, config.probe_steps, device)
+
+    fitted: dict[int, dict[Key, Probe]] = {shift: {} for shift in label_shifts}
+    for probe, layer, target, kind, shift in trainees:
+        probe.fold_in(whitenings[layer].mean, whitenings[layer].matrix)
         fitted[shift][layer, target, kind] = probe.cpu().eval().requires_grad_(False)
     return fitted
 
 
+def _whitening(batches: list[Positions], layer: int, device: torch.device | str) -> Whitening:
+    sample = torch.cat([batch.activations[layer] for batch in batches]).to(device)
+    return Whitening.of(sample)
+
+
+def _new_probe(width: int, classes: int, hidden: int, outputs: int, seed: int) -> Probe:
+    """A probe whose initialisation depends on `seed` alone. torch's random state is left as is."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed % 2**64)
+        return Probe(width, classes, hidden, outputs)
+
+
+def _train(
+    trainees: list[_Trainee],
+    batches: Iterable[Positions],
+    whitenings: dict[int, Whitening],
+    label_shifts: list[int],
+    n_steps: int,
+    device: torch.device | str,
+) -> None:
+    """Train the probes in place on whitened activations, with Adam and linear decay to zero."""
+    parameter_groups = [
+        {"params": trainee.probe.parameters(), "lr": _LEARNING_RATES[trainee.kind]}
+        for trainee in trainees
+    ]
+    optimizer = torch.optim.Adam(parameter_groups, betas=_ADAM_BETAS, fused=True)
+    schedule = torch.optim.lr_scheduler.LinearLR(
+        optimizer, start_factor=1.0, end_factor=0.0, total_iters=n_steps
+    )
+    for batch in tqdm(islice(batches, n_steps), "probes", n_steps, leave=False, disable=None):
+        inputs = {
+            layer: (batch.activations[layer].to(device) - mean) @ matrix
+            for layer, (mean, matrix) in whitenings.items()
+        }
+        one_hot_labels = {}
+        for target, labels in batch.labels.items():
+            for shift in label_shifts:
+                one_hot_labels[target, shift] = _one_hot(labels.to(device).roll(shift, 0), target)
+
+        for trainee in trainees:
+            scores = trainee.probe.by_class(inputs[trainee.layer])
+            _backward_cross_entropy(scores, one_hot_labels[trainee.target, trainee.label_shift])
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
+
+
+def _backward_cross_entropy(scores: Tensor, one_hot: Tensor) -> None:
+    """Backpropagate the cross-entropy of scores (n, classes, outputs), averaged over n.
+
+    The gradient, (softmax - one_hot) / n, is written out because autograd would do twice the work.
+    """
+    gradient = F.softmax(scores.detach(), dim=1).sub_(one_hot).div_(len(scores))
+    scores.backward(gradient)
+
+
 def _one_hot(labels: Tensor, target: str) -> Tensor:
+    """Class indices (n, outputs) as one-hot floats (n, classes, outputs)."""
     classes = torch.arange(len(target_named(target).classes), device=labels.device)
     return (labels[:, None] == classes[:, None]).float()

@@ -1,4 +1,4 @@
-"""Chooses the games on which a run is scored."""
+"""Chooses the held-out games that an analysis runs on, and checks games that a user supplies."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,16 +20,19 @@ from othello.engine.symmetry import canonical, game_hashes
 from othello.support.errors import OthelloError, notice, require
 from othello.support.storage import checksum
 
-# Far along the seed's sequence, where no data folder reaches, so that a model that was trained on
-# this seed's games, exported and imported again is still scored on games that it never saw.
+# Fresh games start far along the seed's sequence, where no data folder reaches. A model that was
+# trained on this seed's games, exported and imported again is then still scored on unseen games.
 _FRESH_START = 2**62
+_GAMES_CHECKED_AT_ONCE = 4096
 
 
 class HeldOut(NamedTuple):
+    """Games to evaluate a model on, with a record of where they came from."""
+
     games: np.ndarray
-    """(N, 60), in a seeded random order, no two alike even up to symmetry."""
+    """(N, 60), in a seeded random order. No two are equal, even up to symmetry."""
     description: dict[str, Any]
-    """What a result records of them."""
+    """What a saved result records about the games, under its key "data"."""
 
     @property
     def rules(self) -> Rules:
@@ -37,10 +40,10 @@ class HeldOut(NamedTuple):
 
 
 def describe_rules(rules: Rules, trained_under: Rules) -> dict[str, Any]:
-    """What a result's `data` records of its games' rules, and of the model's if they differ."""
-    return rules.to_json() | (
-        {} if rules == trained_under else {"trained_under": str(trained_under)}
-    )
+    """The games' rules as a result's "data" records them, with the training rules if different."""
+    if rules == trained_under:
+        return rules.to_json()
+    return rules.to_json() | {"trained_under": str(trained_under)}
 
 
 def held_out_games(
@@ -50,81 +53,112 @@ def held_out_games(
     data_dir: Path | None = None,
     apart_from: np.ndarray | None = None,
 ) -> HeldOut:
-    """Up to `n_games` validation games; fresh random ones for a run that has no data folder.
+    """Draw up to `n_games` validation games from the run's data folder, or from `data_dir`.
 
-    None is one of the games `apart_from`, even up to symmetry.
+    A run with no data folder gets fresh random games. The games in `apart_from`, and their
+    symmetric copies, are never drawn.
     """
     data = run.training_data() if data_dir is None else DataFolder(data_dir)
-    description: dict[str, Any] = {"dir": None, "fingerprint": None, "kind": "random"}
-    overlap, rules = None, run.rules if data is None else data.rules
+    rules = run.rules if data is None else data.rules
     if rules != run.rules:
         notice(f"These games follow {rules}, but the model was trained under {run.rules}")
+
+    source: dict[str, Any]
+    overlap: int | None
     if data is None:
         notice(f"{run.path} has no data folder: using fresh random games from seed {seed}")
-        games = _draw_apart(None, n_games, seed, apart_from, rules)
+        games = _draw_excluding(None, n_games, seed, apart_from, rules)
+        source = {"dir": None, "fingerprint": None, "kind": "random"}
+        overlap = None
     elif data.val is None:
         raise OthelloError(
             f"{data.path} has no validation games, and training games are never scored. "
             "Name a folder that has some with --data_dir."
         )
     else:
-        games = _draw_apart(data.val, n_games, seed, apart_from, rules)
-        description = {
+        games = _draw_excluding(data.val, n_games, seed, apart_from, rules)
+        source = {
             "dir": data.path.resolve().as_posix(),
             "fingerprint": data.fingerprint,
             "kind": data.kind,
         }
-        # The split of a folder with a manifest keeps all copies of a game on one side.
-        overlap = 0 if data_dir is None and data.manifest else overlap_with_training(run, games)
+        # A folder with a manifest was split so that all copies of a game are on one side.
+        is_split_cleanly = data_dir is None and bool(data.manifest)
+        overlap = 0 if is_split_cleanly else overlap_with_training(run, games)
+
     if len(games) < n_games:
         notice(f"Only {len(games):,} distinct held-out games, fewer than the {n_games:,} asked for")
-    facts = {"n_games": len(games), "sha256": checksum(games), "overlap_with_training": overlap}
-    return HeldOut(games, description | facts | {"seed": seed} | describe_rules(rules, run.rules))
+    description = {
+        **source,
+        "n_games": len(games),
+        "sha256": checksum(games),
+        "overlap_with_training": overlap,
+        "seed": seed,
+        **describe_rules(rules, run.rules),
+    }
+    return HeldOut(games, description)
 
 
 def draw_again(run: Run, used: dict[str, Any], folder: DataFolder | None = None) -> np.ndarray:
-    """The games that a result's "data" describes.
+    """Draw again the games (N, 60) that `used`, a saved result's "data", describes.
 
-    They are looked for in `folder`, in the run's own data, and where they were then.
+    Their data folder is looked for at `folder`, at the run's training data, and at the saved path.
     """
     shards = None
     if used["fingerprint"] is not None:
-        found = [folder]
-        with suppress(OthelloError):
-            found.append(run.training_data())
-        with suppress(OthelloError):
-            found.append(DataFolder(used["dir"]))
-        same = [each for each in found if each and each.fingerprint == used["fingerprint"]]
-        require(
-            same,
-            f"the probes were fitted on games of {used['dir']}, which is missing or has changed. "
-            "Name its new place with --data_dir, or fit them again with train_probe.py --stream.",
-        )
-        shards = same[0].val
+        shards = _find_data_folder(run, used, folder).val
     return _draw_distinct(shards, used["n_games"], used["seed"], Rules.of(used))
 
 
-def _draw_apart(
-    shards: Shards | None, n_games: int, seed: int, fitted: np.ndarray | None, rules: Rules
+def _find_data_folder(run: Run, used: dict[str, Any], folder: DataFolder | None) -> DataFolder:
+    """The first of the candidate data folders that has the fingerprint in `used`."""
+    candidates = [folder]
+    with suppress(OthelloError):
+        candidates.append(run.training_data())
+    with suppress(OthelloError):
+        candidates.append(DataFolder(used["dir"]))
+    matches = [
+        candidate
+        for candidate in candidates
+        if candidate is not None and candidate.fingerprint == used["fingerprint"]
+    ]
+    require(
+        matches,
+        f"the probes were fitted on games of {used['dir']}, which is missing or has changed. "
+        "Name its new place with --data_dir, or fit them again with train_probe.py --stream.",
+    )
+    return matches[0]
+
+
+def _draw_excluding(
+    shards: Shards | None, n_games: int, seed: int, excluded: np.ndarray | None, rules: Rules
 ) -> np.ndarray:
-    if fitted is None:
+    """Like `_draw_distinct`, but without the `excluded` games and their symmetric copies."""
+    if excluded is None:
         return _draw_distinct(shards, n_games, seed, rules)
-    games = _draw_distinct(shards, n_games + len(fitted), seed, rules)
-    return games[~np.isin(game_hashes(games), game_hashes(fitted))][:n_games]
+    games = _draw_distinct(shards, n_games + len(excluded), seed, rules)
+    is_excluded = np.isin(game_hashes(games), game_hashes(excluded))
+    return games[~is_excluded][:n_games]
 
 
 def _draw_distinct(shards: Shards | None, n_games: int, seed: int, rules: Rules) -> np.ndarray:
+    """Up to `n_games` games that differ even up to symmetry. Without `shards`, they are random."""
     if shards is None:
         return distinct(generate_games(n_games, seed, start=_FRESH_START, rules=rules))
-    sampler, drawn = Sampler(len(shards), seed), min(n_games, len(shards))
+    sampler = Sampler(len(shards), seed)
+    n_drawn = min(n_games, len(shards))
     while True:
-        games = distinct(shards.take(sampler(np.arange(drawn))))
-        if len(games) >= n_games or drawn == len(shards):
+        games = distinct(shards.take(sampler(np.arange(n_drawn))))
+        if len(games) >= n_games or n_drawn == len(shards):
             return games[:n_games]
-        drawn = min(2 * drawn, len(shards))
+        n_drawn = min(2 * n_drawn, len(shards))
 
 
 def overlap_with_training(run: Run, games: np.ndarray) -> int | None:
+    """Count and print how many of `games` are training games, up to symmetry.
+
+    Returns None if the run's training data cannot be found.
+    """
     try:
         training = run.training_data()
     except OthelloError:
@@ -138,22 +172,38 @@ def overlap_with_training(run: Run, games: np.ndarray) -> int | None:
 
 
 def distinct_games(given: Iterable[Moves] | np.ndarray, rules: Rules) -> np.ndarray:
+    """A user's games as an array (N, 60). An illegal game is an error.
+
+    Empty games are dropped, and so are games that repeat another game or its first moves, up to
+    symmetry: a copy on each side of the train and test split would flatter a probe.
+    """
     games = to_array(given)
-    for first in range(0, len(games), 4096):
-        replay(games[first : first + 4096], rules=rules)  # refuses an illegal one, before any work
-    kept = distinct(games[games[:, 0] != PAD])
-    order = np.lexsort((turned := canonical(kept)).T[::-1])  # an opening comes just before its game
-    one, following = turned[order[:-1]], turned[order[1:]]
-    kept = np.delete(kept, order[:-1][((one == following) | (one == PAD)).all(axis=1)], axis=0)
-    if len(kept) < len(games):  # a copy on each side of the split would flatter the probe
+    for start in range(0, len(games), _GAMES_CHECKED_AT_ONCE):
+        # Replaying refuses an illegal game, before any other work is done.
+        replay(games[start : start + _GAMES_CHECKED_AT_ONCE], rules=rules)
+    has_moves = games[:, 0] != PAD
+    kept = _without_prefixes(distinct(games[has_moves]))
+    if len(kept) < len(games):
         count = len(games) - len(kept)
         notice(f"Leaving out {count:,} games that repeat another, or only its first moves")
     return kept
 
 
+def _without_prefixes(games: np.ndarray) -> np.ndarray:
+    """Drop each game that is the first moves of another game, up to symmetry."""
+    canonical_games = canonical(games)
+    # In dictionary order, a prefix comes just before a game that continues it.
+    order = np.lexsort(canonical_games.T[::-1])
+    earlier = canonical_games[order[:-1]]
+    following = canonical_games[order[1:]]
+    is_prefix = ((earlier == following) | (earlier == PAD)).all(axis=1)
+    return np.delete(games, order[:-1][is_prefix], axis=0)
+
+
 def position(moves: Moves, rules: Rules = STANDARD) -> Board:
-    """The board after these moves, if there is a move to explain on it."""
-    board, length = Board.from_moves(moves, rules), len(to_squares(moves))
+    """The board after `moves`, checked to be a position at which a model predicts a next move."""
+    board = Board.from_moves(moves, rules)
+    length = len(to_squares(moves))
     require(
         not board.is_over(), f"the game is over after move {length}: no move is left to explain"
     )

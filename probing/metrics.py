@@ -1,4 +1,7 @@
-"""Scores probes, and the control that needs no model."""
+"""Scores probes on test games, and scores the most-common-class baseline, which needs no model.
+
+A "cell" is one output of one position: usually a square of the board.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -18,11 +21,23 @@ from probing.probes import Probe
 from probing.targets import target_named
 
 Scores = dict[str, Any]
+"""Metrics by name, in the form in which results store them."""
+
+_N_SQUARES = 64
+_ALL_MOVES = slice(None)
+_COUNTS_BY_MOVE = ("seen", "right", "occupied", "right_occupied", "true_positives")
+"""What `GameTally` keeps for each game and move. `seen` is 1 for a position that was scored, and
+the others count that position's cells."""
+
+
+def _is_binary(target: str) -> bool:
+    """Binary targets get an F1 score too: most squares are negative, so accuracy flatters."""
+    return len(target_named(target).classes) == 2
 
 
 @dataclass
 class Tally:
-    """Counts over batches of positions, so that each position weighs the same."""
+    """Counts of correct predictions, summed over batches so that each position weighs the same."""
 
     target: str
     positions: int = 0
@@ -32,42 +47,45 @@ class Tally:
     true_positives: int = 0
 
     def add(self, predicted: Tensor, labels: Tensor) -> None:
-        """Both are (n, outputs), padding removed."""
-        right = (predicted == labels).numpy()
+        """Count one batch. Both tensors are class indices (n, outputs), with padding removed."""
+        is_right = (predicted == labels).numpy()
+        is_positive = (labels == 1).numpy()
         self.positions += len(labels)
         self.cells += labels.numel()
-        self.right_cells += int(np.count_nonzero(right))
-        self.right_boards += int(np.count_nonzero(right.all(axis=1)))
-        self.true_positives += int(np.count_nonzero(right & (labels == 1).numpy()))
+        self.right_cells += int(np.count_nonzero(is_right))
+        self.right_boards += int(np.count_nonzero(is_right.all(axis=1)))
+        self.true_positives += int(np.count_nonzero(is_right & is_positive))
 
     def scores(self) -> Scores:
+        """Cell accuracy, whole-board accuracy and, for a binary target, F1."""
         scores = {
             "cell_accuracy": self.right_cells / self.cells,
             "board_accuracy": self.right_boards / self.positions,
         }
-        if (
-            len(target_named(self.target).classes) == 2
-        ):  # most squares are negative, so accuracy flatters
-            wrong = self.cells - self.right_cells
-            scores["f1"] = 2 * self.true_positives / max(1, 2 * self.true_positives + wrong)
+        if _is_binary(self.target):
+            wrong_cells = self.cells - self.right_cells
+            scores["f1"] = 2 * self.true_positives / max(1, 2 * self.true_positives + wrong_cells)
         return scores
-
-
-_BY_MOVE = ("seen", "right", "occupied", "right_occupied", "true_positives")
 
 
 class GameTally:
     """A `Tally` that also counts by game, for intervals and for scores by move and by square.
-    Squares that are off the board do not count."""
+
+    Squares that are off the board do not count.
+    """
 
     def __init__(self, target: str, rules: Rules = STANDARD) -> None:
-        self.total, outputs = Tally(target), target_named(target).outputs_under(rules)
-        self._is_by_square = outputs == 64
-        self._counted = list(rules.squares if self._is_by_square else range(outputs))
-        self._outputs = len(self._counted)
-        count = np.min_scalar_type(-1 - self._outputs)
-        by_move = [(name, count, (CONTEXT,)) for name in _BY_MOVE]
-        self._games = np.zeros(0, [*by_move, ("by_square", np.int8, (self._outputs,))])
+        self.total = Tally(target)
+        outputs = target_named(target).outputs_under(rules)
+        self._is_by_square = outputs == _N_SQUARES
+        self._counted_outputs = list(rules.squares if self._is_by_square else range(outputs))
+        self._n_outputs = len(self._counted_outputs)
+
+        # The smallest signed integer type that can hold the number of outputs.
+        count_type = np.min_scalar_type(-1 - self._n_outputs)
+        by_move = [(name, count_type, (CONTEXT,)) for name in _COUNTS_BY_MOVE]
+        self._counts = np.zeros(0, [*by_move, ("by_square", np.int8, (self._n_outputs,))])
+        """A structured array with one record for each game. It grows as games are added."""
 
     def add(
         self,
@@ -76,108 +94,174 @@ class GameTally:
         rows: np.ndarray | None,
         occupied: np.ndarray | None = None,
     ) -> None:
-        """`rows` are the positions' places, `59 * game + move`. Without them, only totals count."""
-        if self._outputs < labels.shape[1]:
-            predicted, labels = predicted[:, self._counted], labels[:, self._counted]
-            occupied = None if occupied is None else occupied[:, self._counted]
+        """Count one batch of predicted and true class indices, both (n, outputs).
+
+        `rows` (n,) are the positions' indices, `59 * game + move`. Without them, only the totals
+        are counted. `occupied` (n, 64) marks the squares that hold a disc.
+        """
+        if self._n_outputs < labels.shape[1]:
+            predicted = predicted[:, self._counted_outputs]
+            labels = labels[:, self._counted_outputs]
+            if occupied is not None:
+                occupied = occupied[:, self._counted_outputs]
         self.total.add(predicted, labels)
         if rows is None:
             return
-        right, (games, moves) = (predicted == labels).numpy(), np.divmod(rows, CONTEXT)
-        missing = max(0, games.max() + 1 - len(self._games))
-        self._games = counts = np.concatenate([self._games, np.zeros(missing, self._games.dtype)])
-        squares = {"right": right, "true_positives": right & (labels == 1).numpy()}
+
+        is_right = (predicted == labels).numpy()
+        games, moves = np.divmod(rows, CONTEXT)
+        self._make_room(games.max() + 1)
+        masks = {"right": is_right, "true_positives": is_right & (labels == 1).numpy()}
         if occupied is not None and self._is_by_square:
-            squares |= {"occupied": occupied, "right_occupied": right & occupied}
-        counts["seen"][games, moves] = 1
-        for name, counted in squares.items():
-            counts[name][games, moves] = counted.sum(axis=1, dtype=counts[name].dtype)
-        order = np.argsort(games)
-        present, starts = np.unique(games[order], return_index=True)
-        counts["by_square"][present] += np.add.reduceat(right[order], starts, dtype=np.int8)
+            masks["occupied"] = occupied
+            masks["right_occupied"] = is_right & occupied
+        self._count_by_move(games, moves, masks)
+        self._count_by_square(games, is_right)
 
     def scores(self, seed: int = 0, breakdown: bool = True) -> Scores:
-        games = self._games[self._games["seen"].any(axis=1)]
-        if not len(games):
+        """The overall scores with their intervals; with `breakdown`, accuracy by move and square.
+
+        If no batch came with `rows`, the result is the totals' scores alone.
+        """
+        counts = self._counts_of_seen_games()
+        if not len(counts):
             return self.total.scores()
-        scores = self._summary(games, seed)
+        scores = self._summary(counts, seed, _ALL_MOVES)
         if breakdown:
-            cells = self._outputs * games["seen"].astype(int)
-            scores["by_move"] = estimate(games["right"], cells, seed).series()
-        if breakdown and self._is_by_square:
-            positions = games["seen"].sum(axis=1, keepdims=True)
-            right = np.zeros((len(games), 64), np.int8)
-            right[:, self._counted], on_board = (
-                games["by_square"],
-                np.isin(range(64), self._counted),
-            )
-            scores["by_square"] = estimate(right, positions * on_board, seed).series()
+            scores["by_move"] = self._accuracy_by_move(counts, seed)
+            if self._is_by_square:
+                scores["by_square"] = self._accuracy_by_square(counts, seed)
         return scores
 
     def details(self, seed: int = 0) -> Scores:
-        """The scores in each phase that the games reach, and the headline score's terms by game."""
-        games = self._games[self._games["seen"].any(axis=1)]
-        if not len(games):
+        """The scores `by_phase`, for each phase that the games reach, and the counts `by_game`.
+
+        `by_game` holds each game's numerator and denominator of the headline score, which is F1 for
+        a binary target and cell accuracy otherwise.
+        """
+        counts = self._counts_of_seen_games()
+        if not len(counts):
             return {}
-        phases = {name: slice(first - 1, last) for name, (first, last) in PHASES.items()}
-        ratios = self._ratios(games, slice(None))
-        sums, counts = ratios["f1" if "f1" in ratios else "cell_accuracy"]
+        by_phase = {}
+        for phase, (first_move, last_move) in PHASES.items():
+            moves = slice(first_move - 1, last_move)
+            if counts["seen"][:, moves].any():
+                by_phase[phase] = self._summary(counts, seed, moves)
+
+        ratios = self._ratios(counts, _ALL_MOVES)
+        headline = "f1" if "f1" in ratios else "cell_accuracy"
+        numerators, denominators = ratios[headline]
         return {
-            "by_phase": {
-                name: self._summary(games, seed, moves)
-                for name, moves in phases.items()
-                if games["seen"][:, moves].any()
-            },
-            "by_game": {"sums": sums.tolist(), "counts": counts.tolist()},
+            "by_phase": by_phase,
+            "by_game": {"sums": numerators.tolist(), "counts": denominators.tolist()},
         }
 
-    def _summary(self, games: np.ndarray, seed: int, moves: slice = slice(None)) -> Scores:
-        ratios = self._ratios(games, moves)
-        scores = with_intervals({name: estimate(*ratio, seed) for name, ratio in ratios.items()})
-        if "f1" in ratios and not ratios["f1"][1].any():  # no positive square, true or predicted
-            scores["f1"] = 0.0
+    def _make_room(self, n_games: int) -> None:
+        n_missing = max(0, n_games - len(self._counts))
+        self._counts = np.concatenate([self._counts, np.zeros(n_missing, self._counts.dtype)])
+
+    def _count_by_move(
+        self, games: np.ndarray, moves: np.ndarray, masks: dict[str, np.ndarray]
+    ) -> None:
+        """Record how many cells of each position are set in each mask (n, outputs)."""
+        self._counts["seen"][games, moves] = 1
+        for name, mask in masks.items():
+            field = self._counts[name]
+            field[games, moves] = mask.sum(axis=1, dtype=field.dtype)
+
+    def _count_by_square(self, games: np.ndarray, is_right: np.ndarray) -> None:
+        """Add up `is_right` (n, outputs) over the positions of each game."""
+        order = np.argsort(games)
+        present_games, starts = np.unique(games[order], return_index=True)
+        right_by_game = np.add.reduceat(is_right[order], starts, dtype=np.int8)
+        self._counts["by_square"][present_games] += right_by_game
+
+    def _counts_of_seen_games(self) -> np.ndarray:
+        return self._counts[self._counts["seen"].any(axis=1)]
+
+    def _accuracy_by_move(self, counts: np.ndarray, seed: int) -> dict[str, list[Any]]:
+        cells = self._n_outputs * counts["seen"].astype(int)
+        return estimate(counts["right"], cells, seed).series()
+
+    def _accuracy_by_square(self, counts: np.ndarray, seed: int) -> dict[str, list[Any]]:
+        """A series over all 64 squares, with None for those that are off the board."""
+        positions = counts["seen"].sum(axis=1, keepdims=True)
+        right = np.zeros((len(counts), _N_SQUARES), np.int8)
+        right[:, self._counted_outputs] = counts["by_square"]
+        on_board = np.isin(range(_N_SQUARES), self._counted_outputs)
+        return estimate(right, positions * on_board, seed).series()
+
+    def _summary(self, counts: np.ndarray, seed: int, moves: slice) -> Scores:
+        """Each metric over a slice of the moves, with its interval."""
+        ratios = self._ratios(counts, moves)
+        estimates = {
+            name: estimate(numerators, denominators, seed)
+            for name, (numerators, denominators) in ratios.items()
+        }
+        scores = with_intervals(estimates)
+        if "f1" in ratios:
+            _, f1_denominators = ratios["f1"]
+            if not f1_denominators.any():  # no square is positive, in truth or in prediction
+                scores["f1"] = 0.0
         return scores
 
-    def _ratios(self, games: np.ndarray, moves: slice) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        seen, right, occupied, right_occupied, hits = (
-            games[name][:, moves].sum(axis=1) for name in _BY_MOVE
-        )
+    def _ratios(self, counts: np.ndarray, moves: slice) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Each metric's numerators and denominators (games,), over a slice of the moves."""
+        totals = {name: counts[name][:, moves].sum(axis=1) for name in _COUNTS_BY_MOVE}
+        cells = self._n_outputs * totals["seen"]
+        right_boards = (counts["right"][:, moves] == self._n_outputs).sum(axis=1)
         ratios = {
-            "cell_accuracy": (right, self._outputs * seen),
-            "board_accuracy": ((games["right"][:, moves] == self._outputs).sum(axis=1), seen),
+            "cell_accuracy": (totals["right"], cells),
+            "board_accuracy": (right_boards, totals["seen"]),
         }
-        if occupied.any():
-            ratios["occupied_accuracy"] = right_occupied, occupied
-        if len(target_named(self.total.target).classes) == 2:
-            ratios["f1"] = 2 * hits, 2 * hits + self._outputs * seen - right
+        if totals["occupied"].any():
+            ratios["occupied_accuracy"] = (totals["right_occupied"], totals["occupied"])
+        if _is_binary(self.total.target):
+            true_positives = totals["true_positives"]
+            wrong_cells = cells - totals["right"]
+            ratios["f1"] = (2 * true_positives, 2 * true_positives + wrong_cells)
         return ratios
 
 
 class Scorer:
-    """Scores probes batch by batch: each on its own layer, and on `other_layers` of its width."""
+    """Scores probes batch by batch.
+
+    Each probe is scored on the layer that it was fitted on, and also on those of `other_layers`
+    whose activations have the same width.
+    """
 
     def __init__(
         self, probes: Mapping[Key, Probe], other_layers: Iterable[int] = (), rules: Rules = STANDARD
     ) -> None:
-        self._probes, layers = probes, set(other_layers)
-        self.tallies = {
-            (key, layer): GameTally(key[1], rules)
-            for key in probes
-            for layer in sorted({key[0], *layers})
-        }
+        self._probes = probes
+        self.tallies: dict[tuple[Key, int], GameTally] = {}
+        """By the probe's key and the layer that it is scored on."""
+        extra_layers = set(other_layers)
+        for key in probes:
+            fitted_layer, target, _ = key
+            for layer in sorted({fitted_layer, *extra_layers}):
+                self.tallies[key, layer] = GameTally(target, rules)
 
     def add(self, batch: Positions) -> None:
+        """Count every probe's predictions on one batch."""
         activations = {layer: values.cpu() for layer, values in batch.activations.items()}
         for (key, layer), tally in list(self.tallies.items()):
-            if activations[layer].shape[1] != self._probes[key].width:
+            probe = self._probes[key]
+            if activations[layer].shape[1] != probe.width:
                 del self.tallies[key, layer]
                 continue
-            predicted = self._probes[key].predict(activations[layer])
-            tally.add(predicted, batch.labels[key[1]], batch.rows, batch.occupied)
+            _, target, _ = key
+            predicted = probe.predict(activations[layer])
+            tally.add(predicted, batch.labels[target], batch.rows, batch.occupied)
 
     def scores(self, seed: int = 0, breakdown: bool = True) -> dict[Key, Scores]:
-        own = {key: self.tallies[key, key[0]] for key in self._probes}
-        return {key: each.scores(seed, breakdown) | each.details(seed) for key, each in own.items()}
+        """Each probe's scores and details, on the layer that it was fitted on."""
+        scores = {}
+        for key in self._probes:
+            fitted_layer, _, _ = key
+            tally = self.tallies[key, fitted_layer]
+            scores[key] = tally.scores(seed, breakdown) | tally.details(seed)
+        return scores
 
 
 def score_probes(
@@ -186,6 +270,7 @@ def score_probes(
     seed: int = 0,
     rules: Rules = STANDARD,
 ) -> dict[Key, Scores]:
+    """Score each probe on all the batches. `seed` is for the bootstrap of the intervals."""
     scorer = Scorer(probes, rules=rules)
     for batch in batches:
         scorer.add(batch)
@@ -195,16 +280,26 @@ def score_probes(
 def score_most_common(
     fitting: np.ndarray, scoring: np.ndarray, target: str, seed: int = 0, rules: Rules = STANDARD
 ) -> Scores:
-    """Guess each output's most common class at each move of the `fitting` games."""
+    """Score a baseline that needs no model on the `scoring` games (N, 60).
+
+    For each move number and output, it predicts the most common class in the `fitting` games.
+    """
     source = PositionSource(np.concatenate([fitting, scoring]), [target], len(fitting), seed, rules)
-    wanted = target_named(target)
-    outputs = wanted.outputs_under(rules)
-    counts = torch.zeros(CONTEXT, outputs, len(wanted.classes), dtype=torch.long)
-    for _, labels, rows, _ in source.in_order(range(len(fitting))):
-        moves = torch.from_numpy(np.asarray(rows) % CONTEXT)[:, None]
-        places = moves, torch.arange(outputs), labels[target]
-        counts.index_put_(places, torch.tensor(1), accumulate=True)
-    guesses, tally = counts.argmax(dim=-1), GameTally(target, rules)
-    for _, labels, rows, occupied in source.scoring():
-        tally.add(guesses[np.asarray(rows) % CONTEXT], labels[target], rows, occupied)
+    most_common = _most_common_classes(source, target)
+    tally = GameTally(target, rules)
+    for batch in source.scoring():
+        moves = np.asarray(batch.rows) % CONTEXT
+        tally.add(most_common[moves], batch.labels[target], batch.rows, batch.occupied)
     return tally.scores(seed) | tally.details(seed)
+
+
+def _most_common_classes(source: PositionSource, target: str) -> Tensor:
+    """The most common class (59, outputs) in the source's train split."""
+    definition = target_named(target)
+    n_outputs = definition.outputs_under(source.rules)
+    counts = torch.zeros(CONTEXT, n_outputs, len(definition.classes), dtype=torch.long)
+    for batch in source.in_order(range(source.n_fitting)):
+        moves = torch.from_numpy(np.asarray(batch.rows) % CONTEXT)
+        indices = (moves[:, None], torch.arange(n_outputs), batch.labels[target])
+        counts.index_put_(indices, torch.tensor(1), accumulate=True)
+    return counts.argmax(dim=-1)

@@ -1,6 +1,6 @@
-"""Batches of positions for fitting and scoring, from a dump or straight from the model.
+"""Batches of positions for fitting and scoring probes, from a dump or straight from the model.
 
-A position is known by its row, `59 * game + move`.
+A position is identified by its index, `59 * game + move`: its row in a `ProbingDataset`.
 """
 
 import itertools
@@ -24,27 +24,39 @@ from probing.targets import target_named
 
 _SCORING_BATCH = 4096
 _GAMES_AT_ONCE = 256
-_LABELLED_AT_ONCE = 2**17
-_KEPT_BYTES = 2**27
+_POSITIONS_LABELLED_AT_ONCE = 2**17
+_GAMES_REPLAYED_AT_ONCE = 512
+_GAMES_PER_FORWARD_PASS = 64  # few enough for a model's activations to stay in the CPU's cache
+_CACHE_BYTES = 2**27
+_SHORT_GAME_MOVES = 8
+"""A buffer of streamed games is made large enough to fill a batch even with games this short."""
+_OCCUPIED = ""
+"""The key of the occupied squares among the targets' labels. No target can have this name."""
+
 K = TypeVar("K")
 Reader = Callable[[slice], dict[int, Tensor]]
-"""Gives the activations, by layer, of a part of some rows."""
+"""Made for an array of positions. It takes a slice of them, and gives its activations by layer."""
 
 
 class Positions(NamedTuple):
+    """A batch of n positions."""
+
     activations: dict[int, Tensor]
     """By layer, (n, D)."""
     labels: dict[str, Tensor]
-    """By target, (n, outputs)."""
+    """By target, class indices (n, outputs)."""
     rows: np.ndarray | None = None
-    """Scoring needs them for its intervals."""
+    """(n,): the positions' indices, `59 * game + move`. Scoring needs them for its intervals."""
     occupied: np.ndarray | None = None
-    """(n, 64): the squares that hold a disc. Scoring needs it for `occupied_accuracy`."""
+    """(n, 64): the squares that hold a disc. Scoring needs them for `occupied_accuracy`."""
 
 
 class PositionSource:
-    """Games whose first `n_fitting` are fitted on, and whose others are scored. A subclass gives
-    the activations; the labels and the batches are the same for all."""
+    """Labelled batches of the positions of some games (N, 60).
+
+    The first `n_fitting` games are the train split, and the rest are the test split. This class
+    makes the batches and their labels, and a subclass adds activations by overriding `_reader`.
+    """
 
     def __init__(
         self,
@@ -54,50 +66,65 @@ class PositionSource:
         seed: int,
         rules: Rules = STANDARD,
     ) -> None:
-        self.games, self.n_fitting, self.seed, self.rules = games, n_fitting, seed, rules
-        self._targets = list(map(target_named, targets))
+        self.games = games
+        self.n_fitting = n_fitting
+        self.seed = seed
+        self.rules = rules
+        self._targets = [target_named(name) for name in targets]
 
     def fitting(self, batch_size: int) -> Iterator[Positions]:
-        """Endless, shuffled batches."""
-        rows = self._rows(np.arange(self.n_fitting))
-        sampler, size = Sampler(len(rows), self.seed), max(1, _LABELLED_AT_ONCE // batch_size)
-        for first in itertools.count(0, size * batch_size):
-            chosen = rows[sampler(np.arange(first, first + size * batch_size))]
-            yield from self._batches(chosen, batch_size)
+        """An endless stream of shuffled batches from the train split."""
+        indices = self._position_indices(np.arange(self.n_fitting))
+        sampler = Sampler(len(indices), self.seed)
+        batches_per_chunk = max(1, _POSITIONS_LABELLED_AT_ONCE // batch_size)
+        chunk_size = batches_per_chunk * batch_size
+        for start in itertools.count(0, chunk_size):
+            chunk = indices[sampler(np.arange(start, start + chunk_size))]
+            yield from self._batches(chunk, batch_size)
 
     def scoring(self) -> Iterator[Positions]:
-        """Every held-out position once, with rows that count from the first of these games."""
+        """Every position of the test split once. Their `rows` count from the first test game."""
+        first_index = CONTEXT * self.n_fitting
         for batch in self.in_order(range(self.n_fitting, len(self.games))):
-            yield batch._replace(rows=np.asarray(batch.rows) - CONTEXT * self.n_fitting)
+            yield batch._replace(rows=np.asarray(batch.rows) - first_index)
 
     def in_order(self, games: range) -> Iterator[Positions]:
-        for first in games[::_GAMES_AT_ONCE]:
-            rows = self._rows(np.arange(first, min(first + _GAMES_AT_ONCE, games.stop)))
-            yield from self._batches(rows, _SCORING_BATCH)
+        """Every position of a range of consecutive games once, unshuffled."""
+        for start in games[::_GAMES_AT_ONCE]:
+            stop = min(start + _GAMES_AT_ONCE, games.stop)
+            indices = self._position_indices(np.arange(start, stop))
+            yield from self._batches(indices, _SCORING_BATCH)
 
-    def _reader(self, rows: np.ndarray) -> Reader:
+    def _reader(self, indices: np.ndarray) -> Reader:
+        """A reader of the activations at these positions. The base class has no activations."""
         return lambda part: {}
 
-    def _rows(self, games: np.ndarray) -> np.ndarray:
-        index, moves = np.nonzero(self.games[games, :CONTEXT] != PAD)
-        return CONTEXT * games[index] + moves
+    def _position_indices(self, game_numbers: np.ndarray) -> np.ndarray:
+        """The indices of all the positions of some games, without padding."""
+        which_game, moves = np.nonzero(self.games[game_numbers, :CONTEXT] != PAD)
+        return CONTEXT * game_numbers[which_game] + moves
 
-    def _batches(self, rows: np.ndarray, size: int) -> Iterator[Positions]:
-        read, labels = self._reader(rows), _at_rows(self._label, self.games, rows, 512)
-        occupied = labels.pop("").numpy()
-        for first in range(0, len(rows), size):
-            part = slice(first, first + size)
-            chosen = {name: values[part].long() for name, values in labels.items()}
-            yield Positions(read(part), chosen, rows[part], occupied[part])
+    def _batches(self, indices: np.ndarray, batch_size: int) -> Iterator[Positions]:
+        """Label these positions all at once, and yield them batch by batch."""
+        read = self._reader(indices)
+        labels = _compute_at(self._label, self.games, indices, _GAMES_REPLAYED_AT_ONCE)
+        occupied = labels.pop(_OCCUPIED).numpy()
+        for start in range(0, len(indices), batch_size):
+            part = slice(start, start + batch_size)
+            batch_labels = {target: values[part].long() for target, values in labels.items()}
+            yield Positions(read(part), batch_labels, indices[part], occupied[part])
 
     def _label(self, games: np.ndarray) -> dict[str, Tensor]:
+        """Each target's labels (games, 59, outputs), and the occupied squares (games, 59, 64)."""
         states = replay(games, rules=self.rules)
         labels = {target.name: target.labels(states) for target in self._targets}
-        labels[""] = unpack(states.mine | states.yours)
+        labels[_OCCUPIED] = unpack(states.mine | states.yours)
         return {name: torch.from_numpy(values) for name, values in labels.items()}
 
 
 class DumpedPositions(PositionSource):
+    """Positions whose activations are read from a dump's files."""
+
     def __init__(
         self,
         dump: Dump,
@@ -109,19 +136,26 @@ class DumpedPositions(PositionSource):
     ) -> None:
         super().__init__(dump.games(), targets, n_fitting, seed, Rules.of(dump.record["data"]))
         self._datasets = {
-            i: ProbingDataset(dump.activations(i, weights), dump.path) for i in layers
+            layer: ProbingDataset(dump.activations(layer, weights), dump.path) for layer in layers
         }
 
-    def _reader(self, rows: np.ndarray) -> Reader:
-        return lambda part: {
-            layer: torch.from_numpy(dataset.read(rows[part])[0])
-            for layer, dataset in self._datasets.items()
-        }
+    def _reader(self, indices: np.ndarray) -> Reader:
+        def read(part: slice) -> dict[int, Tensor]:
+            by_layer = {}
+            for layer, dataset in self._datasets.items():
+                activations, _ = dataset.read(indices[part])
+                by_layer[layer] = torch.from_numpy(activations)
+            return by_layer
+
+        return read
 
 
 class StreamedPositions(PositionSource):
-    """Keeps the fitting games' activations if they take less than 128 MB, and then gives a dump's
-    batches. Otherwise it holds that much at a time, and computes them anew each epoch."""
+    """Positions whose activations are computed by the model, with no files.
+
+    If the train split's activations fit in 128 MB they are cached, and the batches are the same as
+    a dump's. Otherwise that much is held at a time, and is computed again in each epoch.
+    """
 
     def __init__(
         self,
@@ -134,44 +168,82 @@ class StreamedPositions(PositionSource):
         hook: str | None = None,
     ) -> None:
         super().__init__(games, targets, n_fitting, seed, model.rules)
-        self._run = lambda games: residuals(model, games, layers, hook)
-        self._capacity = _KEPT_BYTES // sum(x.nbytes for x in self._run(games[:1]).values())
+        self._model = model
+        self._layers = layers
+        self._hook = hook
+        one_game = self._run_model(games[:1])
+        bytes_per_game = sum(activations.nbytes for activations in one_game.values())
+        self._max_cached_games = _CACHE_BYTES // bytes_per_game
 
     def fitting(self, batch_size: int) -> Iterator[Positions]:
-        if self.n_fitting <= self._capacity:
+        """An endless stream of shuffled batches from the train split."""
+        if self._train_split_fits_in_cache:
             yield from super().fitting(batch_size)
-        size = max(self._capacity, _GAMES_AT_ONCE, batch_size // 8)
-        sampler = Sampler(self.n_fitting, self.seed)
-        for first in itertools.count(0, size):
-            rows = self._rows(sampler(np.arange(first, first + size)))
-            count = max(1, len(rows) // batch_size) * batch_size
-            order = Sampler(len(rows), self.seed + first)(np.arange(count))
-            yield from self._batches(rows[order], batch_size)
+        else:
+            yield from self._buffered_batches(batch_size)
+
+    @property
+    def _train_split_fits_in_cache(self) -> bool:
+        return self.n_fitting <= self._max_cached_games
+
+    def _buffered_batches(self, batch_size: int) -> Iterator[Positions]:
+        """Endlessly draw a buffer of training games, and yield its positions in shuffled order."""
+        buffer_games = max(self._max_cached_games, _GAMES_AT_ONCE, batch_size // _SHORT_GAME_MOVES)
+        game_sampler = Sampler(self.n_fitting, self.seed)
+        for start in itertools.count(0, buffer_games):
+            game_numbers = game_sampler(np.arange(start, start + buffer_games))
+            indices = self._position_indices(game_numbers)
+            n_batches = max(1, len(indices) // batch_size)
+            position_sampler = Sampler(len(indices), self.seed + start)
+            order = position_sampler(np.arange(n_batches * batch_size))
+            yield from self._batches(indices[order], batch_size)
+
+    def _run_model(self, games: np.ndarray) -> dict[int, Tensor]:
+        return residuals(self._model, games, self._layers, self._hook)
 
     @cached_property
-    def _kept(self) -> dict[int, Tensor]:
-        return _at_rows(self._run, self.games, np.arange(CONTEXT * self.n_fitting))
+    def _cache(self) -> dict[int, Tensor]:
+        """By layer, the activations (59 * n_fitting, D) of the whole train split."""
+        indices = np.arange(CONTEXT * self.n_fitting)
+        return _compute_at(self._run_model, self.games, indices, _GAMES_PER_FORWARD_PASS)
 
-    def _reader(self, rows: np.ndarray) -> Reader:
-        if rows.max() // CONTEXT < self.n_fitting <= self._capacity:
-            return lambda part: {layer: x[rows[part]] for layer, x in self._kept.items()}
-        found = _at_rows(self._run, self.games, rows)
-        return lambda part: {layer: x[part].clone() for layer, x in found.items()}
+    def _reader(self, indices: np.ndarray) -> Reader:
+        def read_from_cache(part: slice) -> dict[int, Tensor]:
+            return {layer: values[indices[part]] for layer, values in self._cache.items()}
+
+        last_game = indices.max() // CONTEXT
+        if last_game < self.n_fitting and self._train_split_fits_in_cache:
+            return read_from_cache
+
+        buffer = _compute_at(self._run_model, self.games, indices, _GAMES_PER_FORWARD_PASS)
+
+        def read_from_buffer(part: slice) -> dict[int, Tensor]:
+            # A copy, so that a batch that is kept does not keep the whole buffer in memory.
+            return {layer: values[part].clone() for layer, values in buffer.items()}
+
+        return read_from_buffer
 
 
-def _at_rows(
+def _compute_at(
     compute: Callable[[np.ndarray], Mapping[K, Tensor]],
     games: np.ndarray,
-    rows: np.ndarray,
-    at_once: int = 64,  # few enough for a model's activations to stay in the CPU's cache
+    indices: np.ndarray,
+    games_at_once: int,
 ) -> dict[K, Tensor]:
-    """What `compute` gives for whole games, (games, 59, width), at these rows alone."""
-    needed, places = np.unique(rows // CONTEXT, return_inverse=True)
-    found: dict[K, Tensor] = {}
-    for first in range(0, len(needed), at_once):
-        here = np.flatnonzero((first <= places) & (places < first + at_once))
-        for key, x in compute(games[needed[first : first + at_once]]).items():
-            if key not in found:
-                found[key] = x.new_empty(len(rows), x.shape[-1])
-            found[key][here] = x[places[here] - first, rows[here] % CONTEXT]
-    return found
+    """Run `compute` on the games that n positions belong to, and keep those positions' values.
+
+    `compute` takes whole games to tensors (games, 59, width). The result's tensors are (n, width).
+    """
+    # The game of position i is `needed_games[slots[i]]`.
+    needed_games, slots = np.unique(indices // CONTEXT, return_inverse=True)
+    gathered: dict[K, Tensor] = {}
+    for start in range(0, len(needed_games), games_at_once):
+        stop = start + games_at_once
+        in_chunk = np.flatnonzero((start <= slots) & (slots < stop))
+        chunk_games = slots[in_chunk] - start
+        moves = indices[in_chunk] % CONTEXT
+        for key, values in compute(games[needed_games[start:stop]]).items():
+            if key not in gathered:
+                gathered[key] = values.new_empty(len(indices), values.shape[-1])
+            gathered[key][in_chunk] = values[chunk_games, moves]
+    return gathered

@@ -16,9 +16,12 @@ FORMAT_VERSION = 1
 
 
 def encode_probe(probe: Probe, record: dict[str, Any]) -> bytes:
-    hidden, outputs, classes = probe.weight.shape
-    shape = {"d_model": probe.width, "classes": classes, "hidden": hidden * bool(probe.hidden)}
-    shape |= {"outputs": outputs} if outputs != 64 else {}
+    """The bytes of a probe's safetensors file. Its header holds the probe's shape and `record`."""
+    n_features, outputs, classes = probe.weight.shape
+    hidden = 0 if probe.hidden is None else n_features
+    shape = {"d_model": probe.width, "classes": classes, "hidden": hidden}
+    if outputs != 64:  # one output for each square is the default, which files leave out
+        shape["outputs"] = outputs
     header = {"format_version": FORMAT_VERSION, "shape": shape, **record}
     return encode_tensors(probe.state_dict(), header)
 
@@ -33,7 +36,10 @@ def load_probe(
     weights: Weights = "trained",
     hook: str | None = None,
 ) -> Probe:
-    """A probe that `train_probe.py` fitted, on the CPU. `weights="untrained"` is its control."""
+    """Load a probe that `train_probe.py` fitted, onto the CPU.
+
+    `weights="untrained"` gives the control: the same probe fitted on the untrained model.
+    """
     run = Run.open(run_dir)
     name = ProbeName(run.resolve_step(step), layer, target, probe, weights, hook)
     path = run.analysis_dir(tag) / name.file
@@ -42,10 +48,12 @@ def load_probe(
         f"--step {name.step}"
     )
     require(path.is_file(), f"there is no {path}. {advice}")
+
     tensors, record = read_tensors(path)
     check_version(record, FORMAT_VERSION, path, "shape")
-    (why,) = Store(run, tag).why_stale([record])
-    require(why != OTHER_WEIGHTS, f"{path} is out of date: {why}. {advice}")
+    (stale_reason,) = Store(run, tag).why_stale([record])
+    require(stale_reason != OTHER_WEIGHTS, f"{path} is out of date: {stale_reason}. {advice}")
+
     loaded = Probe(**record["shape"])
     require_fit(tensors, loaded.state_dict(), str(path))
     loaded.load_state_dict(tensors)

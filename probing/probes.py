@@ -1,14 +1,15 @@
-"""Probes, and their files."""
+"""`Probe`: a linear or one-hidden-layer classifier of a model's activations."""
 
 import torch
 from torch import Tensor, nn
 
 
 class Probe(nn.Module):
-    """Raw activations (..., D) to scores (..., outputs, classes). Most targets have 64 outputs.
+    """Maps raw activations (..., D) to class scores (..., outputs, classes).
 
-    A linear probe's `weight` is (D, outputs, classes), in the activations' own basis. An MLP
-    probe has a `hidden` ReLU layer first, and its `weight` reads that.
+    Most targets have 64 outputs, one for each square. A linear probe's `weight` is
+    (D, outputs, classes), in the basis of the raw activations. An MLP probe has a `hidden` ReLU
+    layer first, and its `weight` is (hidden, outputs, classes).
     """
 
     def __init__(self, d_model: int, classes: int, hidden: int = 0, outputs: int = 64) -> None:
@@ -19,31 +20,47 @@ class Probe(nn.Module):
 
     @property
     def width(self) -> int:
-        """That of the activations that it reads."""
-        return len(self.weight) if self.hidden is None else self.hidden.in_features
+        """D, the width of the activations that the probe reads."""
+        if self.hidden is None:
+            return len(self.weight)
+        return self.hidden.in_features
 
     def forward(self, activations: Tensor) -> Tensor:
         return self.by_class(activations).mT.contiguous()
 
     def by_class(self, activations: Tensor) -> Tensor:
         """The scores as (..., classes, outputs), over which a CPU's softmax is much faster."""
-        features = activations if self.hidden is None else self.hidden(activations).relu()
-        scores = nn.functional.linear(features, self.weight.mT.flatten(1).T, self.bias.T.flatten())
-        return scores.unflatten(-1, (-1, len(self.bias)))
+        features = activations
+        if self.hidden is not None:
+            features = self.hidden(activations).relu()
+        weight = self.weight.mT.flatten(1).T  # (classes * outputs, features)
+        bias = self.bias.T.flatten()  # (classes * outputs,)
+        scores = nn.functional.linear(features, weight, bias)
+        n_outputs = len(self.bias)
+        return scores.unflatten(-1, (-1, n_outputs))
 
     def predict(self, activations: Tensor) -> Tensor:
         """The likeliest class of each output, (..., outputs): `argmax`, but many times faster."""
-        best, *others = self.by_class(activations).unbind(dim=-2)
-        predicted = torch.zeros_like(best, dtype=torch.long)
-        for index, scores in enumerate(others, start=1):
-            predicted = torch.maximum(predicted, (scores > best) * index)
-            best = torch.maximum(best, scores)
+        best_scores, *other_classes = self.by_class(activations).unbind(dim=-2)
+        predicted = torch.zeros_like(best_scores, dtype=torch.long)
+        for class_index, scores in enumerate(other_classes, start=1):
+            # Indices only grow, so the maximum takes this class wherever it beats the best so far.
+            predicted = torch.maximum(predicted, (scores > best_scores) * class_index)
+            best_scores = torch.maximum(best_scores, scores)
         return predicted
 
     @torch.no_grad()
     def fold_in(self, mean: Tensor, matrix: Tensor) -> None:
-        """Make a probe that was fitted on `(x - mean) @ matrix` take x itself."""
-        first = self.weight.flatten(1) if self.hidden is None else self.hidden.weight.T
-        bias = self.bias.flatten() if self.hidden is None else self.hidden.bias
-        first.copy_(matrix @ first)
-        bias.sub_(mean @ first)
+        """Fold a whitening into the first layer, in place.
+
+        A probe that was fitted on `(x - mean) @ matrix` then takes the raw activations x.
+        """
+        # These are views, so writing to them changes the parameters.
+        if self.hidden is None:
+            weight = self.weight.flatten(1)
+            bias = self.bias.flatten()
+        else:
+            weight = self.hidden.weight.T
+            bias = self.hidden.bias
+        weight.copy_(matrix @ weight)
+        bias.sub_(mean @ weight)

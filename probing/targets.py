@@ -1,4 +1,4 @@
-"""What a probe reads off each position."""
+"""Probe targets: the labels that a probe learns to predict at each position."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -15,63 +15,80 @@ from othello.support.config import suggestion
 from othello.support.errors import require
 from othello.support.storage import checksum
 
+_FINGERPRINT_GAMES = 512
+_FINGERPRINT_LENGTH = 16
+_MAX_UINT8_CLASSES = 256
+
 
 @dataclass(frozen=True)
 class Target:
+    """A named way to label positions. Make one with `define_target`."""
+
     name: str
     classes: tuple[str, ...]
+    """The names of the classes. A label is an index into them."""
     function: Callable[[Replay], ArrayLike]
+    """Computes the labels of replayed games."""
 
     def labels(self, states: Replay) -> np.ndarray:
-        """(games, 59, outputs) class indices, and 0 at padding."""
-        labels, shape = np.asarray(self.function(states)), states.mover.shape
+        """The class indices (games, 59, outputs) of replayed games, with 0 at padding."""
+        labels = np.asarray(self.function(states))
+        shape = states.mover.shape
         require(
             labels.shape[:2] == shape and labels.size and labels.dtype.kind in "biu",
             f"the target {self.name} must give whole numbers or booleans of shape {shape} or "
             f"({shape[0]}, {shape[1]}, outputs), not {labels.dtype} {labels.shape}",
         )
-        labels = labels.reshape(*shape, -1) * (states.mover > 0)[..., None]
+        is_real = states.mover > 0
+        labels = labels.reshape(*shape, -1) * is_real[..., None]
         low, high = int(labels.min()), int(labels.max())
         require(
             low >= 0 and high < len(self.classes),
             f"the target {self.name} gives labels from {low} to {high}, but its classes are "
             f"numbered 0 to {len(self.classes) - 1}",
         )
-        return labels.astype(np.uint8 if len(self.classes) <= 256 else np.int32)
+        if len(self.classes) <= _MAX_UINT8_CLASSES:
+            return labels.astype(np.uint8)
+        return labels.astype(np.int32)
 
     @property
     def outputs(self) -> int:
+        """The number of labels of one position, under the standard rules."""
         return self.outputs_under(STANDARD)
 
     @property
     def fingerprint(self) -> str:
+        """The target's fingerprint under the standard rules."""
         return self.fingerprint_under(STANDARD)
 
     def outputs_under(self, rules: Rules) -> int:
-        """The labels of one position. 64 are taken to be the squares."""
+        """The number of labels of one position. If it is 64, they are taken to be the squares."""
         return self.labels(_fixed_games(rules, 2)).shape[-1]
 
     def fingerprint_under(self, rules: Rules) -> str:
-        """Of its labels on fixed games, so that a changed definition is noticed."""
-        labels = self.labels(_fixed_games(rules, 512))
-        return checksum(repr(self.classes).encode() + labels.tobytes())[:16]
+        """A checksum of the classes and of the labels of fixed games, to detect a redefinition."""
+        labels = self.labels(_fixed_games(rules, _FINGERPRINT_GAMES))
+        return checksum(repr(self.classes).encode() + labels.tobytes())[:_FINGERPRINT_LENGTH]
 
 
 def _fixed_games(rules: Rules, count: int) -> Replay:
+    """Random games, replayed. The seed is fixed, so every call gives the same games."""
     return replay(generate_games(count, rules=rules), rules=rules)
 
 
 TARGETS: dict[str, Target] = {}
+"""Every target that has been defined, by name."""
 BUILT_IN: frozenset[str] = frozenset()
+"""The names that users cannot redefine. It is filled at the end of this file."""
 
 
 def define_target(
     name: str, classes: Iterable[object], function: Callable[[Replay], ArrayLike]
 ) -> Target:
-    """A new target, which any probe can then be asked for by its name.
+    """Register a new target, so that probes can be fitted on it by name, and return it.
 
-    `function` takes the `Replay` of some games to (games, 59, outputs) class indices, or to
-    (games, 59) for one label a position. What it gives at padding is ignored.
+    `function` takes the `Replay` of some games and returns class indices: (games, 59, outputs), or
+    (games, 59) for one label at each position. Its values at padding are ignored.
     """
     require(
         isinstance(name, str) and callable(function),
@@ -82,16 +99,19 @@ def define_target(
         f"a target's name is a letter and then letters, digits, _ or -, not {name!r}",
     )
     require(name.lower() not in BUILT_IN, f"{name} is a built-in target: choose another name")
-    names = () if isinstance(classes, str | int) else tuple(map(str, classes))
+    class_names: tuple[str, ...] = ()
+    if not isinstance(classes, str | int):  # a lone string or number is refused below
+        class_names = tuple(map(str, classes))
     require(
-        len(set(names)) == len(names) > 1,
+        len(class_names) > 1 and len(set(class_names)) == len(class_names),
         f"classes must be two or more different names, or a range, not {classes!r}",
     )
-    TARGETS[name] = Target(name, names, function)
+    TARGETS[name] = Target(name, class_names, function)
     return TARGETS[name]
 
 
 def target_named(name: str) -> Target:
+    """Look a target up. An unknown name is an error that lists the known names."""
     require(
         name in TARGETS,
         f"target must be {' or '.join(TARGETS)}, not {name!r}.{suggestion(name, TARGETS)}",
@@ -99,25 +119,39 @@ def target_named(name: str) -> Target:
     return TARGETS[name]
 
 
-def _seen_by(states: Replay, yours: ArrayLike) -> np.ndarray:
-    """The boards, with 2 for the discs of the colour `yours` and 1 for the others."""
+def _boards_by_colour(states: Replay, yours: ArrayLike) -> np.ndarray:
+    """Boards (games, 59, 64) with 2 for the discs of the colour `yours`, and 1 for other discs."""
     boards = states.boards
     swap = (states.mover != yours)[..., None] & (boards > 0)
     return np.where(swap, MINE + YOURS - boards, boards)
 
 
 def _frontier(states: Replay) -> np.ndarray:
+    """A mask (games, 59, 8, 8) of the discs that are next to an empty square."""
     discs = unpack(states.mine | states.yours).reshape(-1, CONTEXT, 8, 8)
-    empty = np.pad(~discs & states.rules.on_board.reshape(8, 8), [(0, 0), (0, 0), (1, 1), (1, 1)])
-    around = [empty[..., i : i + 8, j : j + 8] for i in range(3) for j in range(3)]
-    return discs & np.logical_or.reduce(around)
+    on_board = states.rules.on_board.reshape(8, 8)
+    # With a border of one square, each 8 x 8 window is the board shifted towards one neighbour.
+    empty = np.pad(~discs & on_board, [(0, 0), (0, 0), (1, 1), (1, 1)])
+    neighbour_is_empty = []
+    for top in range(3):
+        for left in range(3):
+            neighbour_is_empty.append(empty[..., top : top + 8, left : left + 8])
+    return discs & np.logical_or.reduce(neighbour_is_empty)
 
 
-_ALTERNATING = np.where(np.arange(CONTEXT) % 2, WHITE, BLACK)  # as if nobody ever passed
+def _black_white(states: Replay) -> np.ndarray:
+    return _boards_by_colour(states, yours=WHITE)
+
+
+def _parity(states: Replay) -> np.ndarray:
+    """Mine and yours by move number, as if nobody ever passed."""
+    alternating_mover = np.where(np.arange(CONTEXT) % 2, WHITE, BLACK)
+    return _boards_by_colour(states, yours=alternating_mover)
+
 
 define_target("mine_yours", ("empty", "mine", "yours"), lambda states: states.boards)
-define_target("black_white", ("empty", "black", "white"), lambda states: _seen_by(states, WHITE))
-define_target("parity", ("empty", "mine", "yours"), lambda states: _seen_by(states, _ALTERNATING))
+define_target("black_white", ("empty", "black", "white"), _black_white)
+define_target("parity", ("empty", "mine", "yours"), _parity)
 define_target("flipped", ("not flipped", "flipped"), lambda states: unpack(states.flipped))
 define_target("legal", ("not legal", "legal"), lambda states: unpack(states.legal))
 define_target("frontier", ("not frontier", "frontier"), _frontier)

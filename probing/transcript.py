@@ -1,4 +1,4 @@
-"""The transcript control: what a probe reads from the list of moves alone, with no model."""
+"""The transcript control: what a probe can read from the list of moves alone, with no model."""
 
 import numpy as np
 import torch
@@ -8,27 +8,46 @@ from othello.engine.notation import CONTEXT, MAX_MOVES
 from probing.positions import PositionSource, Reader
 
 FADING = 6
-"""Moves over which the third feature falls by a factor of e."""
+"""The number of moves over which the third feature falls by a factor of e."""
+
+_N_TOKENS = 65
+_NEVER_PLAYED = -1
 
 
 def transcript_features(games: np.ndarray, moves: np.ndarray) -> Tensor:
-    """(n, 192), for n games (n, 60), each after its move of index `moves`. For each square:
-    whether it has been played; +1 if its latest move was an even number of moves ago and -1 if
-    odd; and that sign, fading with age. They know no rule, and so nothing of which discs have been
-    turned or removed."""
-    index, now = torch.arange(MAX_MOVES), torch.from_numpy(moves)[:, None]
-    tokens = torch.from_numpy(games).long() + 1
-    latest = torch.full((len(games), 65), -1).scatter_reduce_(
-        1, tokens, torch.where(index <= now, index, -1), "amax"
-    )[:, 1:]
-    played, age = (latest >= 0).float(), now - latest
+    """Features (n, 192) of n games (n, 60), each taken after the move whose index is in `moves`.
+
+    Each square has three features:
+
+    1. whether it has been played;
+    2. +1 if it was last played an even number of moves ago, and -1 if an odd number;
+    3. that sign, fading with the age of the move.
+
+    The features use no rule of the game, so they say nothing of which discs have been flipped or
+    removed.
+    """
+    move_index = torch.arange(MAX_MOVES)
+    current_move = torch.from_numpy(moves)[:, None]
+    tokens = torch.from_numpy(games).long() + 1  # token 0 is padding
+    index_if_played = torch.where(move_index <= current_move, move_index, _NEVER_PLAYED)
+
+    latest_by_token = torch.full((len(games), _N_TOKENS), _NEVER_PLAYED)
+    latest_by_token.scatter_reduce_(1, tokens, index_if_played, "amax")
+    latest_by_square = latest_by_token[:, 1:]
+
+    played = (latest_by_square >= 0).float()
+    age = current_move - latest_by_square
     sign = played * (1 - 2 * (age & 1))
     return torch.cat([played, sign, sign * torch.exp(-age / FADING)], dim=-1)
 
 
 class TranscriptPositions(PositionSource):
-    """The features, as the layer 0 of no model."""
+    """Positions whose "activations" are the transcript features, given as layer 0."""
 
-    def _reader(self, rows: np.ndarray) -> Reader:
-        games, moves = np.divmod(rows, CONTEXT)
-        return lambda part: {0: transcript_features(self.games[games[part]], moves[part])}
+    def _reader(self, indices: np.ndarray) -> Reader:
+        game_numbers, moves = np.divmod(indices, CONTEXT)
+
+        def read(part: slice) -> dict[int, Tensor]:
+            return {0: transcript_features(self.games[game_numbers[part]], moves[part])}
+
+        return read

@@ -1,0 +1,184 @@
+"""Writes a dump: a model's activations on held-out games, saved beside the true boards.
+
+`probing.dump` describes the folder's layout, and reads it.
+"""
+
+import os
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from models.base import SequenceModel
+from models.checkpoint import load_model
+from models.runs import Run
+from othello import replay
+from othello.engine.notation import CONTEXT, MAX_MOVES
+from othello.support.errors import OthelloError, notice, require
+from othello.support.storage import atomic_folder, checksum, write_json
+from probing.activations import residuals
+from probing.dump import FORMAT_VERSION, LAYER_RECORD, RECORD, Dump, Weights, layer_folder
+from probing.games import HeldOut
+
+_MIN_BATCH_DIGITS = 4
+_BOARD_BYTES = 64
+_FLOAT_BYTES = 4
+_USABLE_SHARE_OF_DISK = 0.98
+_CHECKPOINT_KEYS: dict[Weights, str] = {
+    "trained": "checkpoint",
+    "untrained": "untrained_checkpoint",
+}
+"""The key of the dump's record that holds each model's checksum."""
+
+_Checksums = dict[str, str]
+"""Checksums by file name."""
+
+
+def write_dump(
+    path: Path,
+    run: Run,
+    step: int,
+    held_out: HeldOut,
+    layers: Sequence[int],
+    *,
+    batch_size: int,
+    device: str = "auto",
+) -> Dump:
+    """Dump the activations of a checkpoint and of the untrained model, replacing any earlier dump.
+
+    An earlier dump's other layers are kept if it has the same checkpoint, games and batch size.
+    """
+    require(
+        (path / RECORD).exists() or not any(path.glob("*")),
+        f"{path} holds files that this script did not write. Move them, or use a --tag.",
+    )
+    model_description = run.describe_model(step)
+    untrained_checksum = checksum(run.weights(0))
+    models: dict[Weights, SequenceModel] = {
+        "trained": load_model(run.path, step, device),
+        "untrained": load_model(run.path, 0, device),
+    }
+    n_games = len(held_out.games)
+    _require_disk(path, n_games, len(models) * len(layers), models["trained"].config.d_model)
+
+    batches = _name_batches(n_games, batch_size)
+    record = {
+        "format_version": FORMAT_VERSION,
+        **model_description,
+        "untrained_checkpoint": untrained_checksum,
+        "data": held_out.description,
+        "batch_size": batch_size,
+        "game_files": [f"{name}_games.npy" for name in batches],
+    }
+    with atomic_folder(path) as folder:
+        checksums = _write_batches(folder, batches, held_out, models, layers)
+        _write_layer_records(folder, record, layers, checksums)
+        kept_layers = _keep_other_layers(path, folder, record, layers)
+        write_json(folder / RECORD, record | {"layers": sorted([*layers, *kept_layers])})
+    return Dump(path)
+
+
+def _require_disk(path: Path, n_games: int, n_layers: int, width: int) -> None:
+    """Refuse a dump that would not fit on the disk, and otherwise print its size."""
+    bytes_per_position = _BOARD_BYTES + _FLOAT_BYTES * n_layers * width
+    needed = n_games * (MAX_MOVES + CONTEXT * bytes_per_position)
+    existing_parent = next(parent for parent in path.resolve().parents if parent.exists())
+    free = shutil.disk_usage(existing_parent).free
+    sizes = f"{needed / 1e6:,.1f} MB of disk, and {free / 1e6:,.0f} MB is free"
+    require(
+        needed < _USABLE_SHARE_OF_DISK * free,
+        f"{path} would need {sizes}. Use fewer games or layers, or train_probe.py --stream.",
+    )
+    notice(f"The dump needs {sizes}")
+
+
+def _name_batches(n_games: int, batch_size: int) -> dict[str, slice]:
+    """Each batch's slice of the games, by the name that its files start with: `batch_0000`, ..."""
+    starts = range(0, n_games, batch_size)
+    digits = max(_MIN_BATCH_DIGITS, len(str(len(starts))))
+    return {
+        f"batch_{number:0{digits}d}": slice(start, start + batch_size)
+        for number, start in enumerate(starts)
+    }
+
+
+def _write_batches(
+    folder: Path,
+    batches: dict[str, slice],
+    held_out: HeldOut,
+    models: dict[Weights, SequenceModel],
+    layers: Sequence[int],
+) -> dict[Path, _Checksums]:
+    """Write the games, boards and activations of every batch.
+
+    Returns, for each layer's folder, the checksums of its activations and of the boards.
+    """
+    checksums: dict[Path, _Checksums] = {}
+    for name in tqdm(list(batches), "activations", disable=None, leave=False):
+        games = held_out.games[batches[name]]
+        _save(folder / "games" / f"{name}_games.npy", games)
+        boards_file = folder / f"{name}_boards.npy"
+        boards_checksum = _save(boards_file, replay(games, rules=held_out.rules).boards)
+        for weights, model in models.items():
+            for layer, activations in residuals(model, games, layers).items():
+                file = layer_folder(folder, layer, weights) / f"{name}_activations.npy"
+                layer_checksums = checksums.setdefault(file.parent, {})
+                layer_checksums[boards_file.name] = boards_checksum
+                layer_checksums[file.name] = _save(file, activations.cpu().numpy())
+    return checksums
+
+
+def _save(path: Path, array: np.ndarray) -> str:
+    """Save an array, and return the file's checksum."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.save(path, array)
+    return checksum(path)
+
+
+def _write_layer_records(
+    folder: Path, record: dict[str, Any], layers: Sequence[int], checksums: dict[Path, _Checksums]
+) -> None:
+    for weights, checkpoint_key in _CHECKPOINT_KEYS.items():
+        for layer in layers:
+            layer_dir = layer_folder(folder, layer, weights)
+            layer_record = {
+                "format_version": FORMAT_VERSION,
+                "layer": layer,
+                "checkpoint": record[checkpoint_key],
+                "checksums": checksums[layer_dir],
+            }
+            write_json(layer_dir / LAYER_RECORD, layer_record)
+
+
+def _keep_other_layers(
+    old_dir: Path, new_dir: Path, record: dict[str, Any], layers: Sequence[int]
+) -> list[int]:
+    """Carry an earlier dump's other layers over, if its record agrees. Returns those layers."""
+    if not (old_dir / RECORD).exists():
+        return []
+    with suppress(OthelloError):
+        earlier = Dump(old_dir)
+        other_layers = [layer for layer in earlier.layers if layer not in layers]
+        if all(earlier.record.get(key) == value for key, value in record.items()):
+            # Check every folder before copying any, so that a damaged dump leaves nothing behind.
+            sources = []
+            for layer in other_layers:
+                sources.append(earlier.activations(layer, "trained"))
+                sources.append(earlier.activations(layer, "untrained"))
+            for source in sources:
+                destination = new_dir / source.relative_to(old_dir)
+                shutil.copytree(source, destination, copy_function=_link_or_copy)
+            return other_layers
+    notice(f"Replacing {old_dir}, which is of another checkpoint or other games")
+    return []
+
+
+def _link_or_copy(source: str, destination: str) -> None:
+    try:
+        os.link(source, destination)
+    except OSError:
+        shutil.copyfile(source, destination)
