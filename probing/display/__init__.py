@@ -1,1 +1,1 @@
-"""Drawing, tables and captions that all analyses share. It knows no single analysis."""
+"""Figures, tables and captions that all analyses share. Nothing here imports an analysis."""

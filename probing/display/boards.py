@@ -14,32 +14,48 @@ from othello.engine.board import OFF_BOARD
 from othello.support.errors import require
 from probing.display.style import GREY, RED
 
+_BOARD_COLOUR = "#E3ECE6"
+_SMALL_DISC_RADIUS = 0.24  # leaves the square's shading visible around the disc
+_MIN_PERCENT_WRITTEN = 0.5
+_SHADING_HEADROOM = 1.8
+"""The colour scale of probabilities ends this many times above the highest, which keeps the
+squares light enough for their frames to show."""
+
 
 def plot_board(ax: Axes, diagram: Board | str, truth: Board | str | None = None) -> Axes:
-    """With `truth`, the squares that differ from it are crossed."""
-    shown, true = _symbols(diagram), _symbols(truth or diagram)
-    draw_grid(ax).set_facecolor("#E3ECE6")
-    draw_discs(ax, shown)
-    wrong = [i for i in range(64) if shown[i] != true[i]]
-    ax.plot(*coordinates(wrong), "X", color=RED, markeredgecolor="white", markersize=12, zorder=5)
+    """Draw a board with its discs. With `truth`, the squares that differ from it are crossed."""
+    shown_symbols = _symbols(diagram)
+    true_symbols = _symbols(truth or diagram)
+    draw_grid(ax)
+    ax.set_facecolor(_BOARD_COLOUR)
+    draw_discs(ax, shown_symbols)
+    wrong = [square for square in range(64) if shown_symbols[square] != true_symbols[square]]
+    x, y = coordinates(wrong)
+    ax.plot(x, y, "X", color=RED, markeredgecolor="white", markersize=12, zorder=5)
     return ax
 
 
 def plot_squares(
     ax: Axes, values: ArrayLike, board: Board | str | None = None, **options: Any
 ) -> Axes:
-    """Any 64 values, a1 first, under the discs of any `board`. `options` go to `imshow`."""
+    """Shade the squares by 64 values, a1 first, and draw the discs of `board` on top if given.
+
+    `options` go to `imshow`.
+    """
     require(np.shape(values) in ((64,), (8, 8)), f"a board has 64 values, not {np.shape(values)}")
-    shade_squares(ax, np.asarray(values, float), **colour_scale(values) | options)
+    imshow_options = colour_scale(values) | options
+    shade_squares(ax, np.asarray(values, float), **imshow_options)
     if board is not None:
-        draw_discs(ax, board, radius=0.24)
+        draw_discs(ax, board, radius=_SMALL_DISC_RADIUS)
     return ax
 
 
 def colour_scale(values: ArrayLike) -> dict[str, Any]:
-    """White is 0, red is above it and blue below."""
+    """Options for `imshow` that cover these values: 0 is white, positive red and negative blue."""
     finite = np.asarray(values, float)[np.isfinite(values)]
-    top = float(np.abs(finite).max(initial=0)) or 1.0
+    top = float(np.abs(finite).max(initial=0))
+    if top == 0:
+        top = 1.0
     if (finite < 0).any():
         return {"cmap": "RdBu_r", "vmin": -top, "vmax": top}
     return {"cmap": "Reds", "vmin": 0, "vmax": top}
@@ -48,17 +64,18 @@ def colour_scale(values: ArrayLike) -> dict[str, Any]:
 def plot_move_probabilities(
     ax: Axes, position: dict[str, Any], edited: int | None = None, top: float | None = None
 ) -> Axes:
-    """A position's `probabilities` in percent, on its `board`, with its `legal` moves framed."""
-    values = 100 * np.array(position["probabilities"])
-    highest = 100 * top if top else values.max()
-    shade_squares(
-        ax, values, cmap="Blues", vmin=0, vmax=1.8 * highest
-    )  # light enough to show the frames
+    """Draw a position's `probabilities` in percent on its `board`, with its `legal` moves framed.
+
+    The square `edited` gets a dotted red frame. `top` is the probability that sets the colour
+    scale, so that several panels can share one. By default it is this position's highest.
+    """
+    percentages = 100 * np.array(position["probabilities"])
+    highest = 100 * top if top else percentages.max()
+    shade_squares(ax, percentages, cmap="Blues", vmin=0, vmax=_SHADING_HEADROOM * highest)
     draw_discs(ax, position["board"])
-    for square in np.flatnonzero(values >= 0.5).tolist():
-        write_on_square(
-            ax, square, f"{values[square]:.0f}", is_dark=position["board"][square] == "X"
-        )
+    for square in np.flatnonzero(percentages >= _MIN_PERCENT_WRITTEN).tolist():
+        has_black_disc = position["board"][square] == "X"
+        write_on_square(ax, square, f"{percentages[square]:.0f}", is_dark=has_black_disc)
     frame_squares(ax, position["legal"], edgecolor="black", linewidth=1.8)
     if edited is not None:
         frame_squares(ax, [edited], edgecolor=RED, linewidth=3, linestyle=(0, (1, 0.6)))
@@ -66,6 +83,7 @@ def plot_move_probabilities(
 
 
 def draw_grid(ax: Axes) -> Axes:
+    """Draw the board's lines and its labels, a to h and 1 to 8, with a1 at the top left."""
     ax.set(xlim=(-0.5, 7.5), ylim=(7.5, -0.5), aspect="equal")
     ax.set_xticks(range(8), list("abcdefgh"))
     ax.set_yticks(range(8), list("12345678"))
@@ -76,42 +94,58 @@ def draw_grid(ax: Axes) -> Axes:
 
 
 def shade_squares(ax: Axes, values: np.ndarray, **options: Any) -> AxesImage:
+    """Colour each square by one of 64 values. Returns the image, for a colour bar."""
     image = ax.imshow(values.reshape(8, 8), interpolation="nearest", **options)
     draw_grid(ax)
     return image
 
 
 def coordinates(squares: Sequence[int]) -> tuple[list[int], list[int]]:
-    return [square % 8 for square in squares], [square // 8 for square in squares]
+    """The x coordinates and the y coordinates of the squares' centres."""
+    x = [square % 8 for square in squares]
+    y = [square // 8 for square in squares]
+    return x, y
+
+
+def _centre(square: int) -> tuple[int, int]:
+    return square % 8, square // 8
 
 
 def _symbols(board: Board | str) -> str:
-    board = board if isinstance(board, Board) else Board.from_diagram("".join(map(str, board)))
+    """A board or a diagram as exactly 64 symbols, with no white space."""
+    if not isinstance(board, Board):
+        board = Board.from_diagram("".join(map(str, board)))
     return "".join(board.diagram().split())
 
 
 def draw_discs(ax: Axes, board: Board | str, radius: float = 0.38) -> None:
+    """Draw a board's discs, and cover any squares that are off the board."""
     symbols = _symbols(board)
     cover_squares(ax, [square for square in range(64) if symbols[square] == OFF_BOARD])
     for square, symbol in enumerate(symbols):
         if symbol in "XO":
-            fill, centre = "0.1" if symbol == "X" else "white", (square % 8, square // 8)
-            ax.add_artist(Circle(centre, radius, facecolor=fill, edgecolor=GREY, zorder=3))
+            fill = "0.1" if symbol == "X" else "white"
+            ax.add_artist(Circle(_centre(square), radius, facecolor=fill, edgecolor=GREY, zorder=3))
 
 
 def cover_squares(ax: Axes, squares: Collection[int]) -> None:
-    """Those that are off the board."""
+    """Paint squares grey, to show that they are off the board."""
     for square in squares:
-        corner = square % 8 - 0.5, square // 8 - 0.5
+        x, y = _centre(square)
+        corner = (x - 0.5, y - 0.5)
         ax.add_artist(Rectangle(corner, 1, 1, facecolor="0.8", linewidth=0, zorder=2.5))
 
 
 def frame_squares(ax: Axes, squares: Collection[int], **style: Any) -> None:
+    """Draw a frame just inside each square. `style` goes to matplotlib's `Rectangle`."""
     for square in squares:
-        corner = square % 8 - 0.46, square // 8 - 0.46
+        x, y = _centre(square)
+        corner = (x - 0.46, y - 0.46)
         ax.add_artist(Rectangle(corner, 0.92, 0.92, fill=False, zorder=4, **style))
 
 
 def write_on_square(ax: Axes, square: int, text: str, is_dark: bool) -> None:
+    """Write text in the middle of a square: in white if its background `is_dark`."""
     colour = "white" if is_dark else "black"
-    ax.text(square % 8, square // 8, text, ha="center", va="center", color=colour, size=9, zorder=5)
+    x, y = _centre(square)
+    ax.text(x, y, text, ha="center", va="center", color=colour, size=9, zorder=5)

@@ -1,4 +1,4 @@
-"""Helps an analysis to write its entries in a comparison of several runs."""
+"""Helpers with which an analysis writes its `Entry` and its finding for a comparison of runs."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,44 +6,65 @@ from typing import Any
 
 from othello.data.folder import DataFolder
 from othello.support.errors import OthelloError
-from probing.display.captions import KINDS, under
+from probing.display.captions import KINDS, overlap_is_unknown, under
 from probing.display.sheets import Sheet
 from probing.store import Row
 
+_FINGERPRINT_DIGITS_SHOWN = 8
+
 
 def games_of(data: dict[str, Any]) -> tuple[str, str]:
-    """The population that a result's games are a sample of, and its name. All random games are of
-    one population, and so are the splits of one import."""
+    """A key for the population that a result's games are a sample of, and a name for readers.
+
+    All random games under the same rules are one population. So are all the splits of one import.
+    """
     if data["kind"] == "random":
         return f"random{under(data)}", f"random games{under(data)}"
-    population = mark = str(data["fingerprint"] or data["sha256"])
-    with suppress(OthelloError):
-        folder = data["dir"] and DataFolder(data["dir"])
-        if folder and folder.manifest and folder.fingerprint == mark:
-            population = str(folder.manifest["source"])
-    return population, f"the {KINDS.get(data['kind'], '')}games {mark[:8]}{under(data)}"
+
+    fingerprint = str(data["fingerprint"] or data["sha256"])
+    population = fingerprint
+    if data["dir"]:
+        with suppress(OthelloError):
+            folder = DataFolder(data["dir"])
+            if folder.manifest and folder.fingerprint == fingerprint:
+                population = str(folder.manifest["source"])
+    kind = KINDS.get(data["kind"], "")
+    name = f"the {kind}games {fingerprint[:_FINGERPRINT_DIGITS_SHOWN]}{under(data)}"
+    return population, name
 
 
 def warning_of(data: dict[str, Any]) -> Row:
-    overlap, text = data["overlap_with_training"], ""
+    """The "warning" column for a result's games: overlap with training, and a change of rules."""
+    warnings = []
+    overlap = data["overlap_with_training"]
     if overlap:
-        text = f"{overlap:,} of its {data['n_games']:,} games are training games"
-    elif overlap is None and (data["dir"] or data["kind"] == "given"):
-        text = "the overlap with its training games is unknown"
-    foreign = data.get("trained_under") and f"trained under {data['trained_under']}"
-    return {"warning": "; ".join(filter(None, [text, foreign]))}
+        warnings.append(f"{overlap:,} of its {data['n_games']:,} games are training games")
+    elif overlap_is_unknown(data):
+        warnings.append("the overlap with its training games is unknown")
+    if data.get("trained_under"):
+        warnings.append(f"trained under {data['trained_under']}")
+    return {"warning": "; ".join(warnings)}
 
 
 def listed(sheet: Sheet, key: str, beside: Callable[[Row], str] = lambda _: "") -> str:
-    """Each row's share, in words."""
+    """The column `key` of a comparison table as percentages in a sentence, model by model.
 
-    def in_words(row: Row) -> str:
-        spread = f" ± {100 * row[f'{key}_sd']:.2f}" if f"{key}_sd" in row else ""
-        warning = f" ({row['warning']})" if row["warning"] else ""
-        return f"{row[key]:.2%}{spread} for {row['model']}{beside(row)}{warning}"
-
-    return "; ".join(map(in_words, sheet.rows))
+    For example: "98.10% ± 0.05 for d_model 64; 99.20% for d_model 128". `beside` gives further text
+    to put after a row's model.
+    """
+    phrases = []
+    for row in sheet.rows:
+        phrase = f"{row[key]:.2%}"
+        if f"{key}_sd" in row:
+            deviation = row[f"{key}_sd"]
+            phrase += f" ± {100 * deviation:.2f}"
+        phrase += f" for {row['model']}{beside(row)}"
+        if row["warning"]:
+            phrase += f" ({row['warning']})"
+        phrases.append(phrase)
+    return "; ".join(phrases)
 
 
 def picked(row: Row, *names: str) -> Row:
+    """The named columns of a row. Names that the row lacks are skipped."""
     return {name: row[name] for name in names if name in row}

@@ -7,11 +7,17 @@ othello_mamba.
 
 from typing import NamedTuple
 
-LI, NANDA, MAMBA = "Li et al.", "Nanda et al.", "othello_mamba"
-LI_PARAMETERS, LI_GAMES = 25_300_000, 20_000_000
+LI = "Li et al."
+NANDA = "Nanda et al."
+KARVONEN = "Karvonen et al."
+MAMBA = "othello_mamba"
+
+LI_PARAMETERS = 25_300_000
+LI_GAMES = 20_000_000
+"""The number of games in the training set of Li et al.'s synthetic model."""
 
 LI_ILLEGAL_PERCENT = {"synthetic": 0.01, "championship": 5.17, "skewed": 0.02, "untrained": 93.29}
-"""Of the top move, on random games."""
+"""How often each model's top move is illegal, on random games."""
 
 LI_ERROR_PERCENT = {
     ("linear", "synthetic"): (21.9, 20.5, 20.4, 20.6, 21.1, 21.6, 22.2, 23.1),
@@ -21,7 +27,7 @@ LI_ERROR_PERCENT = {
     ("mlp", "championship"): (12.8, 10.3, 9.5, 9.4, 9.8, 10.5, 11.4, 12.4),
     ("mlp", "untrained"): (25.5, 25.4, 25.5, 25.8, 26.0, 26.2, 26.2, 26.4),
 }
-"""Of black/white probes on layers 1 to 8, by kind of probe and model."""
+"""The error rates of black/white probes on layers 1 to 8, by kind of probe and by model."""
 
 NANDA_PERCENT = {
     ("parity", "linear"): (90.9, 94.8, 97.2, 98.3, 99.0, 99.4, 99.6, 99.5),
@@ -29,8 +35,9 @@ NANDA_PERCENT = {
     ("black_white", "mlp"): (63.4, 88.6, 93.3, 96.3, 97.5, 98.3, 98.7, 98.3),
     ("flipped", "linear"): (74.8, 85.8, 91.6, 94.8, 96.4, 97.1, 96.8, 96.3),
 }
-"""Accuracy, or for `flipped` F1, on layers 1 to 8 of Li's synthetic model."""
+"""Accuracy (F1 for `flipped`) on layers 1 to 8 of Li's synthetic model, by target and probe."""
 NANDA_MOST_COMMON_PERCENT = 61.8
+"""The accuracy of the baseline that predicts the most common class."""
 FIRST_LAYER_CAVEAT = (
     "For the linear black/white probe of layer 1, two reproductions get about 75.7, not 62.2."
 )
@@ -42,16 +49,20 @@ MAMBA_MODELS = {
     "Transformer 21M": (97.10, 55, 2.044),
     "Jamba 9.5M": (97.50, 50, 2.047),
 }
-"""The percentages of squares and of whole boards that a `mine_yours` probe reads, and the loss."""
+"""By model: a `mine_yours` probe's cell accuracy and board accuracy in percent, then the loss."""
 
 
 class Intervention(NamedTuple):
+    """A published result of editing the board in a model's activations."""
+
     source: str
     edit: str
     method: str
     cases: str
     error: float
+    """The top-N error after the edit."""
     null_error: float
+    """The top-N error with no edit."""
 
 
 INTERVENTIONS = (
@@ -87,8 +98,8 @@ SETUPS = {
         "Interventions": "",
     },
 }
+"""Each source's setup, by topic. The report shows them beside the setup of the user's run."""
 
-KARVONEN = "Karvonen et al."
 AUTOENCODERS = (
     {
         "weights": "trained",
@@ -99,3 +110,4 @@ AUTOENCODERS = (
     {"weights": "trained", "features": "linear probe", "coverage": 0.99, "reconstruction": 0.99},
     {"weights": "untrained", "features": "autoencoder", "coverage": 0.27, "reconstruction": 0.08},
 )
+"""Karvonen et al.'s scores for sparse autoencoders, as table rows."""

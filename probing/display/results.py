@@ -1,4 +1,4 @@
-"""A checkpoint as the report sees it: its saved results, and the commands that add the rest."""
+"""`RunResults`: one checkpoint's saved results, and the commands that would add more."""
 
 import math
 from functools import cached_property
@@ -16,32 +16,38 @@ from probing.store import ResultFile, Row, Store
 
 
 class RunResults:
-    """With `data_dir`, only what was measured on that folder's games."""
+    """The saved results of a run at one checkpoint, and facts about the run. It loads no model.
+
+    With `data_dir`, it holds only the results that were measured on that folder's games.
+    """
 
     def __init__(
         self, run: Run, step: Step = "last", tag: str | None = None, data_dir: Path | None = None
     ) -> None:
-        self.run, self.store, self.data_dir = run, Store(run, tag, data_dir), data_dir
+        self.run = run
+        self.store = Store(run, tag, data_dir)
+        self.data_dir = data_dir
         require(self.store.folder.is_dir(), f"{run.path} has no analysis with the tag {tag!r}")
-        self.step, self.record = run.resolve_step(step), run.record()
+        self.step = run.resolve_step(step)
+        self.record = run.record()
         self.model = run.describe_model(self.step)
         self.training_games = run.training_games()
         data = None if data_dir is None else DataFolder(data_dir)
-        self._fingerprint = data.fingerprint if data else None
-        self.rules: Rules = (data or run).rules
-        self._rows: dict[str, list[Row]] = {}
+        self._fingerprint = None if data is None else data.fingerprint
+        self.rules: Rules = run.rules if data is None else data.rules
+        self._rows_by_file: dict[str, list[Row]] = {}
 
     def all_rows(self, file: ResultFile) -> list[Row]:
-        """Those of every step."""
-        if file.name not in self._rows:
-            self._rows[file.name] = [
-                row
-                for row in self.store.rows(file)
-                if self._fingerprint in (None, (row.get("data") or {}).get("fingerprint"))
-            ]
-        return self._rows[file.name]
+        """The file's results for every step of the run. The file is read only once."""
+        if file.name not in self._rows_by_file:
+            rows = self.store.rows(file)
+            if self._fingerprint is not None:
+                rows = [row for row in rows if _data_fingerprint(row) == self._fingerprint]
+            self._rows_by_file[file.name] = rows
+        return self._rows_by_file[file.name]
 
     def rows(self, file: ResultFile) -> list[Row]:
+        """The file's results for this checkpoint."""
         return [row for row in self.all_rows(file) if row["step"] == self.step]
 
     def has_current(self, file: ResultFile) -> bool:
@@ -49,36 +55,57 @@ class RunResults:
         return any(not row["stale"] for row in self.rows(file))
 
     def command(self, script: str, *words: str) -> str:
-        """For a shell or, since no file holds a wrapped model, for Python."""
+        """The shell command that runs `script` on this checkpoint, with `words` as arguments.
+
+        For a wrapped model, which cannot be loaded from a file, it is a line of Python instead.
+        """
         flags = {"load_dir": self.run.path, "step": self.step, "tag": self.store.tag}
         if "--data_dir" not in words:
             flags["data_dir"] = self.data_dir
-        given = [*words, *(f"--{name}={x}" for name, x in flags.items() if x is not None)]
+        arguments = list(words)
+        for name, value in flags.items():
+            if value is not None:
+                arguments.append(f"--{name}={value}")
         if self.run.is_wrapped:
-            return f"{script}.main({given}, model=model)"
-        return f"python {script}.py {shell_command(given)}"
+            return f"{script}.main({arguments}, model=model)"
+        return f"python {script}.py {shell_command(arguments)}"
 
     def ours(self, result: Row, **more: Any) -> Row:
-        """How a table's row begins: with its run, its checkpoint and its training targets."""
-        is_told_more = result.get("trained_on") == "legal_moves"
-        own, scored = self.run.rules, Rules.of(result.get("data"))
-        rules = {"rules": own.name, "board_size": own.board_size}
-        rules |= {"data_rules": scored.name, "data_board_size": scored.board_size}
-        return {
-            "source": "This run" + " (legal_moves)" * is_told_more,
+        """The first columns of a table row about one of this run's results, followed by `more`.
+
+        They name the run, the step, the training targets and, unless they are standard, the rules.
+        `sheets.theirs` is the counterpart for published values.
+        """
+        source = "This run"
+        if result.get("trained_on") == "legal_moves":
+            source += " (legal_moves)"
+        row: Row = {
+            "source": source,
             "published": False,
             "run": self.name,
             "step": result["step"],
             "trained_on": self.model["trained_on"],
-            **({} if own.is_standard and scored.is_standard else rules),
-        } | more
+        }
+        training_rules = self.run.rules
+        data_rules = Rules.of(result.get("data"))
+        if not (training_rules.is_standard and data_rules.is_standard):
+            row["rules"] = training_rules.name
+            row["board_size"] = training_rules.board_size
+            row["data_rules"] = data_rules.name
+            row["data_board_size"] = data_rules.board_size
+        return row | more
 
     @property
     def name(self) -> str:
-        return self.run.path.resolve().name + (f" ({self.store.tag})" if self.store.tag else "")
+        """The name of the run's folder, followed by the tag if there is one."""
+        folder_name = self.run.path.resolve().name
+        if self.store.tag:
+            return f"{folder_name} ({self.store.tag})"
+        return folder_name
 
     @cached_property
     def n_parameters(self) -> int:
+        """The model's size: from the run's record, or else counted in the checkpoint's header."""
         if "n_parameters" in self.record["model"]:
             return self.record["model"]["n_parameters"]
         try:
@@ -90,11 +117,19 @@ class RunResults:
 
     @property
     def games_seen(self) -> int | None:
-        """In training, repeats included. It is not known for an imported model."""
+        """The number of games trained on by this step, with repeats. None for an imported model."""
         batch_size = self.record["settings"].get("batch_size")
-        return batch_size and self.step * batch_size
+        if batch_size is None:
+            return None
+        return self.step * batch_size
 
     @property
     def is_deep(self) -> bool:
-        """It has layers to compare with one another."""
+        """Whether the model has more than one layer, so that its layers can be compared."""
         return self.record["model"]["n_layers"] > 1
+
+
+def _data_fingerprint(row: Row) -> str | None:
+    """The fingerprint of the data folder that a result's games came from, if it records one."""
+    data = row.get("data") or {}
+    return data.get("fingerprint")

@@ -1,4 +1,4 @@
-"""A table that is shown on the page and written as CSV."""
+"""`Sheet`, a table that is shown in the report and written as CSV, and helpers to make its rows."""
 
 import csv
 import io
@@ -13,105 +13,148 @@ from probing.store import Row
 
 
 class Column(NamedTuple):
+    """One column of a `Sheet`: the key that it reads in each row, and how it is shown."""
+
     key: str
     title: str
     format: str = ""
-    """A format specification, such as ".2%". Text has none."""
+    """A format specification, such as ".2%". A column of text has none."""
 
     def show(self, row: Row) -> tuple[str, str]:
-        """The cell, and its interval or spread."""
-
-        def shown(suffix: str = "") -> str:
-            value = row.get(self.key + suffix)
-            return "" if value is None else format(value, self.format).removesuffix("%")
-
-        if shown("_sd"):
-            return shown(), f"± {shown('_sd').lstrip('+')}"
-        return shown(), f"{shown('_low')} to {shown('_high')}" if shown("_low") else ""
+        """The text of a row's cell, and of its standard deviation or interval if it has one."""
+        value = _formatted(row.get(self.key), self.format)
+        deviation = _formatted(row.get(f"{self.key}_sd"), self.format)
+        if deviation:
+            return value, f"± {deviation.lstrip('+')}"
+        low = _formatted(row.get(f"{self.key}_low"), self.format)
+        if low:
+            high = _formatted(row.get(f"{self.key}_high"), self.format)
+            return value, f"{low} to {high}"
+        return value, ""
 
 
 SOURCE = Column("source", "Source")
 _PROVENANCE = {"checkpoint", "architecture", "trained_on", "seed", "stale"}
+"""Keys that say where a result came from. `Sheet.of` gives them no column."""
 
 
 class Sheet(NamedTuple):
+    """A table of results."""
+
     name: str
-    """The file's stem."""
+    """The name of its CSV file, without the suffix."""
     title: str
     rows: list[Row]
-    """The CSV has every key. A row with `published` set is marked on the page, and one with
-    `csv_only` is left off it."""
+    """The CSV file has a column for every key. A row with `published` set is marked as such on the
+    page, and a row with `csv_only` set is left off the page."""
     columns: tuple[Column, ...] = ()
-    """What the page shows. A sheet with none is only a file."""
+    """The columns that the page shows. A sheet with none is only written as CSV."""
     note: str = ""
+    """Text to show under the table."""
     published_note: str = ""
-    """The rest of the note. Like published rows, it is shown beside standard games only."""
+    """The rest of the note. Like published rows, it is shown only under the standard rules."""
 
     @classmethod
     def of(cls, results: list[Row], name: str = "", title: str = "") -> "Sheet":
-        """A column for each number or text in the results. It has its analysis's name and title
-        unless it is given others."""
-        rows = [
-            {
-                key: x
-                for key, x in row.items()
-                if isinstance(x, Real | str) and key not in _PROVENANCE
-            }
-            for row in results
-        ]
-        formats = {key: ".4g" * isinstance(x, float) for row in rows for key, x in row.items()}
-        formats |= {key: "" for row in rows for key, x in row.items() if isinstance(x, str)}
-        return cls(name, title, rows, tuple(Column(key, key, how) for key, how in formats.items()))
+        """A sheet with a column for each number or text in the results.
+
+        Without `name` and `title`, it appears in the report under those of its analysis.
+        """
+        rows = [_numbers_and_text(result) for result in results]
+        return cls(name, title, rows, _default_columns(rows))
 
     def as_text(self) -> str:
-        cells = [[column.show(row)[0] for column in self.columns] for row in self.rows]
-        return tabulate(
-            cells, [each.title for each in self.columns], "plain", disable_numparse=True
-        )
+        """The table as plain text for a terminal, without intervals."""
+        cells = []
+        for row in self.rows:
+            cells.append([column.show(row)[0] for column in self.columns])
+        titles = [column.title for column in self.columns]
+        return tabulate(cells, titles, "plain", disable_numparse=True)
 
     def write(self, folder: Path) -> None:
-        text, keys = (
-            io.StringIO(),
-            dict.fromkeys(key for row in self.rows for key in row if key != "csv_only"),
-        )
+        """Write every row to `<name>.csv` in the folder."""
+        keys = dict.fromkeys(key for row in self.rows for key in row)
+        keys.pop("csv_only", None)
+        text = io.StringIO()
         writer = csv.DictWriter(text, list(keys), extrasaction="ignore")
         writer.writeheader()
-        writer.writerows({key: _inert(value) for key, value in row.items()} for row in self.rows)
+        for row in self.rows:
+            writer.writerow({key: _escape_formula(value) for key, value in row.items()})
         # Without the byte-order mark, Excel garbles names that are not ASCII.
         write_bytes(folder / f"{self.name}.csv", text.getvalue().encode("utf-8-sig", "replace"))
 
 
 def measured(result: Row, *names: str) -> Row:
-    """Those of the named figures that a result has, each with `_low` and `_high` if it can."""
+    """A result's named metrics as table columns, with `_low` and `_high` for each interval.
+
+    Names that the result lacks are skipped.
+    """
     row = {}
-    for name in filter(result.__contains__, names):
+    for name in names:
+        if name not in result:
+            continue
         row[name] = result[name]
-        if ends := result.get("intervals", {}).get(name):
-            row[f"{name}_low"], row[f"{name}_high"] = ends
+        interval = result.get("intervals", {}).get(name)
+        if interval:
+            row[f"{name}_low"], row[f"{name}_high"] = interval
     return row
 
 
 def theirs(source: str, **values: Any) -> Row:
-    """A row of published values."""
+    """A table row of values that `source` published."""
     return {"source": source, "published": True, **values}
 
 
 def fraction(percent: float) -> float:
+    """A published percentage as a fraction, which is how results are stored."""
     return round(percent / 100, 6)
 
 
 def spread(
     shared: Row, series: dict[str, list[Any]], name: str, axis: str, places: Any
 ) -> list[Row]:
+    """A series as table rows, one for each of its `places`, such as moves or squares.
+
+    A row has the `shared` columns, its place under `axis`, and the mean and interval under `name`.
+    """
+    points = zip(places, series["mean"], series["low"], series["high"], strict=True)
     return [
         shared | {axis: place, name: mean, f"{name}_low": low, f"{name}_high": high}
-        for place, mean, low, high in zip(
-            places, series["mean"], series["low"], series["high"], strict=True
-        )
+        for place, mean, low, high in points
     ]
 
 
-def _inert(value: Any) -> Any:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+def _formatted(value: Any, specification: str) -> str:
+    """A cell's text. None is an empty cell, and a percentage is shown without its sign."""
+    if value is None:
+        return ""
+    return format(value, specification).removesuffix("%")
+
+
+def _numbers_and_text(result: Row) -> Row:
+    return {
+        key: value
+        for key, value in result.items()
+        if isinstance(value, Real | str) and key not in _PROVENANCE
+    }
+
+
+def _default_columns(rows: list[Row]) -> tuple[Column, ...]:
+    """A column for each key. Floats get four significant digits, unless the column has any text."""
+    formats = {}
+    text_keys = set()
+    for row in rows:
+        for key, value in row.items():
+            formats[key] = ".4g" if isinstance(value, float) else ""
+            if isinstance(value, str):
+                text_keys.add(key)
+    for key in text_keys:
+        formats[key] = ""
+    return tuple(Column(key, key, specification) for key, specification in formats.items())
+
+
+def _escape_formula(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value

@@ -1,4 +1,4 @@
-"""One call for a picture in a notebook. Each returns a figure, which `savefig` saves."""
+"""Pictures for notebooks, each made by one call. Save the returned figure with `savefig`."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,6 +16,17 @@ from probing.display.style import NotebookFigure, as_text
 
 Titles = Sequence[object] | None
 
+_MAX_PANELS = 256
+# Sizes of a figure's parts, in inches.
+_SINGLE_BOARD_SIZE = 3.6
+_SMALL_BOARD_SIZE = 2.3
+_MIN_ATTENTION_SIZE = 2.6
+_ATTENTION_MARGIN = 0.8
+_ATTENTION_SIZE_PER_MOVE = 0.13
+_TITLE_HEIGHT = 0.25
+_EXTRA_TITLE_LINE_HEIGHT = 0.2
+_COLOUR_BAR_WIDTH = 1
+
 
 def show_boards(
     values: Any,
@@ -26,67 +37,97 @@ def show_boards(
     label: str = "",
     **options: Any,
 ) -> Figure:
-    """64 values as a board, or several on one scale: (..., 64), (..., 8, 8), or a dict by title.
+    """Show 64 values as a shaded board, or several such boards on one colour scale.
 
-    `board` adds its discs, `label` names the scale, and `options` go to `imshow`.
+    `values` is (..., 64), (..., 8, 8), or a dict of boards' values by title. The discs of `board`
+    are drawn on top, `label` names the colour scale, and `options` go to `imshow`.
     """
     require(not isinstance(values, Board), "give 64 values first, and a Board as board=")
     if isinstance(values, Mapping):
-        values, titles = list(values.values()), titles or list(values)
+        titles = titles or list(values)
+        values = list(values.values())
     array = _as_array(values)
-    lead = array.shape[:-1] if array.shape[-1:] == (64,) else array.shape[:-2]
-    require(
-        array.shape[len(lead) :] in ((64,), (8, 8)),
-        f"expected (..., 64) or (..., 8, 8) values, not {array.shape}"
-        + ". Logits have padding first: give logits[..., 1:]" * (array.shape[-1:] == (65,)),
-    )
-    size = 2.3 if lead else 3.6
-    figure, axes = _panels(math.prod(lead), lead[-1] if len(lead) > 1 else columns, size, titles)
-    for ax, each in zip(axes, array.reshape(-1, 64), strict=True):
-        plot_squares(ax, each, board, **colour_scale(array) | options)
+    panel_shape = _panel_shape(array.shape)
+    if len(panel_shape) > 1:
+        columns = panel_shape[-1]
+    size = _SMALL_BOARD_SIZE if panel_shape else _SINGLE_BOARD_SIZE
+    figure, axes = _panels(math.prod(panel_shape), columns, size, titles)
+
+    imshow_options = colour_scale(array) | options
+    for ax, square_values in zip(axes, array.reshape(-1, 64), strict=True):
+        plot_squares(ax, square_values, board, **imshow_options)
     figure.colorbar(axes[0].images[0], ax=axes, label=as_text(label), shrink=0.8)
     return figure
 
 
 def show_attention(pattern: Any, moves: Moves, titles: Titles = None, columns: int = 4) -> Figure:
-    """One game's attention patterns, (T, T), (heads, T, T) or (1, heads, T, T), with each move's
-    square on the axes. Padding after the moves is left out."""
+    """Show one game's attention patterns, one panel a head, with the moves' squares on the axes.
+
+    `pattern` is (T, T), (heads, T, T) or (1, heads, T, T). Padding after the moves is left out.
+    """
     require(not hasattr(moves, "detach"), "give the moves as text or squares, not as tokens")
-    array, names = _as_array(pattern), list(map(square_name, to_squares(moves)))
-    array, n = array[0] if array.shape[:-3] == (1,) else array, len(names)
+    array = _as_array(pattern)
+    move_names = [square_name(square) for square in to_squares(moves)]
+    n = len(move_names)
+    if array.ndim == 4 and len(array) == 1:  # a batch of one game
+        array = array[0]
     require(
         array.ndim in (2, 3) and array.shape[-1] == array.shape[-2] >= n > 0,
         f"expected one game's patterns over its {n} moves, (heads, {n}, {n}), not {array.shape}",
     )
-    titles = titles or ([f"Head {i}" for i in range(len(array))] if array.ndim == 3 else None)
+    if not titles:
+        titles = [f"Head {head}" for head in range(len(array))] if array.ndim == 3 else None
+
     heads = array[..., :n, :n].reshape(-1, n, n)
-    figure, axes = _panels(len(heads), columns, max(2.6, 0.8 + 0.13 * n), titles)
+    size = max(_MIN_ATTENTION_SIZE, _ATTENTION_MARGIN + _ATTENTION_SIZE_PER_MOVE * n)
+    figure, axes = _panels(len(heads), columns, size, titles)
     for ax, head in zip(axes, heads, strict=True):
         ax.imshow(head, cmap="Reds", vmin=0, vmax=1, interpolation="nearest")
-        ax.set_xticks(range(n), names, rotation=90, size=7)
-        ax.set_yticks(range(n), names, size=7)
+        ax.set_xticks(range(n), move_names, rotation=90, size=7)
+        ax.set_yticks(range(n), move_names, size=7)
     figure.supxlabel("The move that is attended to", size=10)
     figure.supylabel("The move that attends", size=10)
     figure.colorbar(axes[0].images[0], ax=axes, label="Attention", shrink=0.8)
     return figure
 
 
+def _panel_shape(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The dimensions of a shape that come before the board's (64,) or (8, 8)."""
+    if shape[-1:] == (64,):
+        return shape[:-1]
+    message = f"expected (..., 64) or (..., 8, 8) values, not {shape}"
+    if shape[-1:] == (65,):
+        message += ". Logits have padding first: give logits[..., 1:]"
+    require(shape[-2:] == (8, 8), message)
+    return shape[:-2]
+
+
 def _panels(count: int, columns: int, size: float, titles: Titles) -> tuple[Figure, list[Axes]]:
-    require(1 <= count <= 256, f"these are {count:,} panels: choose 1 to 256")
+    """A figure with a grid of `count` titled panels, each `size` inches wide."""
+    require(1 <= count <= _MAX_PANELS, f"these are {count:,} panels: choose 1 to {_MAX_PANELS}")
     require(columns >= 1, f"columns must be at least 1, not {columns}")
-    titles = [titles] if isinstance(titles, str) else [""] * count if titles is None else titles
+    if titles is None:
+        titles = [""] * count
+    elif isinstance(titles, str):
+        titles = [titles]
     require(len(titles) == count, f"there are {len(titles)} titles for {count} panels")
-    columns, rows = min(columns, count), math.ceil(count / columns)
-    height = size + 0.25 + 0.2 * max(str(title).count("\n") for title in titles)
-    figure = NotebookFigure(figsize=(size * columns + 1, height * rows), layout="constrained")
-    axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+
+    n_rows = math.ceil(count / columns)
+    n_columns = min(columns, count)
+    extra_title_lines = max(str(title).count("\n") for title in titles)
+    panel_height = size + _TITLE_HEIGHT + _EXTRA_TITLE_LINE_HEIGHT * extra_title_lines
+    figure_size = (size * n_columns + _COLOUR_BAR_WIDTH, panel_height * n_rows)
+    figure = NotebookFigure(figsize=figure_size, layout="constrained")
+    axes = [figure.add_subplot(n_rows, n_columns, number) for number in range(1, count + 1)]
     for ax, title in zip(axes, titles, strict=True):
         ax.set_title(as_text(str(title)), fontsize=9)
     return figure, axes
 
 
 def _as_array(values: Any) -> np.ndarray:
+    """Numbers, arrays, tensors or nested lists of them, as one float64 array."""
     if isinstance(values, list | tuple):
-        return np.array(list(map(_as_array, values)))
-    is_tensor = hasattr(values, "detach")
-    return np.asarray(values.detach().cpu().double() if is_tensor else values, float)
+        return np.array([_as_array(item) for item in values])
+    if hasattr(values, "detach"):  # a tensor, recognised without importing torch
+        values = values.detach().cpu().double()
+    return np.asarray(values, float)

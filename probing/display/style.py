@@ -1,4 +1,4 @@
-"""What the figures share: colours, bands, legends and files."""
+"""The style that all figures share: colours, markers, interval bands, legends and saving."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -13,40 +13,47 @@ from matplotlib.ticker import MaxNLocator
 
 from othello.support.storage import atomic_file
 
-# One colour for one thing, in every figure. Markers repeat the difference, for print in grey.
-# What is probed has Okabe and Ito's colour-blind-safe palette, and the rest Paul Tol's.
-PALETTE = BLUE, RED, GREEN, PINK, ORANGE, SKY = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#CC79A7",
-    "#E69F00",
-    "#56B4E9",
-)
+# A target or method has the same colour in every figure. Markers differ too, for greyscale print.
+# Probe targets use Okabe and Ito's colour-blind-safe palette, and the rest use Paul Tol's.
+BLUE = "#0072B2"
+RED = "#D55E00"
+GREEN = "#009E73"
+PINK = "#CC79A7"
+ORANGE = "#E69F00"
+SKY = "#56B4E9"
+PALETTE = (BLUE, RED, GREEN, PINK, ORANGE, SKY)
 MARKERS = "os^DvP"
 TARGET_COLOURS = {
     "mine_yours": BLUE,
-    "parity": BLUE,  # it is mine and yours as Nanda et al. label them
+    "parity": BLUE,  # this is mine_yours as Nanda et al. label them
     "black_white": RED,
     "flipped": PINK,
     "legal": ORANGE,
     "frontier": GREEN,
 }
 METHOD_COLOURS = {"add": "#332288", "gradient": "#882255", "regression": "#117733"}
-INK, GREY = "0.1", "0.35"
-"""A model's own play, and controls."""
-_SPARE = SKY, "#44AA99", "#999933", "#661100", "#AA4499"
-_TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}  # many journals refuse the default, Type 3
+INK = "0.1"
+"""The colour of a model's own play."""
+GREY = "0.35"
+"""The colour of controls."""
 COLOURED = ("mine_yours", "black_white", "parity", "flipped", "legal", "frontier")
 """The targets that have the same colour in every figure."""
 LAYER_AXIS = "Layer (0 is the embeddings)"
 
+_SPARE_COLOURS = (SKY, "#44AA99", "#999933", "#661100", "#AA4499")
+_SPARE_MARKERS = "X*hp<>"
+_PLASMA_END = 0.85  # the rest of the colour map is a yellow too pale to read
+_TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}  # many journals refuse the default, Type 3
+_NOTEBOOK_DPI = 96
+_FILE_DPI = 160
+
 
 class NotebookFigure(Figure):
-    """A notebook shows it without pyplot. Its label says what it was made from."""
+    """A figure that a notebook can show without pyplot. Its label says what was measured."""
 
     def _repr_png_(self) -> bytes:
-        self.savefig(image := io.BytesIO(), format="png", dpi=96)
+        image = io.BytesIO()
+        self.savefig(image, format="png", dpi=_NOTEBOOK_DPI)
         return image.getvalue()
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
@@ -57,50 +64,63 @@ class NotebookFigure(Figure):
 def probe_style(
     target: str, probe: str, hook: str | None = None, number: int = 0
 ) -> dict[str, Any]:
-    """A colour and a marker for each target. An MLP probe's marker is hollow."""
+    """The colour and marker of a probe's curve, as keywords for `plot`. An MLP's marker is hollow.
+
+    A target outside `COLOURED`, or a probe at a `hook`, gets the spare style of that `number`.
+    """
     if target in COLOURED and not hook:
-        colour, marker = TARGET_COLOURS[target], MARKERS[COLOURED.index(target)]
+        colour = TARGET_COLOURS[target]
+        marker = MARKERS[COLOURED.index(target)]
     else:
-        colour, marker = _SPARE[number % len(_SPARE)], "X*hp<>"[number % 6]
+        colour = _SPARE_COLOURS[number % len(_SPARE_COLOURS)]
+        marker = _SPARE_MARKERS[number % len(_SPARE_MARKERS)]
     fill = colour if probe == "linear" else "white"
     return {"color": colour, "marker": marker, "markerfacecolor": fill}
 
 
 def model_style(number: int, count: int) -> dict[str, Any]:
-    """The models of a comparison take their colours in order, as suits a sweep."""
-    colour = colormaps["plasma"](0.85 * number / max(1, count - 1))
-    return {"color": colour, "marker": MARKERS[number % 6]}
+    """The colour and marker of one of `count` compared models, as keywords for `plot`.
+
+    The colours run in order along a colour map, which suits a sweep.
+    """
+    colour = colormaps["plasma"](_PLASMA_END * number / max(1, count - 1))
+    return {"color": colour, "marker": MARKERS[number % len(MARKERS)]}
 
 
 def as_text(words: str) -> str:
-    """matplotlib would read what stands between two dollar signs as a formula."""
+    """Escape dollar signs, since matplotlib reads the text between two of them as a formula."""
     return words.replace("$", r"\$")
 
 
 def series_of(rows: Sequence[dict[str, Any]], name: str) -> dict[str, list[Any]]:
-    """One figure of each row, with its interval where there is one."""
-    ends = [row.get("intervals", {}).get(name) or (None, None) for row in rows]
+    """The metric `name` of each row, as a series for `line`: lists of "mean", "low" and "high".
+
+    "low" and "high" are None for a row that has no interval.
+    """
+    intervals = [row.get("intervals", {}).get(name) or (None, None) for row in rows]
     return {
         "mean": [row[name] for row in rows],
-        "low": [low for low, _ in ends],
-        "high": [high for _, high in ends],
+        "low": [low for low, _ in intervals],
+        "high": [high for _, high in intervals],
     }
 
 
 def line(
     ax: Axes, x: Sequence[float], series: dict[str, list[Any]], unit: float = 100, **style: Any
 ) -> None:
-    """A line with its 95% band. A `unit` of 100 shows fractions as percentages."""
-    mean, low, high = (unit * np.array(series[part], float) for part in ("mean", "low", "high"))
+    """Plot a series with its 95% band. A `unit` of 100 shows fractions as percentages."""
+    mean = unit * np.array(series["mean"], float)
+    low = unit * np.array(series["low"], float)
+    high = unit * np.array(series["high"], float)
     (drawn,) = ax.plot(x, mean, **style)
     ax.fill_between(x, low, high, color=drawn.get_color(), alpha=0.2, linewidth=0)
 
 
 def tidy(ax: Axes, xlabel: str, ylabel: str, legend: bool = False) -> Axes:
+    """Label the axes and apply the shared look: integer x ticks, a light grid, an open frame."""
     ax.set(xlabel=xlabel, ylabel=ylabel)
-    ax.xaxis.set_major_locator(
-        MaxNLocator(6 if "step" in xlabel.lower() else 10, integer=True, min_n_ticks=1)
-    )
+    max_intervals = 6 if "step" in xlabel.lower() else 10  # step numbers are long
+    ax.xaxis.set_major_locator(MaxNLocator(max_intervals, integer=True, min_n_ticks=1))
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis="y", alpha=0.25)
     if legend:
@@ -111,38 +131,56 @@ def tidy(ax: Axes, xlabel: str, ylabel: str, legend: bool = False) -> Axes:
 def new_figure(
     caption: str, panels: int = 1, width: float = 6.0, height: float = 4.0, **options: Any
 ) -> tuple[Figure, list[Axes]]:
-    """Panels side by side, each `width` inches. `caption` says what was measured: it goes into
-    the report's caption and the files' metadata, and is not drawn."""
+    """A figure and its axes: `panels` side by side, each `width` inches wide.
+
+    `caption` says what was measured. It is not drawn, but goes into the report's caption and the
+    files' metadata. `options` go to `subplots`.
+    """
     figure = NotebookFigure(figsize=(panels * width, height), layout="constrained")
     figure.set_label(caption)
-    return figure, list(figure.subplots(1, panels, squeeze=False, **options)[0])
+    grid = figure.subplots(1, panels, squeeze=False, **options)
+    return figure, list(grid[0])
 
 
 def single_figure(
     title: str, plot: Callable[..., Axes], *arguments: Any, height: float = 4.0
 ) -> Figure:
+    """A figure of one panel, drawn by `plot(ax, *arguments)`. `title` becomes its caption."""
     figure, (ax,) = new_figure(title, height=height)
     plot(ax, *arguments)
     return figure
 
 
 def legend_below(figure: Figure, columns: int) -> Figure:
-    """One legend for all the panels."""
-    entries: dict[str, Any] = {}
+    """Add one legend below all the panels, with each label once."""
+    handles_by_label: dict[str, Any] = {}
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
-        entries = dict(zip(labels, handles, strict=True)) | entries
+        # A later panel's labels are listed first, but a repeated label keeps its first handle.
+        handles_by_label = dict(zip(labels, handles, strict=True)) | handles_by_label
     place: Any = "outside lower center"
-    figure.legend(entries.values(), entries, loc=place, ncols=columns, frameon=False, fontsize=9)
+    figure.legend(
+        handles_by_label.values(),
+        handles_by_label,
+        loc=place,
+        ncols=columns,
+        frameon=False,
+        fontsize=9,
+    )
     return figure
 
 
 def save_figure(figure: Figure, stem: Path, source: str | None = None) -> None:
-    """As PNG and as PDF. With no date in them, equal results give equal files."""
-    about = str(figure.get_label()) or None
-    png = {"Source": source, "Description": about}
-    pdf = {"Keywords": source, "Subject": about, "CreationDate": None}
-    for kind, metadata in (("png", png), ("pdf", pdf)):
-        with atomic_file(stem.with_suffix(f".{kind}")) as partial, rc_context(_TRUETYPE):
-            figure.savefig(partial, format=kind, dpi=160, metadata=metadata)
-        figure.set_layout_engine("none")  # laying out is half of the work, and is now done
+    """Save a figure as PNG and as PDF, with its caption and `source` in the metadata.
+
+    The files hold no date, so equal results give equal files.
+    """
+    caption = str(figure.get_label()) or None
+    metadata_by_format = {
+        "png": {"Source": source, "Description": caption},
+        "pdf": {"Keywords": source, "Subject": caption, "CreationDate": None},
+    }
+    for file_format, metadata in metadata_by_format.items():
+        with atomic_file(stem.with_suffix(f".{file_format}")) as partial, rc_context(_TRUETYPE):
+            figure.savefig(partial, format=file_format, dpi=_FILE_DPI, metadata=metadata)
+        figure.set_layout_engine("none")  # layout is half of the work, so do it only once
