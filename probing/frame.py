@@ -1,4 +1,4 @@
-"""The saved results of many runs, as one tidy table."""
+"""Loads the saved results of many runs as one tidy pandas table."""
 
 import os
 from collections.abc import Iterable
@@ -10,63 +10,118 @@ from othello.engine.rules import Rules
 from othello.support.errors import notice, require
 from othello.support.extras import import_extra
 from othello.support.storage import PathLike
-from probing.analysis import analyses_of
+from probing.analysis import Analysis, analyses_of
 from probing.display.results import RunResults
-from probing.store import Row
+from probing.store import Row, Store
 
-_UNWANTED = {"format_version", "probe_files", "labels", "games", "by_game", "training_games"}
+_LEFT_OUT = {"format_version", "probe_files", "labels", "games", "by_game", "training_games"}
+"""Keys of a saved result that get no column."""
+_NEVER_PREFIXED = {"architecture", "rules", "board_size"}
+"""Keys that mean the same in a run and in its results, and so share one column."""
 
 
 def load_results(
     runs: PathLike | Iterable[PathLike], analysis: str = "probes", *, tag: str | None = None
 ) -> Any:
-    """A pandas frame: a row for each result, of every step, and a column for each figure and for
-    each setting of the run and of the analysis. `stale` says why a row is out of date, if it is."""
+    """A pandas DataFrame of one analysis's saved results, for every step of the given runs.
+
+    It has a row for each result, and a column for each metric and for each setting of the run and
+    of the analysis. The column `stale` says why a row is out of date, if it is.
+    """
     pandas = import_extra("pandas", "pandas")
-    opened = [Run.open(each) for each in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
-    require(opened, "name at least one run")
     rows = []
-    for run in {each.path.resolve(): each for each in opened}.values():
-        studied = RunResults(run, tag=tag)
-        known = {
-            name: each for each in analyses_of(studied.store) for name in (each.name, each.command)
-        }
-        require(
-            analysis in known, f"there is no analysis {analysis!r}: there are {', '.join(known)}"
-        )
-        found = known[analysis].tabulate(studied.all_rows(known[analysis].file))
-        if not found:
-            notice(f"{studied.store.folder} has no results of {analysis}")
-        settings = {k: x for k, x in studied.record["settings"].items() if k not in INCIDENTAL}
-        start = {"run": studied.name, "run_dir": run.path.as_posix(), **_flat(settings)}
-        start["n_parameters"] = studied.n_parameters
-        start |= {"rules": run.rules.name, "board_size": run.rules.board_size}
-        rows += [_joined(start, row) for row in found]
-    if count := sum(bool(row["stale"]) for row in rows):
-        notice(f"{count} of these {len(rows)} results are out of date: see the column stale")
+    for run in _open_runs(runs):
+        results = RunResults(run, tag=tag)
+        chosen = _find_analysis(results.store, analysis)
+        saved_rows = chosen.tabulate(results.all_rows(chosen.file))
+        if not saved_rows:
+            notice(f"{results.store.folder} has no results of {analysis}")
+        run_columns = _run_columns(results)
+        rows += [_table_row(run_columns, row) for row in saved_rows]
+
+    n_stale = sum(1 for row in rows if row["stale"])
+    if n_stale:
+        notice(f"{n_stale} of these {len(rows)} results are out of date: see the column stale")
     return pandas.DataFrame(rows)
 
 
-def _joined(start: Row, result: Row) -> Row:
-    """`seed` is the training's, and so is any other name that both have."""
-    own = _flat(result.get("settings") or {}) | _flat(result | {"settings": None})
-    scored = Rules.of(result.get("data"))
-    own |= {"data_rules": scored.name, "data_board_size": scored.board_size}
-    shared = start.keys() & own.keys() - {"architecture", "rules", "board_size"}
-    return start | {f"analysis_{k}" if k in shared else k: x for k, x in own.items()}
+def _open_runs(paths: PathLike | Iterable[PathLike]) -> list[Run]:
+    """Open one run or several. A run that is named twice counts once."""
+    if isinstance(paths, str | os.PathLike):
+        runs = [Run.open(paths)]
+    else:
+        runs = [Run.open(path) for path in paths]
+    require(runs, "name at least one run")
+    by_folder = {run.path.resolve(): run for run in runs}
+    return list(by_folder.values())
 
 
-def _flat(row: Row, prefix: str = "") -> Row:
-    """Numbers and text, with the names of nested ones joined by _. Curves are left out."""
-    found: Row = {}
-    for key, value in row.items():
+def _find_analysis(store: Store, name: str) -> Analysis:
+    """The analysis that has this name, or this command in `analyze.py`."""
+    known = {}
+    for analysis in analyses_of(store):
+        known[analysis.name] = analysis
+        known[analysis.command] = analysis
+    require(name in known, f"there is no analysis {name!r}: there are {', '.join(known)}")
+    return known[name]
+
+
+def _run_columns(results: RunResults) -> Row:
+    """The columns that describe a run: its name, its training settings, its size and its rules."""
+    run = results.run
+    settings = {
+        name: value for name, value in results.record["settings"].items() if name not in INCIDENTAL
+    }
+    return {
+        "run": results.name,
+        "run_dir": run.path.as_posix(),
+        **_flatten(settings),
+        "n_parameters": results.n_parameters,
+        "rules": run.rules.name,
+        "board_size": run.rules.board_size,
+    }
+
+
+def _table_row(run_columns: Row, result: Row) -> Row:
+    """The run's columns, followed by one result's.
+
+    Where both have a name, such as `seed`, the run keeps it and the result's is `analysis_seed`.
+    """
+    result_columns = _flatten(result.get("settings") or {})
+    without_settings = {key: value for key, value in result.items() if key != "settings"}
+    result_columns.update(_flatten(without_settings))
+    data_rules = Rules.of(result.get("data"))
+    result_columns["data_rules"] = data_rules.name
+    result_columns["data_board_size"] = data_rules.board_size
+
+    row = dict(run_columns)
+    for name, value in result_columns.items():
+        if name in run_columns and name not in _NEVER_PREFIXED:
+            row[f"analysis_{name}"] = value
+        else:
+            row[name] = value
+    return row
+
+
+def _flatten(nested: dict[str, Any], prefix: str = "") -> Row:
+    """The numbers and text in nested dicts, with their keys joined by _.
+
+    An interval becomes `_low` and `_high`. Lists, such as curves, are left out, except `layers`.
+    """
+    columns: Row = {}
+    for key, value in nested.items():
+        if key in _LEFT_OUT:
+            continue
         if key == "intervals":
-            for name, ends in value.items():
-                found[f"{prefix}{name}_low"], found[f"{prefix}{name}_high"] = ends or (None, None)
-        elif isinstance(value, dict) and key not in _UNWANTED:
-            found |= _flat(value, f"{prefix}{key}_".removeprefix("by_phase_"))
-        elif isinstance(value, int | float | str) and key not in _UNWANTED:
-            found[prefix + key] = value
+            for name, interval in value.items():
+                low, high = interval or (None, None)
+                columns[f"{prefix}{name}_low"] = low
+                columns[f"{prefix}{name}_high"] = high
+        elif isinstance(value, dict):
+            inner_prefix = f"{prefix}{key}_".removeprefix("by_phase_")
+            columns.update(_flatten(value, inner_prefix))
+        elif isinstance(value, int | float | str):
+            columns[prefix + key] = value
         elif key == "layers":
-            found[prefix + key] = tuple(value)
-    return found
+            columns[prefix + key] = tuple(value)
+    return columns

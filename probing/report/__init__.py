@@ -1,1 +1,1 @@
-"""Tables and figures, drawn from `results/*.json` alone."""
+"""The HTML report of one run or of several, made from saved results without loading a model."""

@@ -1,4 +1,7 @@
-"""Several runs side by side. Runs that differ only in seed are one row, with mean and spread."""
+"""The findings, tables and pictures that compare several runs.
+
+Runs that differ only in seed share one table row, which gives their mean and standard deviation.
+"""
 
 import statistics
 from collections import Counter
@@ -10,104 +13,179 @@ from probing.display.parts import Comparison, Entry, Picture
 from probing.display.sheets import Column, Sheet
 from probing.report.findings import model_in_words
 from probing.report.groups import Group, differences
+from probing.report.run_report import RunReport
 from probing.store import Row
+
+_MODEL_COLUMNS = (
+    Column("model", ""),
+    Column("runs", "Runs"),
+    Column("form", "Form"),
+    Column("step", "Step", ",d"),
+    Column("games_seen", "Games seen", ",d"),
+    Column("training_games", "From a set of"),
+    Column("settings", "Other settings that differ"),
+)
+_SETTINGS_IN_FORM = ("architecture", "d_model", "n_layers")
+"""The settings that the "Form" column gives already."""
+
+_EntriesByPopulation = dict[str, list[Entry]]
 
 
 def comparison_findings(groups: list[Group]) -> list[str]:
-    count = sum(len(group.members) for group in groups)
-    return [
-        f"These {count} runs are of {len(groups)} different model{'s' * (len(groups) > 1)}. Runs "
-        "that differ only in seed are shown as their mean ± their standard deviation.",
-        *(f"{x.title}: {table.finding(x)}." for table, x in _tables(groups) if table.finding),
-        "Each run's own report follows.",
+    """The sentences at the top of a comparison: what is compared, and each table's finding."""
+    n_runs = sum(len(group.members) for group in groups)
+    models = "models" if len(groups) > 1 else "model"
+    sentences = [
+        f"These {n_runs} runs are of {len(groups)} different {models}. Runs "
+        "that differ only in seed are shown as their mean ± their standard deviation."
     ]
+    for comparison, sheet in _filled_comparisons(groups):
+        if comparison.finding:
+            sentences.append(f"{sheet.title}: {comparison.finding(sheet)}.")
+    sentences.append("Each run's own report follows.")
+    return sentences
 
 
 def comparison_sheets(groups: list[Group]) -> list[Sheet]:
-    return [_models(groups), *(sheet for _, sheet in _tables(groups))]
+    """A table of the models, followed by the tables of the analyses' comparisons."""
+    sheets = [_models_sheet(groups)]
+    for _, sheet in _filled_comparisons(groups):
+        sheets.append(sheet)
+    return sheets
 
 
 def comparison_pictures(groups: list[Group]) -> Iterator[Picture]:
-    return (table.picture(sheet) for table, sheet in _tables(groups) if table.picture)
+    """The pictures of the comparisons that have one. Each is drawn only when it is asked for."""
+    for comparison, sheet in _filled_comparisons(groups):
+        if comparison.picture:
+            yield comparison.picture(sheet)
 
 
-def _models(groups: list[Group]) -> Sheet:
-    settings = differences([group.members[0] for group in groups])
-    in_form = "architecture", "d_model", "n_layers"
+def _models_sheet(groups: list[Group]) -> Sheet:
+    settings_by_group = differences([group.members[0] for group in groups])
     rows = [
-        {
-            "model": _name(group),
-            "runs": ", ".join(each.name for each in group.members),
-            "form": model_in_words(first),
-            "step": first.step,
-            "games_seen": first.games_seen,
-            "training_games": describe_training_games(first.training_games)
-            if first.games_seen
-            else "",
-            "settings": ", ".join(f"{name} {x}" for name, x in own.items() if name not in in_form),
-        }
-        for group, own in zip(groups, settings, strict=True)
-        for first in group.members[:1]
+        _model_row(group, settings)
+        for group, settings in zip(groups, settings_by_group, strict=True)
     ]
-    columns = (
-        Column("model", ""),
-        Column("runs", "Runs"),
-        Column("form", "Form"),
-        Column("step", "Step", ",d"),
-        Column("games_seen", "Games seen", ",d"),
-        Column("training_games", "From a set of"),
-        Column("settings", "Other settings that differ"),
-    )
-    return Sheet("comparison_models", "The models", rows, columns)
+    return Sheet("comparison_models", "The models", rows, _MODEL_COLUMNS)
 
 
-def _name(group: Group) -> str:
-    is_told_more = group.members[0].model["trained_on"] == "legal_moves"
-    is_told_more &= "legal_moves" not in group.label
-    is_extended = was_replanned(group.members[0].run)
-    return group.label + " (legal_moves targets)" * is_told_more + " (extended)" * is_extended
+def _model_row(group: Group, differing_settings: Row) -> Row:
+    first_run = group.members[0]
+    training_games = ""
+    if first_run.games_seen:
+        training_games = describe_training_games(first_run.training_games)
+    other_settings = [
+        f"{name} {value}"
+        for name, value in differing_settings.items()
+        if name not in _SETTINGS_IN_FORM
+    ]
+    return {
+        "model": _model_name(group),
+        "runs": ", ".join(run.name for run in group.members),
+        "form": model_in_words(first_run),
+        "step": first_run.step,
+        "games_seen": first_run.games_seen,
+        "training_games": training_games,
+        "settings": ", ".join(other_settings),
+    }
 
 
-def _tables(groups: list[Group]) -> Iterator[tuple[Comparison, Sheet]]:
-    """One for each population of games, since results on different data are never mixed."""
-    tables: dict[Comparison, dict[str, dict[Hashable, list[Entry]]]] = {}
+def _model_name(group: Group) -> str:
+    """The group's label, with a note of any training that makes the comparison unequal."""
+    first_run = group.members[0]
+    name = group.label
+    if first_run.model["trained_on"] == "legal_moves" and "legal_moves" not in group.label:
+        name += " (legal_moves targets)"
+    if was_replanned(first_run.run):
+        name += " (extended)"
+    return name
+
+
+def _filled_comparisons(groups: list[Group]) -> Iterator[tuple[Comparison, Sheet]]:
+    """Each comparison with its table, once for each population of games.
+
+    Results on different populations are never mixed in one table.
+    """
+    for comparison, by_population in _collect_entries(groups).items():
+        for number, entries in enumerate(by_population.values(), start=1):
+            yield comparison, _comparison_sheet(comparison, number, entries)
+
+
+def _collect_entries(groups: list[Group]) -> dict[Comparison, _EntriesByPopulation]:
+    """Every run's entries, by comparison and population, with their model added to their text."""
+    collected: dict[Comparison, _EntriesByPopulation] = {}
     for number, group in enumerate(groups):
-        model = {"model": _name(group), "number": number, "n_models": len(groups)}
+        model = {"model": _model_name(group), "number": number, "n_models": len(groups)}
         for run in group.members:
-            seen = set()
-            for entry in (entry for part in run.parts for entry in part.compared):
-                what = [x for key, x in entry.text.items() if key not in ("protocol", "warning")]
-                if (key := (entry.table, entry.games[0], *what)) not in seen:  # a run counts once
-                    seen.add(key)
-                    rows = tables.setdefault(entry.table, {}).setdefault(entry.games[0], {})
-                    named = entry._replace(text=model | entry.text)
-                    rows.setdefault(tuple(named.text.values()), []).append(named)
-    for table, by_games in tables.items():
-        note = f"Each run is scored on its own sample of these games. {table.note}".strip()
-        shown = (
+            for entry in _distinct_entries(run):
+                population, _ = entry.games
+                by_population = collected.setdefault(entry.table, {})
+                entries = by_population.setdefault(population, [])
+                entries.append(entry._replace(text=model | entry.text))
+    return collected
+
+
+def _distinct_entries(run: RunReport) -> list[Entry]:
+    """A run's entries. Of those that differ only in protocol or warning, only the first counts."""
+    distinct: dict[Hashable, Entry] = {}
+    for part in run.parts:
+        for entry in part.compared:
+            population, _ = entry.games
+            identity = [
+                text for key, text in entry.text.items() if key not in ("protocol", "warning")
+            ]
+            distinct.setdefault((entry.table, population, *identity), entry)
+    return list(distinct.values())
+
+
+def _comparison_sheet(comparison: Comparison, number: int, entries: list[Entry]) -> Sheet:
+    """The table of one population's entries. Entries with equal text are averaged into one row."""
+    entries_by_text: dict[Hashable, list[Entry]] = {}
+    for entry in entries:
+        entries_by_text.setdefault(tuple(entry.text.values()), []).append(entry)
+    _, games_name = entries[0].games
+    return Sheet(
+        name=f"comparison_{comparison.name}_{number}",
+        title=f"{comparison.title}, on {games_name}",
+        rows=[_averaged(alike) for alike in entries_by_text.values()],
+        columns=(
             Column("model", ""),
             Column("n_runs", "Runs", "d"),
-            *table.columns,
+            *comparison.columns,
             Column("warning", ""),
-        )
-        for number, rows in enumerate(by_games.values(), start=1):
-            title = f"{table.title}, on {next(iter(rows.values()))[0].games[1]}"
-            averaged = list(map(_averaged, rows.values()))
-            yield table, Sheet(f"comparison_{table.name}_{number}", title, averaged, shown, note)
+        ),
+        note=f"Each run is scored on its own sample of these games. {comparison.note}".strip(),
+    )
 
 
 def _averaged(entries: list[Entry]) -> Row:
-    row = entries[0].text | {"n_runs": len(entries)}
-    if doubts := Counter(entry.doubt for entry in entries if entry.doubt):
-        some = (text + f" in {n} of the runs" * (n < len(entries)) for text, n in doubts.items())
-        row["warning"] = "; ".join(filter(None, [entries[0].text["warning"], *some]))
+    """One table row from entries with equal text: each number's mean and standard deviation."""
+    n_runs = len(entries)
+    row = entries[0].text | {"n_runs": n_runs}
+    if any(entry.doubt for entry in entries):
+        row["warning"] = _warning_with_doubts(entries)
     for name in entries[0].figures:
-        if any(name not in entry.figures for entry in entries):  # a mean is of all the runs
-            continue
-        if len(entries) > 1 and name.endswith(("_low", "_high")):  # an interval is of one
-            continue
+        if any(name not in entry.figures for entry in entries):
+            continue  # a mean must cover all the runs
+        if n_runs > 1 and name.endswith(("_low", "_high")):
+            continue  # a bootstrap interval describes a single run
         values = [entry.figures[name] for entry in entries]
         row[name] = statistics.fmean(values)
-        if len(values) > 1:
+        if n_runs > 1:
             row[f"{name}_sd"] = statistics.stdev(values)
     return row
+
+
+def _warning_with_doubts(entries: list[Entry]) -> str:
+    """The entries' shared warning, then each doubt, with its count if not every run has it."""
+    warnings = []
+    if entries[0].text["warning"]:
+        warnings.append(entries[0].text["warning"])
+    doubts = Counter(entry.doubt for entry in entries if entry.doubt)
+    for doubt, count in doubts.items():
+        if count < len(entries):
+            warnings.append(f"{doubt} in {count} of the runs")
+        else:
+            warnings.append(doubt)
+    return "; ".join(warnings)

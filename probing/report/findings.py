@@ -6,66 +6,95 @@ from probing.display.captions import describe_training_games, under
 from probing.display.sheets import Column, Sheet
 from probing.report.run_report import RunReport
 
+_TRAINING_TARGETS = {
+    "next_move": " to predict the next move",
+    "legal_moves": " on legal_moves targets, which tell it more than transcripts do",
+}
+"""The words that follow "trained", by the run's training targets."""
+
 
 def findings(run: RunReport) -> list[str]:
-    design = ARCHITECTURES.get(run.model["architecture"])
-    model = (
-        f"The model is a {model_in_words(run)}. {_training(run)}. {design.caveat if design else ''}"
-    )
-    if names := run.record["model"].get("layers"):
-        model += f"Its layers, from 1, are the outputs of {', '.join(names)}."
-    is_standard = run.rules.is_standard and all(part.is_standard for part in run.parts)
-    last = _scale(run) if is_standard else "No published value stands beside other rules' games."
-    return [model.strip(), *(each for part in run.parts for each in part.findings), last]
+    """The report's summary: the model, each analysis's findings, and a note on published values."""
+    sentences = [_describe_model(run)]
+    for part in run.parts:
+        sentences.extend(part.findings)
+    if run.is_standard:
+        sentences.append(_compare_scale(run))
+    else:
+        sentences.append("No published value stands beside other rules' games.")
+    return sentences
 
 
 def model_in_words(run: RunReport) -> str:
-    form = run.record["model"]
-    width = f", width {form['d_model']}" if "d_model" in form else ""
-    return (
-        f"{form['architecture']} of {form['n_layers']} layer{'s' * (form['n_layers'] > 1)}{width} "
-        f"and {run.n_parameters:,} parameters"
-    )
+    """The model's size, such as "transformer of 4 layers, width 128 and 800,000 parameters"."""
+    config = run.record["model"]
+    layers = "layers" if config["n_layers"] > 1 else "layer"
+    text = f"{config['architecture']} of {config['n_layers']} {layers}"
+    if "d_model" in config:
+        text += f", width {config['d_model']}"
+    return f"{text} and {run.n_parameters:,} parameters"
 
 
 def setup_sheet(run: RunReport) -> Sheet:
-    ours = {"Model": model_in_words(run), "Training": _training(run)}
-    ours |= {topic: text for part in run.parts for topic, text in part.protocol.items()}
-    rows = [
-        {"topic": topic, "ours": ours.get(topic, "Not measured")}
-        | {name: theirs[topic] for name, theirs in published.SETUPS.items()}
-        for topic in published.SETUPS[published.LI]
-    ]
-    theirs = (Column(name, f"{name} (published)") for name in published.SETUPS)
-    columns = (Column("topic", ""), Column("ours", "This run"), *theirs)
+    """A table of this run's model, training and protocols, beside those of the papers."""
+    our_setup = {"Model": model_in_words(run), "Training": _describe_training(run)}
+    for part in run.parts:
+        our_setup.update(part.protocol)
+
+    rows = []
+    for topic in published.SETUPS[published.LI]:
+        row = {"topic": topic, "ours": our_setup.get(topic, "Not measured")}
+        for source, setup in published.SETUPS.items():
+            row[source] = setup[topic]
+        rows.append(row)
+
+    published_columns = [Column(source, f"{source} (published)") for source in published.SETUPS]
+    columns = (Column("topic", ""), Column("ours", "This run"), *published_columns)
     return Sheet("differences", "Model, data and protocol", rows, columns)
 
 
-def _training(run: RunReport) -> str:
+def _describe_model(run: RunReport) -> str:
+    text = f"The model is a {model_in_words(run)}. {_describe_training(run)}. "
+    architecture = ARCHITECTURES.get(run.model["architecture"])
+    if architecture:
+        text += architecture.caveat
+    layer_names = run.record["model"].get("layers")
+    if layer_names:
+        text += f"Its layers, from 1, are the outputs of {', '.join(layer_names)}."
+    return text.strip()
+
+
+def _describe_training(run: RunReport) -> str:
+    """How the model was trained, without a final full stop."""
     if run.step == 0:
         return "It is untrained"
-    targets = {
-        "next_move": " to predict the next move",
-        "legal_moves": " on legal_moves targets, which tell it more than transcripts do",
-    }.get(run.model["trained_on"], "")
-    if run.games_seen is None:
+    targets = _TRAINING_TARGETS.get(run.model["trained_on"], "")
+    games_seen = run.games_seen
+    if games_seen is None:
         return f"It was imported, and trained elsewhere{targets}{under(run.model)}"
-    games, seen = run.training_games, run.games_seen
-    epochs = f" ({seen / games['n_games']:.2f} epochs)" if games["n_games"] else ""
-    return (
-        f"It was trained{targets}. In {run.step:,} steps it saw {seen:,} games, from a set of "
-        f"{describe_training_games(games)}{under(run.model)}{epochs}"
+
+    training_set = run.training_games
+    text = (
+        f"It was trained{targets}. In {run.step:,} steps it saw {games_seen:,} games, from a set "
+        f"of {describe_training_games(training_set)}{under(run.model)}"
     )
+    if training_set["n_games"]:
+        text += f" ({games_seen / training_set['n_games']:.2f} epochs)"
+    return text
 
 
-def _scale(run: RunReport) -> str:
-    share = run.n_parameters / published.LI_PARAMETERS
+def _compare_scale(run: RunReport) -> str:
+    """A reminder of how this run differs in scale from Li et al.'s model."""
+    share = _as_percentage(run.n_parameters / published.LI_PARAMETERS)
     return (
-        f"These figures are this run's, not the papers'. It has {_share(share)} of the parameters "
+        f"These figures are this run's, not the papers'. It has {share} of the parameters "
         f"of Li et al.'s model, which had many epochs of {published.LI_GAMES:,} games. Published "
         "values are marked as such, and the last table lists the differences."
     )
 
 
-def _share(value: float) -> str:
-    return f"{value:.0%}" if value >= 0.1 else f"{100 * value:.2g}%"
+def _as_percentage(share: float) -> str:
+    """A whole percentage, or two significant digits below 10%."""
+    if share >= 0.1:
+        return f"{share:.0%}"
+    return f"{100 * share:.2g}%"

@@ -1,4 +1,4 @@
-"""Which runs of a comparison are one model, and what to call each."""
+"""Groups the runs of a comparison that differ only in seed, and gives each group a label."""
 
 import json
 from collections import Counter
@@ -9,7 +9,7 @@ from models.recipe import INCIDENTAL, was_replanned
 from probing.display.captions import KINDS
 from probing.report.run_report import RunReport
 
-_LEADING = (
+_LEADING_SETTINGS = (
     "architecture",
     "rules",
     "board_size",
@@ -19,76 +19,142 @@ _LEADING = (
     "max_steps",
     "epochs",
 )
-_NAMED_IN_FULL = 3
+"""These settings come first in a label, in this order."""
+_MAX_FACTS_NAMED_IN_FULL = 3
+
+_Facts = dict[str, Any]
+"""What could go into one run's label, by name: settings, its training games and its step."""
 
 
 class Group(NamedTuple):
+    """Runs of one model, which differ only in seed."""
+
     label: str
-    """What sets it apart from the others, such as "d_model 64"."""
+    """What sets the group apart from the others, such as "d_model 64"."""
     members: list[RunReport]
 
 
 def group_by_seed(runs: Sequence[RunReport]) -> list[Group]:
+    """Put runs that differ only in seed into one group. Groups keep the order of the runs."""
     groups: list[list[RunReport]] = []
     for run in runs:
-        for members in groups:
-            is_new_seed = all(_seed(run) != _seed(each) for each in members)
-            if is_new_seed and _recipe(run) == _recipe(members[0]):
-                members.append(run)
-                break
-        else:
+        members = _find_group(run, groups)
+        if members is None:
             groups.append([run])
-    return list(map(Group, _labels([members[0] for members in groups]), groups))
+        else:
+            members.append(run)
+    labels = _labels([members[0] for members in groups])
+    return [Group(label, members) for label, members in zip(labels, groups, strict=True)]
 
 
 def differences(runs: Sequence[RunReport]) -> list[dict[str, Any]]:
-    """For each run, its settings of those that are not the same in all that have them."""
-    settings = list(map(_settings, runs))
-    names = dict.fromkeys([*_LEADING, *(name for each in settings for name in each)])
-    varying = [x for x in names if len({str(each[x]) for each in settings if x in each}) > 1]
-    return [{name: each[name] for name in varying if name in each} for each in settings]
+    """For each run, its values of the settings that vary between the runs.
+
+    A setting that only some of the runs have is compared among those runs.
+    """
+    settings_by_run = [_settings(run) for run in runs]
+    names = list(_LEADING_SETTINGS)
+    for settings in settings_by_run:
+        names.extend(settings)
+
+    varying = []
+    for name in dict.fromkeys(names):
+        values = {str(settings[name]) for settings in settings_by_run if name in settings}
+        if len(values) > 1:
+            varying.append(name)
+
+    differing = []
+    for settings in settings_by_run:
+        differing.append({name: settings[name] for name in varying if name in settings})
+    return differing
+
+
+def _find_group(run: RunReport, groups: list[list[RunReport]]) -> list[RunReport] | None:
+    """The first group that was trained like this run, and has no run with its seed yet."""
+    for members in groups:
+        is_new_seed = all(_seed(run) != _seed(member) for member in members)
+        if is_new_seed and _recipe(run) == _recipe(members[0]):
+            return members
+    return None
 
 
 def _labels(runs: list[RunReport]) -> list[str]:
-    """With many differences, as between architectures, only those that tell runs apart."""
-    facts = differences(runs)
-    for fact in (_games, _step):
-        if len(set(map(fact, runs))) > 1 and (fact is _games or not _differ(facts)):
-            facts = [own | dict([fact(run)]) for own, run in zip(facts, runs, strict=True)]
-    names: list[str] = []
-
-    def label(own: dict[str, Any], shown: list[str]) -> str:
-        return ", ".join(
-            own[name] if name == "architecture" else f"{name} {own[name]}"
-            for name in shown
-            if name in own
-        )
-
-    for name in (every := dict.fromkeys(name for own in facts for name in own)):
-        before, after = (len({label(own, x) for own in facts}) for x in (names, [*names, name]))
-        names += [name] * (after > before or len(every) <= _NAMED_IN_FULL)
-    labels = [
-        label(own, names) or run.model["architecture"] for own, run in zip(facts, runs, strict=True)
-    ]
-    for mark in (lambda run: run.name, lambda run: run.run.path.resolve().as_posix()):
-        if repeated := {text for text, count in Counter(labels).items() if count > 1}:
-            labels = [
-                f"{text.partition(' in ')[0]} in {mark(run)}" if text in repeated else text
-                for text, run in zip(labels, runs, strict=True)
-            ]
-    return labels
+    """A label for each run that tells it apart from the others."""
+    facts_by_run = _distinguishing_facts(runs)
+    shown = _facts_to_show(facts_by_run)
+    labels = []
+    for facts, run in zip(facts_by_run, runs, strict=True):
+        labels.append(_label(facts, shown) or run.model["architecture"])
+    labels = _add_place_to_repeats(labels, [run.name for run in runs])
+    return _add_place_to_repeats(labels, [run.run.path.resolve().as_posix() for run in runs])
 
 
-def _differ(facts: list[dict[str, Any]]) -> bool:
-    return len(set(map(str, facts))) == len(facts)
+def _distinguishing_facts(runs: list[RunReport]) -> list[_Facts]:
+    """For each run, the settings that vary, and its kind of training games if that varies.
+
+    The step is added only if it varies and the other facts leave two runs alike.
+    """
+    facts_by_run = differences(runs)
+    training_games = [_kind_of_games(run) for run in runs]
+    if len(set(training_games)) > 1:
+        for facts, games in zip(facts_by_run, training_games, strict=True):
+            facts["on"] = games  # the label reads "on random games"
+
+    steps_vary = len({run.step for run in runs}) > 1
+    some_are_alike = len({str(facts) for facts in facts_by_run}) < len(runs)
+    if steps_vary and some_are_alike:
+        for facts, run in zip(facts_by_run, runs, strict=True):
+            facts["step"] = run.step
+    return facts_by_run
 
 
-def _games(run: RunReport) -> tuple[str, str]:
-    return "on", f"{KINDS.get(run.training_games['kind'], 'unknown ')}games"
+def _facts_to_show(facts_by_run: list[_Facts]) -> list[str]:
+    """The names of the facts that go into the labels.
+
+    A few facts are all shown. Of many, as between architectures, a fact is shown only if it tells
+    more runs apart than the facts before it do.
+    """
+    names = list(dict.fromkeys(name for facts in facts_by_run for name in facts))
+    if len(names) <= _MAX_FACTS_NAMED_IN_FULL:
+        return names
+    shown: list[str] = []
+    for name in names:
+        labels_without = {_label(facts, shown) for facts in facts_by_run}
+        labels_with = {_label(facts, [*shown, name]) for facts in facts_by_run}
+        if len(labels_with) > len(labels_without):
+            shown.append(name)
+    return shown
 
 
-def _step(run: RunReport) -> tuple[str, int]:
-    return "step", run.step
+def _label(facts: _Facts, shown: list[str]) -> str:
+    """One run's label, such as "mamba, d_model 64"."""
+    phrases = []
+    for name in shown:
+        if name not in facts:
+            continue
+        if name == "architecture":
+            phrases.append(facts[name])
+        else:
+            phrases.append(f"{name} {facts[name]}")
+    return ", ".join(phrases)
+
+
+def _add_place_to_repeats(labels: list[str], places: list[str]) -> list[str]:
+    """End each label that is repeated with " in <its run's place>", replacing any earlier place."""
+    counts = Counter(labels)
+    new_labels = []
+    for label, place in zip(labels, places, strict=True):
+        if counts[label] > 1:
+            without_place, _, _ = label.partition(" in ")
+            new_labels.append(f"{without_place} in {place}")
+        else:
+            new_labels.append(label)
+    return new_labels
+
+
+def _kind_of_games(run: RunReport) -> str:
+    kind = KINDS.get(run.training_games["kind"], "unknown ")
+    return f"{kind}games"
 
 
 def _seed(run: RunReport) -> int:
@@ -96,12 +162,20 @@ def _seed(run: RunReport) -> int:
 
 
 def _settings(run: RunReport) -> dict[str, Any]:
-    own = {k: x for k, x in run.record["settings"].items() if k not in INCIDENTAL | {"seed"}}
-    return own | {"rules": run.run.rules.name, "board_size": run.run.rules.board_size}
+    """The run's rules and the settings that affect its training, without the seed."""
+    settings = {
+        name: value
+        for name, value in run.record["settings"].items()
+        if name not in INCIDENTAL and name != "seed"
+    }
+    settings["rules"] = run.run.rules.name
+    settings["board_size"] = run.run.rules.board_size
+    return settings
 
 
 def _recipe(run: RunReport) -> str:
-    # No settings say how an imported model was trained, nor an extended one: it is like no other.
-    is_alone = "imported" in run.record or was_replanned(run.run)
-    origin = id(run) if is_alone else run.training_games["source"]
+    """A key that is equal for two runs if they were trained alike, apart from the seed."""
+    # The settings do not say how an imported or an extended model was trained, so it matches none.
+    is_unique = "imported" in run.record or was_replanned(run.run)
+    origin = id(run) if is_unique else run.training_games["source"]
     return json.dumps([_settings(run), run.step, origin], sort_keys=True)

@@ -8,15 +8,16 @@ from probing.display.results import RunResults
 
 
 class RunReport(RunResults):
-    """What the report says of one checkpoint."""
+    """A checkpoint's saved results, arranged into the sections of the report."""
 
     @cached_property
     def analyses(self) -> list[Analysis]:
+        """The registered analyses, and any others that have left results in the run."""
         return analyses_of(self.store)
 
     @cached_property
     def sections(self) -> list[tuple[Analysis, list[Part]]]:
-        """Each analysis that has results, with what it shows of them."""
+        """Each analysis that has results, with the parts that present those results."""
         sections = []
         for analysis in self.analyses:
             rows = self.rows(analysis.file)
@@ -27,7 +28,16 @@ class RunReport(RunResults):
 
     @property
     def parts(self) -> list[Part]:
-        return [part for _, parts in self.sections for part in parts]
+        """The parts of all the sections, in order."""
+        all_parts = []
+        for _, section_parts in self.sections:
+            all_parts.extend(section_parts)
+        return all_parts
+
+    @property
+    def is_standard(self) -> bool:
+        """Whether all the games follow the standard rules, so that published values apply."""
+        return self.rules.is_standard and all(part.is_standard for part in self.parts)
 
     def missing(self) -> dict[str, str]:
         """What has not been measured, or is out of date, with the command that adds it."""
@@ -37,7 +47,7 @@ class RunReport(RunResults):
         return commands
 
     def unless_current(self, analysis: Analysis, what: str, flags: str = "") -> dict[str, str]:
-        """For an analysis's `missing`: `what` and its command, unless it has a current result."""
+        """A helper for `Analysis.missing`: `{what: command}`, or `{}` if a result is current."""
         if self.has_current(analysis.file):
             return {}
         return {what: self.command("analyze", analysis.command, *flags.split())}
