@@ -1,4 +1,4 @@
-"""evaluate | probe | intervene | saliency | patch | neurons | sae | coherence | report"""
+"""Run one analysis of a trained model, or write the report. Each analysis is a subcommand."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

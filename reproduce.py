@@ -1,4 +1,4 @@
-"""games -> model -> activations -> probes -> report, in one command"""
+"""Run the whole pipeline in one command: games, model, activations, probes, edits and report."""
 
 import json
 import math

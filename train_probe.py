@@ -1,4 +1,4 @@
-"""pairs -> probes, accuracy table and plot"""
+"""Fit probes on a model's activations, and write their accuracy as a table and a plot."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.base import SequenceModel
-from models.layers.detector_head import DetectorHead
+from models.layers.detector_head import SCORE_OFFSET, DetectorHead
 from models.layers.latch import Latch
 from models.layers.mlp import MLP
 from models.lm import LanguageModel
@@ -16,8 +16,6 @@ from othello import square_name
 from othello.support.errors import require
 
 _N_SQUARES = 64
-_DETECTOR_OFFSET = 2
-"""What `DetectorHead` subtracts from each move's score."""
 _DEFAULT_DEPTH = 0.75
 
 
@@ -116,7 +114,7 @@ class HeadDetectors(Neurons):
         state_point = model.point(self.layer)
         _, cache = model.run_with_cache(tokens, [self.point, state_point])
         detectors = cache[self.point]  # (B, T, detectors for each move, 64)
-        shared_score = model.head.direct(model.ln_final(cache[state_point])) - _DETECTOR_OFFSET
+        shared_score = model.head.direct(model.ln_final(cache[state_point])) - SCORE_OFFSET
         is_possible = ~model.is_impossible[1:]
         legality = (detectors + shared_score[:, :, None]).sigmoid() * is_possible
         return legality.flatten(2), detectors.flatten(2), torch.zeros_like(tokens)

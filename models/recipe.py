@@ -51,11 +51,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     "stick_gpt_long": {
         "architecture": "stick_gpt",
         "n_layers": 6,
-        "mlp_ratio": 2.0,
-        "batch_size": 256,
+        "batch_size": 128,
         "micro_batch_size": 64,
-        "max_steps": 7_500,
-        "lr": 0.01,
+        "max_steps": 14_000,
+        "lr": 0.012,
         "weight_decay": 0.02,
     },
     "gpu": {

@@ -5,6 +5,8 @@ The bootstrap resamples whole games, because the positions of one game are not i
 
 import math
 import warnings
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,8 @@ from othello.engine.hashing import derive_key
 
 RESAMPLES = 1000
 _RESAMPLES_AT_ONCE = 100
+_MOST_GAMES_CACHED = 1000
+"""The resamples of this many games take 8 MB."""
 _PERCENTILES = (2.5, 97.5)
 _Z_95 = 1.959964
 """The 97.5th percentile of the standard normal distribution."""
@@ -109,11 +113,10 @@ def with_intervals(estimates: dict[str, Estimate]) -> dict[str, Any]:
 def _bootstrap(sums: ArrayLike, counts: ArrayLike, seed: int) -> _Bootstrap:
     sums, counts = np.broadcast_arrays(np.asarray(sums, float), np.asarray(counts, float))
     n_games = len(sums)
-    random = np.random.default_rng(derive_key(seed, "bootstrap"))
+    draw = _cached_draws if n_games <= _MOST_GAMES_CACHED else _draws
     resamples = []
     with np.errstate(invalid="ignore"):  # 0 / 0 is NaN: nothing was counted
-        for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
-            times_drawn = _draw_games(random, n_games)
+        for times_drawn in draw(n_games, seed):
             # Not `@`: numpy's threads would fight torch's for the cores.
             resampled_sums = np.einsum("rg,g...->r...", times_drawn, sums)
             resampled_counts = np.einsum("rg,g...->r...", times_drawn, counts)
@@ -121,6 +124,19 @@ def _bootstrap(sums: ArrayLike, counts: ArrayLike, seed: int) -> _Bootstrap:
         mean = sums.sum(axis=0) / counts.sum(axis=0)
     has_two_games = (counts > 0).sum(axis=0) > 1
     return _Bootstrap(mean, np.concatenate(resamples), has_two_games)
+
+
+def _draws(n_games: int, seed: int) -> Iterator[np.ndarray]:
+    """All the resamples, a few at a time so that memory stays small."""
+    random = np.random.default_rng(derive_key(seed, "bootstrap"))
+    for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
+        yield _draw_games(random, n_games)
+
+
+@lru_cache(maxsize=2)
+def _cached_draws(n_games: int, seed: int) -> tuple[np.ndarray, ...]:
+    """Scoring probes takes hundreds of intervals over the same games, with the same resamples."""
+    return tuple(_draws(n_games, seed))
 
 
 def _draw_games(random: np.random.Generator, n_games: int) -> np.ndarray:
@@ -133,8 +149,11 @@ def _draw_games(random: np.random.Generator, n_games: int) -> np.ndarray:
 
 
 def _summarise(mean: np.ndarray, resamples: np.ndarray, has_two_games: np.ndarray) -> Estimate:
-    with warnings.catch_warnings(action="ignore"):  # numpy warns where every resample is NaN
-        ends = np.nanpercentile(resamples, _PERCENTILES, axis=0)
+    if np.isnan(resamples).any():
+        with warnings.catch_warnings(action="ignore"):  # numpy warns where every resample is NaN
+            ends = np.nanpercentile(resamples, _PERCENTILES, axis=0)
+    else:
+        ends = np.percentile(resamples, _PERCENTILES, axis=0)  # the same, and much faster
     low, high = np.where(has_two_games, ends, np.nan)
     return Estimate(mean, low, high)
 

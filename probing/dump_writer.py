@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from models.base import SequenceModel
 from models.checkpoint import load_model
+from models.lm import LanguageModel
 from models.runs import Run
 from othello import replay
 from othello.engine.notation import CONTEXT, MAX_MOVES
@@ -58,7 +59,7 @@ def write_dump(
     )
     model_description = run.describe_model(step)
     untrained_checksum = checksum(run.weights(0))
-    models: dict[Weights, SequenceModel] = {
+    models: dict[Weights, LanguageModel] = {
         "trained": load_model(run.path, step, device),
         "untrained": load_model(run.path, 0, device),
     }

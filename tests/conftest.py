@@ -4,6 +4,7 @@ import os
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import shutil
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
@@ -18,7 +19,7 @@ import train_probe
 from models.kernels import launch
 from probing.analysis import ANALYSES
 from probing.targets import TARGETS
-from tests.helpers import SHARED, TINY
+from tests.helpers import REAL_SAVEFIG, SHARED, TINY, really_drawing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -30,10 +31,25 @@ def own_registries():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def empty_figure_files():
+    """Figures are built, but rendering them is slow, so their files are left empty."""
+
+    def save(figure, path, **options):
+        if isinstance(path, Path):
+            path.write_bytes(b"")
+        else:
+            REAL_SAVEFIG(figure, path, **options)
+
+    with patch.object(Figure, "savefig", save):
+        yield
+
+
 @pytest.fixture
-def no_drawing(monkeypatch):
-    """Figures are still built. Rendering them, which the report's tests cover, is slow."""
-    monkeypatch.setattr(Figure, "savefig", lambda _, path, **options: path.write_bytes(b""))
+def drawing():
+    """For a test that needs its figures rendered."""
+    with really_drawing():
+        yield
 
 
 @pytest.fixture(params=["one thread", "torch's threads", "plain threads"])

@@ -2,10 +2,12 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import torch
+from matplotlib.figure import Figure
 
 from models import LanguageModel, ModelConfig
 from models.architectures import ARCHITECTURES as DESIGNS
@@ -29,6 +31,12 @@ TINY = {
     "dtype": "float32",
 }
 ARCHITECTURES = list(DESIGNS)
+REAL_SAVEFIG = Figure.savefig
+
+
+def really_drawing():
+    """A context in which figures are rendered. In most tests their files are left empty."""
+    return patch.object(Figure, "savefig", REAL_SAVEFIG)
 
 
 def narrow(architecture="transformer", **_):

@@ -78,7 +78,7 @@ def test_the_general_function_goes_by_any_axes():
         patch(model, source, target, point, lambda logits: logits[0, -1, 9:10])
 
 
-def test_the_command_saves_and_refuses(run_dir, no_drawing):
+def test_the_command_saves_and_refuses(run_dir):
     games = {"load_dir": run_dir, "moves": "f5d6c3", "other_moves": "F5 D6 C4"}
     analyze.main(["patch", *flags(**games)])
     (row,) = read_json(run_dir / "results/patching.json")["results"]

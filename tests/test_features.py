@@ -101,7 +101,7 @@ def test_an_epoch_of_the_stream_is_every_position_once(monkeypatch):
     assert torch.equal(stream.batch(np.arange(2900, 3000))[0], first[2900:3000])
 
 
-def test_the_commands_join_the_report_the_comparison_and_the_frame(run_dir, no_drawing):
+def test_the_commands_join_the_report_the_comparison_and_the_frame(run_dir):
     analyze.main(["sae", *flags(load_dir=run_dir, n_games=12, sae_steps=3, n_features=40)])
     analyze.main(["coherence", *flags(load_dir=run_dir, n_trials=3, n_suffixes=2, epsilon=0.5)])
     rows = read_json(run_dir / "results/sae.json")["results"]

@@ -376,7 +376,7 @@ def test_a_rerun_replaces_only_its_own_rows(probed):
     assert [key for key in first if first[key] != changed[key]] == [("erase", "add", "arbitrary")]
 
 
-def test_rows_that_play_on_stand_beside_the_others(probed):
+def test_rows_that_play_on_stand_beside_the_others(probed, drawing):
     shared = FEW | {"load_dir": probed, "n_cases": 10, "edit": "erase", "method": "regression"}
     for moves in ([0], [2, 4], [2]):
         analyze.main(["intervene", *flags(**shared, play_on=moves)])

@@ -119,7 +119,7 @@ def test_a_gate_detector_is_set_against_the_board_before_its_move():
     assert gates.replaced(torch.zeros(1, 5, 32), tokens, values).nonzero().tolist() == [[0, 2, k]]
 
 
-def test_the_command_saves_and_refuses(probed, no_drawing):
+def test_the_command_saves_and_refuses(probed):
     analyze.main(["neurons", *flags(load_dir=probed, n_games=30, neuron=5)])
     (row,) = read_json(probed / "results/neurons.json")["results"]
     assert (row["layer"], len(row["ablation"]["random"]), len(row["probe_files"])) == (2, 5, 1)

@@ -74,7 +74,7 @@ def test_attention_has_square_names_and_no_padding():
         show_attention(torch.rand(2, 2, 3, 3), "f5d6c3")
 
 
-def test_a_sweep_is_a_frame_and_its_runs_are_named_by_what_differs(data_dir, tmp_path, no_drawing):
+def test_a_sweep_is_a_frame_and_its_runs_are_named_by_what_differs(data_dir, tmp_path):
     runs = [tmp_path / name for name in "abc"]
     for run, change in zip(runs, ({}, {"d_model": 8}, {"d_model": 8, "seed": 1}), strict=True):
         train.main(flags(**TINY | {"data_dir": data_dir, "run_dir": run, "max_steps": 4} | change))

@@ -16,8 +16,6 @@ from models.runs import Run
 from othello import generate_games, to_transcript
 from tests.helpers import ARCHITECTURES, TINY, contents, flags, narrow, read_json, refusal
 
-pytestmark = pytest.mark.usefixtures("no_drawing")
-
 SMALL = TINY | {
     "eval_games": 20,
     "total_games": 20,

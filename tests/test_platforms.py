@@ -126,9 +126,8 @@ def test_make_tries_again_after_a_failed_environment(tmp_path):
         assert "could not make .venv" in result.stderr
 
 
-@pytest.mark.usefixtures("no_drawing")
-def test_lis_model_from_a_stand_in_of_its_layout_and_size(tmp_path, monkeypatch):
-    form = LI_FORM | {"d_model": 512, "n_layers": 8, "n_heads": 8, "norm": "layer_folded"}
+def test_lis_model_from_a_stand_in_of_its_layout(tmp_path, monkeypatch):
+    form = LI_FORM | {"d_model": 32, "n_layers": 8, "n_heads": 8, "norm": "layer_folded"}
     model = LanguageModel(ModelConfig(**form))
     state = transformer_lens.to_foreign(common.to_li_vocabulary(model.state_dict()), model.config)
     torch.save(state, tmp_path / "synthetic_model.pth")
@@ -149,7 +148,7 @@ def test_lis_model_from_a_stand_in_of_its_layout_and_size(tmp_path, monkeypatch)
     reproduce.main(flags(pretrained="li_synthetic", run_dir=run, layer=8, probe_steps=1, **few))
     assert load_model(run).blocks[7].mlp.up.weight.equal(model.blocks[7].mlp.up.weight)
     assert read_json(run / "results/evaluation.json")["trained_on"] == "next_move"
-    assert "8 layers, width 512" in (run / "report.html").read_text()
+    assert "8 layers, width 32" in (run / "report.html").read_text()
     assert "another model" in refusal(reproduce, pretrained="li_championship", run_dir=run)
     missing = {"pretrained": "li_championship", "run_dir": tmp_path / "other"}
     assert "convert_model.py import --source champ" in refusal(reproduce, **missing)

@@ -51,7 +51,7 @@ def test_names_choose_the_model_and_none_gives_the_gpt():
     assert "The bundled models are gpt, " in refusal(reproduce, pretrained=True, preset="latch")
 
 
-def test_the_latch_is_studied_through_training_and_its_edits_last(tmp_path):
+def test_the_latch_is_studied_through_training_and_its_edits_last(tmp_path, drawing):
     sizes = SMALL | {"total_games": 200, "probe_steps": 50, "n_cases": 4, "n_calibration": 20}
     reproduce.main(flags(pretrained="latch", run_dir=tmp_path, target="mine_yours", **sizes))
     drawn = {path.stem for path in (tmp_path / "figures").glob("*.png")}

@@ -190,7 +190,7 @@ def test_too_little_disk_is_refused_first(dumped, monkeypatch):
     assert contents(dumped) == before
 
 
-def test_reported_accuracy_is_the_saved_probes_on_held_out_games(dumped, capsys):
+def test_reported_accuracy_is_the_saved_probes_on_held_out_games(dumped, capsys, drawing):
     rows = probe_rows(dumped)
     assert len(rows) == 3 * 2 * 2
     assert "most common state" in capsys.readouterr().out

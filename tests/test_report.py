@@ -29,7 +29,7 @@ from probing.display.boards import plot_board
 from probing.report import comparison
 from probing.report.findings import findings
 from probing.report.run_report import RunReport
-from tests.helpers import ROOT, TINY, flags, read_json, refusal
+from tests.helpers import ROOT, TINY, flags, read_json, really_drawing, refusal
 
 pytestmark = pytest.mark.xdist_group("report")  # they share one slow fixture
 
@@ -54,7 +54,8 @@ def studied(probed_run, tmp_path_factory):
     run_analysis("intervene", run, n_cases=6, **few)
     run_analysis("intervene", run, cases=cases, **few)
     run_analysis("saliency", run, moves="f5d6c3", move="d3", **few)
-    run_analysis("report", run)
+    with really_drawing():
+        run_analysis("report", run)
     return run
 
 
@@ -141,7 +142,7 @@ def test_the_floor_is_drawn_for_random_games_only(studied):
         assert sum(line.get_ydata()[0] == evaluation["loss_floor"] for line in lines) == expected
 
 
-def test_the_commands_for_what_is_missing_add_it(run_dir, no_drawing):
+def test_the_commands_for_what_is_missing_add_it(run_dir):
     train_probe.main(
         flags(
             load_dir=run_dir,
@@ -175,7 +176,7 @@ def test_the_commands_for_what_is_missing_add_it(run_dir, no_drawing):
 
 
 def test_results_of_other_steps_games_or_weights_are_left_out(studied, tmp_path):
-    assert len(findings(RunReport(Run(studied)))) == 8
+    assert len(findings(RunReport(Run(studied)))) == 9
     assert len(findings(RunReport(Run(studied), step=0))) == 2
     prepare_data.main(flags(data_dir=tmp_path / "other", n_games=20))
     assert len(findings(RunReport(Run(studied), data_dir=tmp_path / "other"))) == 2
@@ -192,7 +193,7 @@ def test_figures_of_replaced_weights_are_removed(studied, tmp_path):
     assert [path.name for path in (run.path / "figures").iterdir()] == ["mine.png"]
 
 
-def test_a_run_of_the_first_format_gets_a_report(tmp_path):
+def test_a_run_of_the_first_format_gets_a_report(tmp_path, drawing):
     run = shutil.copytree(ROOT / "tests/fixtures/format_1/run", tmp_path / "run")
     run_analysis("report", run)
     page = (run / "report.html").read_text()
@@ -326,7 +327,7 @@ def test_the_page_in_chromium(browser, studied, width):
     assert trouble == []
 
 
-def test_a_comparison_in_chromium(browser, studied, run_dir, tmp_path):
+def test_a_comparison_in_chromium(browser, studied, run_dir, tmp_path, drawing):
     run_analysis("report", [studied, run_dir], output=tmp_path / "both.html")
     page, trouble = visit(browser, tmp_path / "both.html", 360)
     assert NAME in page.locator("table").first.inner_text()

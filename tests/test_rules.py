@@ -191,16 +191,12 @@ def small_run(tmp_path_factory):
         "n_calibration": 8,
     }
     both = {"rules": "delete_flanked", "board_size": 6, "checkpoints": 0, "target": "mine_yours"}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            "matplotlib.figure.Figure.savefig", lambda _, path, **__: path.write_bytes(b"")
-        )
-        reproduce.main(flags(run_dir=run, augment=True, **TINY | sizes | both))
+    reproduce.main(flags(run_dir=run, augment=True, **TINY | sizes | both))
     return run
 
 
 @pytest.mark.xdist_group("rules")
-def test_the_whole_pipeline_follows_the_datas_rules(small_run, no_drawing):
+def test_the_whole_pipeline_follows_the_datas_rules(small_run):
     rules, few = Rules("delete_flanked", 6), {"neurons": {"n_games": 25}, "patch": {}}
     few |= {"sae": {"n_games": 4, "sae_steps": 1}, "coherence": {"n_trials": 2, "n_suffixes": 1}}
     for command in RunReport(Run(small_run)).missing().values():
@@ -237,7 +233,7 @@ def test_the_whole_pipeline_follows_the_datas_rules(small_run, no_drawing):
 
 
 @pytest.mark.xdist_group("rules")
-def test_other_rules_games_can_be_scored_but_are_never_mixed(small_run, probed, no_drawing, capsys):
+def test_other_rules_games_can_be_scored_but_are_never_mixed(small_run, probed, capsys):
     other = {"load_dir": probed, "data_dir": small_run / "data"}
     analyze.main(["evaluate", *flags(load_dir=probed, n_games=9)])
     own = comparison.comparison_sheets(

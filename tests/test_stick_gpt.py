@@ -211,7 +211,7 @@ def test_a_head_detectors_activation_is_read_through_the_final_norm():
     assert study_neurons(model, generate_games(30), layer=1).neurons
 
 
-def test_every_command_takes_it_under_other_rules_and_no_export_does(tmp_path, no_drawing):
+def test_every_command_takes_it_under_other_rules_and_no_export_does(tmp_path):
     run = tmp_path / "run"
     sizes = {"eval_games": 9, "total_games": 30, "probe_steps": 2, "n_cases": 3, "n_calibration": 3}
     form = {"attention": "softmax", "alternating_values": False, "rules": "no_middle_flip"}

@@ -29,8 +29,6 @@ from probing.report.run_report import RunReport
 from probing.store import OTHER_PROBES, Store
 from tests.helpers import TINY, contents, flags, read_json, refusal
 
-pytestmark = pytest.mark.usefixtures("no_drawing")
-
 EDITS = {"n_cases": 3, "n_calibration": 3, "scale": 0.5, "method": "add", "edit": "erase"}
 STREAM = {"stream": True, "total_games": 50, "target": "mine_yours"}
 SMALL = {"eval_games": 9, "total_games": 9, "probe_steps": 2, "n_cases": 3, "n_calibration": 3}

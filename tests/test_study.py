@@ -22,8 +22,6 @@ from probing.report.run_report import RunReport
 from probing.targets import TARGETS
 from tests.helpers import ROOT, TINY, Recurrent, flags, python, read_json, scrambled
 
-pytestmark = pytest.mark.usefixtures("no_drawing")
-
 GAMES = generate_games(40, seed=5)
 
 

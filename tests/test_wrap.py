@@ -18,8 +18,6 @@ from probing.analyses.interventions.trial import Trial
 from probing.analyses.saliency.latent import latent_saliency
 from tests.helpers import Recurrent, flags, read_json, refusal, scrambled
 
-pytestmark = pytest.mark.usefixtures("no_drawing")
-
 GAMES = generate_games(30, seed=4)
 X = torch.from_numpy(to_xy(GAMES[:5])[0])
 PLAYABLE = [square for square in range(64) if square not in CENTRE]

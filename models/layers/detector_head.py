@@ -13,7 +13,7 @@ from othello.data.vocabulary import IMPOSSIBLE
 
 _INITIAL_GAIN = 3
 """The detectors' initial weights, as a multiple of `nn.Linear`'s default initialisation."""
-_SCORE_OFFSET = 2
+SCORE_OFFSET = 2
 """Subtracted from every move's score before the cap."""
 _TRAINING_QUANTUM = 0.01
 """The `quantum` of `fused_pool` in training. For scale: losses are sums, not means, so the sizes of
@@ -52,7 +52,7 @@ class DetectorHead(Layer):
         """Each move's score before the cap, (..., 64)."""
         detectors = self.detectors(h).unflatten(-1, (-1, N_SQUARES))
         detectors = self.hook_detectors(detectors)
-        return plain_pool(detectors) + self.direct(h) - _SCORE_OFFSET
+        return plain_pool(detectors) + self.direct(h) - SCORE_OFFSET
 
     def _fused_scores(self, h: Tensor) -> Tensor:
         """`_plain_scores`, computed by the CPU kernel.
@@ -64,7 +64,7 @@ class DetectorHead(Layer):
         a = self.detectors.bias
         S = self.direct.weight
         weights = (U.unflatten(0, (-1, N_SQUARES)) + S).flatten(0, 1)
-        biases = a - _SCORE_OFFSET
+        biases = a - SCORE_OFFSET
         quantum = self.quantum if self.training else 0.0
         return fused_pool(h, weights, biases, quantum)
 

@@ -49,7 +49,7 @@ def measure(subject: Subject, config: TrainProbeConfig) -> list[Row]:
 
 def save(store: Store, rows: list[Row]) -> None:
     """`write_probes`, for rows that hold their files under "attached". That key is removed."""
-    files = {}
+    files: dict[str, bytes] = {}
     for row in rows:
         files |= row.pop("attached", {})
     scores = [row for row in rows if "directions" not in row]

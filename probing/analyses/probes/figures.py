@@ -298,7 +298,7 @@ def _x_values(curve: Curve, layers: list[int]) -> list[int]:
     return layers
 
 
-def _layer_tick(x: float, position: int | None) -> str:
+def _layer_tick(x: float, position: float) -> str:
     return "other" if x == _OUTSIDE_X else f"{x:g}"
 
 
