@@ -47,7 +47,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "weight_decay": 0.005,
         "l1_decay": 0.012,
     },
-    "stick_gpt": {"architecture": "stick_gpt", "batch_size": 96, "max_steps": 2_100},
+    "stick_gpt": {"architecture": "stick_gpt", "batch_size": 96, "max_steps": 2_700},
     "stick_gpt_long": {
         "architecture": "stick_gpt",
         "n_layers": 6,

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from models.base import SequenceModel
 from models.checkpoint import load_model
 from models.lm import LanguageModel
 from models.runs import Run
@@ -111,7 +110,7 @@ def _write_batches(
     folder: Path,
     batches: dict[str, slice],
     held_out: HeldOut,
-    models: dict[Weights, SequenceModel],
+    models: dict[Weights, LanguageModel],
     layers: Sequence[int],
 ) -> dict[Path, _Checksums]:
     """Write the games, boards and activations of every batch.

@@ -23,6 +23,7 @@ from probing.fit import fit_probes
 from probing.metrics import score_probes
 from probing.report import comparison
 from probing.report.findings import findings
+from probing.report.groups import group_by_seed
 from probing.report.run_report import RunReport
 from probing.transcript import TranscriptPositions, transcript_features
 from tests.helpers import ROOT, flags, read_json
@@ -128,7 +129,7 @@ def test_the_findings_and_comparisons_name_the_control(probed):
     run = RunReport(Run(probed))
     transcript = ProbeCurves(run).results["transcript"]["mine_yours"]["cell_accuracy"]
     assert "below the transcript alone, its strongest control" in " ".join(findings(run))
-    groups = comparison.group_by_seed([run])
+    groups = group_by_seed([run])
     text = " ".join(comparison.comparison_findings(groups))
     assert f"against {transcript:.2%} for the transcript alone) (not clearly ahead)" in text
 
@@ -144,6 +145,6 @@ def test_results_without_the_control_say_so_and_name_the_command(tmp_path):
     assert "analyze.py evaluate" in commands["whole"]
     assert "train_probe.py --stream" in commands["controls"]
     assert "lead" not in (run / "report_tables/best_probes.csv").read_text()
-    groups = comparison.group_by_seed([RunReport(Run(run))])
+    groups = group_by_seed([RunReport(Run(run))])
     text = " ".join(comparison.comparison_findings(groups))
     assert "the transcript control has not been measured" in text

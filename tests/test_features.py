@@ -13,6 +13,7 @@ from probing import load_results, score_features, study_sae
 from probing.analyses.sae import activations
 from probing.analyses.sae.scores import score_board_features
 from probing.report import comparison
+from probing.report.groups import group_by_seed
 from probing.report.run_report import RunReport
 from tests.helpers import Knowing, flags, read_json, refusal, scrambled
 
@@ -109,9 +110,7 @@ def test_the_commands_join_the_report_the_comparison_and_the_frame(run_dir):
     analyze.main(["report", *flags(load_dir=run_dir)])
     page = (run_dir / "report.html").read_text()
     assert all(x in page for x in ("Karvonen et al. <span", "undefined, since every set is empty"))
-    _, sae, coherence = comparison.comparison_sheets(
-        comparison.group_by_seed([RunReport(Run(run_dir))])
-    )
+    _, sae, coherence = comparison.comparison_sheets(group_by_seed([RunReport(Run(run_dir))]))
     assert sae.rows[0]["untrained_coverage"] == rows[1]["coverage"]
     assert sae.rows[0]["probe_reconstruction"] == rows[0]["controls"]["probe"]["reconstruction"]
     assert coherence.rows[0]["distinction_recall"] == 0

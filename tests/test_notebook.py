@@ -19,6 +19,7 @@ from othello import Board, OthelloError
 from probing import load_results, show_attention, show_boards
 from probing.display.boards import plot_board
 from probing.report import comparison
+from probing.report.groups import group_by_seed
 from probing.report.run_report import RunReport
 from tests.helpers import ROOT, TINY, flags, read_json, scrambled
 
@@ -96,7 +97,7 @@ def test_a_sweep_is_a_frame_and_its_runs_are_named_by_what_differs(data_dir, tmp
     with pytest.raises(OthelloError, match="no analysis 'prob'"):
         load_results(runs, "prob")
 
-    groups = comparison.group_by_seed([RunReport(Run(run)) for run in runs])
+    groups = group_by_seed([RunReport(Run(run)) for run in runs])
     legend = next(comparison.comparison_pictures(groups)).figure.axes[0].get_legend()
     labels = [text.get_text() for text in legend.get_texts()]
     assert labels[:2] == ["d_model 16", "d_model 8"]

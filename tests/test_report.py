@@ -28,6 +28,7 @@ from probing.analyses.probes.probed import ProbeCurves
 from probing.display.boards import plot_board
 from probing.report import comparison
 from probing.report.findings import findings
+from probing.report.groups import group_by_seed
 from probing.report.run_report import RunReport
 from tests.helpers import ROOT, TINY, flags, read_json, really_drawing, refusal
 
@@ -217,7 +218,7 @@ def test_only_runs_that_differ_in_seed_alone_are_averaged(data_dir, tmp_path):
     for run, change in zip(runs, changes, strict=True):
         train.main(flags(**TINY | {"data_dir": data_dir, "run_dir": run} | change))
         run_analysis("evaluate", run, n_games=10)
-    groups = comparison.group_by_seed([RunReport(Run(run)) for run in runs])
+    groups = group_by_seed([RunReport(Run(run)) for run in runs])
     names = [[each.name for each in group.members] for group in groups]
     assert names == [["run0", "run1"], ["run2"], ["run3"], ["run4"]]  # a repeat is no new seed
     _, random, recorded = comparison.comparison_sheets(groups)
@@ -259,7 +260,7 @@ def test_earlier_checkpoints_keep_their_own_studies_and_get_reports(probed, caps
 def test_a_comparison_warns_of_training_games(run_dir, data_dir, tmp_path):
     shutil.copytree(data_dir / "train", tmp_path / "seen/val")
     run_analysis("evaluate", run_dir, data_dir=tmp_path / "seen", n_games=7)
-    groups = comparison.group_by_seed([RunReport(Run(run_dir))])
+    groups = group_by_seed([RunReport(Run(run_dir))])
     text = " ".join(comparison.comparison_findings(groups))
     assert "7 of its 7 games are training games" in text
     assert "recorded" not in text

@@ -30,6 +30,7 @@ from probing.analyses.evaluation.figures import plot_loss
 from probing.analyses.interventions.cases import arbitrary_cases, reachable_cases
 from probing.analyses.interventions.play_on import play_on
 from probing.report import comparison
+from probing.report.groups import group_by_seed
 from probing.report.run_report import RunReport
 from probing.targets import target_named
 from probing.transcript import transcript_features
@@ -237,7 +238,7 @@ def test_other_rules_games_can_be_scored_but_are_never_mixed(small_run, probed, 
     other = {"load_dir": probed, "data_dir": small_run / "data"}
     analyze.main(["evaluate", *flags(load_dir=probed, n_games=9)])
     own = comparison.comparison_sheets(
-        comparison.group_by_seed([RunReport(Run(x)) for x in (probed, small_run)])
+        group_by_seed([RunReport(Run(x)) for x in (probed, small_run)])
     )
     assert [len(x.rows) for x in own if "prediction" in x.name or "probes" in x.name] == [1] * 4
     assert own[0].rows[1]["model"].startswith("rules delete_flanked")

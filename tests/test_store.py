@@ -25,6 +25,7 @@ from probing.analysis import ANALYSES
 from probing.probe_results import PROBES
 from probing.report import comparison
 from probing.report.findings import findings
+from probing.report.groups import group_by_seed
 from probing.report.run_report import RunReport
 from probing.store import OTHER_PROBES, Store
 from tests.helpers import TINY, contents, flags, read_json, refusal
@@ -47,7 +48,7 @@ def retrain(run, **changes):
 
 
 def compared(*runs):
-    return comparison.comparison_sheets(comparison.group_by_seed([RunReport(Run(x)) for x in runs]))
+    return comparison.comparison_sheets(group_by_seed([RunReport(Run(x)) for x in runs]))
 
 
 def test_probes_of_earlier_weights_are_neither_edited_through_nor_shown(probed):
