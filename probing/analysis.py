@@ -155,7 +155,7 @@ class Analysis:
         keep_freed_memory()
         subject = Subject(config, model)
         require_writable(subject.store.folder)
-        subject.store.read(self.file)
+        subject.store.read_once(self.file)
         return subject
 
     def print_result(self, subject: Subject, text: str, pictures: Iterable[Picture]) -> None:

@@ -114,19 +114,24 @@ class Store:
         self._parsed: dict[tuple[str, Callable[..., Any]], _Parsed] = {}
 
     def read(self, file: ResultFile) -> list[Row]:
-        """The rows as they are stored, oldest first. A file is parsed once, unless it changes."""
-        if (self.run.path / JOURNAL).exists():
-            with self.changing():  # taking the lock finishes what a killed process began
-                pass
-        path = self.folder / file.path
+        """The rows as they are stored, oldest first."""
+        path = self._settled_path(file)
+        if not path.exists():
+            return []
+        content = check_version(read_json(path), FORMAT_VERSION, path, *file.required)
+        return file.to_rows(content)
+
+    def read_once(self, file: ResultFile) -> list[Row]:
+        """`read`, but the file is parsed again only if it has changed. The rows are shared between
+        calls, so do not modify them."""
+        path = self._settled_path(file)
         if not path.exists():
             return []
         current = checksum(path)
         key = file.name, file.to_rows
         if key not in self._parsed or self._parsed[key].checksum != current:
-            content = check_version(read_json(path), FORMAT_VERSION, path, *file.required)
-            self._parsed[key] = _Parsed(current, file.to_rows(content))
-        return list(self._parsed[key].rows)
+            self._parsed[key] = _Parsed(current, self.read(file))
+        return self._parsed[key].rows
 
     def rows(self, file: ResultFile) -> list[Row]:
         """The stored rows that may be shown: see `to_show`."""
@@ -162,7 +167,7 @@ class Store:
 
     def save(self, file: ResultFile, rows: list[Row]) -> None:
         with self.changing() as files:
-            files |= self.joined(file, self.read(file), rows)
+            files |= self.joined(file, self.read_once(file), rows)
 
     def joined(self, file: ResultFile, old: list[Row], new: list[Row]) -> Files:
         """The files that `merge` would write."""
@@ -210,6 +215,13 @@ class Store:
             yield files
             if files:
                 write_together(root, files)
+
+    def _settled_path(self, file: ResultFile) -> Path:
+        """The file's path, once any write that a killed process began has been finished."""
+        if (self.run.path / JOURNAL).exists():
+            with self.changing():  # taking the lock finishes it
+                pass
+        return self.folder / file.path
 
     def _why_stale(self, row: Row, checksum_now: Callable[[Path], str | None]) -> str:
         weights = row.get("checkpoint")

@@ -87,7 +87,7 @@ class Subject:
     def probe(self, layer: int, target: str = "mine_yours", probe: ProbeKind = "linear") -> Probe:
         """A saved probe, on the model's device."""
         require(
-            self._probe_rows or not self.store.read(PROBES),
+            self._probe_rows or not self.store.read_once(PROBES),
             f"{self.store.folder} has no probes of these weights under {self.model.rules}: fit "
             "them with train_probe.py --stream",
         )
@@ -152,7 +152,8 @@ class Subject:
     def _probe_rows(self) -> list[Row]:
         """The trained model's saved probes. Probes of other rules' games count as absent, since
         they read other boards."""
-        rows = [row for row in self.store.rows(PROBES) if row["weights"] == "trained"]
+        saved = self.store.to_show(PROBES, self.store.read_once(PROBES))
+        rows = [row for row in saved if row["weights"] == "trained"]
         if not rows:
             return []
         fitted_under = Rules.of(rows[0]["data"])

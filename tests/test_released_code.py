@@ -5,11 +5,13 @@
 
 import importlib
 import pickle
+import shutil
 
 import pytest
 
+import train_probe
 from othello.support.moved import MOVED_MODULES, MOVED_NAMES
-from tests.helpers import ROOT, python, read_json
+from tests.helpers import ROOT, contents, python, read_json
 from tests.signatures import breaks, parameters, resolve
 
 RELEASED = read_json(ROOT / "tests/released_code.json")
@@ -57,12 +59,29 @@ import probing.report.style
 from probing.report import board_figures, published
 from probing.report.captions import *
 from probing.report.comparison import plot_comparison
+from probing.probes import *
 import othello
 
 assert probing.interventions.config.Plan is Plan
 assert probing.report.style.new_figure and published.LI and describe_probe and describe_model
 assert board_figures.plot_board and board_figures.plot_saliency
+assert Probe and load_probe
 assert othello.errors.OthelloError is othello.OthelloError
 """
     result = python("-c", program)
     assert result.returncode == 0, result.stderr
+
+
+def test_probes_can_be_measured_saved_and_announced_step_by_step_as_rows(dumped, tmp_path):
+    whole = shutil.copytree(dumped, tmp_path / "whole")
+    train_probe.run(train_probe.TrainProbeConfig(load_dir=whole, probe_steps=3))
+
+    analysis = resolve("probing.analyses.probes:ANALYSIS")
+    config = train_probe.TrainProbeConfig(load_dir=dumped, probe_steps=3)
+    subject = resolve("probing.subject:Subject")(config)
+    rows = analysis.measure(subject, config)
+    for _ in range(2):  # the second time, the rows hold no files
+        analysis.save(subject.store, rows)
+        for folder in ("probes", "results"):
+            assert contents(dumped / folder) == contents(whole / folder)
+    assert "transcript alone" in analysis.announce(rows, subject)[0]

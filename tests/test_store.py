@@ -258,3 +258,25 @@ def test_whatever_happens_a_number_is_fresh_or_marked(data_dir, finished_run, tm
     )
     run_state_machine_as_test(Research, settings=limits)
     assert verdicts == {True, False}
+
+
+def test_a_rerun_parses_the_old_probes_once(probed, monkeypatch):
+    parsed = []
+
+    def counting(path):
+        parsed.append(path.name)
+        return read_json(path)
+
+    monkeypatch.setattr("probing.store.read_json", counting)
+    returned = train_probe.run(train_probe.TrainProbeConfig(load_dir=probed, probe_steps=2))
+    assert parsed.count("probes.json") == 1
+    assert returned == read_json(probed / "results/probes.json")
+
+
+def test_rows_that_a_caller_changes_are_not_saved(probed):
+    store = Store(Run(probed))
+    before = store.read(PROBES)
+    store.read(PROBES)[0]["cell_accuracy"] = 2.0
+    store.rows(PROBES)[0]["settings"]["probe_steps"] = -1
+    store.save(PROBES, before[-1:])
+    assert store.read(PROBES) == before

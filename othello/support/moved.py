@@ -63,6 +63,8 @@ class _LoaderWithOldNames(SourceFileLoader):
         places = MOVED_NAMES[module.__name__]
 
         def find(name: str) -> Any:
+            if name == "__all__":  # for `from module import *`
+                return [each for each in (*vars(module), *places) if not each.startswith("_")]
             if name not in places:
                 raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
             return pkgutil.resolve_name(places[name])

@@ -42,7 +42,7 @@ class Probes(Analysis):
         from probing.analyses.probes.save import encode_result, write_probes
 
         subject = self.open(config, model)
-        old = subject.store.read(PROBES)
+        old = subject.store.read_once(PROBES)
         with in_eval_mode(subject.model):
             result = probe_checkpoint(subject, config, old)
             encoded = encode_result(subject, result, old)

@@ -1,6 +1,6 @@
 """What fitting probes gives, before any of it is saved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ class ScoredProbe:
     """The model that was probed: see `Run.describe_model`. It may add `weights` and `hook`."""
     fitting: dict[str, Any]
     """How it was fitted: the seed, the settings, the games' checksum and the target's meaning."""
+    checkpoint: dict[str, Any] = field(default_factory=dict)
+    """For a model that was probed in memory: the checkpoint that it has since been saved as."""
 
     @property
     def name(self) -> ProbeName:
@@ -43,7 +45,7 @@ class ScoredProbe:
         ]
         if self.shuffled is not None:
             row["shuffled"] = self.shuffled
-        return row
+        return row | self.checkpoint
 
     def _name_keys(self) -> Row:
         keys = {

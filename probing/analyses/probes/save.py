@@ -101,21 +101,26 @@ def write_probes(store: Store, encoded: EncodedProbes) -> list[Row]:
     Saved probes that cannot share a file with the new ones move to a tag of their own.
     """
     with store.changing() as files:
-        old = store.read(PROBES)  # under the lock, since another process may have saved meanwhile
+        old = store.read_once(PROBES)  # under the lock: another process may have saved meanwhile
         old_examples = store.read(EXAMPLES)
         if old and not can_join(old, store.why_stale(old), encoded.rows):
             files |= _set_aside(store)
             old = []
             old_examples = []
         new = _without_weaker_controls(store, encoded.rows, old)
-        names = [name for row in new for name in row.get("probe_files", ())]
-        for name in (*names, PROBED_GAMES):
-            files[store.folder / name] = encoded.files[name]
+        left_out = _probe_files(encoded.rows) - _probe_files(new)
+        for name, content in encoded.files.items():
+            if name not in left_out:
+                files[store.folder / name] = content
         merged = store.merge(PROBES, old, new)
         files |= merged.files
         if encoded.examples:
             files |= store.merge(EXAMPLES, old_examples, encoded.examples).files
     return merged.rows
+
+
+def _probe_files(rows: list[Row]) -> set[str]:
+    return {name for row in rows for name in row.get("probe_files", ())}
 
 
 def _without_weaker_controls(store: Store, new: list[Row], old: list[Row]) -> list[Row]:

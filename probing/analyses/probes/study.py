@@ -157,7 +157,7 @@ class ProbeStudy:
             probes=[_tied_to_checkpoint(scored, subject) for scored in self._result.probes],
         )
         with in_eval_mode(self.model):
-            encoded = encode_result(subject, result, subject.store.read(PROBES))
+            encoded = encode_result(subject, result, subject.store.read_once(PROBES))
         write_probes(subject.store, encoded)
         return run.path
 
@@ -218,9 +218,9 @@ def _tied_to_checkpoint(scored: ScoredProbe, subject: Subject) -> ScoredProbe:
         checkpoint = subject.facts
     else:
         checkpoint = subject.run.describe_model(0)
-    facts = scored.model | checkpoint
+    facts = scored.model | {"step": checkpoint["step"]}
     del facts["in_memory"]
-    return replace(scored, model=facts)
+    return replace(scored, model=facts, checkpoint=checkpoint)
 
 
 def _weight_digests(model: SequenceModel) -> list[str] | None:
