@@ -42,9 +42,9 @@ _LATCH_DEFAULTS = {
     "dtype": "float32",
 }
 _LATCH_CAVEAT = (
-    "A latch is not a GPT, and no evidence about GPTs. It is told nothing of the board, but it is "
-    "built for a game of turns: half of its state changes sign at each move, each move has weights "
-    "of its own, and a cap on the logits makes equal probabilities easy."
+    "A latch is not a GPT, and its results are not evidence about GPTs. It is told nothing of the "
+    "board, but it is built for a game of turns: half of its state changes sign at each move, each "
+    "move has weights of its own, and a cap on the logits makes equal probabilities easy."
 )
 
 _STICK = {
@@ -73,9 +73,10 @@ _STICK_DEFAULTS = {
     "warmup_steps": 30,
 }
 _STICK_CAVEAT = (
-    "A stick_gpt is a transformer, but not of Li et al.'s GPT-2 form, and no evidence about how "
-    "fast that form learns. It is told nothing of the board, but its design suits a game of turns: "
-    "by default a head takes its latest match, and half of its value changes sign at each move."
+    "A stick_gpt is a transformer, but it does not have Li et al.'s GPT-2 form, so it does not "
+    "show how fast their architecture learns. It is told nothing of the board, but its design "
+    "suits a game of turns: by default a head takes its latest match, and half of its value "
+    "changes sign at each move."
 )
 
 ARCHITECTURES = {

@@ -54,7 +54,10 @@ class SequenceModel(HookedModule):
         raise NotImplementedError
 
     def form(self) -> dict[str, Any]:
-        """The model's description in `run.json`. It has at least `architecture` and `n_layers`."""
+        """The model's config as a dict, which `run.json` stores under "model".
+
+        It has at least `architecture` and `n_layers`.
+        """
         raise NotImplementedError
 
     def weights(self) -> dict[str, Tensor]:

@@ -22,6 +22,7 @@ def load_model(
     """A run's model at one checkpoint, in float32 and in eval mode. Step 0 is untrained."""
     run = Run.open(run_dir)
     config = model_config(run)
+    # The weights are replaced below, but `model.untrained()` needs the seed to rebuild step 0.
     seed = run.record()["settings"].get("seed", 0)
     model = LanguageModel(config, seed, run.rules)
     load_weights(model, run.weights(run.resolve_step(step)))
@@ -32,8 +33,8 @@ def model_config(run: Run) -> ModelConfig:
     """The config that `run.json` records for the model. A wrapped model's run is refused."""
     require(
         not run.is_wrapped,
-        f"{run.path} holds a wrapped model, whose code no file can hold. Study it from Python: "
-        "the scripts' run and main take it as model=.",
+        f"{run.path} holds a wrapped model, whose code is not saved with its weights. Study it "
+        "from Python: wrap the module again, and pass it as model= to a script's run() or main().",
     )
     settings = ModelConfig.checked(run.record()["model"], run.path / "run.json")
     return ModelConfig(**settings)
@@ -42,12 +43,15 @@ def model_config(run: Run) -> ModelConfig:
 def step_of(model: SequenceModel, run: Run) -> int:
     """The step of the run's latest checkpoint that has exactly this model's weights."""
     model_digest = digest(model.weights())
-    saved_form = run.record()["model"] if run.is_wrapped else model_config(run).to_json()
-    if model.form() == saved_form and model.trained_under == run.rules:
+    saved_config = run.record()["model"] if run.is_wrapped else model_config(run).to_json()
+    if model.form() == saved_config and model.trained_under == run.rules:
         for step in reversed(run.steps()):
             if digest(read_tensors(run.weights(step))[0]) == model_digest:
                 return step
-    raise OthelloError(f"{run.path} holds another model than this one")
+    raise OthelloError(
+        f"{run.path} holds another model: none of its checkpoints has this model's config, rules "
+        "and weights"
+    )
 
 
 def create_run(

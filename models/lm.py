@@ -109,6 +109,7 @@ class LanguageModel(SequenceModel):
         return model.to(self.device).eval().under(self.rules)
 
     def form(self) -> dict[str, Any]:
+        """The model's `ModelConfig` as a dict."""
         return self.config.to_json()
 
 

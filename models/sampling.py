@@ -31,9 +31,9 @@ def sample_games(
 ) -> np.ndarray:
     """Games (n_games, 60) whose every move is drawn from the model's probabilities, legal or not.
 
-    A model must read at least one move, so the first move is drawn from `openings`: by default,
-    the legal first moves. A game that legally ends early is padded with -1. The model must be in
-    eval mode.
+    A model must read at least one move, so the first move is drawn from `openings`, a list of
+    single squares: by default, the legal first moves. A game that legally ends early is padded
+    with -1. The model must be in eval mode.
     """
     require(n_games >= 1, f"n_games must be at least 1, not {n_games}")
     if openings is None:
@@ -82,15 +82,15 @@ def score_whole_games(games: np.ndarray, rules: Rules = STANDARD) -> dict[str, A
 
 
 @torch.no_grad()
-def _play(model: SequenceModel, draws: np.ndarray, openings: np.ndarray) -> np.ndarray:
+def _play(model: SequenceModel, draws: np.ndarray, first_moves: np.ndarray) -> np.ndarray:
     """Sample a batch of games, as (B, 60) squares.
 
     `draws` (B, 60) holds a uniform random number for each move, so that the batch size does not
     change the games.
     """
     tokens = torch.zeros(draws.shape, dtype=torch.long, device=model.device)
-    opening_index = (draws[:, 0] * len(openings)).astype(int)
-    tokens[:, 0] = 1 + torch.as_tensor(openings[opening_index])
+    first_move_index = (draws[:, 0] * len(first_moves)).astype(int)
+    tokens[:, 0] = 1 + torch.as_tensor(first_moves[first_move_index])
     logits_after = move_by_move(model, tokens)
     for move in range(CONTEXT):
         logits = logits_after(move)[:, 1:].cpu().double()  # the padding token is never sampled
@@ -117,13 +117,13 @@ def move_by_move(model: SequenceModel, tokens: Tensor, first: int = 0) -> Callab
     current_move = torch.zeros_like(game_index)
     last = (game_index, current_move)
 
-    # Many games share their first moves, so each distinct opening is run once.
-    openings, opening_of_game = tokens[:, : first + 1].unique(dim=0, return_inverse=True)
+    # Many games share their moves up to index `first`, so each distinct prefix is run once.
+    prefixes, prefix_of_game = tokens[:, : first + 1].unique(dim=0, return_inverse=True)
     input_points = [model.point(layer) for layer in model.layers[:-1]]
-    _, cache = model.run_with_cache(openings, input_points)
+    _, cache = model.run_with_cache(prefixes, input_points)
     moves_to_come = (0, 0, 0, CONTEXT - first - 1)  # pads (B, T, D) to 59 moves
     blocks = [
-        block_at_last_move(block, F.pad(cache[point][opening_of_game], moves_to_come), last, tokens)
+        block_at_last_move(block, F.pad(cache[point][prefix_of_game], moves_to_come), last, tokens)
         for block, point in zip(model.blocks, input_points, strict=True)
     ]
 

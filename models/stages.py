@@ -10,7 +10,7 @@ from othello.support.errors import notice
 from othello.support.storage import checksum, read_json, write_json
 
 _IGNORED_SETTINGS = ("load_dir", "device")
-"""Changing these is no reason to run a stage again."""
+"""A change to these settings does not make a stage run again."""
 
 
 def stage(
@@ -18,8 +18,11 @@ def stage(
 ) -> bool:
     """Call `work(settings)` unless this stage is already done. Returns whether the work ran.
 
-    `state()` describes the stage's inputs and outputs, as JSON. The stage is done if it last ran
-    with the same settings, and its state has not changed since.
+    The stage is done if it last ran with the same settings, and its state has not changed since.
+
+    `state()` describes the stage's inputs and outputs, as a value that JSON can hold. It is a
+    function because the work changes the outputs: it is called before the work, to compare, and
+    again afterwards, to record. `stages.json` stores only a checksum of the state.
     """
     path = run.path / "stages.json"
     done = read_json(path) if path.exists() else {}
@@ -34,7 +37,7 @@ def stage(
 
 
 def _entry(settings: Settings, state: Callable[[], Any]) -> dict[str, Any]:
-    """A stage's entry in `stages.json`, for its settings and its current state."""
+    """A stage's entry in `stages.json`: its settings, and a checksum of its current state."""
     saved_settings = {
         key: value for key, value in settings.to_json().items() if key not in _IGNORED_SETTINGS
     }

@@ -56,9 +56,9 @@ def wrap_model(
 class WrappedModel(SequenceModel):
     """A user's module as a `SequenceModel`. Make one with `wrap_model`.
 
-    Its hook points are the submodules that give one activation for each game and move. Hooks get
-    the activations as (B, T, ...), in whichever order the submodule has those axes. `twin` is the
-    wrapped untrained model, if there is one.
+    Its hook points are the submodules that give one activation for each game and move. Hooks always
+    get the activations as (B, T, ...), even if the submodule orders its axes differently. `twin` is
+    the wrapped untrained model, if there is one.
     """
 
     def __init__(
@@ -110,6 +110,7 @@ class WrappedModel(SequenceModel):
         return untrained_model.under(self.rules)
 
     def form(self) -> dict[str, Any]:
+        """A summary that stands in for a config in `run.json`. It cannot rebuild the module."""
         return {
             "architecture": f"wrapped {type(self.module).__name__}",
             "n_layers": len(self._layer_names),
@@ -151,8 +152,10 @@ class WrappedModel(SequenceModel):
                 their_tokens = their_token_of.to(tokens.device)[tokens.long()]
                 output = self.module(their_tokens)
             except (IndexError, RuntimeError) as error:
-                passed_trial = bool(self._points)
-                if passed_trial and isinstance(error, RuntimeError):  # the tokens are not at fault
+                # The hook points exist only once the trial runs in `_find_axes` have passed. The
+                # module is then known to accept our tokens, so a RuntimeError has some other cause.
+                passed_trial_runs = bool(self._points)
+                if passed_trial_runs and isinstance(error, RuntimeError):
                     raise
                 raise OthelloError(
                     f"the module refuses tokens {tuple(tokens.shape)} ({error}). It must take "
@@ -164,8 +167,9 @@ class WrappedModel(SequenceModel):
 
     def _token_table(self) -> Tensor:
         """(65,): the module's token for each of ours."""
-        # Our padding becomes token 0. Any token would do, since padding comes only after a game's
-        # end, where nothing is scored.
+        # Our token 0 is padding, and our token for a square is the square's number plus 1. Padding
+        # maps to the module's token 0, whatever that means to the module: padding comes only after
+        # a game's end, where nothing is scored.
         table = torch.zeros(VOCAB_SIZE, dtype=torch.long)
         theirs = self._numbering
         table[1 + theirs.squares] = torch.arange(theirs.first, theirs.end)

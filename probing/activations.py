@@ -34,18 +34,20 @@ def residuals(
 
 
 def after_the_first(games: np.ndarray) -> np.ndarray:
-    """A mask (games, 59) of the positions that are neither padding nor a game's first move.
+    """A boolean mask (N, 59) that selects every move after the first, in games (N, 60).
 
-    A transformer's activations at the first move can be tens of times larger than at the other
-    moves, and would account for nearly all of any variance.
+    It is False at each game's first move, and at padding. Analyses leave out the first move because
+    a transformer's activations there can be tens of times larger than at the other moves, and would
+    account for nearly all of any variance.
     """
     is_real = games[:, :CONTEXT] != PAD
     return is_real & (np.arange(CONTEXT) > 0)
 
 
 def but_the_first(old: Tensor, new: Tensor) -> Tensor:
-    """The `new` activations (B, T, ...), with the `old` ones kept at the first move.
+    """Replace the activations (B, T, ...) of every move but the first.
 
-    A hook returns this to replace the activations of every move except the first.
+    Returns `old` at the first move, and `new` at all later moves. A hook uses this to edit the same
+    moves that `after_the_first` selects.
     """
     return torch.cat([old[:, :1], new[:, 1:]], dim=1)

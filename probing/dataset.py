@@ -21,8 +21,8 @@ class ProbingDataset(IterableDataset[Example]):
     """An endless stream of (activation (d_model,) float32, board (64,) int64), with no padding.
 
     Each epoch visits every position of every file once, in a new order, and DataLoader workers
-    divide it between them. For whole batches, use `read(sample(positions))`. The files are read as
-    one table, in which a position's row is `59 * game + move`.
+    divide it between them. The files are read as one table, in which a position's row is
+    `59 * game + move`. To read many examples at once, use `read(sample(np.arange(start, stop)))`.
     """
 
     def __init__(
@@ -38,14 +38,17 @@ class ProbingDataset(IterableDataset[Example]):
         self.seed = self._sampler.seed
 
     def __iter__(self) -> Iterator[Example]:
-        def read(positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            activations, boards = self.read(self.sample(positions))
+        def read(stream_indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            activations, boards = self.read(self.sample(stream_indices))
             return activations, boards.astype(np.int64)
 
         return stream_examples(read)
 
     def sample(self, positions: np.ndarray) -> np.ndarray:
-        """The rows that come at the given indices of the endless shuffled stream."""
+        """The rows that come at the given indices of the endless shuffled stream.
+
+        `positions` are those indices, and not board positions: 0 is the stream's first example.
+        """
         return self.rows[self._sampler(positions)]
 
     def read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -104,17 +107,21 @@ def _as_rows(arrays: list[np.ndarray]) -> Rows:
 
 
 def _paired_files(dir_activations: Path, dir_boards: Path) -> list[tuple[Path, Path]]:
-    """The activations file and the boards file of each batch, checked to belong together."""
-    activations = _files_by_batch(dir_activations, "activations")
-    boards = _files_by_batch(dir_boards, "boards")
-    for batch, file in (activations | boards).items():
-        require(batch in boards, f"{file} has no boards: {dir_boards} lacks {batch}_boards.npy")
+    """Each activations file with its boards file, checked to belong together.
+
+    The names of a pair have the same prefix, such as `batch_0000`.
+    """
+    activations = _files_by_prefix(dir_activations, "activations")
+    boards = _files_by_prefix(dir_boards, "boards")
+    for prefix, file in (activations | boards).items():
+        require(prefix in boards, f"{file} has no boards: {dir_boards} lacks {prefix}_boards.npy")
         require(
-            batch in activations, f"{file} has no activations: {dir_activations} lacks its batch"
+            prefix in activations,
+            f"{file} has no activations: {dir_activations} lacks {prefix}_activations.npy",
         )
     if (dir_activations / LAYER_RECORD).exists():  # files made by other tools have no record
         _verify_checksums(dir_activations, [*activations.values(), *boards.values()])
-    return [(activations[batch], boards[batch]) for batch in boards]
+    return [(activations[prefix], boards[prefix]) for prefix in boards]
 
 
 def _verify_checksums(dir_activations: Path, files: list[Path]) -> None:
@@ -130,8 +137,8 @@ def _verify_checksums(dir_activations: Path, files: list[Path]) -> None:
         )
 
 
-def _files_by_batch(folder: Path, kind: str) -> dict[str, Path]:
-    """A folder's "activations" or "boards" files, by batch name, such as `batch_0000`."""
+def _files_by_prefix(folder: Path, kind: str) -> dict[str, Path]:
+    """A folder's "activations" or "boards" files, by their names' prefix, such as `batch_0000`."""
     require(folder.is_dir(), f"{folder}: no such folder. Run create_data_probing.py first.")
     files = list_files(folder, f"batch_*_{kind}.npy")
     require(files, f"{folder} holds no batch_*_{kind}.npy files")
@@ -139,7 +146,7 @@ def _files_by_batch(folder: Path, kind: str) -> dict[str, Path]:
 
 
 def _map_pair(activations_file: Path, boards_file: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Memory-map one batch's activations and boards, and check their shapes and labels."""
+    """Memory-map an activations file and its boards file, and check their shapes and labels."""
     activations = map_array(activations_file)
     boards = map_array(boards_file)
     require(

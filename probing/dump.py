@@ -70,7 +70,7 @@ class Dump:
         games = np.concatenate([np.array(map_array(file)) for file in files])
         require(
             checksum(games) == self.record["data"]["sha256"],
-            f"{self.path / 'games'} holds other games than this dump was made from. {REDO}",
+            f"{self.path / 'games'} does not hold the games that this dump was made from. {REDO}",
         )
         return games
 
@@ -88,6 +88,6 @@ class Dump:
             checkpoint = self.record["untrained_checkpoint"]
         require(
             layer_record["layer"] == layer and layer_record["checkpoint"] == checkpoint,
-            f"{folder} is of another layer or checkpoint than its place in the dump says. {REDO}",
+            f"{folder} holds the activations of another layer or checkpoint. {REDO}",
         )
         return folder

@@ -154,7 +154,7 @@ def _settings_beside(path: Path) -> dict[str, Any]:
     settings = read_json(file) if file.is_file() else {}
     if common.CONFIG_KEYS.isdisjoint(settings):
         return {}
-    notice(f"Reading the model's form from {file}")
+    notice(f"Reading the model's config from {file}")
     return settings
 
 

@@ -95,7 +95,7 @@ def _one_line(error: BaseException) -> str:
 def read_checkpoint(path: Path) -> tuple[State, dict[str, Any]]:
     """A file's tensors, on the CPU, and any model settings that are saved in the same file.
 
-    The keys lose the prefixes that DataParallel and torch.compile add.
+    The keys lose the prefixes that DataParallel, a trainer's own module and torch.compile add.
     """
     content: Any
     if path.suffix.lower() == ".safetensors":

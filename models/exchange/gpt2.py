@@ -49,10 +49,10 @@ def read(state: State, settings: Mapping[str, Any], n_heads: int | None) -> Foun
     n_layers = common.count_blocks(state, "h.")
     common.require_settings(settings, _ALLOWED_SETTINGS, d_model=width, n_layers=n_layers)
     activation = common.stated(settings, "act_fn")
-    if activation is None:  # Hugging Face's GELU is the tanh form
+    if activation is None:  # Hugging Face's GELU is the tanh approximation
         activation = "gelu_new" if is_hugging_face else "gelu"
     stated_heads = common.stated(settings, "n_heads")
-    form: dict[str, Any] = {
+    config_values: dict[str, Any] = {
         **LI_FORM,
         "d_model": width,
         "n_layers": n_layers,
@@ -60,7 +60,7 @@ def read(state: State, settings: Mapping[str, Any], n_heads: int | None) -> Foun
         "activation": _ACTIVATIONS[activation],
         "n_heads": common.choose_heads(stated_heads, n_heads),
     }
-    config = ModelConfig(**form)
+    config = ModelConfig(**config_values)
 
     file = Taker(state)
     embeddings = file.take("wte.weight", n_tokens, width)

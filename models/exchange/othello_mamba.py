@@ -44,11 +44,11 @@ def read(state: State, settings: Mapping[str, Any], n_heads: int | None) -> Foun
     is_transformer = "core.PE.weight" in state  # only the Transformer has position embeddings
     if is_transformer:
         ours["pos_embed.weight"] = file.positions("core.PE.weight", width)
-        form = _transformer_form(state)
-        form["n_heads"] = common.choose_heads(stated_heads, n_heads)
+        config_values = _transformer_config_values(state)
+        config_values["n_heads"] = common.choose_heads(stated_heads, n_heads)
     else:
-        form = _mamba_form(state)
-    config = ModelConfig(**form, d_model=width, n_layers=n_layers, init="gpt2")
+        config_values = _mamba_config_values(state)
+    config = ModelConfig(**config_values, d_model=width, n_layers=n_layers, init="gpt2")
 
     take_block = _take_transformer_block if is_transformer else _take_mamba_block
     for index in range(config.n_layers):
@@ -60,7 +60,7 @@ def read(state: State, settings: Mapping[str, Any], n_heads: int | None) -> Foun
     return Found(config, ours, states_heads)
 
 
-def _transformer_form(state: State) -> dict[str, Any]:
+def _transformer_config_values(state: State) -> dict[str, Any]:
     """The settings of `ModelConfig` that a Transformer's weights imply."""
     d_mlp, width = common.shape_of(state, "core.layers.0.mlp.fc_1.weight", 2)
     has_biases = any(key.endswith(".bias") for key in state)
@@ -88,11 +88,11 @@ def _take_transformer_block(file: Taker, block: str, config: ModelConfig) -> Sta
     for their_name, our_name, shape, norm in linear_maps:
         ours |= file.affine(f"{block}.{their_name}", our_name, *shape)
         ours[f"{our_name}.weight"] = ours[f"{our_name}.weight"] * norm
-    file.left.pop(f"{block}.sa.mask", None)  # the causal mask is no weight
+    file.left.pop(f"{block}.sa.mask", None)  # the causal mask is not a weight
     return ours
 
 
-def _mamba_form(state: State) -> dict[str, Any]:
+def _mamba_config_values(state: State) -> dict[str, Any]:
     """The settings of `ModelConfig` that a Mamba's weights imply."""
     mixer = "core.layers.0.mixer"
     width = state["embedding.weight"].shape[1]

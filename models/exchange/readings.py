@@ -136,7 +136,7 @@ def checked_legality(found: Found, chosen: Reading, rules: Rules = STANDARD) -> 
         if _is_clearly_better(rival_by_game, chosen_by_game):
             raise OthelloError(_misreading_message(chosen, legality, rival, rival_by_game.mean()))
     if legality < _TRAINED_LEGALITY:
-        notice("It plays little better than chance: it is untrained, or read in a wrong form")
+        notice("It plays little better than chance: it is untrained, or read with the wrong config")
     return float(legality)
 
 

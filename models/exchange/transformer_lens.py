@@ -266,7 +266,8 @@ def _from_foreign(state: State, config: ModelConfig) -> State:
             gate = ours.pop(gate_key)
             require(
                 torch.equal(gate, ours[up_key]),
-                f"{their_key!r} differs from its MLP's input weights, so it is no squared ReLU",
+                f"{their_key!r} differs from its MLP's input weights, so the MLP is not a squared "
+                "ReLU",
             )
     return common.with_zero_biases(ours)
 

@@ -19,8 +19,13 @@ _PADDED_LENGTH = 64
 _MASK = np.tril(np.full((_PADDED_LENGTH, _PADDED_LENGTH), -np.inf, np.float32), -1)
 """Indexed [key, query]: -inf where the key comes after the query, and 0 elsewhere."""
 
-# `_nrt=False` stops numba counting references to arrays. It counts with atomic operations, which
-# would take longer than the arithmetic.
+# The numba flags in this folder's kernels:
+# - `_nrt=False` stops numba counting references to arrays. It counts with atomic operations, which
+#   would take longer than the arithmetic.
+# - `forceinline=True` compiles a helper into the loop that calls it.
+# - `nogil=True` releases Python's lock, so that `launch.py` can run a kernel on several threads.
+# - `cache=True` keeps the compiled code on disk for later processes.
+# - `error_model="numpy"` makes a division by zero give inf or NaN, so numba adds no check for it.
 _inline = njit(_nrt=False, forceinline=True)
 
 

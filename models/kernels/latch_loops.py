@@ -17,6 +17,8 @@ from models.kernels.simd import LANES, exp2, full, load, maximum, store, total
 
 Array = np.ndarray
 _LOG2_E = np.float32(1 / math.log(2))
+
+# `attention_loops.py` explains these numba flags.
 _kernel = njit(cache=True, nogil=True, error_model="numpy")
 _inline = njit(forceinline=True, error_model="numpy", _nrt=False)
 

@@ -16,6 +16,7 @@ from models.kernels.launch import launch
 N_SQUARES = 64
 """The number of moves that the head scores: one for each square."""
 _MIN_POSITIONS_PER_THREAD = 128
+"""The fewest positions that are worth a thread: about two games, as in `launch_by_game`."""
 
 
 def plain_pool(detectors: Tensor) -> Tensor:

@@ -2,6 +2,8 @@
 
 The first axis of an activation is the position: one move of one game. There are 64 moves to score
 at each position, so one move's detectors lie 64 apart.
+
+`attention_loops.py` explains the numba flags.
 """
 
 import math

@@ -1,7 +1,10 @@
 """Attention with heads of two channels, as CPU loops in float32. `stick.py` has the equations.
 
-An array is (games, moves, 2 * heads): channel 0 of every head, then channel 1. So one vector holds
-16 heads. No loop stores a pattern. `t` is the move that attends, and `u` the move attended to.
+An array is (games, moves, 2 * heads). Its last axis has channel 0 of every head, and then channel 1
+of every head. So one SIMD vector of 16 floats holds the same channel of 16 heads, and the loops
+work on 16 heads at once. The whole attention pattern (moves, moves) is never stored.
+
+`t` is the move that attends, and `u` the move attended to.
 A value "in bits" has been multiplied by log2(e), so that `exp2` can take the place of exp.
 """
 
@@ -20,8 +23,11 @@ Pair = tuple[Any, Any]
 _LOG2_E = np.float32(1 / math.log(2))
 _FLOOR_EXPONENT = -30
 _FLOOR = np.float32(2.0**_FLOOR_EXPONENT)
-"""The smallest share of the stick. Smaller shares would lead to slow denormal numbers."""
+"""A lower limit on `beta`, the share of the remaining attention that one move takes, and on
+`stick`, the attention that remains. Smaller values would lead to denormal floats, which are slow.
+"""
 
+# `attention_loops.py` explains these numba flags.
 _kernel = njit(cache=True, nogil=True, error_model="numpy")
 _inline = njit(forceinline=True, error_model="numpy", _nrt=False)
 
@@ -228,7 +234,10 @@ def softmax_backward(
             for t in range(len(q)):
                 query = _load(q, t, head)
                 total = _exponentiate(query, k, t, weights)
+                # `weights` holds only the softmax's numerators. Dividing `doutput` by their total,
+                # once, saves dividing each weight.
                 doutput = _scaled(full(1) / total, _load(dz, t, head))
+                # The attention-weighted mean of `doutput . value`, over the moves attended to.
                 mean = _dot(doutput, _load(z, t, head))
                 dquery = full(0), full(0)
                 for u in range(t + 1):

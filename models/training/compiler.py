@@ -33,11 +33,11 @@ def compile_blocks(model: LanguageModel, trainer: Trainer, wanted: bool | None) 
         notice("Compiling the model (half a minute the first time, then cached)")
     logging.getLogger("torch._inductor").setLevel(logging.ERROR)
     model.blocks.call = torch.compile(call_block, dynamic=False)
-    positions = np.arange(_first_micro_batch_size(trainer))
+    stream_indices = np.arange(_first_micro_batch_size(trainer))
     try:
         # torch compiles at the first call, so run one trial batch forwards and backwards.
         with torch.random.fork_rng(devices=[]), trainer.autocast():
-            batch = to_device(trainer.train_data.batch(positions), trainer.device)
+            batch = to_device(trainer.train_data.batch(stream_indices), trainer.device)
             loss, _ = trainer.loss_fn(model.train(), batch)
         loss.backward()
     except Exception as error:  # what a missing or broken compiler raises depends on the platform

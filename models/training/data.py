@@ -16,17 +16,17 @@ T = TypeVar("T")
 
 
 class BatchSource(Protocol):
-    """An endless stream of examples, in which a position always gives the same example.
+    """An endless stream of examples, in which an index always gives the same example.
 
-    So a step's batch is a range of positions. It does not depend on what was read before, or on
-    which process reads it.
+    So a step's batch is a range of indices. It does not depend on what was read before, or on
+    which process reads it. `positions` are such indices in the stream, not board positions.
     """
 
     def __len__(self) -> int:
         """The number of examples in an epoch."""
 
     def batch(self, positions: np.ndarray) -> Sequence[np.ndarray | Tensor]:
-        """The examples at these positions, as arrays whose first axis is the example."""
+        """The examples at these stream indices, as arrays whose first axis is the example."""
 
 
 class ShuffledTensors:

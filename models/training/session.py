@@ -86,7 +86,7 @@ def _resumed_data(recipe: Recipe) -> DataFolder:
     assert data is not None
     require(
         data.fingerprint == recorded_data["fingerprint"],
-        f"{run.path} was trained on other data than {data.path} (another fingerprint)",
+        f"{run.path} was trained on other data: its fingerprint does not match {data.path}",
     )
     return data
 

@@ -274,10 +274,10 @@ class Trainer:
         return self._load(self.train_data, step * batch_size, (step + 1) * batch_size)
 
     def _load(self, data: BatchSource, first: int, end: int) -> list[list[Tensor]]:
-        """This rank's share of positions `first` to `end`, as one batch for each forward pass."""
-        positions = np.arange(first + self.rank, end, self.world_size)
+        """This rank's share of stream indices `first` to `end`, as one batch per forward pass."""
+        indices = np.arange(first + self.rank, end, self.world_size)
         size = self.config.micro_batch_size or self.config.batch_size
-        pieces = (positions[i : i + size] for i in range(0, len(positions), size))
+        pieces = (indices[i : i + size] for i in range(0, len(indices), size))
         # MPS is not safe to use from the prefetching thread, so `_loss` makes that copy.
         device = torch.device("cpu") if self.device.type == "mps" else self.device
         return [to_device(data.batch(piece), device) for piece in pieces]

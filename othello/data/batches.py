@@ -22,12 +22,14 @@ class _Window(NamedTuple):
     """A stretch of the stream that has been read ahead."""
 
     first: int
-    """The position of the first game in the stream."""
+    """The index in the stream of the window's first game."""
     games: np.ndarray
 
 
 class GameBatches:
-    """The shuffled, endless stream of a folder's games, addressed by position in the stream.
+    """The shuffled, endless stream of a folder's games, addressed by index in the stream.
+
+    `positions` are such indices, not board positions.
 
     With `augment`, each game is transformed by a random one of the four symmetries.
     """
@@ -57,7 +59,7 @@ class GameBatches:
         return len(self.shards)
 
     def games(self, positions: np.ndarray) -> np.ndarray:
-        """The games (B, 60) at these positions (B,) of the stream.
+        """The games (B, 60) at these indices (B,) of the stream.
 
         A read costs much the same for one game from each shard as for many, so small batches come
         from a window of the stream that is read ahead.
@@ -71,16 +73,16 @@ class GameBatches:
             self._window = window
         return window.games.take(positions - window.first, axis=0)
 
-    def _read(self, positions: np.ndarray) -> np.ndarray:
-        games = self.shards.take(self.sampler(positions))
+    def _read(self, stream_indices: np.ndarray) -> np.ndarray:
+        games = self.shards.take(self.sampler(stream_indices))
         if self.augment:
-            # The symmetry depends on the position and the seed alone, so it is reproducible too.
-            symmetries = [draw(self._symmetry_key, position) % 4 for position in positions]
+            # The symmetry depends on the index and the seed alone, so it is reproducible too.
+            symmetries = [draw(self._symmetry_key, index) % 4 for index in stream_indices]
             games = transform(games, np.array(symmetries))
         return games
 
     def batch(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The input tokens (B, 59) and the targets of the games at these positions.
+        """The input tokens (B, 59) and the targets of the games at these indices of the stream.
 
         The targets are the next tokens (B, 59), or booleans for the legal squares (B, 59, 64).
         """

@@ -42,14 +42,14 @@ def stream_examples(
 ) -> Iterator[Example]:
     """Yield this DataLoader worker's share of an endless stream, one example at a time.
 
-    `read` returns the inputs and the labels at the given positions of the stream. Of n workers,
-    each takes every n-th position.
+    `read` returns the inputs and the labels at the given indices of the stream. Of n workers,
+    each takes every n-th index.
     """
     worker = get_worker_info()
     worker_id = worker.id if worker else 0
     n_workers = worker.num_workers if worker else 1
     for first in itertools.count(0, _READ_AHEAD):
-        positions = worker_id + n_workers * np.arange(first, first + _READ_AHEAD)
-        inputs, labels = read(positions)
+        stream_indices = worker_id + n_workers * np.arange(first, first + _READ_AHEAD)
+        inputs, labels = read(stream_indices)
         for example_input, example_label in zip(inputs, labels, strict=True):
             yield torch.from_numpy(example_input), torch.from_numpy(example_label)

@@ -33,8 +33,8 @@ def require_writable(path: Path, overwrite: bool) -> None:
     for entry in present:
         require(
             entry in replaceable,
-            f"{path} holds {entry.relative_to(path)}, which is no part of a data folder and would "
-            "be lost, so even --overwrite does not replace it. Choose another --data_dir.",
+            f"{path} holds {entry.relative_to(path)}, which is not part of a data folder and "
+            "would be lost, so even --overwrite does not replace it. Choose another --data_dir.",
         )
     require(overwrite or not present, f"{path} already holds data. Pass --overwrite to replace it.")
 

@@ -36,12 +36,15 @@ Paths = PathLike | Iterable[PathLike]
 
 @dataclass
 class ImportReport:
-    """What an import read, and what it left out."""
+    """What an import read, and what it left out.
+
+    A whole file that is left out is "passed over". A single record that is left out is "skipped".
+    """
 
     files: dict[str, int] = field(default_factory=dict)
     """The number of records in each file that has any."""
     passed_over: list[str] = field(default_factory=list)
-    """The names of the files that hold no games or are hidden."""
+    """The names of the files that were left out, because they hold no games or are hidden."""
     skipped: Counter[str] = field(default_factory=Counter)
     """The number of skipped records, by reason."""
     skipped_lines: list[str] = field(default_factory=list)
@@ -101,7 +104,7 @@ def import_games(
         try:
             chunks += _read_file(file, format, skip_invalid, report)
         except NoGamesError as error:
-            _require_no_unread_games(file, error)
+            _refuse_if_it_resembles_games(file, error)
             _pass_over(file.name, str(error), report)
         except OthelloError as error:
             raise OthelloError(f"{file.name}: {error}") from None
@@ -129,17 +132,22 @@ def _as_paths(source: Paths) -> list[Path]:
     return [Path(path) for path in source]
 
 
-def _require_no_unread_games(source: Source, error: NoGamesError) -> None:
-    """Stop the import if a file in which no reader found games still seems to hold some."""
+def _refuse_if_it_resembles_games(source: Source, error: NoGamesError) -> None:
+    """Stop the import if a file that gave no games looks as if it holds some.
+
+    Passing over such a file would lose its games. A document, such as a README, may quote games,
+    and is always passed over.
+    """
     is_document = PROSE.fullmatch(Path(source.name).name.lower())
     if not is_document and resembles_games(source, error.rows):
         raise OthelloError(
-            f"{source.name} seems to hold games, but in no form that can be read ({error}). "
+            f"{source.name} seems to hold games, but their format cannot be read ({error}). "
             "Convert it, name its --format or --moves_column, or leave it out of --source."
         )
 
 
 def _pass_over(name: str, reason: str, report: ImportReport) -> None:
+    """Report that a whole file is left out."""
     report.passed_over.append(name)
     notice(f"Passed over {name}: {reason}")
 
@@ -155,7 +163,8 @@ def _read_file(
 
     chunks: list[np.ndarray] = []
     skipped: Counter[str] = Counter()
-    skip_limit = max_skipped(source.packed)
+    bytes_on_disk = source.packed  # before any archive was unpacked
+    skip_limit = max_skipped(bytes_on_disk)
     for games, skips in validate(records):
         chunks.append(games)
         for place, (reason, detail) in skips:
@@ -167,7 +176,7 @@ def _read_file(
             report.skipped_lines.append(f"{source.name}: {place}: {detail or reason}")
         require(
             skipped.total() <= skip_limit,
-            f"over {skip_limit:,} of its records are no games: {tally(skipped)}",
+            f"there are no games to read in over {skip_limit:,} of its records: {tally(skipped)}",
         )
 
     n_records = sum(map(len, chunks)) + skipped.total()

@@ -193,7 +193,7 @@ def _spell_out_negation(word: str, settings: type[Settings]) -> str:
 
 
 def _flag_name(word: str) -> str:
-    """The setting that a flag names ("n_games" for --n-games=5), or "" if the word is no flag."""
+    """The setting that a flag names ("n_games" for --n-games=5), or "" for any other word."""
     if not word.startswith("--"):
         return ""
     flag = word.split("=")[0]

@@ -19,14 +19,14 @@ from probing.store import Row
 _MODEL_COLUMNS = (
     Column("model", ""),
     Column("runs", "Runs"),
-    Column("form", "Form"),
+    Column("form", "Architecture and size"),
     Column("step", "Step", ",d"),
     Column("games_seen", "Games seen", ",d"),
     Column("training_games", "From a set of"),
     Column("settings", "Other settings that differ"),
 )
-_SETTINGS_IN_FORM = ("architecture", "d_model", "n_layers")
-"""The settings that the "Form" column gives already."""
+_SETTINGS_ALREADY_SHOWN = ("architecture", "d_model", "n_layers")
+"""The settings that the "Architecture and size" column gives."""
 
 _EntriesByPopulation = dict[str, list[Entry]]
 
@@ -78,7 +78,7 @@ def _model_row(group: Group, differing_settings: Row) -> Row:
     other_settings = [
         f"{name} {value}"
         for name, value in differing_settings.items()
-        if name not in _SETTINGS_IN_FORM
+        if name not in _SETTINGS_ALREADY_SHOWN
     ]
     return {
         "model": _model_name(group),

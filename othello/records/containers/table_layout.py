@@ -69,7 +69,7 @@ class _Table(NamedTuple):
 
 
 def find_layout(source: Source) -> Layout | None:
-    """How to read the text as a table. None if it is no table, as with `f5,d6,c3` on each line."""
+    """How to read the text as a table, or None if it is not a table, as with lines of `f5,d6`."""
     first_lines = sample(source).split("\n")[:SAMPLE]
     tables = [_split_table(first_lines, delimiter) for delimiter in _DELIMITERS]
     tables = [table for table in tables if table.n_split_rows]

@@ -13,12 +13,20 @@ from othello.support.errors import notice, require
 
 _GAMES_CHECKED = 20
 """How many games decide what a list holds."""
+
+# A list of training targets (games shifted by one move) is left out. It is recognised by most of
+# its items opening illegally, so a few short or bad games must not be enough to decide.
 _MIN_TARGET_LISTS = 5
+"""The fewest lists of integers from which to conclude that a list holds targets."""
 _MIN_TARGET_LENGTH = 4
-"""A list is taken for training targets only on the evidence of 5 lists of 4 or more integers."""
+"""The fewest integers in a list that counts towards that conclusion."""
+
+# An object such as `{id: game}` is recognised by a sample of its values. Not all of them need be
+# games, so a few bad games or other fields do not hide the layout.
 _KEYS_CHECKED = 9
+"""How many of an object's first values are sampled."""
 _MIN_KEYED_GAMES = 4
-"""An object may have a game under each key if 4 of its first 9 values are games."""
+"""How many of the sampled values must be games."""
 
 
 def likeness_of_list(name: object, items: Sequence[Any]) -> int:

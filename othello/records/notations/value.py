@@ -75,7 +75,7 @@ def likeness(value: Any) -> int:
 
 
 def n_moves(value: Any) -> int:
-    """Roughly how many moves a game has, or 0 if it is no game. Padding and passes may count."""
+    """Roughly how many moves a game has, or 0 if it is not a game. Padding and passes may count."""
     content = attempt("", parse, value).content
     if isinstance(content, Skip):
         return 0
@@ -149,7 +149,7 @@ def _from_pairs(words: list[str]) -> Game:
             continue
         row = int(pair[1]) - origin
         column = int(pair[2]) - origin
-        if row == column == -1:  # "0-0" is no move where pairs count from 1
+        if row == column == -1:  # where pairs count from 1, "0-0" stands for a pass
             passes.append(len(squares))
         elif row in range(8) and column in range(8):
             squares.append(8 * row + column)

@@ -25,18 +25,20 @@ _METRICS = [column.key for column in _SCORE_COLUMNS]
 _COLUMNS = (
     Column("moves", "Moves played"),
     *_SCORE_COLUMNS,
-    Column("n_scored", "Trials"),
-    Column("n_empty", "Empty sets"),
+    # Each of these cells has three counts, one for each score, in the order of the columns above.
+    Column("n_scored", "Trials per score"),
+    Column("n_empty", "Empty sets per score"),
 )
 _READ_TOGETHER = (
     "A model that ignores the moves compresses perfectly, so read the three scores together."
 )
 _NOTE = (
-    "The measures are Vafa et al.'s. In their paper, the pairs that reach one board are chance "
-    "collisions, which lie in the opening and ignore the side to play. The pairs here come from "
-    "swapping two moves, anywhere in the game, and about half differ only in their last three "
-    "moves. The paper scores an empty set of continuations as 1; here empty sets are counted "
-    f"separately. The paper has 1,000 trials. {_READ_TOGETHER}"
+    "The last two columns give one count for each of the three scores, in the same order. An empty "
+    "set is a trial with no continuation to score. The measures are Vafa et al.'s. Their paper "
+    "pairs games that happen to reach the same board, which occurs only in the first few moves, "
+    "and it ignores the side to play. The pairs here come from swapping two moves, anywhere in the "
+    "game, and about half differ only in their last three moves. The paper scores an empty set as "
+    f"1; here empty sets are counted separately. The paper has 1,000 trials. {_READ_TOGETHER}"
 )
 _COMPARISON = Comparison(
     "coherence",
@@ -111,5 +113,5 @@ def _finding(row: Row) -> str:
 
 def _score_in_words(row: Row, metric: str) -> str:
     if row[metric] is None:
-        return "undefined, since every set is empty"
+        return "undefined, since every set is empty (no trial has a continuation to score)"
     return percent(row, metric)

@@ -50,21 +50,22 @@ class Cases:
 
     @property
     def present(self) -> np.ndarray:
-        """(n,): the square's `mine_yours` label before the edit."""
+        """(n,): the label that is present before the edit, as the square's `mine_yours` class."""
         return self.positions.boards[np.arange(len(self)), self.squares].astype(np.int64)
 
     @property
     def wanted(self) -> np.ndarray:
-        """(n,): the square's `mine_yours` label after the edit."""
+        """(n,): the label that is wanted after the edit, as the square's `mine_yours` class."""
         if self.edit == "flip":
             return MINE + YOURS - self.present
         return np.zeros_like(self.present)  # the label of an empty square
 
     @property
     def edited_legal(self) -> np.ndarray:
-        """(n,) bitboards: the legal moves on the edited board.
+        """(n,): the legal moves on the edited board, as bitboards.
 
-        If the side to play must pass there, these are the opponent's moves.
+        A bitboard is a uint64 with one bit for each square, which `unpack` turns into 64 booleans.
+        If the side to play must pass on the edited board, these are the opponent's moves.
         """
         disc = np.uint64(1) << self.squares.astype(np.uint64)
         if self.edit == "flip":
@@ -80,8 +81,9 @@ class Cases:
     def is_telling(self) -> np.ndarray:
         """(n,) booleans: whether each case is worth scoring, by Li et al.'s rule.
 
-        The disc must be on a square that can be played, which excludes their four centre squares.
-        The edit must change the set of legal moves, and must leave at least one legal move.
+        A case is "telling" if the model's moves can tell whether the edit worked: the edit must
+        change the set of legal moves, and must leave at least one legal move. The disc must also be
+        on a square that can be played, which in standard Othello excludes the four centre squares.
         """
         legal_after = self.edited_legal
         is_playable_square = np.isin(self.squares, self.rules.possible_moves)
@@ -122,8 +124,8 @@ def arbitrary_cases(
             discs = np.flatnonzero(board > 0)
         else:
             discs = game[:length]
-        openings = cut(np.tile(game, (len(discs), 1)), length)
-        candidates = Cases(openings, random.permutation(discs), edit, rules)
+        prefixes = cut(np.tile(game, (len(discs), 1)), length)
+        candidates = Cases(prefixes, random.permutation(discs), edit, rules)
         first_telling = np.flatnonzero(candidates.is_telling())[:1]
         chosen.append(candidates.take(first_telling))
     return _concatenate(chosen, edit, rules)
@@ -133,8 +135,8 @@ def reachable_cases(games: np.ndarray, seed: int = 0, rules: Rules = STANDARD) -
     """Draw at most one flip from each of the (N, 60) games, whose edited board can arise in play.
 
     Another legal game, the witness, reaches the edited board with the same side to play. The
-    witness is found by swapping two moves. Each case is as near to a random move number as its
-    game allows.
+    witness is found by swapping two moves. Of a game's possible flips, the one that is nearest to a
+    random move number is taken, so that the cases are spread over the whole game.
     """
     random = np.random.default_rng(derive_key(seed, "reachable cases"))
     chosen = []
@@ -172,9 +174,9 @@ def _reachable_flips(game: np.ndarray, rules: Rules) -> _Flips:
 
     swap, move = np.nonzero(same_mover & same_squares & one_disc_differs)
     squares = unpack(differing_discs[swap, move]).argmax(axis=1)
-    openings = cut(np.tile(game, (len(swap), 1)), move + 1)
+    prefixes = cut(np.tile(game, (len(swap), 1)), move + 1)
     witnesses = cut(swapped_games[swap], move + 1)
-    return _Flips(Cases(openings, squares, "flip", rules), witnesses, move)
+    return _Flips(Cases(prefixes, squares, "flip", rules), witnesses, move)
 
 
 def _concatenate(batches: list[Cases], edit: Edit, rules: Rules) -> Cases:

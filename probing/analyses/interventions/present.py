@@ -120,7 +120,7 @@ def _error_of_other_plan(row: Row) -> str:
         f"By {describe_plan(row)}, the error is {row['error']:.2f} on the {describe_cases(row)}"
     )
     if not _beats_baselines(row):
-        sentence += ", which is no clear gain"
+        sentence += ", which is not a clear gain"
     return f"{sentence}."
 
 

@@ -1,4 +1,9 @@
-"""Runs a model with edits on cases, and scores its moves against the edited boards."""
+"""Runs a model with edits on cases, and scores its moves against the edited boards.
+
+A case is a position and a disc to edit. A `Plan` says how to make the edit in the model's
+activations: by which method, at which layers and how strongly. A case is "played on" if further
+moves were played on its edited board, to test whether the edit lasts (see `play_on.py`).
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -50,7 +55,7 @@ class Outcome(NamedTuple):
 
 
 class Trial:
-    """One batch of cases, on which any number of plans can be tried.
+    """A batch of cases that is ready to be run, with no edit or with the edit of any `Plan`.
 
     Edits are made at each case's last move, and the logits are read there too. If `continued` gives
     the same games with further moves, (n, 60), the logits are read at the ends of those games.
@@ -71,8 +76,8 @@ class Trial:
         self._last_move = LastMove(model, cases.games, continued)
         self._probes = probes
         self._squares = torch.from_numpy(cases.squares).long().to(model.device)
-        self._present = torch.from_numpy(cases.present).long().to(model.device)
-        self._wanted = torch.from_numpy(cases.wanted).long().to(model.device)
+        self._labels_before = torch.from_numpy(cases.present).long().to(model.device)
+        self._labels_after = torch.from_numpy(cases.wanted).long().to(model.device)
 
     def unedited(self) -> Tensor:
         """The logits with no edit, (n, 65)."""
@@ -107,22 +112,26 @@ class Trial:
             "the regression method takes the result of fit_regression, and the other methods take "
             "probes",
         )
+        before, after = self._labels_before, self._labels_after
         if isinstance(probe, Regression):
-            return add_difference(x, probe, self._squares, self._present, self._wanted, plan.scale)
+            return add_difference(x, probe, self._squares, before, after, plan.scale)
         if plan.method == "add":
-            return add_direction(x, probe, self._squares, self._present, self._wanted, plan.scale)
-        return descend(x, probe, self._squares, self._wanted, plan.scale)
+            return add_direction(x, probe, self._squares, before, after, plan.scale)
+        return descend(x, probe, self._squares, after, plan.scale)
 
 
 class Errors(NamedTuple):
-    """The top-N error of each case. All but `unedited` are against the edited board."""
+    """The top-N error of each case.
+
+    `null` and `unedited` score the same logits, with no edit, against different boards.
+    """
 
     edited: np.ndarray
-    """(plans, n): after each plan's edit."""
+    """(plans, n): after each plan's edit, against the edited board."""
     random: np.ndarray
-    """(plans, n): after a random edit of the same size."""
+    """(plans, n): after a random edit of the same size, against the edited board."""
     null: np.ndarray
-    """(n,): with no edit."""
+    """(n,): with no edit, against the edited board. This is the error if an edit does nothing."""
     unedited: np.ndarray
     """(n,): with no edit, against the real board. This shows how well the model knows any board."""
 
@@ -132,7 +141,8 @@ def score_plans(
 ) -> Errors:
     """The top-N error of each plan on each case, with the baselines' errors.
 
-    Cases that were played on have no real board, so their `unedited` errors are NaN.
+    In `PlayedOn` cases the further moves were played on the edited board, so there is no real board
+    to score against, and the `unedited` errors are NaN.
     """
     n_cases = len(cases.games)
     generator = torch.Generator().manual_seed(int(derive_key(seed, "random edits")))

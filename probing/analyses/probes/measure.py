@@ -183,7 +183,8 @@ def _current_dump(subject: Subject, data_dir: Path | None) -> Dump:
     if data_dir is not None:
         require(
             DataFolder(data_dir).fingerprint == data["fingerprint"],
-            f"{dump.path} is of other games than {data_dir}. Run create_data_probing.py with it.",
+            f"{dump.path} was not made from the games in {data_dir}. Run create_data_probing.py "
+            "with that folder.",
         )
     elif stale_games:
         notice(f"{dump.path} is out of date: {stale_games}")

@@ -53,7 +53,7 @@ def probe_model(
         isinstance(model, SequenceModel),
         f"expected one of the toolkit's models, not {type(model).__name__}: use wrap_model",
     )
-    require(not callable(target), "a function is no target yet: make one with define_target")
+    require(not callable(target), "a function is not a target: make one with define_target")
     if isinstance(target, Target):
         TARGETS[target.name] = target  # another target may have taken its name since
         target = target.name
@@ -231,7 +231,7 @@ def _weight_digests(model: SequenceModel) -> list[str] | None:
 
 
 def _store_model(model: SequenceModel, run: Run) -> None:
-    """Make the run hold this model and its untrained form, or refuse a run of another model."""
+    """Make the run hold this model's trained and initial weights. Refuse another model's run."""
     if not run.exists():
         settings = model.form() | {"seed": getattr(model, "seed", 0)}
         origin: dict[str, Any] = {"imported": {"source": "Python"}, "targets": None}

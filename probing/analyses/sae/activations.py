@@ -85,7 +85,7 @@ class ActivationStream:
         return int(self._chunk_ends[-1])
 
     def batch(self, positions: np.ndarray) -> list[Tensor]:
-        """One (n, D) tensor: the activations at these places in the stream, across all epochs."""
+        """One (n, D) tensor: the activations at these indices of the stream, across all epochs."""
         epochs, offsets = np.divmod(positions, len(self))
         chunks = np.searchsorted(self._chunk_ends, offsets, "right")
         needed = sorted(set(zip(epochs.tolist(), chunks.tolist(), strict=True)))

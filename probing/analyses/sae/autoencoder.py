@@ -55,7 +55,7 @@ class Autoencoder(nn.Module):
         return (features @ F.normalize(self.decoder) + self.decoder_bias) * self.scale + self.centre
 
     def forward(self, x: Tensor) -> Tensor:
-        """The summed squared reconstruction error of `x` (n, D), in units of the total variance."""
+        """The summed squared error of autoencoding `x` (n, D), in units of the total variance."""
         x = self._standardise(x)
         values, indices = self._top_k(x)
         # This adds up only the k active directions, where `decode` multiplies by all of them.

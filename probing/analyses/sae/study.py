@@ -1,7 +1,13 @@
-"""Trains autoencoders on a layer, and scores their features against four controls.
+"""Trains autoencoders on a layer, and scores their features beside four other sets of features.
 
-The controls are the layer's raw activations, a linear probe on the layer, a linear probe on the
-transcript alone, and one feature that always fires.
+Those are the layer's raw activations, a linear probe on the layer, a linear probe on the transcript
+alone, and one feature that always fires. The results list all four under "controls".
+
+The `fitting` games are used to choose the features and thresholds that predict the board, and to
+fit the two probes. The `scored` games are the test split.
+
+"Reconstruction" is the score for reconstructing the board from the features. The autoencoder's
+output is called the decoded activations.
 """
 
 from collections.abc import Callable, Iterable
@@ -37,10 +43,13 @@ Coder = Callable[[Tensor], Tensor]
 _N_CENTRING_GAMES = 200
 """How many games estimate the mean of the raw activations."""
 _N_LOSS_GAMES = 200
+"""How many test games measure the model's loss."""
 _LOSS_BATCH_SIZE = 50
 _BASE_PROBE_STEPS = 20
-"""A control probe trains for this many steps, and one more for each game, up to the maximum."""
+"""Each of the two probes trains for this many steps, plus one for each fitting game. So a study of
+few games spends little time on them."""
 _MAX_PROBE_STEPS = 400
+"""The most steps for either probe, however many games there are."""
 
 
 def train_sae(
@@ -71,7 +80,7 @@ def score_features(
     hook: str | None = None,
     seed: int = 0,
 ) -> Row:
-    """Coverage and reconstruction of any `encode`, from activations (n, D) to features (n, F).
+    """Coverage and board reconstruction of any `encode`, from activations (n, D) to (n, F).
 
     Thresholds are chosen on the first half of the games, and the other half is scored. With
     `decode`, the result also has the variance explained, and the model's loss when the decoded
@@ -134,9 +143,11 @@ def _usable_games(games: Games, model: SequenceModel) -> np.ndarray:
 
 
 def _activations_at(model: SequenceModel, layer: int | None, hook: str | None) -> Activations:
-    """`hook` is either a hook point's name within the layer, or its full name."""
+    """The activations to encode. `hook` is a hook point's full name, or its name in the layer."""
     if hook in model.hook_points:
         hook_layer, hook = model.locate(str(hook))
+        # `locate` gives layer 0 for a hook point outside every block, such as the embeddings. Then
+        # `hook` stays a full name, and any `layer` that was passed is ignored.
         require(
             layer in (None, hook_layer) or not hook_layer,
             f"that hook is in layer {hook_layer}: leave out the layer",
@@ -264,9 +275,9 @@ def _probe_features(source: PositionSource, read_inputs: Features, seed: int) ->
     return features
 
 
-def _fidelity(activations: Activations, reconstruct: Coder, games: np.ndarray) -> Row:
-    """The variance explained, and the loss with the layer intact, reconstructed or mean-ablated."""
-    variance_explained, mean = _variance_explained(activations, reconstruct, games)
+def _fidelity(activations: Activations, autoencode: Coder, games: np.ndarray) -> Row:
+    """The variance explained, and the loss with the layer intact, autoencoded or mean-ablated."""
+    variance_explained, mean = _variance_explained(activations, autoencode, games)
 
     def mean_ablate(x: Tensor) -> Tensor:
         return mean.to(x).expand_as(x).clone()
@@ -275,13 +286,13 @@ def _fidelity(activations: Activations, reconstruct: Coder, games: np.ndarray) -
     return {
         "variance_explained": variance_explained,
         "loss": _loss_with_layer_replaced(activations, lambda x: x, loss_games),
-        "spliced_loss": _loss_with_layer_replaced(activations, reconstruct, loss_games),
+        "spliced_loss": _loss_with_layer_replaced(activations, autoencode, loss_games),
         "ablated_loss": _loss_with_layer_replaced(activations, mean_ablate, loss_games),
     }
 
 
 def _variance_explained(
-    activations: Activations, reconstruct: Coder, games: np.ndarray
+    activations: Activations, autoencode: Coder, games: np.ndarray
 ) -> tuple[float | None, Tensor]:
     """The share of the variance that is explained, or None if there is no variance, and the mean
     activation (D,), which comes from the same pass over the games."""
@@ -291,12 +302,12 @@ def _variance_explained(
     n_positions = 0
     for batch in batches(games):
         x = activations(batch)
-        reconstruction = reconstruct(x)
+        decoded = autoencode(x)
         require(
-            reconstruction.shape == x.shape,
-            f"decode gives {tuple(reconstruction.shape)} for {tuple(x.shape)}",
+            decoded.shape == x.shape,
+            f"decode gives {tuple(decoded.shape)} for {tuple(x.shape)}",
         )
-        squared_error += float((reconstruction - x).square().sum())
+        squared_error += float((decoded - x).square().sum())
         x = x.cpu().double()
         sum_of_squares += float(x.square().sum())
         total = total + x.sum(0)
