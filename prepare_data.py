@@ -137,7 +137,6 @@ class PrepareConfig(GamesConfig):
         "stick_gpt": {},
         "stick_gpt_long": {"n_games": 2_200_000},
         "gpu": {"n_games": 13_000_000},
-        "gpt_large": {"n_games": 13_000_000},
         "paper": {"n_games": PAPER_GAMES},
     }
 

@@ -14,7 +14,7 @@ from othello.data.batches import TrainingTargets
 from othello.engine.notation import MAX_MOVES
 from othello.support.errors import OthelloError, notice
 
-Bundled = Literal["gpt", "latch"]
+Bundled = Literal["gpt", "latch", "stick_gpt"]
 Pretrained = Literal[Bundled, "li_synthetic", "li_championship"]
 _PAPER_STEPS = 250 * 20_000_000 // 4096
 
@@ -65,16 +65,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "batch_size": 512,
         "lr": 0.006,
         "max_steps": 24_000,
-        "checkpoint_interval": 2_000,
-    },
-    "gpt_large": {
-        "d_model": 256,
-        "n_layers": 8,
-        "n_heads": 8,
-        "mlp_ratio": 4.0,
-        "batch_size": 1024,
-        "lr": 0.006,
-        "max_steps": 12_000,
         "checkpoint_interval": 2_000,
     },
     "paper": LI_FORM

@@ -19,10 +19,12 @@ from tests.helpers import contents, flags, read_json, refusal
 SMALL = {"eval_games": 9, "total_games": 9, "probe_steps": 2, "n_cases": 3, "n_calibration": 3}
 
 
-@pytest.mark.parametrize(("name", "column", "slack"), [("gpt", 1, 0.005), ("latch", 2, 0.002)])
+@pytest.mark.parametrize(
+    ("name", "column", "slack"), [("gpt", 0, 0.005), ("stick_gpt", 1, 0.003), ("latch", 2, 0.002)]
+)
 def test_the_card_is_true_on_games_of_another_seed(name, column, slack):
     card = WEIGHTS.with_name("README.md").read_text()
-    legal = re.search(r"Top move is legal \| ([\d.]+)%.*?\| ([\d.]+)%", card)[column]
+    legal = re.findall(r"\| ([\d.]+)%", re.search("Top move is legal.*", card)[0])[column]
     model = load_pretrained(name=name)
     found = evaluate_model(model, generate_games(300, seed=77)).legal_top1
     assert found == pytest.approx(float(legal) / 100, abs=slack)
@@ -42,6 +44,7 @@ def test_names_choose_the_model_and_none_gives_the_gpt():
         ("--pretrained --seed 0", True, "pretrained_games_661552"),  # as the first release named it
         ("--pretrained gpt", "gpt", "pretrained_games_661552"),
         ("--pretrained=latch", "latch", "pretrained_latch_games_661552"),
+        ("--pretrained stick_gpt", "stick_gpt", "pretrained_stick_gpt_games_661552"),
         ("--no_pretrained", False, "transformer_games_661552"),
     ):
         config = reproduce.ReproduceConfig.load(
@@ -67,6 +70,14 @@ def test_the_latch_is_studied_through_training_and_its_edits_last(tmp_path, draw
     analyze.main(["intervene", *flags(load_dir=tmp_path, play_on=3, **edits)])
     row = read_json(tmp_path / "results/interventions.json")["results"][-1]
     assert row["error"] < 0.5 * min(row["null_error"], row["random_error"])
+
+
+def test_stick_gpt_comes_with_earlier_checkpoints_that_play_worse(tmp_path):
+    run, games = pretrained_run(tmp_path, "stick_gpt"), generate_games(100, seed=77)
+    losses = [evaluate_model(load_model(run.path, step), games).loss for step in run.steps()]
+    assert len(losses) == 5
+    assert losses == sorted(losses, reverse=True)
+    assert run.record()["targets"] == "next_move"
 
 
 def test_a_bundled_run_comes_back_with_its_own_start(finished_run, tmp_path, monkeypatch):

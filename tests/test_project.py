@@ -8,10 +8,12 @@ import subprocess
 import sysconfig
 import tomllib
 import venv
+from typing import get_args
 
 import pytest
 
 import train_probe
+from models.recipe import Bundled
 from othello.support.moved import MOVED_MODULES
 from tests.helpers import ROOT, python, read_json
 from tests.signatures import breaks, parameters, resolve
@@ -123,7 +125,7 @@ def test_the_wheel_runs_the_smoke_preset_from_another_folder(tmp_path):
     assert read_json(work / "demo/results/evaluation.json")["legal_top1"] > 0.2
     assert (work / "demo/report.html").exists()
     bundled = {path.name for path in (environment / packages / "models/pretrained").iterdir()}
-    assert bundled >= {"othello_gpt.safetensors", "othello_latch.safetensors", "README.md"}
+    assert bundled >= {"README.md", *(f"othello_{name}.safetensors" for name in get_args(Bundled))}
     assert list((environment / packages / "othello/engine/__pycache__").glob("*.nbi"))
 
 
