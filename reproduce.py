@@ -343,7 +343,7 @@ def _training_stage(config: ReproduceConfig, folder: Run, data_dir: Path) -> Non
         remembered = folder.record()["data"] or {}
         require(
             data.fingerprint == remembered.get("fingerprint"),
-            f"{folder.path} was trained on other games than {data_dir}. Use a new --run_dir.",
+            f"{folder.path} was trained on other games, not on {data_dir}. Use a new --run_dir.",
         )
         if remembered != folder.describe_data(data):  # the folder has been moved
             folder.update_record(data=folder.describe_data(data))

@@ -292,7 +292,8 @@ def _probe_files(row: Row) -> dict[str, str | None]:
             for layer in row["layers"]
         ]
         return dict(zip(files, row["probe_checksums"], strict=True))
-    if row.keys() >= {"layer", "target", "probe", "weights", "cell_accuracy"}:  # and a probe
+    is_probe = row.keys() >= {"layer", "target", "probe", "weights", "cell_accuracy"}
+    if is_probe:  # the first release saved no checksum in a probe's row
         return {ProbeName.of(row).file: None}
     return {}
 

@@ -63,7 +63,7 @@ def pretrained_run(run_dir: PathLike, name: str = "gpt") -> Run:
     if run.exists():
         require(
             run.record().get("pretrained", {}).get("sha256") == digest,
-            f"{run.path} holds another model than the bundled {name}. Use a new --run_dir.",
+            f"{run.path} holds another model, not the bundled {name}. Use a new --run_dir.",
         )
         return run
     checkpoints, record = _read(name)

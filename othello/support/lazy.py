@@ -21,5 +21,8 @@ def lazy_exports(package: str, **modules: str) -> Callable[[str], Any]:
 
 
 def deferred(module: str, name: str) -> Callable[..., Any]:
-    """A function whose module is imported only when it is first called."""
+    """A function whose module is imported only when it is first called.
+
+    It is for users' own `Analysis(...)` calls. The built-in analyses import inside their methods.
+    """
     return lambda *arguments: getattr(importlib.import_module(module), name)(*arguments)

@@ -58,21 +58,35 @@ def encode_probes(
     np.save(buffer, games)
     files[PROBED_GAMES] = buffer.getvalue()
 
+    example_rows = _examples(subject, encoded_rows, probes, games, old)
+    return EncodedProbes(rows=encoded_rows, examples=example_rows, files=files)
+
+
+def _examples(
+    subject: Subject,
+    rows: list[Row],
+    probes: dict[ProbeName, Probe],
+    games: np.ndarray,
+    old: list[Row],
+) -> list[Row]:
+    """The row of `examples.json`, from every linear mine/yours probe that this step will have."""
     board_probes = {}
-    checksums = {}
-    for name, probe in probes.items():
+    checksums: dict[str, str] = {}
+    for row in rows:
+        if row["step"] is None:  # a control with no model has no saved probe
+            continue
+        name = ProbeName.of(row)
         if name == ProbeName(subject.step, name.layer, "mine_yours", "linear"):
-            board_probes[name.layer] = probe
-            checksums[name.file] = checksum(files[name.file])
+            board_probes[name.layer] = probes[name]
+            checksums |= row["probe_files"]
     if not board_probes:
-        return EncodedProbes(rows=encoded_rows, examples=[], files=files)
+        return []
     if old and can_join(old, subject.store.why_stale(old), rows):
         # A rerun of one layer leaves the other layers in the examples.
         saved_layers = [layer for layer in subject.probed_layers() if layer not in board_probes]
         board_probes |= {layer: subject.probe(layer).cpu() for layer in saved_layers}
         checksums = subject.probe_checksums(saved_layers) | checksums
-    example = _example_row(subject, board_probes, checksums, games, rows[0]["data"])
-    return EncodedProbes(rows=encoded_rows, examples=[example], files=files)
+    return [_example_row(subject, board_probes, checksums, games, rows[0]["data"])]
 
 
 def _example_row(
