@@ -32,7 +32,7 @@ class Target:
 
     def labels(self, states: Replay) -> np.ndarray:
         """The class indices (games, 59, outputs) of replayed games, with 0 at padding."""
-        labels = np.asarray(self.function(states))
+        labels = np.asarray(self.function(states.copy()))  # the function may write to its arrays
         shape = states.mover.shape
         require(
             labels.shape[:2] == shape and labels.size and labels.dtype.kind in "biu",

@@ -25,6 +25,7 @@ LEVELS = [
     ["probing.analysis"],
     ["probing.analyses"],
     ["probing.report", "probing.frame"],
+    ["probing.playground"],
     SCRIPTS,
     ["benchmarks", "tests"],
 ]

@@ -1,8 +1,8 @@
 """Batched replay: checks games against the rules and turns them into labels."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -21,12 +21,16 @@ IGNORE = -100
 """The label of every square at a position that is padding."""
 
 
+def _no_positions() -> np.ndarray:
+    return np.zeros((0, CONTEXT), np.int8)
+
+
 @dataclass(frozen=True)
 class Replay:
     """The positions that a model reads. Each field is (N, 59); column t is the state after move t.
 
-    Sets of squares are uint64 bitboards, which `unpack` turns into booleans. Every field is 0 at
-    padding.
+    Sets of squares are uint64 bitboards, which `unpack` turns into booleans. Every field but
+    `moves` is 0 at padding.
     """
 
     mover: np.ndarray
@@ -40,6 +44,10 @@ class Replay:
     legal: np.ndarray
     """The legal moves of the side to play, after any forced pass: none once the game is over."""
     rules: Rules = STANDARD
+    moves: np.ndarray = field(default_factory=_no_positions)
+    """The square that was played, and -1 at padding."""
+    passes: np.ndarray = field(default_factory=_no_positions)
+    """The number of passes before the move. A pass that the move forces counts from the next."""
 
     @property
     def boards(self) -> np.ndarray:
@@ -57,14 +65,19 @@ class Replay:
 
     def take(self, rows: np.ndarray) -> "Replay":
         """Select positions, each given as `59 * game + move`. The result's fields are flat."""
-        return Replay(
-            mover=self.mover.reshape(-1)[rows],
-            yours=self.yours.reshape(-1)[rows],
-            mine=self.mine.reshape(-1)[rows],
-            flipped=self.flipped.reshape(-1)[rows],
-            legal=self.legal.reshape(-1)[rows],
-            rules=self.rules,
-        )
+        return self._mapped(lambda values: values.reshape(-1)[rows])
+
+    def copy(self) -> "Replay":
+        """A replay with arrays of its own, to hand to a function that might change them."""
+        return self._mapped(np.copy)
+
+    def _mapped(self, function: Callable[[np.ndarray], np.ndarray]) -> "Replay":
+        changed: dict[str, Any] = {
+            name: function(values)
+            for name, values in vars(self).items()
+            if isinstance(values, np.ndarray) and values.shape == self.mover.shape
+        }
+        return replace(self, **changed)
 
 
 class Verdict(NamedTuple):
@@ -91,7 +104,15 @@ def replay(
         raise IllegalMoveError(f"game {game + 1}, {explain_fault(squares[game], rules)}")
     mover = np.where(squares[:, :CONTEXT] == PAD, np.int8(0), verdict.to_play[:, :CONTEXT])
     yours, mine, flipped, legal = states
-    return Replay(mover, yours, mine, flipped, legal, rules)
+    moves = squares[:, :CONTEXT].copy()
+    return Replay(mover, yours, mine, flipped, legal, rules, moves, _count_passes(mover))
+
+
+def _count_passes(mover: np.ndarray) -> np.ndarray:
+    """A side moves twice in a row only when the other has passed."""
+    follows_pass = np.zeros(mover.shape, bool)
+    follows_pass[:, 1:] = mover[:, 1:] == mover[:, :-1]
+    return follows_pass.cumsum(axis=1, dtype=np.int8) * (mover != 0)
 
 
 def check_games(
@@ -173,8 +194,8 @@ def _replay(
                 legal = moves_under(rules, yours, mine)
             to_play[game, t + 1] = colour if legal else 0
             if t < states.shape[2]:
-                for field, bitboard in enumerate((yours, mine, flipped, legal)):
-                    states[field, game, t] = bitboard
+                for index, bitboard in enumerate((yours, mine, flipped, legal)):
+                    states[index, game, t] = bitboard
 
 
 @njit(cache=True)
