@@ -12,6 +12,7 @@ from othello.data.numberings import NumberingName, numbering
 from othello.engine.symmetry import TRANSPOSE, transform
 from othello.records.detect import PROSE, READERS, detect
 from othello.records.limits import max_skipped
+from othello.records.mirror import mirrored_record
 from othello.records.notations.numbers import decoded
 from othello.records.record import (
     GARBLED,
@@ -64,11 +65,13 @@ def read_games(
     skip_invalid: bool = False,
     tokens: NumberingName | None = None,
     transpose: bool = False,
+    mirror: bool = False,
 ) -> np.ndarray:
     """The games in files, archives or folders, as (N, 60) int8 in input order, with duplicates.
 
     An illegal or garbled game raises `OthelloError` unless `skip_invalid` is set. `tokens` names
     the numbering of games that are written as numbers. `transpose` swaps rows and columns.
+    `mirror` reads games whose first player starts on d4 and e5, by swapping left and right.
     """
     games, _ = import_games(
         source,
@@ -77,6 +80,7 @@ def read_games(
         skip_invalid=skip_invalid,
         tokens=tokens,
         transpose=transpose,
+        mirror=mirror,
     )
     return games
 
@@ -89,6 +93,7 @@ def import_games(
     skip_invalid: bool = False,
     tokens: NumberingName | None = None,
     transpose: bool = False,
+    mirror: bool = False,
 ) -> tuple[np.ndarray, ImportReport]:
     """Like `read_games`, but also returns a report of what was read and what was left out."""
     require(format in (None, *READERS), f"unknown format {format!r}: use {', '.join(READERS)}")
@@ -100,7 +105,7 @@ def import_games(
     chunks: list[np.ndarray] = []
     hidden: list[str] = []
     for opened in open_sources(paths, hidden):
-        file = replace(opened, moves_column=moves_column, tokens=tokens)
+        file = replace(opened, moves_column=moves_column, tokens=tokens, mirror=mirror)
         try:
             chunks += _read_file(file, format, skip_invalid, report)
         except NoGamesError as error:
@@ -160,6 +165,8 @@ def _read_file(
     source.file.seek(0)
     items = decoded(reader(source), source.tokens)
     records = _without_text(items, source.name)
+    if source.mirror:
+        records = map(mirrored_record, records)
 
     chunks: list[np.ndarray] = []
     skipped: Counter[str] = Counter()

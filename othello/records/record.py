@@ -133,6 +133,8 @@ class Source:
     """The user's --moves_column."""
     tokens: str | None = None
     """The user's --tokens."""
+    mirror: bool = False
+    """The user's --mirror."""
 
     @cached_property
     def encoding(self) -> str:
