@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 
 from models.base import SequenceModel
-from othello import BLACK, replay, to_xy, unpack
+from othello import BLACK, WHITE, replay, to_xy, unpack
 from othello.engine.notation import CONTEXT, to_squares
 from othello.engine.replay import MINE, YOURS
 from othello.engine.rules import STANDARD, Rules
@@ -19,6 +19,7 @@ from probing.probes import Probe
 
 N_GAMES = 4
 """How many example games are saved."""
+_COLOURS = {BLACK: "black", WHITE: "white"}
 
 
 @torch.no_grad()
@@ -27,15 +28,18 @@ def example_games(
 ) -> list[dict[str, Any]]:
     """Each game's moves and positions. `probes` has one probe for each layer to read.
 
-    A position has the true board, each probe's predicted board, the legal moves, and the model's
-    probabilities for the next move.
+    A position has the true board, each probe's predicted board, the side to play and its legal
+    moves, and the model's probabilities for the next move, with the likeliest square.
     """
     rules = model.rules
     states = replay(games, rules=rules)
     boards = states.boards
     legal = unpack(states.legal)
+    to_play = states.to_play
     tokens = torch.from_numpy(to_xy(games)[0]).to(model.device)
-    probabilities = move_probabilities(model(tokens).cpu())
+    logits = model(tokens).cpu()
+    probabilities = move_probabilities(logits)
+    top_moves = logits[..., 1:].argmax(dim=-1).tolist()  # rounded probabilities can tie
     predicted_boards = {
         layer: probes[layer].predict(activations.cpu()).numpy()
         for layer, activations in residuals(model, games, sorted(probes)).items()
@@ -48,11 +52,13 @@ def example_games(
             for layer, predicted in predicted_boards.items()
         }
         return {
-            "mover": "black" if mover == BLACK else "white",
+            "mover": _COLOURS[mover],
+            "to_play": _COLOURS.get(to_play[game, move]),
             "board": as_diagram(boards[game, move], mover, rules),
             "probed": probed,
             "legal": np.flatnonzero(legal[game, move]).tolist(),
             "probabilities": probabilities[game][move],
+            "top_move": top_moves[game][move],
         }
 
     examples = []

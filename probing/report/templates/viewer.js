@@ -1,84 +1,108 @@
-"use strict";
+// Steps through saved games, on the boards of board.js. viewer.html describes the data.
 
-const COLUMNS = "abcdefgh";
-const DISCS = { X: "black", O: "white", ".": "empty", "#": "outside" };
-const squareName = (square) => COLUMNS[square % 8] + (1 + (square >> 3));
+const DEFAULT_START = 20;
 
-function add(parent, className, text = "") {
-  const element = Object.assign(document.createElement("div"), { className, textContent: text });
-  return parent.appendChild(element);
+/** The side to play after a game's first `count` moves, or undefined if the data does not say. */
+function sideToPlay(positions, count) {
+  // Older results have no "to_play", but the next position names its mover.
+  return positions[count - 1].to_play ?? positions[count]?.mover;
 }
 
-/** Fills a board with its labels, and returns its 64 squares. */
-function layOut(board) {
-  for (const label of ["", ...COLUMNS]) add(board, "edge", label);
-  return Array.from({ length: 64 }, (_, square) => {
-    if (square % 8 === 0) add(board, "edge", 1 + square / 8);
-    return add(board, "square");
-  });
+function describePosition(game, count, layer, top) {
+  const { board, legal, mover, probed } = game.positions[count - 1];
+  const sentences = [`Move ${count}: ${capitalised(mover)} played ${squareName(game.moves[count - 1])}.`];
+  const toPlay = sideToPlay(game.positions, count);
+  if (!legal.length) sentences.push(describeEnd(board));
+  else if (toPlay) sentences.push(describeTurn(toPlay, mover));
+  if (layer) {
+    const misread = [...board].filter((symbol, square) => symbol !== probed[layer][square]).length;
+    const size = board.replaceAll("#", "").length;
+    sentences.push(`Layer ${layer} gets ${misread} of ${size} squares wrong.`);
+  }
+  if (legal.length) {
+    sentences.push(`The model's top move, ${squareName(top)}, is ${legal.includes(top) ? "legal" : "illegal"}.`);
+  }
+  return sentences.join(" ");
 }
 
-function paint(squares, diagram, marks) {
-  squares.forEach((element, square) => {
-    element.className = `square ${DISCS[diagram[square]]}`;
-    element.title = `${squareName(square)}: ${DISCS[diagram[square]]}`;
-    for (const [name, applies] of Object.entries(marks)) element.classList.toggle(name, applies(square));
-  });
+/** How many pixels of a viewer's boards, from top to bottom, are on the screen. */
+function heightInSight(viewer) {
+  if (viewer.closest("details:not([open])")) return 0;
+  const { top, bottom } = viewer.querySelector(".boards").getBoundingClientRect();
+  return Math.max(0, Math.min(bottom, window.innerHeight) - Math.max(top, 0));
 }
 
-/** Wires one viewer, and returns a function that steps it by some moves. */
+/** The viewer that the arrow keys move: the focused one if it is in sight, or else the most visible. */
+function viewerForKeys(focused) {
+  const inSight = [...document.querySelectorAll(".viewer")].filter((viewer) => heightInSight(viewer) > 0);
+  inSight.sort((one, other) => heightInSight(other) - heightInSight(one));
+  return inSight.find((viewer) => viewer.contains(focused)) ?? inSight[0];
+}
+
+/** Whether the focused element has its own use for the arrow keys, as a table that scrolls has. */
+function takesArrowKeys(element) {
+  if (element === document.body || element.closest(".viewer")) return false;
+  return element.matches("input, select, textarea, .scroll") || element.scrollWidth > element.clientWidth;
+}
+
 function startViewer(root) {
-  const games = JSON.parse(root.querySelector("script").textContent);
-  const [game, layer, move] = ["game", "layer", "move"].map((name) => root.querySelector(`[name=${name}]`));
-  const [truth, probed, moves] = [...root.querySelectorAll(".board")].map(layOut);
+  const find = (selector) => root.querySelector(selector);
+  const games = JSON.parse(find("script[type='application/json']").textContent);
+  const gameChoice = find("[name=game]");
+  const layerChoice = find("[name=layer]");
+  const slider = find("[name=move]");
+  const previous = find("[name=previous]");
+  const next = find("[name=next]");
+  const trueBoard = new OthelloBoard(find("[data-show=true]"), "The true board");
+  const probedBoard = layerChoice && new OthelloBoard(find("[data-show=probed]"), "The board that the probe reads");
+  const movesBoard = new OthelloBoard(find("[data-show=moves]"), "The model's next-move probabilities");
 
   function draw() {
-    const { moves: played, positions } = games[game.value];
-    move.max = positions.length;
-    const { board, legal, mover, probabilities, probed: readings } = positions[move.value - 1];
-    const last = played[move.value - 1];
-    const isWrong = (square) => readings[layer.value][square] !== board[square];
-    const top = Math.max(...probabilities);
-    const shade = (square) => probabilities[square] / (top || 1);
+    const game = games[gameChoice.value];
+    slider.max = game.positions.length;
+    const count = Number(slider.value);
+    const position = game.positions[count - 1];
+    const { board, legal, probabilities } = position;
+    const layer = layerChoice?.value;
+    const top = position.top_move ?? probabilities.indexOf(Math.max(...probabilities));
 
-    paint(truth, board, { last: (square) => square === last });
-    paint(probed, readings[layer.value], { wrong: isWrong });
-    paint(moves, board, {
-      legal: (square) => legal.includes(square),
-      dark: (square) => board[square] === "." && shade(square) > 0.7,
-    });
-    moves.forEach((element, square) => {
-      const percent = Math.round(100 * probabilities[square]);
-      element.textContent = percent || "";
-      element.style.background = `rgba(0, 114, 178, ${0.04 + 0.96 * shade(square)})`;
-    });
-
-    const errors = truth.filter((_, square) => isWrong(square)).length;
-    const size = board.replaceAll("#", "").length;
-    const best = probabilities.indexOf(top);
-    const next = legal.length
-      ? `The model's top square, ${squareName(best)}, is ${legal.includes(best) ? "legal" : "illegal"}.`
-      : "The game is over.";
-    root.querySelector(".status").textContent =
-      `Move ${move.value}: ${mover} played ${squareName(last)}. ` +
-      `Layer ${layer.value} gets ${errors} of ${size} squares wrong. ${next}`;
+    trueBoard.draw(board, marking([game.moves[count - 1]], "last", "the last move"));
+    if (layer) probedBoard.draw(position.probed[layer], misreadOverlay(position.probed[layer], board));
+    movesBoard.draw(board, moveOverlay(probabilities, legal, legal.length ? top : null));
+    find(".status").textContent = describePosition(game, count, layer, top);
+    find(".transcript code").textContent = game.moves.slice(0, count).map(squareName).join("");
+    // A disabled button would lose the keyboard's focus.
+    previous.setAttribute("aria-disabled", count === 1);
+    next.setAttribute("aria-disabled", count === game.positions.length);
   }
 
-  root.addEventListener("input", draw);
-  draw();
-  return (step) => {
-    move.value = Number(move.value) + step;
+  function openGame(fallback) {
+    const game = games[gameChoice.value];
+    slider.max = game.positions.length;
+    slider.value = game.start ?? fallback;
     draw();
-  };
+  }
+
+  function step(by) {
+    slider.value = Number(slider.value) + by;
+    draw();
+  }
+
+  function onKey(event) {
+    const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!by || event.altKey || event.ctrlKey || event.metaKey || takesArrowKeys(event.target)) return;
+    const isMoved = viewerForKeys(event.target) === root;
+    // A slider keeps the focus when it is scrolled out of sight, and would move by itself.
+    if (isMoved || root.contains(event.target)) event.preventDefault();
+    if (isMoved) step(by);
+  }
+
+  gameChoice.addEventListener("change", () => openGame(slider.value));
+  layerChoice?.addEventListener("change", draw);
+  slider.addEventListener("input", draw);
+  previous.addEventListener("click", () => step(-1));
+  next.addEventListener("click", () => step(1));
+  document.addEventListener("keydown", onKey);
+  window.addEventListener("pageshow", draw);
+  openGame(DEFAULT_START);
 }
-
-const viewers = new Map([...document.querySelectorAll(".viewer")].map((root) => [root, startViewer(root)]));
-
-document.addEventListener("keydown", (event) => {
-  const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  // The browser's own shortcuts, and the scrolling of a table, keep their keys.
-  if (!step || event.altKey || event.ctrlKey || event.metaKey || event.target.closest(".scroll")) return;
-  event.preventDefault();
-  const own = event.target.closest(".viewer");
-  for (const [root, go] of viewers) if (!own || root === own) go(step);
-});
