@@ -8,11 +8,13 @@ from typing import Any, ClassVar, Literal
 
 from othello.data.export import export_games
 from othello.data.folder import DataFolder
+from othello.data.generated import describe_generated, write_generated
 from othello.data.numberings import NumberingName
 from othello.data.shards import in_chunks
 from othello.data.split import Split, distinct
 from othello.data.writer import SKIPPED, require_writable, write_data_folder
-from othello.engine.rules import Rules, RulesName
+from othello.engine.policies import PolicyName
+from othello.engine.rules import Rules, RulesName, VariantName
 from othello.records.importer import ImportReport, import_games, tally
 from othello.records.record import Format
 from othello.records.sources import checksum_sources
@@ -23,7 +25,7 @@ from othello.support.errors import notice, require
 DEFAULT_GAMES = 1_000_000
 PAPER_GAMES = 21_100_000
 """After the validation split, this leaves just over the 20 million training games of Li et al."""
-LATER = ("tokens", "transpose")
+LATER = ("tokens", "transpose", "mirror")
 """Settings that early manifests of format 1 lack. They are recorded only when they are set."""
 
 
@@ -35,7 +37,7 @@ class GamesConfig(Settings):
     BARE_FLAGS = {"exclude_opening": "f5"}
 
     n_games: int | None = None
-    """Random games to generate, training and validation together. 1,000,000 if not given."""
+    """Games to generate, training and validation together. 1,000,000 if not given."""
     source: tuple[Path, ...] = ()
     """Files, archives or folders of game records to import, in place of random games."""
     format: Format | None = None
@@ -47,6 +49,8 @@ class GamesConfig(Settings):
     under which the games are legal."""
     transpose: bool = False
     """Swap the records' rows and columns, as Li et al.'s code does in reading square names."""
+    mirror: bool = False
+    """Swap the records' left and right, for games whose first player starts on d4 and e5."""
     keep_duplicates: bool = False
     """Keep imported games that repeat another up to symmetry. All copies go to the same split."""
     skip_invalid: bool = False
@@ -61,33 +65,66 @@ class GamesConfig(Settings):
     removed. Later steps read the rules from the data folder."""
     board_size: int | None = None
     """The side of the board: 8 if not given, or 6 for the middle of the grid, b2 to g7."""
+    policy: PolicyName | None = None
+    """How both sides play, random if not given. After 8 random moves, greedy flips most discs,
+    corners takes a corner when it can, and mobility leaves the other side fewest moves."""
+    mix_with: VariantName | None = None
+    """Play half of the games under the standard rules and half under this variant, with no token
+    to say which."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.at_least(1, "n_games")
         require(
-            self.source or not self._later_settings(), "--tokens and --transpose go with --source"
+            self.source or not self._later_settings(),
+            "--mirror, --tokens and --transpose go with --source",
         )
         require(
             0 <= self.val_fraction <= 1, f"--val_fraction must be 0 to 1, not {self.val_fraction}"
+        )
+        if self.mix_with:
+            self._require_mixable()
+        require(
+            self.game_policy == "random" or not self.source,
+            "--policy generates games and --source imports them: give one or the other",
         )
         require(
             self.game_rules.is_standard or not self.source,
             "--source reads standard games only: leave out --rules and --board_size",
         )
 
+    def _require_mixable(self) -> None:
+        require(
+            not self.source,
+            "--mix_with generates games and --source imports them: give one or the other",
+        )
+        require(
+            self.rules in (None, "standard"),
+            f"--mix_with mixes a variant with the standard rules: leave out --rules {self.rules}",
+        )
+        reason = "a mixture's exact posterior assumes that every legal move is equally likely"
+        require(self.game_policy == "random", f"--mix_with cannot go with --policy: {reason}")
+        require(not self.exclude_opening, f"--mix_with cannot go with --exclude_opening: {reason}")
+
     @property
     def game_rules(self) -> Rules:
-        """The rules that --rules and --board_size ask for."""
+        """The rules that --rules, --mix_with and --board_size ask for."""
         board_size = 8 if self.board_size is None else self.board_size
+        if self.mix_with:
+            return Rules.mixture(self.mix_with, board_size)
         return Rules(self.rules or "standard", board_size)
+
+    @property
+    def game_policy(self) -> PolicyName:
+        """The policy that --policy asks for."""
+        return self.policy or "random"
 
     @property
     def names_games(self) -> bool:
         """Whether any setting says which games are wanted."""
         if self.source or self.n_games or self.exclude_opening:
             return True
-        return not self.game_rules.is_standard
+        return self.game_policy != "random" or not self.game_rules.is_standard
 
     def describe(self) -> dict[str, Any]:
         """The manifest's "source" entry for these settings.
@@ -95,7 +132,8 @@ class GamesConfig(Settings):
         Source files are identified by a checksum of their content, not by their paths.
         """
         if not self.source:
-            return {"kind": "random", "n_games": self.n_games or DEFAULT_GAMES}
+            n_games = self.n_games or DEFAULT_GAMES
+            return describe_generated(n_games, self.game_rules, self.game_policy)
         return {
             "kind": "records",
             "sha256": checksum_sources(self.source),
@@ -109,13 +147,15 @@ class GamesConfig(Settings):
     def to_name(self) -> dict[str, Any]:
         """The settings whose checksum goes into the name of a default run folder.
 
-        The `LATER` settings and the rules are included only when they differ from their defaults.
+        The `LATER` settings, the rules and the policy count only when they are not the defaults.
         """
         settings = GamesConfig.taken_from(self).to_json()
-        for name in (*LATER, "rules", "board_size"):
+        for name in (*LATER, "rules", "board_size", "policy", "mix_with"):
             del settings[name]
         settings.update(self._later_settings())
         settings.update(self.game_rules.to_json())
+        if self.game_policy != "random":
+            settings["policy"] = self.policy
         return settings
 
     def _later_settings(self) -> dict[str, Any]:
@@ -126,7 +166,7 @@ class GamesConfig(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class PrepareConfig(GamesConfig):
-    """Generate random Othello games, or import records, into a data folder."""
+    """Generate Othello games, or import records, into a data folder."""
 
     PRESETS = {
         "smoke": {"n_games": 4_000},
@@ -143,7 +183,7 @@ class PrepareConfig(GamesConfig):
     data_dir: Path = Path("data")
     """The folder to write, or with --export the one to read."""
     seed: int = 0
-    """The seed of the random games and of the train/val split."""
+    """The seed of the generated games and of the train/val split."""
     export: Path | None = None
     """Write the games of --data_dir to this file: .txt for transcripts, .npy for Li's tokens."""
     overwrite: bool = False
@@ -180,18 +220,14 @@ def _print_counts(data_dir: Path, counts: dict[str, int]) -> None:
 
 
 def _generate(config: PrepareConfig, split: Split) -> dict[str, Any]:
-    """Write a data folder of random games, and return its manifest."""
-    source = config.describe()
-    n_games = source["n_games"]
-    chunks = split.random_games(n_games, config.game_rules)
-    return write_data_folder(
+    """Write a data folder of generated games, and return its manifest."""
+    return write_generated(
         config.data_dir,
-        chunks,
+        config.n_games or DEFAULT_GAMES,
         split,
-        source,
-        n_games=n_games,
+        config.game_rules,
+        config.game_policy,
         overwrite=config.overwrite,
-        rules=config.game_rules,
     )
 
 
@@ -204,6 +240,7 @@ def _import(config: PrepareConfig, split: Split) -> dict[str, Any]:
         skip_invalid=config.skip_invalid,
         tokens=config.tokens,
         transpose=config.transpose,
+        mirror=config.mirror,
     )
     allowed = split.without_excluded(legal)
     if config.exclude_opening:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import analyze
 import create_data_probing
@@ -16,7 +16,9 @@ from models.recipe import INCIDENTAL, PRESETS, Bundled, Pretrained, Recipe
 from models.runs import RUNS, Run, Step
 from models.stages import stage
 from othello.data.folder import DataFolder
+from othello.data.generated import require_room
 from othello.data.split import Split
+from othello.engine.rules import MixedRulesError, Rules, RulesName
 from othello.support.cli import clean_exit, parse_flags
 from othello.support.errors import OthelloError, notice, require
 from othello.support.storage import checksum, require_writable
@@ -35,6 +37,8 @@ _SMOKE_ANALYSIS = {
     "n_cases": 30,
     "n_calibration": 20,
 }
+_NEED_BOARD_PROBES = ("probes", "interventions", "saliency")
+"""A mixture has no such probes. These would only say that, and not why, so they are not started."""
 _TOO_FEW = (
     "{} leaves fewer than two validation games, to fit probes on and to score. "
     "Use more games or a larger --val_fraction."
@@ -57,7 +61,7 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
     data_dir: Path | None = None
     """The data folder, made if it is missing. By default data/ in the run folder."""
     n_games: int | None = None
-    """Random games to generate. By default enough for training to repeat none."""
+    """Games to generate. By default enough for training to repeat none."""
     step: Step | None = None
     """The checkpoint to study. By default the last, or with --patience the best."""
     eval_games: int = analyze.EvaluateConfig.n_games
@@ -85,6 +89,11 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
             choose_layers(self.layer, range(self.n_layers + 1))
         require(
             0 < self.val_fraction < 1, "--val_fraction must leave games to train and to score on"
+        )
+        require(
+            self.targets == "next_move" or (self.game_policy == "random" and not self.mix_with),
+            "--targets legal_moves needs random games of one rule set, whose moves are uniform "
+            "over the legal ones: leave out --policy and --mix_with",
         )
 
     @property
@@ -128,7 +137,7 @@ def run(config: ReproduceConfig) -> Run:
         scoring_data = None  # the run's own
 
     rules = folder.rules if scoring_data is None else DataFolder(scoring_data).rules
-    config = replace(config, rules=rules.name, board_size=rules.board_size)
+    config = _with_rules(config, rules)
     step = _step_to_study(config, folder)
     layers = choose_layers(config.layer, range(folder.record()["model"]["n_layers"] + 1))
     shared: dict[str, Any] = {
@@ -139,18 +148,25 @@ def run(config: ReproduceConfig) -> Run:
         "device": config.device,
     }
     for analysis in ANALYSES.values():
-        if analysis.file is PROBES:
-            dump = create_data_probing.DumpConfig.load(
-                layer=layers, total_games=config.total_games, **shared
-            )
-            state = partial(_dump_state, folder)
-            stage(folder, "activations", create_data_probing.run, dump, state)
         try:
+            if analysis.name in _NEED_BOARD_PROBES:
+                rules.require_single()
+            if analysis.file is PROBES:
+                _activations_stage(config, folder, layers, shared)
             _analysis_stage(analysis, config, folder, shared)
-        except NothingToMeasure as error:  # the report is still worth having
+        except (NothingToMeasure, MixedRulesError) as error:  # the report is still worth having
             notice(f"Leaving out the {analysis.name}: {error}")
-    _report_stage(folder, step)
+    try:
+        _report_stage(folder, step)
+    except MixedRulesError as error:
+        notice(f"Leaving out the report: {error}")
     return folder
+
+
+def _with_rules(config: ReproduceConfig, rules: Rules) -> ReproduceConfig:
+    """The config whose `game_rules` are these, for the analyses' stages to read."""
+    name = "standard" if rules.is_mixture else cast(RulesName, rules.name)
+    return replace(config, rules=name, mix_with=rules.mix_with, board_size=rules.board_size)
 
 
 def _step_to_study(config: ReproduceConfig, folder: Run) -> int:
@@ -159,6 +175,15 @@ def _step_to_study(config: ReproduceConfig, folder: Run) -> int:
     if config.patience:
         return folder.resolve_step("best")
     return folder.resolve_step("last")
+
+
+def _activations_stage(
+    config: ReproduceConfig, folder: Run, layers: Sequence[int], shared: dict[str, Any]
+) -> None:
+    settings = create_data_probing.DumpConfig.load(
+        layer=layers, total_games=config.total_games, **shared
+    )
+    stage(folder, "activations", create_data_probing.run, settings, partial(_dump_state, folder))
 
 
 def _analysis_stage(
@@ -217,8 +242,10 @@ def _check(config: ReproduceConfig, folder: Run) -> None:
     require_writable(folder.path)
     choose_device(config.device)
     if config.n_games:
+        if _is_missing(_data_path(config, folder)):
+            require_room(_data_path(config, folder), config.n_games, config.game_rules)
         require(
-            config.n_games * config.val_fraction >= 2,
+            config.n_games >= 2 / config.val_fraction,
             _TOO_FEW.format(f"--n_games {config.n_games}"),
         )
     if config.pretrained:
@@ -274,11 +301,19 @@ def _default_run_dir(config: ReproduceConfig) -> Path:
     return RUNS / f"{model}_{games}_{digest[:6]}"
 
 
+def _data_path(config: ReproduceConfig, folder: Run) -> Path:
+    return config.data_dir or folder.path / "data"
+
+
+def _is_missing(data_dir: Path) -> bool:
+    return not any((data_dir / split).exists() for split in ("train", "val"))
+
+
 def _data_stage(config: ReproduceConfig, folder: Run) -> Path:
     """Make the data folder, or check the one that is there. Returns its path."""
-    path = config.data_dir or folder.path / "data"
+    path = _data_path(config, folder)
     wanted = prepare_data.PrepareConfig.taken_from(config, data_dir=path, n_games=_n_games(config))
-    is_new = not any((path / split).exists() for split in ("train", "val"))
+    is_new = _is_missing(path)
     if is_new:
         require(
             config.pretrained or not folder.exists(),
@@ -291,9 +326,13 @@ def _data_stage(config: ReproduceConfig, folder: Run) -> Path:
     if is_new:
         return path
     require(
-        config.rules in (None, data.rules.name)
+        (config.rules is None or config.game_rules.name == data.rules.name)
         and config.board_size in (None, data.rules.board_size),
         f"{path} does not fit --rules or --board_size: it has {data.rules}",
+    )
+    require(
+        config.policy != "random" or data.kind in ("random", "mixture"),
+        f"{path} does not fit --policy random: the kind of its games is {data.kind}",
     )
     # A folder that the user names is taken as it is, unless they also say what it should hold.
     if config.data_dir is None or config.names_games:

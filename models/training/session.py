@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from models.config import ModelConfig
@@ -24,6 +25,8 @@ from models.training.optimizers import make_optimizers, muon_dtype
 from models.training.trainer import Callback, Trainer
 from othello.data.batches import GameBatches
 from othello.data.folder import DataFolder
+from othello.data.shards import Shards
+from othello.engine.mixture import mixture_truth
 from othello.support.cli import shell_command
 from othello.support.errors import Interrupted, OthelloError, is_out_of_memory, notice, require
 from othello.support.extras import import_extra
@@ -101,8 +104,8 @@ def _require_trainable(recipe: Recipe, data: DataFolder) -> None:
     )
     require(
         recipe.targets == "next_move" or data.kind == "random",
-        f"--targets legal_moves needs random games from prepare_data.py; {data.path} holds "
-        "recorded games or bare shards, whose moves need not be uniform over the legal ones",
+        "--targets legal_moves needs random games of one rule set from prepare_data.py, whose "
+        f"moves are uniform over the legal ones. The games in {data.path} are of kind {data.kind}.",
     )
     require(
         not recipe.patience or data.val, f"--patience needs validation games: {data.path} has none"
@@ -198,7 +201,17 @@ def _announce_start(
     )
     if not data.rules.is_standard:
         message += f", under {data.rules}"
+    if data.rules.is_mixture and data.val:
+        floor = _mixture_loss_floor(recipe, data, data.val)
+        message += f"\nThe loss floor on the games of val_loss is {floor:.4f}"
     notice(message)
+
+
+def _mixture_loss_floor(recipe: Recipe, data: DataFolder, val: Shards) -> float:
+    """The best possible prediction's loss, on the games that `Trainer.evaluate` takes."""
+    n_games = min(recipe.eval_iters * recipe.batch_size, len(val))
+    games = GameBatches(val, recipe.seed).games(np.arange(n_games))
+    return mixture_truth(games, data.rules).loss_floor
 
 
 def _announce_end(run: Run, trainer: Trainer) -> None:

@@ -23,6 +23,11 @@ def export_games(data: DataFolder, path: Path, *, overwrite: bool = False) -> in
     suffix = path.suffix.lower()
     require(suffix in (".txt", ".npy"), f"--export {path}: the name must end in .txt or .npy")
     require(
+        not data.rules.is_mixture,
+        f"{data.path} holds a mixture, and an export cannot say which rules each game follows. "
+        "From Python, DataFolder.mixed_games gives both.",
+    )
+    require(
         suffix == ".txt" or set(CENTRE).isdisjoint(data.rules.possible_moves),
         f"Li's tokens have no centre squares, which games under {data.rules} play: export a .txt",
     )

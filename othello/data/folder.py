@@ -6,7 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from othello.data.rows import Rows
 from othello.data.shards import Shards, in_chunks
+from othello.engine.generate import MixedGames
+from othello.engine.notation import to_array
 from othello.engine.replay import check_games, explain_fault
 from othello.engine.rules import Rules
 from othello.engine.symmetry import game_hashes
@@ -16,6 +19,8 @@ from othello.support.storage import PathLike, checksum, list_files, read_version
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 SPLITS = ("train", "val")
+RULES_SUFFIX = ".rules"
+"""Of the file beside each shard of a mixture. It has a byte for each game: its rule set's index."""
 
 
 class DataFolder:
@@ -42,7 +47,7 @@ class DataFolder:
             self._require_unchanged(checksums, self.manifest["checksums"])
         require(self.splits, f"{path} holds no .bin shards in train/ or val/")
         self.fingerprint = _fingerprint(checksums)
-        """A checksum that changes with any game, with a game's split, and with the games' order."""
+        """A checksum that changes with any game, with its split or rules, and with their order."""
 
     @property
     def train(self) -> Shards:
@@ -55,9 +60,10 @@ class DataFolder:
 
     @property
     def kind(self) -> str:
-        """The games' origin: "random" (generated), "records" (imported) or "unknown".
+        """The games' origin. Only in "random" games is each move uniform over one legal set.
 
-        It is unknown if there is no manifest.
+        The other kinds are a built-in policy's name, "custom" (a user's function), "mixture",
+        "records" (imported) and, if there is no manifest, "unknown".
         """
         if not self.manifest:
             return "unknown"
@@ -88,12 +94,45 @@ class DataFolder:
             seen |= train_hashes[places] == hashes
         return int(seen.sum())
 
+    def mixed_games(self, split: str, indices: np.ndarray | None = None) -> MixedGames:
+        """A mixture's games at these indices of a split, or all of them, with their rule sets."""
+        require(self.rules.is_mixture, f"{self.path} holds no mixture: it has {self.rules}")
+        require(split in self.splits, f"{self.path / split} holds no .bin shards")
+        shards = self.splits[split]
+        indices = np.arange(len(shards)) if indices is None else np.asarray(indices)
+        files = [path.with_suffix(RULES_SUFFIX) for path in shards.paths]
+        rule_indices = Rows([np.fromfile(file, np.int8) for file in files])
+        return MixedGames(shards.take(indices), rule_indices.take(indices))
+
+    def with_rules(self, games: np.ndarray, split: str = "val") -> MixedGames:
+        """Look up the rule sets of games that were drawn from a split of a mixture.
+
+        The moves alone do not always tell: a short game may be legal under both rule sets. If the
+        split holds it under both, its first copy counts.
+        """
+        games = to_array(games)
+        stored = self.mixed_games(split)
+        stored_hashes, firsts = np.unique(game_hashes(stored.games), return_index=True)
+        hashes = game_hashes(games)
+        places = np.searchsorted(stored_hashes, hashes).clip(max=len(stored_hashes) - 1)
+        n_missing = int((stored_hashes[places] != hashes).sum())
+        require(not n_missing, f"{n_missing:,} of these games are not in {self.path / split}")
+        return MixedGames(games, stored.rule_indices[firsts[places]])
+
     def _shard_checksums(self) -> dict[str, str]:
-        """Each shard's checksum, under its name in the manifest: "train/games_00000.bin"."""
+        """Each file's checksum, under its name in the manifest: "train/games_00000.bin"."""
         checksums = {}
         for split, shards in self.splits.items():
             for file, games in zip(shards.paths, shards.arrays, strict=True):
                 checksums[f"{split}/{file.name}"] = checksum(games)
+                rules_file = file.with_suffix(RULES_SUFFIX)
+                if rules_file.is_file():
+                    require(
+                        self.rules.is_mixture,
+                        f"{rules_file} belongs to a mixture of rule sets, but "
+                        f"{self.path / MANIFEST} is missing or names none",
+                    )
+                    checksums[f"{split}/{rules_file.name}"] = checksum(rules_file)
         return checksums
 
     def _require_unchanged(self, on_disk: dict[str, str], in_manifest: dict[str, str]) -> None:

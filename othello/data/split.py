@@ -6,17 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from othello.data.shards import SHARD_GAMES
-from othello.engine.generate import generate_games
+from othello.engine.generate import MixedGames, Policy, generate_games, generate_mixture
 from othello.engine.notation import parse_square
 from othello.engine.rules import STANDARD, Rules
 from othello.engine.symmetry import canonical, game_hashes
+from othello.support.errors import require
 
 
 @dataclass(frozen=True)
 class Split:
     """Assigns each game to training or validation by a seeded hash of its moves.
 
-    Copies of a game, including its symmetric forms, therefore always land in the same split.
+    Copies of a game, including its symmetric forms, therefore always land in the same split. So do
+    a mixture's games that have the same moves under different rules.
     """
 
     seed: int
@@ -37,13 +39,28 @@ class Split:
         has_other_opening = games[:, 0] != parse_square(self.exclude_opening)
         return games[has_other_opening | self.is_val(games)]
 
-    def random_games(self, n_games: int, rules: Rules = STANDARD) -> Iterator[np.ndarray]:
+    def generated_games(
+        self, n_games: int, rules: Rules, policy: Policy
+    ) -> Iterator[np.ndarray] | Iterator[MixedGames]:
+        """A data folder's games, a chunk at a time. A mixture's come with their rule sets."""
+        if not rules.is_mixture:
+            return self.random_games(n_games, rules, policy)
+        require(self.exclude_opening is None, "a mixture cannot exclude an opening")
+        return (
+            generate_mixture(min(SHARD_GAMES, n_games - start), self.seed, start=start, rules=rules)
+            for start in range(0, n_games, SHARD_GAMES)
+        )
+
+    def random_games(
+        self, n_games: int, rules: Rules = STANDARD, policy: Policy = "random"
+    ) -> Iterator[np.ndarray]:
         """The first `n_games` of the seed's games that are not excluded, a chunk at a time."""
         start = 0
         remaining = n_games
         while remaining > 0:
             size = min(remaining, SHARD_GAMES)
-            games = self.without_excluded(generate_games(size, self.seed, start=start, rules=rules))
+            games = generate_games(size, self.seed, start=start, rules=rules, policy=policy)
+            games = self.without_excluded(games)
             start += size
             remaining -= len(games)
             yield games

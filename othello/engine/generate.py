@@ -1,4 +1,7 @@
-"""Games in which every move is drawn uniformly from the legal ones."""
+"""Generating games: at random, by a policy, or under a mixture of rule sets."""
+
+import numbers
+from typing import NamedTuple, get_args
 
 import numpy as np
 from numba import njit
@@ -6,8 +9,14 @@ from numba import njit
 from othello.engine.bitboard import ONE, ZERO, moves_under, play_under, popcount, start_under
 from othello.engine.hashing import derive_key, draw
 from othello.engine.notation import MAX_MOVES, PAD
+from othello.engine.own_policy import PolicyFunction, play_by_weights
+from othello.engine.policies import RANDOM_OPENING, PolicyName, Style, keep_best, style_of
 from othello.engine.rules import STANDARD, Masks, Rules, checked
 from othello.engine.threads import run_in_slices
+from othello.support.capacity import require_memory
+from othello.support.errors import require
+
+Policy = PolicyName | PolicyFunction
 
 _LANES = 256  # games played side by side: enough for SIMD, few enough for the first-level cache
 
@@ -15,6 +24,17 @@ _LANES = 256  # games played side by side: enough for SIMD, few enough for the f
 # of legal moves without overflow.
 _RANDOM_BITS = np.uint64(56)
 _SPARE_BITS = np.uint64(8)
+_SEQUENCE_LENGTH = 2**63 - 1  # the kernels number the games with an int64
+_PAIRS_AT_ONCE = 4096
+
+
+class MixedGames(NamedTuple):
+    """Games of a mixture, each with the rule set that it was played under."""
+
+    games: np.ndarray
+    """(N, 60) int8."""
+    rule_indices: np.ndarray
+    """(N,) int8: each game's index in `rules.components`, 0 for standard and 1 for the variant."""
 
 
 def generate_games(
@@ -24,22 +44,100 @@ def generate_games(
     start: int = 0,
     threads: int | None = None,
     rules: Rules = STANDARD,
+    policy: Policy = "random",
 ) -> np.ndarray:
     """Games `start` to `start + n_games` of the seed's endless sequence, as (n_games, 60) int8.
 
     Game i depends on the seed and on i alone, so neither threads nor chunking change it.
+
+    `policy` is how both sides play. "random" draws uniformly from the legal moves. After 8 random
+    moves, "greedy" flips most discs, "corners" takes a corner when it can, and "mobility" leaves
+    the other side fewest moves; ties are drawn uniformly. A function `policy(board, moves)` gets a
+    `Board` and its legal squares, in ascending order, and gives a weight for each square.
     """
-    if n_games < 0 or start < 0:
-        raise ValueError(f"n_games and start cannot be negative: got {n_games} and {start}")
-    games = np.empty((n_games, MAX_MOVES), np.int8)
-    key = derive_key(seed, "games")
-    masks = checked(rules).masks
+    require_playable(n_games, rules, policy, start)
+    if rules.is_mixture:
+        return generate_mixture(n_games, seed, start=start, threads=threads, rules=rules).games
+    games = _allocate(n_games)
+    if callable(policy):
+        play_by_weights(games, derive_key(seed, "custom games"), start, rules, policy)
+        return games
+
+    # Each policy has its own stream, or its games would open as the same seed's random games do.
+    key = derive_key(seed, "games" if policy == "random" else f"{policy} games")
+    masks = rules.masks
+    style = style_of(policy, rules)
 
     def play_slice(part: slice) -> None:
-        _play(games[part], key, start + part.start, masks, rules.max_moves)
+        _play(games[part], key, start + part.start, masks, rules.max_moves, style)
 
     run_in_slices(play_slice, n_games, threads)
     return games
+
+
+def generate_mixture(
+    n_games: int, seed: int = 0, *, start: int = 0, threads: int | None = None, rules: Rules
+) -> MixedGames:
+    """The games that `generate_games` gives for a mixture, each with its rule set.
+
+    Games 2k and 2k + 1 are a pair: a random game of each rule set, in a random order.
+    """
+    require_playable(n_games, rules, "random", start)
+    require(rules.is_mixture, f"rules must be such as Rules.mixture('no_middle_flip'), not {rules}")
+    first_pair, offset = divmod(start, 2)
+    n_pairs = (offset + n_games + 1) // 2
+    pairs = _allocate(n_games, spare=2)[: 2 * n_pairs].reshape(n_pairs, 2, MAX_MOVES)
+    rule_indices = _orders(derive_key(seed, "mixture"), first_pair, n_pairs)
+    components = rules.components
+    keys = [derive_key(seed, f"mixed {each.name} games") for each in components]
+
+    def play_slice(part: slice) -> None:
+        for first in range(part.start, part.stop, _PAIRS_AT_ONCE):
+            rows = np.arange(first, min(first + _PAIRS_AT_ONCE, part.stop))
+            games = np.empty((len(rows), MAX_MOVES), np.int8)
+            for index, each in enumerate(components):
+                _play(games, keys[index], first_pair + first, each.masks, each.max_moves, None)
+                places = (rule_indices[rows] == index).argmax(axis=1)
+                pairs[rows, places] = games
+
+    run_in_slices(play_slice, n_pairs, threads)
+    wanted = slice(offset, offset + n_games)
+    return MixedGames(pairs.reshape(-1, MAX_MOVES)[wanted], rule_indices.ravel()[wanted])
+
+
+def require_playable(n_games: int, rules: Rules, policy: Policy, start: int = 0) -> None:
+    """Refuse arguments with which no games can be generated."""
+    for name, value in (("n_games", n_games), ("start", start)):
+        require(
+            isinstance(value, numbers.Integral) and value >= 0,
+            f"{name} must be a whole number, and cannot be negative: got {value!r}",
+        )
+    require(start <= _SEQUENCE_LENGTH, f"start must be below 2**63, not {start}")
+    names = get_args(PolicyName)
+    require(
+        callable(policy) or (isinstance(policy, str) and policy in names),
+        f"policy must be {', '.join(names)} or a function policy(board, moves), not {policy!r}",
+    )
+    require(
+        not checked(rules).is_mixture or policy == "random",
+        "a mixture's games are random, as its exact posterior assumes: leave out the policy",
+    )
+
+
+def _allocate(n_games: int, spare: int = 0) -> np.ndarray:
+    """An array for `n_games` games and `spare` more."""
+    require_memory(int(n_games) * MAX_MOVES, f"{n_games:,} games", "Ask for fewer.")
+    return np.empty((n_games + spare, MAX_MOVES), np.int8)
+
+
+@njit(cache=True)
+def _orders(key: np.uint64, first_pair: int, n_pairs: int) -> np.ndarray:
+    """(n_pairs, 2): the rule indices of each pair's games, which are 0, 1 or else 1, 0."""
+    orders = np.empty((n_pairs, 2), np.int8)
+    for i in range(n_pairs):
+        orders[i, 0] = draw(key, first_pair + i) & ONE
+        orders[i, 1] = 1 - orders[i, 0]
+    return orders
 
 
 @njit(cache=True, forceinline=True)
@@ -57,14 +155,23 @@ def _nth_square(bits: np.uint64, n: np.uint64) -> np.uint64:
 
 @njit(cache=True, nogil=True)
 def _play(
-    games: np.ndarray, key: np.uint64, start: int, rules: Masks | None, max_moves: int
+    games: np.ndarray,
+    key: np.uint64,
+    start: int,
+    rules: Masks | None,
+    max_moves: int,
+    style: Style | None,
 ) -> None:
-    """Fill (N, 60) `games` with the random games numbered from `start`, `_LANES` at a time."""
+    """Fill (N, 60) `games` with the games numbered from `start`, `_LANES` at a time.
+
+    Each move is drawn uniformly: from the legal moves, or from the best of them for a `style`.
+    """
     me = np.empty(_LANES, np.uint64)
     opponent = np.empty(_LANES, np.uint64)
     game_keys = np.empty(_LANES, np.uint64)
     legal = np.empty(_LANES, np.uint64)
     squares = np.empty(_LANES, np.uint64)
+    scratch = np.empty((4, 0 if style is None else 64 * _LANES), np.uint64)
     for first in range(0, len(games), _LANES):
         lanes = min(_LANES, len(games) - first)
         for i in range(lanes):
@@ -79,6 +186,8 @@ def _play(
                 if legal[i] == 0:  # a forced pass, or the end of the game
                     me[i], opponent[i] = opponent[i], me[i]
                     legal[i] = moves_under(rules, me[i], opponent[i])
+            if style is not None and t >= RANDOM_OPENING:
+                keep_best(style, rules, me, opponent, legal[:lanes], scratch)
             for i in range(lanes):
                 # Scaling 56 random bits by the number of moves is uniform to one part in 2**50.
                 random_bits = draw(game_keys[i], t) >> _SPARE_BITS

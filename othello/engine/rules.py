@@ -1,18 +1,25 @@
-"""The standard rules and their variants. Both variants are from MetaOthello (arXiv 2602.23164)."""
+"""The standard rules, two variants from MetaOthello (arXiv 2602.23164), and mixtures of them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, cast, get_args
 
 import numpy as np
 
 from othello.engine.notation import MAX_MOVES, SQUARES
 from othello.engine.symmetry import SYMMETRIES
-from othello.support.errors import require
+from othello.support.errors import OthelloError, require
 
 RulesName = Literal["standard", "no_middle_flip", "delete_flanked"]
+VariantName = Literal["no_middle_flip", "delete_flanked"]
+MixtureName = Literal["standard+no_middle_flip", "standard+delete_flanked"]
+"""A mixture has a name of its own, so that code which knows no mixtures refuses its files."""
 BOARD_SIZES = 8, 6
+
+
+class MixedRulesError(OthelloError):
+    """Something that needs a game's board was asked of a mixture, which does not determine it."""
 
 
 class Masks(NamedTuple):
@@ -32,21 +39,35 @@ class Masks(NamedTuple):
 
 @dataclass(frozen=True)
 class Rules:
-    """A variant of the game, and the size of its board.
+    """A variant of the game, or a mixture of two (see `mixture`), and the size of its board.
 
     A 6 x 6 board is the middle of the 8 x 8 grid, b2 to g7, so squares keep their numbers.
     """
 
-    name: RulesName = "standard"
+    name: RulesName | MixtureName = "standard"
     board_size: int = 8
 
     def __post_init__(self) -> None:
         names = get_args(RulesName)
-        require(self.name in names, f"rules must be {' or '.join(names)}, not {self.name!r}")
+        require(
+            self.name in names or self.name in get_args(MixtureName),
+            f"rules must be {' or '.join(names)}, not {self.name!r}",
+        )
         require(
             isinstance(self.board_size, int) and self.board_size in BOARD_SIZES,
             f"board_size must be 8 or 6, not {self.board_size!r}",
         )
+
+    @classmethod
+    def mixture(cls, mix_with: VariantName, board_size: int = 8) -> "Rules":
+        """Half of the games are standard and half follow `mix_with`, with no token to say which.
+
+        Data folders, runs and models carry a mixture like any rules. Whatever needs a board, such
+        as `replay` or `Board`, raises `MixedRulesError`: give it one of the `components`.
+        """
+        names = get_args(VariantName)
+        require(mix_with in names, f"mix_with must be {' or '.join(names)}, not {mix_with!r}")
+        return cls(cast(MixtureName, f"standard+{mix_with}"), board_size)
 
     @classmethod
     def of(cls, record: Mapping[str, Any] | None) -> "Rules":
@@ -61,14 +82,44 @@ class Rules:
         return {"rules": self.name, "board_size": self.board_size}
 
     def __str__(self) -> str:
+        text = f"{self.name} rules"
+        if self.is_mixture:
+            text = f"a mixture of standard and {self.mix_with} rules"
         if self.board_size == 6:
-            return f"{self.name} rules on 6 x 6"
-        return f"{self.name} rules"
+            text += " on 6 x 6"
+        return text
 
     @property
     def is_standard(self) -> bool:
         """Whether these are the standard rules on the 8 x 8 board."""
         return self == Rules()
+
+    @property
+    def is_mixture(self) -> bool:
+        return "+" in self.name
+
+    @property
+    def mix_with(self) -> VariantName | None:
+        """The variant that a mixture has beside the standard rules, or None for one rule set."""
+        if not self.is_mixture:
+            return None
+        return cast(VariantName, self.name.removeprefix("standard+"))
+
+    @property
+    def components(self) -> tuple["Rules", ...]:
+        """A mixture's two rule sets, the standard one first. One rule set is its own component."""
+        if self.mix_with is None:
+            return (self,)
+        return Rules("standard", self.board_size), Rules(self.mix_with, self.board_size)
+
+    def require_single(self) -> None:
+        """Raise `MixedRulesError` if these rules are a mixture."""
+        if self.is_mixture:
+            raise MixedRulesError(
+                f"this needs each game's board, which the moves alone do not give under {self}. "
+                "Use analyze.py mixture, or --data_dir with games of one rule set (from Python, "
+                "one of rules.components)."
+            )
 
     @cached_property
     def squares(self) -> tuple[int, ...]:
@@ -96,16 +147,19 @@ class Rules:
     @property
     def by_touching(self) -> bool:
         """Whether a move must touch one of the mover's discs, rather than flank a run."""
+        self.require_single()
         return self.name == "delete_flanked"
 
     @property
     def turns_middles(self) -> bool:
         """Whether a whole flanked run changes, rather than only its first and last discs."""
+        self.require_single()
         return self.name != "no_middle_flip"
 
     @property
     def removes_flanked(self) -> bool:
         """Whether flanked discs leave the board, so that a square can be played again."""
+        self.require_single()
         return self.name == "delete_flanked"
 
     @property
@@ -120,6 +174,9 @@ class Rules:
     @cached_property
     def possible_moves(self) -> tuple[int, ...]:
         """The squares that can be played at some point of some game."""
+        if self.is_mixture:
+            standard, variant = self.components
+            return tuple(sorted({*standard.possible_moves, *variant.possible_moves}))
         if self.removes_flanked:
             return self.squares
         black, white = self.start
@@ -129,6 +186,8 @@ class Rules:
     @property
     def max_moves(self) -> int:
         """The length of the longest game. Where squares can be played again, games stop at 60."""
+        if self.is_mixture:
+            return max(each.max_moves for each in self.components)
         if self.removes_flanked:
             return MAX_MOVES
         return len(self.possible_moves)
@@ -139,6 +198,7 @@ class Rules:
 
         None for the standard rules, for which numba then compiles kernels with no masks.
         """
+        self.require_single()
         if self.is_standard:
             return None
         black, white = self.start
