@@ -18,6 +18,9 @@ from probing.targets import target_named
 Key = tuple[int, str, ProbeKind]
 """A probe's layer, target and kind."""
 
+PENALTY = 3e-4
+"""The strength of the penalty on a linear probe's weights: see `_add_penalty_gradient`."""
+
 _LEARNING_RATES = {"linear": 0.1, "mlp": 0.02}
 _ADAM_BETAS = (0.9, 0.95)
 _WHITENING_POSITIONS = 16_384
@@ -50,6 +53,17 @@ class Whitening(NamedTuple):
         has_signal = variances > _MIN_RELATIVE_VARIANCE * variances.mean()
         scales = torch.where(has_signal, variances.rsqrt(), 0)
         return cls(mean, (directions * scales).to(sample))
+
+    def quietness(self) -> Tensor:
+        """(D,): the median direction's variance over each direction's. It is 0 for a dropped one.
+
+        The median is used because one huge direction can make up nearly all of a GPT's mean.
+        """
+        inverse_variances = self.matrix.square().sum(dim=0)
+        kept = inverse_variances[inverse_variances > 0]
+        if len(kept) == 0:
+            return inverse_variances
+        return inverse_variances / kept.median()
 
 
 class _Trainee(NamedTuple):
@@ -157,6 +171,7 @@ def _train(
     schedule = torch.optim.lr_scheduler.LinearLR(
         optimizer, start_factor=1.0, end_factor=0.0, total_iters=n_steps
     )
+    quietness = {layer: whitening.quietness() for layer, whitening in whitenings.items()}
     for batch in tqdm(islice(batches, n_steps), "probes", n_steps, leave=False, disable=None):
         inputs = {
             layer: (batch.activations[layer].to(device) - mean) @ matrix
@@ -170,6 +185,8 @@ def _train(
         for trainee in trainees:
             scores = trainee.probe.by_class(inputs[trainee.layer])
             _backward_cross_entropy(scores, one_hot_labels[trainee.target, trainee.label_shift])
+            if trainee.kind == "linear":
+                _add_penalty_gradient(trainee.probe.weight, quietness[trainee.layer])
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
@@ -182,6 +199,26 @@ def _backward_cross_entropy(scores: Tensor, one_hot: Tensor) -> None:
     """
     gradient = F.softmax(scores.detach(), dim=1).sub_(one_hot).div_(len(scores))
     scores.backward(gradient)
+
+
+@torch.no_grad()
+def _add_penalty_gradient(weight: Tensor, quietness: Tensor) -> None:
+    """Add the penalty's gradient to that of a linear probe's whitened weight (D, outputs, classes).
+
+    With no penalty, most of the raw weight ends up on directions in which the activations hardly
+    vary. The probe reads as well, but the model ignores an edit along it.
+
+    Each output's loss gains `PENALTY / 2 * log(1 + size)` for each principal direction. `size` is
+    the squared raw weight on that direction, averaged over the outputs, times the median variance,
+    so the activations' scale does not matter. For small weights this is a ridge penalty. For large
+    ones it levels off, so that a quiet direction is still used if the labels need it: a plain ridge
+    would weaken the probes of untrained models, which are controls.
+    """
+    assert weight.grad is not None
+    n_outputs = weight.shape[1]
+    size = quietness * weight.square().sum(dim=(1, 2)) / n_outputs
+    strength = PENALTY * quietness / (1 + size)
+    weight.grad.addcmul_(weight, strength[:, None, None])
 
 
 def _one_hot(labels: Tensor, target: str) -> Tensor:
