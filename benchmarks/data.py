@@ -2,7 +2,10 @@
 
 import itertools
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import torch
@@ -12,9 +15,15 @@ from torch.utils.data import DataLoader, RandomSampler
 from benchmarks.measure import calls_per_second, print_header, print_row, run_python
 from benchmarks.peers import PerGameDataset, pgx_batch, plain_python_game
 from models.training.data import to_device
-from othello import OthelloDataset
+from othello import OthelloDataset, Rules, generate_games
 from othello.data.batches import GameBatches
 from othello.data.shards import Shards
+from othello.data.split import distinct
+from othello.engine.policies import PolicyName
+from othello.engine.rules import RulesName, VariantName
+
+N_TIMED = 20_000
+N_COMPARED = 200_000
 
 
 def generation(scratch: Path) -> None:
@@ -27,6 +36,41 @@ def generation(scratch: Path) -> None:
         "plain Python, one core": calls_per_second(plain_python_game, 3),
     }.items():
         print_row(name, f"{rate:,.0f}", f"{ours / rate:,.0f}x")
+
+
+def games_per_second(makers: dict[str, Callable[[int], object]]) -> dict[str, float]:
+    """The best of five timings of each, taken in turns so that all meet the same noise."""
+    speeds = dict.fromkeys(makers, 0.0)
+    for name in 5 * list(makers):
+        speed = N_TIMED * calls_per_second(partial(makers[name], N_TIMED), 0.05)
+        speeds[name] = max(speeds[name], speed)
+    return speeds
+
+
+def policies() -> None:
+    print_header("Rules", "Policy", "Games a second", "Of random play's", "Distinct %")
+    for name in get_args(RulesName):
+        makers: dict[str, Callable[[int], np.ndarray]] = {
+            policy: partial(generate_games, rules=Rules(name), policy=policy)
+            for policy in get_args(PolicyName)
+        }
+        speeds = games_per_second(dict(makers))
+        for policy, speed in speeds.items():
+            share = len(distinct(makers[policy](N_COMPARED))) / N_COMPARED
+            ratio = speed / speeds["random"]
+            print_row(name, policy, f"{speed:,.0f}", f"{ratio:.2f}", f"{100 * share:.2f}")
+
+
+def mixtures() -> None:
+    print_header("Mixed with", "Games a second", "Of the slower rule set's")
+    for variant in get_args(VariantName):
+        mixture = Rules.mixture(variant)
+        every = (mixture, *mixture.components)
+        speeds = games_per_second(
+            {each.name: partial(generate_games, rules=each) for each in every}
+        )
+        mixed = speeds.pop(mixture.name)
+        print_row(variant, f"{mixed:,.0f}", f"{mixed / min(speeds.values()):.2f}")
 
 
 def batches(folder: Path, size: int) -> None:
@@ -65,8 +109,18 @@ def importing(records: Path, scratch: Path) -> None:
         )
 
 
-def main(records: Path | None = None, only_batches: bool = False) -> None:
-    """`records` is a folder, such as WTHOR's, to time the import on."""
+def main(
+    records: Path | None = None, only_batches: bool = False, only_policies: bool = False
+) -> None:
+    """`records` is a folder, such as WTHOR's, to time the import on.
+
+    `only_policies` times nothing but the styles of play and the mixtures.
+    """
+    if not only_batches:
+        policies()
+        mixtures()
+    if only_policies:
+        return
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         run_python("prepare_data.py", "--data_dir", scratch / "default")  # fills numba's cache too

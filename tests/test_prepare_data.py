@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import prepare_data
-from othello import OthelloError, generate_games, to_transcript
+import reproduce
+from othello import OthelloError, Rules, generate_games, to_transcript
 from othello.data import writer
 from othello.data.folder import DataFolder
 from othello.data.split import Split
@@ -152,6 +153,30 @@ def test_a_swap_cut_by_a_kill_is_undone_and_a_second_writer_is_refused(tmp_path)
 )
 def test_bad_flags(tmp_path, values, message):
     assert message in refusal(prepare_data, data_dir=tmp_path / "d", **values)
+
+
+@pytest.mark.parametrize("n_games", [10**15, 10**20, 10**400], ids=["1e15", "1e20", "1e400"])
+def test_more_games_than_would_fit_are_refused_before_any_work(tmp_path, n_games):
+    assert "GB of disk" in refusal(prepare_data, data_dir=tmp_path / "d", n_games=n_games)
+    assert "GB of disk" in refusal(reproduce, run_dir=tmp_path / "run", n_games=n_games)
+    assert not list(tmp_path.iterdir())
+    for rules in (Rules(), Rules.mixture("no_middle_flip")):
+        with pytest.raises(OthelloError, match="GB of memory"):
+            generate_games(n_games, rules=rules)
+    with pytest.raises(OthelloError, match="must be below"):
+        generate_games(1, start=10**5 * n_games)
+
+
+def test_mirrored_records_are_imported_and_the_flag_is_recorded_only_when_set(tmp_path):
+    (tmp_path / "mirrored.txt").write_text("c5e6f3\n")
+    (tmp_path / "plain.txt").write_text("f5d6c3\n")
+    prepare(data_dir=tmp_path / "a", source=tmp_path / "mirrored.txt", mirror=True)
+    prepare(data_dir=tmp_path / "b", source=tmp_path / "plain.txt")
+    mirrored, plain = DataFolder(tmp_path / "a"), DataFolder(tmp_path / "b")
+    assert mirrored.fingerprint == plain.fingerprint
+    assert mirrored.manifest["source"]["mirror"] is True
+    assert "mirror" not in plain.manifest["source"]
+    assert "go with --source" in refusal(prepare_data, data_dir=tmp_path / "c", mirror=True)
 
 
 def test_a_folder_is_checked_against_its_manifest_or_else_the_rules(tmp_path):

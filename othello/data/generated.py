@@ -1,5 +1,6 @@
 """Writing a data folder of generated games: random ones, a policy's, or those of a mixture."""
 
+import operator
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ def generate_data_folder(
 ) -> dict[str, Any]:
     """Write the games that `generate_games` gives to a data folder, and return its manifest."""
     require(0 <= val_fraction <= 1, f"val_fraction must be 0 to 1, not {val_fraction}")
-    split = Split(seed, val_fraction)
+    split = Split(operator.index(seed), float(val_fraction))  # JSON takes no numpy numbers
     return write_generated(Path(path), n_games, split, rules, policy, overwrite=overwrite)
 
 

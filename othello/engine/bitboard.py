@@ -120,6 +120,14 @@ def flips(me: np.uint64, opponent: np.uint64, move: np.uint64) -> np.uint64:
 
 
 @njit(cache=True, forceinline=True)
+def touching_moves(me: np.uint64, opponent: np.uint64) -> np.uint64:
+    """The empty squares next to a disc of `me`."""
+    # Spread `me` by one square sideways, then by one vertically, to reach all eight neighbours.
+    widened = me | ((me << _HORIZONTAL) & _NOT_COLUMN_A) | ((me >> _HORIZONTAL) & _NOT_COLUMN_H)
+    return (widened | (widened << _VERTICAL) | (widened >> _VERTICAL)) & ~(me | opponent)
+
+
+@njit(cache=True, forceinline=True)
 def start_under(rules: Masks | None) -> tuple[np.uint64, np.uint64]:
     """Black's discs and White's discs at the start of a game."""
     if rules is None:
@@ -132,9 +140,7 @@ def moves_under(rules: Masks | None, me: np.uint64, opponent: np.uint64) -> np.u
     """The squares where `me` may play, under any rules."""
     if rules is None:
         return legal_moves(me, opponent)
-    # Spread `me` by one square sideways, then by one vertically, to reach all eight neighbours.
-    widened = me | ((me << _HORIZONTAL) & _NOT_COLUMN_A) | ((me >> _HORIZONTAL) & _NOT_COLUMN_H)
-    touching = (widened | (widened << _VERTICAL) | (widened >> _VERTICAL)) & ~(me | opponent)
+    touching = touching_moves(me, opponent)
     flanking = legal_moves(me, opponent)
     return rules.squares & ((touching & rules.by_touching) | (flanking & ~rules.by_touching))
 

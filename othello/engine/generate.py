@@ -58,7 +58,7 @@ def generate_games(
     require_playable(n_games, rules, policy, start)
     if rules.is_mixture:
         return generate_mixture(n_games, seed, start=start, threads=threads, rules=rules).games
-    games = _allocate(n_games)
+    games = _allocate(n_games, start)
     if callable(policy):
         play_by_weights(games, derive_key(seed, "custom games"), start, rules, policy)
         return games
@@ -86,7 +86,7 @@ def generate_mixture(
     require(rules.is_mixture, f"rules must be such as Rules.mixture('no_middle_flip'), not {rules}")
     first_pair, offset = divmod(start, 2)
     n_pairs = (offset + n_games + 1) // 2
-    pairs = _allocate(n_games, spare=2)[: 2 * n_pairs].reshape(n_pairs, 2, MAX_MOVES)
+    pairs = _allocate(n_games, start, spare=2)[: 2 * n_pairs].reshape(n_pairs, 2, MAX_MOVES)
     rule_indices = _orders(derive_key(seed, "mixture"), first_pair, n_pairs)
     components = rules.components
     keys = [derive_key(seed, f"mixed {each.name} games") for each in components]
@@ -112,7 +112,6 @@ def require_playable(n_games: int, rules: Rules, policy: Policy, start: int = 0)
             isinstance(value, numbers.Integral) and value >= 0,
             f"{name} must be a whole number, and cannot be negative: got {value!r}",
         )
-    require(start <= _SEQUENCE_LENGTH, f"start must be below 2**63, not {start}")
     names = get_args(PolicyName)
     require(
         callable(policy) or (isinstance(policy, str) and policy in names),
@@ -124,9 +123,10 @@ def require_playable(n_games: int, rules: Rules, policy: Policy, start: int = 0)
     )
 
 
-def _allocate(n_games: int, spare: int = 0) -> np.ndarray:
-    """An array for `n_games` games and `spare` more."""
+def _allocate(n_games: int, start: int, spare: int = 0) -> np.ndarray:
+    """An array for the `n_games` games from `start` on, and for `spare` more."""
     require_memory(int(n_games) * MAX_MOVES, f"{n_games:,} games", "Ask for fewer.")
+    require(int(start) + int(n_games) <= _SEQUENCE_LENGTH, "start + n_games must be below 2**63")
     return np.empty((n_games + spare, MAX_MOVES), np.int8)
 
 

@@ -5,7 +5,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numba import njit
 
-from othello.engine.bitboard import ONE, ZERO, moves_under, play_under, popcount
+from othello.engine.bitboard import (
+    ONE,
+    ZERO,
+    legal_moves,
+    moves_under,
+    play_under,
+    popcount,
+    touching_moves,
+)
 from othello.engine.rules import Masks, Rules
 
 PolicyName = Literal["random", "greedy", "corners", "mobility"]
@@ -51,12 +59,48 @@ def keep_best(
     """
     if style.code == _CORNERS:
         for i in range(len(legal)):
-            if legal[i] & style.corners:
-                legal[i] &= style.corners
+            legal[i] = _preferring(legal[i], style.corners)
         return
+    if style.code == _GREEDY:  # where a move need not flank, most do not, and need no score
+        for i in range(len(legal)):
+            legal[i] = _preferring(legal[i], legal_moves(me[i], opponent[i]))
 
     # All the positions' moves go in one list, so that one vectorised loop can score them.
     moves, mine, theirs, scores = scratch[0], scratch[1], scratch[2], scratch[3]
+    n_moves = _list_moves(me, opponent, legal, moves, mine, theirs)
+    if style.code == _GREEDY:
+        for j in range(n_moves):
+            _, theirs_after = play_under(rules, mine[j], theirs[j], moves[j])
+            scores[j] = popcount(theirs[j] ^ theirs_after)
+    elif rules is not None and rules.by_touching:  # as below, but looks for no flanking replies
+        for j in range(n_moves):
+            mine_after, theirs_after = play_under(rules, mine[j], theirs[j], moves[j])
+            replies = rules.squares & touching_moves(theirs_after, mine_after)
+            scores[j] = _N_SQUARES - popcount(replies)
+    else:
+        for j in range(n_moves):
+            mine_after, theirs_after = play_under(rules, mine[j], theirs[j], moves[j])
+            replies = moves_under(rules, theirs_after, mine_after)
+            scores[j] = _N_SQUARES - popcount(replies)
+    _keep_highest(legal, moves, scores)
+
+
+@njit(inline="always")
+def _preferring(moves: np.uint64, preferred: np.uint64) -> np.uint64:
+    """The `preferred` ones among `moves`, or all of `moves` if none is."""
+    return moves & preferred if moves & preferred else moves
+
+
+@njit(inline="always")
+def _list_moves(
+    me: np.ndarray,
+    opponent: np.ndarray,
+    legal: np.ndarray,
+    moves: np.ndarray,
+    mine: np.ndarray,
+    theirs: np.ndarray,
+) -> np.uint64:
+    """Write each legal move to `moves`, and its position to `mine` and `theirs`. Count them."""
     n_moves = ZERO
     for i in range(len(legal)):
         remaining, my_discs, their_discs = legal[i], me[i], opponent[i]
@@ -67,16 +111,12 @@ def keep_best(
             mine[n_moves] = my_discs
             theirs[n_moves] = their_discs
             n_moves += ONE
+    return n_moves
 
-    if style.code == _GREEDY:
-        for j in range(n_moves):
-            _, theirs_after = play_under(rules, mine[j], theirs[j], moves[j])
-            scores[j] = popcount(theirs[j] ^ theirs_after)
-    else:
-        for j in range(n_moves):
-            mine_after, theirs_after = play_under(rules, mine[j], theirs[j], moves[j])
-            scores[j] = _N_SQUARES - popcount(moves_under(rules, theirs_after, mine_after))
 
+@njit(inline="always")
+def _keep_highest(legal: np.ndarray, moves: np.ndarray, scores: np.ndarray) -> None:
+    """Narrow each position's `legal` moves to those of its listed `moves` that score highest."""
     first = ZERO
     for i in range(len(legal)):
         end = first + popcount(legal[i])
