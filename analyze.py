@@ -1,4 +1,4 @@
-"""Run one analysis of a trained model, or write the report. Each analysis is a subcommand."""
+"""Run one analysis of a trained model, write its report, or play against it: each a subcommand."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,12 +14,21 @@ from probing.analyses.interventions.config import InterveneConfig
 from probing.analyses.saliency.config import SaliencyConfig
 from probing.analysis import ANALYSES, Analysis
 from probing.config import AnalysisConfig
+from probing.playground.config import PlayConfig
 from probing.store import REPORT
 
 if TYPE_CHECKING:
     from models.base import SequenceModel
 
-__all__ = ["EvaluateConfig", "InterveneConfig", "ReportConfig", "SaliencyConfig", "main", "run"]
+__all__ = [
+    "EvaluateConfig",
+    "InterveneConfig",
+    "PlayConfig",
+    "ReportConfig",
+    "SaliencyConfig",
+    "main",
+    "run",
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +62,11 @@ def run(config: Settings, model: "SequenceModel | None" = None) -> dict[str, Any
     """
     if isinstance(config, ReportConfig):
         return report(config)
+    if isinstance(config, PlayConfig):
+        from probing.playground.server import play
+
+        play(config, model)
+        return {}
     analysis = _analysis_for(config)
     assert isinstance(config, AnalysisConfig)
     rows = analysis.run(config, model)
@@ -96,6 +110,7 @@ def main(argv: Sequence[str] | None = None, model: "SequenceModel | None" = None
         analysis.command: analysis.settings for analysis in ANALYSES.values()
     }
     commands["report"] = ReportConfig
+    commands.setdefault("play", PlayConfig)  # a user's own analysis may have that name
     with clean_exit():
         run(parse_command(commands, argv), model)
 

@@ -1,0 +1,128 @@
+"""Chooses a checkpoint's best way to flip a disc, and makes that edit for any number of discs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from othello.engine.replay import MINE, YOURS
+from othello.engine.rules import Rules
+from othello.support.errors import notice
+from probing.analyses import interventions
+from probing.analyses.interventions.cases import arbitrary_cases
+from probing.analyses.interventions.config import PAPERS_METHODS, CalibrationConfig, Plan
+from probing.analyses.interventions.editor import Editor
+from probing.analyses.interventions.edits import add_difference, add_direction, descend
+from probing.analyses.interventions.regression import Regression
+from probing.analyses.interventions.trial import Probes, mean_errors
+from probing.playground.position import Position
+from probing.store import Row
+from probing.subject import Subject
+
+_QUICK_GAMES = 64
+"""The games on which a run with no saved edits is calibrated. Few, since the user is waiting."""
+_SCORES = "n_cases", "error", "null_error", "logit_edit_error"
+
+
+@dataclass(frozen=True)
+class Flipper:
+    """A calibrated plan, with the probes that it edits through."""
+
+    plan: Plan
+    probes: Probes
+    is_saved: bool
+    """Whether the plan is from `analyze.py intervene`, rather than from a quick calibration."""
+    scores: Row
+    """The plan's mean error and its baselines'. A quick calibration's are optimistic, since they
+    are of the cases that chose the plan."""
+
+    def edit(self, position: Position, layer: int, x: Tensor) -> Tensor:
+        """One layer's activations (1, D), with the position's flips made.
+
+        Each flip is worked out alone, as `analyze.py intervene` does it, and the changes are added.
+        So the order of the flips does not matter.
+        """
+        if not position.flips or layer not in self.plan.layers:
+            return x
+        squares = torch.tensor(position.flips, device=x.device)
+        present = torch.from_numpy(position.flipped_labels()).long().to(x.device)
+        wanted = MINE + YOURS - present
+        copies = x.repeat(len(squares), 1)
+        probe = self.probes[layer]
+        if isinstance(probe, Regression):
+            edited = add_difference(copies, probe, squares, present, wanted, self.plan.scale)
+        elif self.plan.method == "add":
+            edited = add_direction(copies, probe, squares, present, wanted, self.plan.scale)
+        else:
+            edited = descend(copies, probe, squares, wanted, self.plan.scale)
+        return x + (edited - copies).sum(dim=0)
+
+    def describe(self) -> dict[str, Any]:
+        return {**self.plan._asdict(), "is_saved": self.is_saved, **self.scores}
+
+
+def best_flipper(subject: Subject) -> Flipper:
+    """The saved plan with the lowest calibration error, or else the best of a quick calibration."""
+    rows = _saved_flips(subject)
+    if not rows:
+        return _calibrate_quickly(subject)
+    best = min(rows, key=_preference)
+    plan = Plan(best["method"], tuple(best["layers"]), best["scale"])
+    config = CalibrationConfig.taken_from(subject.config, layer=plan.layers, probe=best["probe"])
+    probes = Editor(subject, config).probes(plan.method)
+    scores = {}
+    if not best.get("play_on"):
+        scores = {key: best[key] for key in _SCORES if best.get(key) is not None}
+    return Flipper(plan, probes, is_saved=True, scores=scores)
+
+
+def _saved_flips(subject: Subject) -> list[Row]:
+    """This checkpoint's current results for flips, on games under the present rules."""
+    return [
+        row
+        for row in subject.store.rows(interventions.ANALYSIS.file)
+        if row["step"] == subject.step
+        and row["edit"] == "flip"
+        and not row["stale"]
+        and Rules.of(row.get("data")) == subject.model.rules
+    ]
+
+
+def _preference(row: Row) -> tuple[bool, float, int, bool]:
+    """The lowest is the best. No score on the scored cases counts.
+
+    A file of cases is calibrated at that file's move numbers alone, so it is a last resort. The
+    last two entries choose among the rows of one plan: a click is an arbitrary flip, read at once.
+    """
+    return (
+        row["cases"] == "file",
+        row["calibration"]["error"],
+        row.get("play_on", 0),
+        row["cases"] != "arbitrary",
+    )
+
+
+def _calibrate_quickly(subject: Subject) -> Flipper:
+    """Calibrate each method that `analyze.py intervene` tries by default. Nothing is saved."""
+    config = CalibrationConfig.taken_from(subject.config)
+    if config.data_dir:
+        games = subject.games(_QUICK_GAMES, unprobed=True).games
+    else:
+        _, held_out = subject.probed_games  # kept in the run, so they need no data folder
+        games = held_out[:_QUICK_GAMES]
+    cases = arbitrary_cases(games, "flip", config.seed + 1, rules=subject.model.rules)
+    notice(
+        f"Step {subject.step} has no current result of analyze.py intervene: calibrating the flip "
+        f"on {len(cases)} cases"
+    )
+    editor = Editor(subject, config)
+    methods = (*editor.own_methods, *PAPERS_METHODS)
+    calibrations = [editor.calibrate(method, cases) for method in methods]
+    best = min(calibrations, key=lambda calibration: calibration.error)
+
+    probes = editor.probes(best.best.method)
+    no_edit = best.best._replace(layers=())
+    (null_error,) = mean_errors(subject.model, probes, cases, [no_edit]).tolist()
+    scores = {"n_cases": len(cases), "error": best.error, "null_error": null_error}
+    return Flipper(best.best, probes, is_saved=False, scores=scores)

@@ -1,0 +1,128 @@
+// Holds the page's state, and changes it one action at a time.
+//
+// Actions wait in a queue, and each starts from the state that the one before it left. So quick
+// clicks all count, answers cannot overtake one another, and a refused action changes nothing.
+
+import { modelMove } from "./actions.js";
+import { START, readAddress, stepOf, writeAddress } from "./address.js";
+import { ask } from "./api.js";
+import { byId, showMessage } from "./page.js";
+
+const REPLY_PAUSE_MS = 450;
+const SLOW_MS = 500;
+
+function questionOf(state) {
+  return { moves: state.moves, flips: state.flips, step: stepOf(state) };
+}
+
+export class Game {
+  state = START;
+  /** The server's answer for `state`. */
+  answer = null;
+  #queue = [];
+  #isBusy = false;
+  /** Counts the addresses opened. Back and Forward make it drop the work that was under way. */
+  #visit = 0;
+  #lastGroup = null;
+  #panels = [];
+
+  /** `draw(state, answer)` is called whenever the page has settled. */
+  addPanel(draw) {
+    this.#panels.push(draw);
+  }
+
+  /**
+   * Queues an action of actions.js.
+   * - `reply`: the model then moves, if it is its turn.
+   * - `group`: in a run of actions of one group, such as a slider's, only the last one counts.
+   * - `isNewEntry`: whether Back returns to the state before the action.
+   */
+  do(action, { reply = false, group = null, isNewEntry = true } = {}) {
+    showMessage("");
+    if (group && this.#queue.at(-1)?.group === group) this.#queue.pop();
+    this.#queue.push({ action, reply, group, isNewEntry });
+    this.#work();
+  }
+
+  /** Shows the state in the address, or as much of it as the server accepts. */
+  openAddress() {
+    const state = readAddress();
+    const fallbacks = [{ ...state, flips: [] }, { ...state, flips: [], step: "" }, START];
+    showMessage("");
+    this.#visit++;
+    this.#queue = [{ action: () => state, fallbacks, isNewEntry: false }];
+    this.#work();
+  }
+
+  async #work() {
+    if (this.#isBusy) return;
+    this.#setBusy(true);
+    while (this.#queue.length) await this.#perform(this.#queue.shift());
+    this.#setBusy(false);
+    this.#draw();
+  }
+
+  async #perform(task) {
+    const visit = this.#visit;
+    if (task.isReply && !this.#queue.length) {
+      this.#draw(); // the user's own move, before the model answers it
+      await new Promise((resolve) => setTimeout(resolve, REPLY_PAUSE_MS));
+    }
+    try {
+      const state = task.action(this.state, this.answer);
+      const answer = await this.#answerFor(state);
+      if (visit === this.#visit) this.#accept(task, state, answer);
+    } catch (error) {
+      if (visit === this.#visit) this.#refuse(task, error);
+    }
+  }
+
+  async #answerFor(state) {
+    const question = questionOf(state);
+    if (this.answer && JSON.stringify(question) === JSON.stringify(questionOf(this.state))) return this.answer;
+    const waiting = state.flips.length ? "Preparing this checkpoint's edit, which is done once…" : "Waiting for the model…";
+    const timer = setTimeout(() => byId("message").textContent || showMessage(waiting, "wait"), SLOW_MS);
+    try {
+      return await ask("position", question);
+    } finally {
+      clearTimeout(timer);
+      if (byId("message").dataset.kind === "wait") showMessage("");
+    }
+  }
+
+  #accept(task, state, answer) {
+    const isFromAddress = Boolean(task.fallbacks);
+    const hasMovedOn = answer.moves !== this.state.moves;
+    if (this.state.flips.length && hasMovedOn && !isFromAddress) {
+      showMessage("The flips were dropped, since they belong to one position. The browser's Back restores them.");
+    }
+    this.state = { ...state, moves: answer.moves, flips: answer.flips };
+    this.answer = answer;
+    const continuesGroup = task.group && task.group === this.#lastGroup;
+    this.#lastGroup = task.group;
+    writeAddress(this.state, task.isNewEntry && !continuesGroup);
+
+    const toPlay = answer.before.to_play;
+    const isModelsTurn = state.you && toPlay && toPlay !== state.you;
+    if (task.reply && isModelsTurn && !state.flips.length) {
+      this.#queue.unshift({ action: modelMove, reply: true, isReply: true, isNewEntry: false });
+    }
+  }
+
+  #refuse(task, error) {
+    if (!task.isFallback) showMessage(error.message.replace(/^[a-z](?![1-8])/, capitalised), "error");
+    if (task.fallbacks?.length) {
+      const [state, ...fallbacks] = task.fallbacks;
+      this.#queue.unshift({ action: () => state, fallbacks, isFallback: true, isNewEntry: false });
+    }
+  }
+
+  #setBusy(isBusy) {
+    this.#isBusy = isBusy;
+    document.querySelector("main").setAttribute("aria-busy", isBusy);
+  }
+
+  #draw() {
+    if (this.answer) for (const draw of this.#panels) draw(this.state, this.answer);
+  }
+}

@@ -1,0 +1,16 @@
+// Starts the page. A panel wires its own controls, and returns the function that draws it.
+
+import { attentionPanel } from "./attention_panel.js";
+import { flipPanel } from "./flip_panel.js";
+import { Game } from "./game.js";
+import { probePanel } from "./probe_panel.js";
+import { realPanel } from "./real_panel.js";
+import { saliencyPanel } from "./saliency_panel.js";
+import { toolbar } from "./toolbar.js";
+
+const game = new Game();
+for (const panel of [toolbar, realPanel, probePanel, flipPanel, saliencyPanel, attentionPanel]) {
+  game.addPanel(panel(game));
+}
+window.addEventListener("popstate", () => game.openAddress());
+game.openAddress();

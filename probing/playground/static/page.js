@@ -1,0 +1,70 @@
+// Small helpers for the page's elements. The names that no file imports, such as `OthelloBoard`,
+// `squareName` and `percent`, are from the report's board.js.
+
+export const byId = (id) => document.getElementById(id);
+
+/** The run's name, checkpoints and random games: see `Session.describe`. */
+export const RUN = JSON.parse(byId("run").textContent);
+
+/** Leaves equal text alone, which a screen reader would otherwise announce again. */
+export function setText(id, ...sentences) {
+  const text = sentences.filter(Boolean).join(" ");
+  if (byId(id).textContent !== text) byId(id).textContent = text;
+}
+
+/** Fills a menu from [value, text] pairs. Its options are kept if they are equal, as it may be open. */
+export function setOptions(id, options, chosen) {
+  const select = byId(id);
+  const wanted = JSON.stringify(options);
+  if (select.dataset.options !== wanted) {
+    select.replaceChildren(...options.map(([value, text]) => new Option(text, value)));
+    select.dataset.options = wanted;
+  }
+  select.value = chosen;
+}
+
+/** Unlike `disabled`, this lets a button keep the keyboard's focus. */
+export function setAvailable(id, isAvailable) {
+  byId(id).setAttribute("aria-disabled", !isAvailable);
+}
+
+export function onClick(id, handler) {
+  byId(id).addEventListener("click", () => {
+    if (byId(id).getAttribute("aria-disabled") !== "true") handler();
+  });
+}
+
+export function onChange(id, handler) {
+  byId(id).addEventListener("change", (event) => handler(event.target.value));
+}
+
+const NOTE_SECONDS = 4;
+let messageTimer;
+
+/** A "note" goes away by itself. An "error" or a "wait" stays until the next message. */
+export function showMessage(text, kind = "note") {
+  clearTimeout(messageTimer);
+  byId("message").textContent = text;
+  byId("message").dataset.kind = kind;
+  if (text && kind === "note") messageTimer = setTimeout(() => showMessage(""), 1000 * NOTE_SECONDS);
+}
+
+/** "a", "a and b", "a, b and c". */
+export function listed(items) {
+  return new Intl.ListFormat("en-GB").format(items.map(String));
+}
+
+export function squareNumber(name) {
+  return COLUMNS.indexOf(name[0]) + 8 * (Number(name[1]) - 1);
+}
+
+/** The names of a transcript's moves. */
+export function movesOf(transcript) {
+  return transcript.match(/../g) ?? [];
+}
+
+/** Why the model says nothing here. */
+export function whyNoPrediction(answer) {
+  if (!answer.moves) return "The model reads 1 to 59 moves, so it has nothing to say until the first is played.";
+  return "The model reads 1 to 59 moves, so it has nothing to say after the 60th.";
+}

@@ -1,0 +1,79 @@
+// Which discs make the model choose a move. It is computed on request, as it flips every disc.
+
+import { changing } from "./actions.js";
+import { stepOf } from "./address.js";
+import { LatestRequest } from "./api.js";
+import { byId, listed, onChange, setOptions, setText, squareNumber, whyNoPrediction } from "./page.js";
+
+const N_NAMED_DISCS = 3;
+const LIKELY = 0.01;
+
+/** The legal moves, and any others that the model finds likely or the user has chosen. */
+function moveOptions({ probabilities, legal }, chosen) {
+  const squares = [...probabilities.keys()].filter(
+    (square) => legal.includes(square) || probabilities[square] >= LIKELY || squareName(square) === chosen,
+  );
+  return squares.map((square) => {
+    const illegal = legal.includes(square) ? "" : ", illegal";
+    return [squareName(square), `${squareName(square)} (${percent(probabilities[square])}${illegal})`];
+  });
+}
+
+function saliencyOverlay(saliency) {
+  const largest = Math.max(...saliency.map(Math.abs)) || 1;
+  return (square) => {
+    const value = saliency[square];
+    if (value === null) return null;
+    return {
+      marks: value < 0 ? ["against"] : [],
+      text: Math.round(100 * value) || "",
+      heat: Math.abs(value) / largest,
+      words: `saliency ${Math.round(1000 * value) / 10} points`,
+    };
+  };
+}
+
+function describeSaliency({ move, probability, is_legal: isLegal, flips, saliency }) {
+  const supporting = [...saliency.keys()].filter((square) => saliency[square] >= LIKELY / 2);
+  supporting.sort((one, other) => saliency[other] - saliency[one]);
+  const named = supporting.slice(0, N_NAMED_DISCS).map(squareName);
+  return [
+    `The model gives ${move} ${percent(probability)}.`,
+    named.length ? `It leans most on ${listed(named)}.` : "No one flip lowers that by much.",
+    !isLegal && "The move is illegal.",
+    flips.length > 0 && `By the rules, the move flanks ${listed(flips.map(squareName))}.`,
+  ];
+}
+
+export function saliencyPanel(game) {
+  const explain = (name) => game.do(changing({ explain: name }), { isNewEntry: false });
+  const board = new OthelloBoard(byId("saliency-board"), "The saliency of each disc", (square) => explain(squareName(square)));
+  let shown = null;
+  const request = new LatestRequest("saliency", () => draw(...shown));
+  onChange("explain", explain);
+
+  function draw(state, answer) {
+    shown = [state, answer];
+    const { before } = answer;
+    const canExplain = answer.checkpoint.can_flip && answer.has_prediction && before.legal.length > 0;
+    byId("saliency").hidden = !answer.checkpoint.can_flip;
+    byId("saliency-board").inert = !canExplain;
+    setOptions("explain", [["", "choose a move"], ...(canExplain ? moveOptions(before, state.explain) : [])], state.explain);
+    request.set(canExplain && state.explain ? { moves: state.moves, move: state.explain, step: stepOf(state) } : null);
+
+    if (request.answer) {
+      const isExplained = (square) => square === squareNumber(request.answer.move);
+      const explained = (square) => isExplained(square) && { marks: ["legal", "top"], text: "?", words: "the move explained" };
+      board.draw(before.board, explained, saliencyOverlay(request.answer.saliency));
+      setText("saliency-result", ...describeSaliency(request.answer));
+      return;
+    }
+    board.draw(before.board, marking(before.legal, "legal", "legal"));
+    if (!answer.has_prediction) setText("saliency-result", whyNoPrediction(answer));
+    else if (!canExplain) setText("saliency-result", "The game is over, so there is no move to explain.");
+    else if (request.error) setText("saliency-result", `${request.error}.`);
+    else if (state.explain) setText("saliency-result", "Flipping each disc in turn…");
+    else setText("saliency-result", "Click an empty square here to see which discs make the model choose it.");
+  }
+  return draw;
+}
