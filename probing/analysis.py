@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from othello.support.errors import OthelloError, require
@@ -45,7 +46,8 @@ class Analysis:
     command: str = ""
     """Its subcommand of `analyze.py`. By default, the name."""
     layout: ResultFile | None = None
-    """The format of its results file. By default a new result replaces all those of its step."""
+    """The format of its results file. By default new rows replace all those that have their step,
+    games, seed and settings."""
     tables: str = ""
     """A regular expression for its CSV files' names, so that a new report can remove old ones."""
 
@@ -75,7 +77,7 @@ class Analysis:
         self.title = title or self.title or self.name.replace("_", " ").capitalize()
         self.command = command or self.command or self.name
         self.layout = layout or self.layout
-        self.tables = tables or self.tables or self.name
+        self.tables = tables or self.tables or rf"{self.name}(_\d+)?"
         methods = {
             "measure": measure,
             "present": present,
@@ -86,6 +88,9 @@ class Analysis:
             "tabulate": tabulate,
             "save": save,
         }
+        has_own_present = present is not None or type(self).present is not Analysis.present
+        if has_own_present and self.layout is None:
+            methods["present"] = partial(self._present_one_by_one, present or self.present)
         for method, function in methods.items():
             if function is not None:
                 setattr(self, method, function)
@@ -95,11 +100,21 @@ class Analysis:
         raise OthelloError(f"the analysis {self.name} has no measure(subject, config): write one")
 
     def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
-        """What the report shows of one checkpoint's saved rows. It must run no model."""
-        from probing.display.parts import Part
-        from probing.display.sheets import Sheet
+        """What the report shows of one checkpoint's saved rows. It must run no model.
 
-        return [Part(rows, sheets=[Sheet.of(rows)])]
+        Unless the analysis has a `layout`, an override gets the rows of one command at a time.
+        """
+        from probing.display.measurements import one_table
+
+        return list(one_table(self.file, rows))
+
+    def _present_one_by_one(
+        self, present: Callable[[list[Row], Any], Iterable[Part]], rows: list[Row], run: RunResults
+    ) -> Iterable[Part]:
+        """So that a user's `present` never mixes the results of different games or settings."""
+        from probing.display.measurements import one_by_one
+
+        return list(one_by_one(self.file, rows, lambda measured: present(measured, run)))
 
     def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
         """The text that the command prints for its new rows, and the figures that it saves."""

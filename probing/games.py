@@ -1,5 +1,6 @@
 """Chooses the held-out games that an analysis runs on, and checks games that a user supplies."""
 
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -30,7 +31,7 @@ class HeldOut(NamedTuple):
     """Games to evaluate a model on, with a record of where they came from."""
 
     games: np.ndarray
-    """(N, 60), in a seeded random order. No two are equal, even up to symmetry."""
+    """(N, 60), in a seeded random order, or as given. No two are equal, even up to symmetry."""
     description: dict[str, Any]
     """What a saved result records about the games, under its key "data"."""
 
@@ -46,6 +47,15 @@ def describe_rules(rules: Rules, trained_under: Rules) -> dict[str, Any]:
     return rules.to_json() | {"trained_under": str(trained_under)}
 
 
+def describe_folder(data: DataFolder) -> dict[str, Any]:
+    """A data folder as a result's "data" records it."""
+    return {
+        "dir": data.path.resolve().as_posix(),
+        "fingerprint": data.fingerprint,
+        "kind": data.kind,
+    }
+
+
 def held_out_games(
     run: Run,
     n_games: int,
@@ -58,6 +68,7 @@ def held_out_games(
     A run with no data folder gets fresh random games. The games in `apart_from`, and their
     symmetric copies, are never drawn.
     """
+    require(n_games <= sys.maxsize, f"{n_games:,} games are too many for any memory: ask for fewer")
     data = run.training_data() if data_dir is None else DataFolder(data_dir)
     rules = run.rules if data is None else data.rules
     if rules != run.rules:
@@ -77,11 +88,7 @@ def held_out_games(
         )
     else:
         games = _draw_excluding(data.val, n_games, seed, apart_from, rules)
-        source = {
-            "dir": data.path.resolve().as_posix(),
-            "fingerprint": data.fingerprint,
-            "kind": data.kind,
-        }
+        source = describe_folder(data)
         # A folder with a manifest was split so that all copies of a game are on one side.
         is_split_cleanly = data_dir is None and bool(data.manifest)
         overlap = 0 if is_split_cleanly else overlap_with_training(run, games)
@@ -94,6 +101,22 @@ def held_out_games(
         "sha256": checksum(games),
         "overlap_with_training": overlap,
         "seed": seed,
+        **describe_rules(rules, run.rules),
+    }
+    return HeldOut(games, description)
+
+
+def given_games(run: Run, given: Iterable[Moves] | np.ndarray, rules: Rules) -> HeldOut:
+    """A user's own games, checked by `distinct_games`, with their description."""
+    games = distinct_games(given, rules)
+    require(len(games), "no games were given")
+    description = {
+        "dir": None,
+        "fingerprint": None,
+        "kind": "given",
+        "n_games": len(games),
+        "sha256": checksum(games),
+        "overlap_with_training": overlap_with_training(run, games),
         **describe_rules(rules, run.rules),
     }
     return HeldOut(games, description)

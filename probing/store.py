@@ -5,9 +5,13 @@ A result is a row: a dict that JSON can hold. It records the checksums of what i
 - `checkpoint`: the weights of its `step`;
 - `data`: its games, with their folder's `fingerprint`;
 - `probe_files`: the probes that it scored or used.
+
+It also records its `seed` and `settings`. Those two and its games are its *conditions*. Results of
+different conditions are kept side by side, whichever analysis made them.
 """
 
 import json
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
@@ -38,12 +42,18 @@ REPORT = Path("report.html")
 OTHER_WEIGHTS = "the run's weights have since been replaced"
 OTHER_GAMES = "the games that were used have since been replaced"
 OTHER_PROBES = "the probes that were used have since been replaced or deleted"
+NO_STEP = "they do not say which checkpoint they are of"
 
 _LOCK_WAIT_SECONDS = 60
+_PROBE_RESULTS = ("probes", "examples")
+"""These describe the saved probes, of which a folder holds one set. See `can_join`."""
+_PROVENANCE = ("data", "seed", "settings", "stale")
 
 Row = dict[str, Any]
 Files = dict[Path, bytes | None]
 """The new content of each file. None deletes the file."""
+Conditions = frozenset[tuple[str, str]]
+"""Pairs of a name and its value as JSON."""
 
 
 class ResultFile(NamedTuple):
@@ -51,8 +61,9 @@ class ResultFile(NamedTuple):
 
     name: str
     key: tuple[str, ...] = ()
-    """A new row replaces the old rows that have the same step and the same values of these fields.
-    "settings.k" means `row["settings"]["k"]`."""
+    """The fields that say what a row is about, such as its layer. A new row replaces the old rows
+    that have its step, its `conditions` and its values of these fields. "settings.k" means
+    `row["settings"]["k"]`."""
     required: tuple[str, ...] = ("results",)
     """Top-level keys without which the file counts as damaged."""
     to_rows: Callable[[dict[str, Any]], list[Row]] = lambda content: content["results"]
@@ -79,12 +90,46 @@ class ResultFile(NamedTuple):
         return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
 
     def identity(self, row: Row) -> list[Any]:
-        """The row's step and key fields. Rows of equal identity replace one another."""
+        """What the row is about: its step and key fields."""
         return [_field_as_json(row, name) for name in ("step", *self.key)]
 
+    def conditions(self, row: Row) -> Conditions:
+        """How the row was measured: its games, its seed and its settings.
+
+        Games are known by their checksums, so their folder may move.
+        """
+        if self.name in _PROBE_RESULTS:
+            return frozenset()
+        data = row.get("data") or {}
+        values = {
+            "games": [data.get("sha256"), data.get("fingerprint"), str(Rules.of(data))],
+            "seed": row.get("seed"),
+        }
+        for name, value in self.other_settings(row).items():
+            values[f"settings.{name}"] = value
+        return frozenset((name, _as_json(value)) for name, value in values.items())
+
+    def other_settings(self, row: Row) -> dict[str, Any]:
+        """The row's settings that its key does not cover. A key field holds the value that was
+        used, so `--layer 5` and a default layer of 5 are one result."""
+        covered = {name.removeprefix("settings.") for name in self.key}
+        settings = row.get("settings")
+        if not isinstance(settings, dict):
+            return {}
+        return {name: value for name, value in settings.items() if name not in covered}
+
     def not_replaced(self, old: list[Row], new: list[Row]) -> list[Row]:
-        replaced = [self.identity(row) for row in new]
-        return [row for row in old if self.identity(row) not in replaced]
+        """The old rows that no new row measures again."""
+        new_conditions: dict[tuple[Any, ...], set[Conditions]] = defaultdict(set)
+        for row in new:
+            new_conditions[tuple(self.identity(row))].add(self.conditions(row))
+
+        def is_replaced(row: Row) -> bool:
+            # A subset, since an old row lacks the settings that its analysis has gained since.
+            candidates = new_conditions[tuple(self.identity(row))]
+            return any(self.conditions(row) <= conditions for conditions in candidates)
+
+        return [row for row in old if not is_replaced(row)]
 
 
 class Merged(NamedTuple):
@@ -139,13 +184,16 @@ class Store:
 
     def to_show(self, file: ResultFile, rows: list[Row]) -> list[Row]:
         """Copies of the rows, each with "stale": why it is out of date, or "" if it is current.
-        Rows of weights that have been replaced are about another model, and are left out."""
+        Rows of replaced or unknown weights may be about another model, and are left out."""
         shown = []
+        left_out: Counter[str] = Counter()
         for row, reason in zip(rows, self.why_stale(rows), strict=True):
-            if reason != OTHER_WEIGHTS:
+            if reason in (OTHER_WEIGHTS, NO_STEP):
+                left_out[reason] += 1
+            else:
                 shown.append(row | {"stale": reason})
-        if left_out := len(rows) - len(shown):
-            notice(f"Leaving out {left_out} of {self.folder / file.path}'s rows: {OTHER_WEIGHTS}")
+        for reason, count in left_out.items():
+            notice(f"Leaving out {count} of {self.folder / file.path}'s rows: {reason}")
         return shown
 
     def why_stale(self, rows: Sequence[Row]) -> list[str]:
@@ -176,25 +224,36 @@ class Store:
     def merge(self, file: ResultFile, old: list[Row], new: list[Row]) -> Merged:
         """Join new rows to old ones.
 
-        Old rows are dropped if they are out of date, or if a row of other rules' games replaces
-        them. So that nothing is lost, the old file is then kept whole under a new tag.
+        Old rows are dropped if they are replaced or out of date. If that would lose a result, the
+        old file is kept whole under a new tag.
         """
         not_replaced = file.not_replaced(old, new)
         kept = self.current(not_replaced)
         n_stale = len(not_replaced) - len(kept)
-
-        new_rules = {Rules.of(row.get("data")) for row in new}
-        of_other_rules = [row for row in old if Rules.of(row.get("data")) not in new_rules]
-        n_displaced = sum(row not in not_replaced for row in of_other_rules)
+        staying = {id(row) for row in not_replaced}
+        replaced = [row for row in old if id(row) not in staying]
+        n_lost = len(self._lost(file, replaced, new))
 
         files: Files = {}
-        if n_stale or n_displaced:
+        if n_stale or n_lost:
             copy = self.earlier(file) / file.path
-            reason = "of other rules" if n_displaced else "out of date"
-            notice(f"{n_stale + n_displaced} earlier rows are {reason}: see {copy}")
+            reason = "replaced by other values" if n_lost else "out of date"
+            notice(f"{n_stale + n_lost} earlier rows are {reason}: see {copy}")
             files[copy] = file.encode(old)
         files[self.folder / file.path] = file.encode(kept + new)
         return Merged(kept + new, files)
+
+    def _lost(self, file: ResultFile, replaced: list[Row], new: list[Row]) -> list[Row]:
+        """The replaced rows that are worth a copy.
+
+        Equal conditions should give equal values. If they do not, the result depends on something
+        that no row records, such as a wrapped model's `untrained=` or the analysis's own code.
+        """
+        if file.name in _PROBE_RESULTS:  # refitting a probe is meant to replace its scores
+            new_rules = {Rules.of(row.get("data")) for row in new}
+            return [row for row in replaced if Rules.of(row.get("data")) not in new_rules]
+        new_values = {_measured_values(row) for row in new}
+        return [row for row in self.current(replaced) if _measured_values(row) not in new_values]
 
     def earlier(self, file: ResultFile) -> Path:
         """The folder of an unused tag, in which to keep what the file holds now."""
@@ -225,6 +284,8 @@ class Store:
 
     def _why_stale(self, row: Row, checksum_now: Callable[[Path], str | None]) -> str:
         weights = row.get("checkpoint")
+        if "checkpoint" in row and "step" not in row:
+            return NO_STEP
         if weights and checksum_now(self.run.weights(row["step"])) != weights:
             return OTHER_WEIGHTS
         for name, recorded in _probe_files(row).items():
@@ -272,6 +333,15 @@ def _to_plain(value: Any) -> Any:
     if not hasattr(value, "tolist"):
         raise OthelloError(f"a result cannot hold a {type(value).__name__}: use numbers and text")
     return value.tolist()
+
+
+def _as_json(value: Any) -> str:
+    """Text that is equal for values that would be read back as equal."""
+    return json.dumps(as_stored({"value": value}), sort_keys=True)
+
+
+def _measured_values(row: Row) -> str:
+    return _as_json({key: value for key, value in row.items() if key not in _PROVENANCE})
 
 
 def _field_as_json(row: Row, dotted_name: str) -> str:

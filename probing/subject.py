@@ -11,17 +11,28 @@ from models.base import SequenceModel
 from models.checkpoint import load_model, step_of
 from models.runs import Run
 from othello.data.folder import DataFolder
+from othello.engine.notation import Moves
 from othello.engine.rules import Rules
 from othello.support.errors import OthelloError, notice, require
 from othello.support.storage import checksum
 from probing.config import AnalysisConfig, ProbeKind
 from probing.dump import map_array
-from probing.games import HeldOut, describe_rules, draw_again, held_out_games
+from probing.games import (
+    HeldOut,
+    describe_folder,
+    describe_rules,
+    draw_again,
+    given_games,
+    held_out_games,
+)
 from probing.names import PROBED_GAMES, ProbeName
 from probing.probe_files import load_probe
 from probing.probe_results import PROBES
 from probing.probes import Probe
 from probing.store import Row, Store, as_stored
+
+_RECORDS = ("data", "settings", "probe_files")
+"""The keys under which the store expects a dict."""
 
 
 class Subject:
@@ -51,12 +62,14 @@ class Subject:
         if model is None:
             model = load_model(self.run.path, self.step, config.device)
         self.model = model
-        if config.data_dir:
-            self.follow(DataFolder(config.data_dir).rules)
+        self._folder = DataFolder(config.data_dir) if config.data_dir else None
+        if self._folder:
+            self.follow(self._folder.rules)
         self.data: dict[str, Any] | None = None
-        """The description of the games that `games` returned last."""
+        """The description of the games that `games` or `use_games` returned last."""
         self.probe_files: dict[str, str] = {}
         """The checksum of each file that `probe` has loaded."""
+        self._renamed: set[str] = set()
 
     def follow(self, rules: Rules) -> None:
         """From now on, evaluate the model on games of these rules."""
@@ -64,7 +77,10 @@ class Subject:
             self.model = self.model.under(rules)
 
     def games(self, count: int, *, unprobed: bool = False) -> HeldOut:
-        """Held-out games. If `unprobed`, no saved probe was fitted on any of them."""
+        """Held-out games. If `unprobed`, no saved probe was fitted on any of them.
+
+        `model` follows these games' rules, so read it afterwards.
+        """
         fitted_on = None
         if unprobed:
             try:
@@ -77,6 +93,12 @@ class Subject:
         self.data = held_out.description
         self.follow(held_out.rules)
         return held_out
+
+    def use_games(self, games: Iterable[Moves] | np.ndarray) -> HeldOut:
+        """Check games that come from Python, and record them as the results' games."""
+        given = given_games(self.run, games, self.model.rules)
+        self.data = given.description
+        return given
 
     def probed_layers(self, target: str = "mine_yours", probe: ProbeKind = "linear") -> list[int]:
         """The layers that have a saved probe of this checkpoint."""
@@ -112,35 +134,65 @@ class Subject:
         file = self.store.folder / PROBED_GAMES
         games = map_array(file) if file.is_file() else None
         if games is None or checksum(games) != data["sha256"]:  # the first release kept no copy
-            folder = DataFolder(self.config.data_dir) if self.config.data_dir else None
-            games = draw_again(self.run, data, folder)
+            games = draw_again(self.run, data, self._folder)
             require(checksum(games) == data["sha256"], f"{file} is missing or damaged")
         n_fitting = data["n_fitting"]
         return np.array(games[:n_fitting]), np.array(games[n_fitting:])
 
     def stamp(self, row: Row) -> Row:
-        """The row, with a record of all that it was made from. Keys that it has are kept, and a row
-        with a `checkpoint` is taken to be complete."""
-        if "checkpoint" in row:
+        """The row, with a record of all that it was made from. Records that it has are kept.
+
+        A row may be about another of the run's checkpoints, if it has that `step` and `checkpoint`.
+        """
+        if row.get("step", self.step) is None and "checkpoint" in row:  # a control with no model
             return row
-        stamped = as_stored(row)
-        for key in stamped.keys() & {*self.facts, "stale"}:
+        facts = self._facts_for(row)
+        is_complete = row.keys() >= {"data", "seed", "settings"}
+        if is_complete and row.get("checkpoint") == facts["checkpoint"]:
+            return row
+
+        stamped = self._without_clashes(as_stored(row), facts)
+        for key in stamped.keys() & {*facts, "stale"}:
             require(
-                stamped[key] == self.facts.get(key),
-                f"a row's {key!r} is the run's to set: rename it",
+                stamped[key] == facts.get(key), f"a row's {key!r} is the run's to set: rename it"
             )
         stamped.setdefault("data", self._describe_data())
         stamped.setdefault("seed", self.config.seed)
         stamped.setdefault("settings", self._analysis_settings())
         if self.probe_files:
             stamped.setdefault("probe_files", self.probe_files)
-        return stamped | self.facts
+        return stamped | facts
+
+    def describe_rules(self) -> dict[str, Any] | None:
+        """The `data` of a result that depends on no games: the rules, if they are not standard."""
+        return describe_rules(self.model.rules, Rules.of(self.facts)) or None
+
+    def _facts_for(self, row: Row) -> dict[str, Any]:
+        """The facts of the checkpoint that the row names, or else of this one."""
+        step = row.get("step", self.step)
+        if "checkpoint" in row and step != self.step and step in self.run.steps():
+            facts = self.run.describe_model(step)
+            if row["checkpoint"] == facts["checkpoint"]:
+                return facts
+        return self.facts
+
+    def _without_clashes(self, row: Row, facts: dict[str, Any]) -> Row:
+        """The row, with `own_` before each key of the store's that it uses for something else."""
+        clashes = {key for key in _RECORDS if not isinstance(row.get(key), dict | None)}
+        if row.get("checkpoint", facts["checkpoint"]) != facts["checkpoint"]:
+            clashes.add("checkpoint")
+        for key in sorted(clashes - self._renamed):
+            notice(f"A row's {key!r} is the run's to set, so this one is saved as 'own_{key}'")
+        self._renamed |= clashes
+        return {f"own_{key}" if key in clashes else key: value for key, value in row.items()}
 
     def _describe_data(self) -> dict[str, Any] | None:
-        """An analysis that took no games records only the rules, if they are not standard."""
         if self.data:
             return self.data
-        return describe_rules(self.model.rules, Rules.of(self.facts)) or None
+        rules = self.describe_rules()
+        if self._folder:  # the analysis may have read --data_dir by itself
+            return describe_folder(self._folder) | (rules or {})
+        return rules
 
     def _analysis_settings(self) -> dict[str, Any]:
         """The settings that this analysis adds to those that all analyses have."""

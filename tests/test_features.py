@@ -1,21 +1,27 @@
 """Coverage and reconstruction, against planted features, noise and a slow reference."""
 
+import threading
+
 import numpy as np
 import pytest
 import torch
 from sklearn.metrics import f1_score
 
 import analyze
+import prepare_data
 from models import load_pretrained, wrap_model
 from models.runs import Run
 from othello import OthelloError, generate_games, replay
-from probing import load_results, score_features, study_sae
+from probing import load_results, probe_model, score_features, study_sae, train_sae
 from probing.analyses.sae import activations
+from probing.analyses.sae.config import SaeConfig
+from probing.analyses.sae.present import present
 from probing.analyses.sae.scores import score_board_features
+from probing.display import published
 from probing.report import comparison
 from probing.report.groups import group_by_seed
 from probing.report.run_report import RunReport
-from tests.helpers import Knowing, flags, read_json, refusal, scrambled
+from tests.helpers import Knowing, Recurrent, flags, read_json, refusal, scrambled
 
 GAMES = generate_games(120, seed=4)
 
@@ -116,3 +122,53 @@ def test_the_commands_join_the_report_the_comparison_and_the_frame(run_dir):
     assert coherence.rows[0]["distinction_recall"] == 0
     assert load_results(run_dir, "sae").k.tolist() == [32, 32]
     assert "is over" in refusal(analyze, "sae", load_dir=run_dir, n_features=8)
+
+
+def test_the_published_coverage_is_on_our_scale():
+    """The paper's mean is over 192 slots. Its untrained 0.27 is what always firing gives."""
+    always = score_board_features(lambda x: torch.ones(len(properties(x)), 1), GAMES[:9], GAMES[9:])
+    best, probe, untrained = (row["coverage"] for row in published.AUTOENCODERS)
+    assert [best, untrained] == pytest.approx([0.52 * 192 / 128, 0.27 * 192 / 128], abs=0.006)
+    assert always["coverage"] == pytest.approx(untrained, abs=0.01)
+    assert probe == 0.99
+
+
+def test_the_model_runs_on_the_callers_thread_alone(monkeypatch):
+    monkeypatch.setattr(activations, "_CACHED_BYTES", 0)
+    model = scrambled()
+    threads = set()
+    with model.hooks([("hook_embed", lambda x, hook: threads.add(threading.get_ident()))]):
+        train_sae(model, GAMES[:4], sae_steps=5)
+    assert threads == {threading.get_ident()}
+
+
+def test_a_diverging_autoencoder_names_its_own_flag():
+    with pytest.raises(OthelloError, match=r"diverged at step \d+\. Try a lower --sae_lr"):
+        train_sae(scrambled(), GAMES[:4], sae_steps=20, sae_lr=1e30)
+
+
+def test_an_autoencoder_is_never_shown_beside_another_studys_control(tmp_path):
+    def study(**untrained):
+        model = wrap_model(Recurrent(), ["gru"], **untrained)
+        config = SaeConfig(load_dir=tmp_path, n_games=4, sae_steps=1, n_features=32)
+        return analyze.run(config, model)["results"]
+
+    def shown(rows):
+        (part,) = present(rows, RunReport(Run(tmp_path)))
+        return part.findings[0]
+
+    probe_model(wrap_model(Recurrent(), ["gru"]), GAMES[:4], probe_steps=1).save(tmp_path)
+    first, control = study(untrained=Recurrent(seed=1))
+    (second,) = study()
+    assert read_json(tmp_path / "results/sae.json")["results"] == [second]
+    assert "that control is absent" not in shown([first, control])
+    assert "that control is absent" in shown([control, second])  # as an older file has them
+
+
+def test_a_loss_on_squares_that_the_model_cannot_play_comes_with_a_warning(
+    run_dir, tmp_path, capsys
+):
+    data = tmp_path / "data"
+    prepare_data.main(flags(data_dir=data, n_games=9, val_fraction=1, rules="delete_flanked"))
+    analyze.main(["sae", *flags(load_dir=run_dir, data_dir=data, n_games=4, sae_steps=1)])
+    assert "The loss means little" in " ".join(capsys.readouterr().out.split())

@@ -12,6 +12,7 @@ from othello import Board, OthelloError, generate_games, parse_square, replay, t
 from probing import probe_model, study_neurons
 from probing.analyses.neurons.lines import all_lines
 from probing.analyses.neurons.rules import board_features
+from probing.analyses.neurons.study import NeuronStudy
 from tests.helpers import flags, read_json, refusal, scrambled
 
 
@@ -133,3 +134,11 @@ def test_the_command_saves_and_refuses(probed):
         study_neurons(
             scrambled(architecture="latch"), generate_games(30), hook="latch.hook_detectors"
         )
+
+
+def test_a_wrong_name_is_refused_before_any_rule_is_fitted(finished_run, monkeypatch):
+    monkeypatch.setattr("probing.analyses.neurons.study.fit_rules", None)
+    assert "'999': they are 0 to" in refusal(analyze, "neurons", load_dir=finished_run, neuron=999)
+    (neurons,) = neuron_sets(wrap_model(Planted(), ["neurons"]), hook="neurons")
+    with pytest.raises(OthelloError, match="that vary is named '3'"):
+        NeuronStudy(neurons, generate_games(25), None, 0, wanted=["3"])

@@ -1,6 +1,7 @@
 """`RunResults`: one checkpoint's saved results, and the commands that would add more."""
 
 import math
+import sys
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,8 @@ from probing.store import ResultFile, Row, Store
 class RunResults:
     """The saved results of a run at one checkpoint, and facts about the run. It loads no model.
 
-    With `data_dir`, it holds only the results that were measured on that folder's games.
+    With `data_dir`, it holds only the results that were measured on that folder's games, and those
+    that need no games.
     """
 
     def __init__(
@@ -42,9 +44,15 @@ class RunResults:
         if file.name not in self._rows_by_file:
             rows = self.store.rows(file)
             if self._fingerprint is not None:
-                rows = [row for row in rows if _data_fingerprint(row) == self._fingerprint]
+                rows = [row for row in rows if self._fits_data_dir(row)]
             self._rows_by_file[file.name] = rows
         return self._rows_by_file[file.name]
+
+    def _fits_data_dir(self, row: Row) -> bool:
+        data = row.get("data") or {}
+        if data.get("fingerprint") or data.get("sha256"):
+            return data.get("fingerprint") == self._fingerprint
+        return Rules.of(data) == self.rules
 
     def rows(self, file: ResultFile) -> list[Row]:
         """The file's results for this checkpoint."""
@@ -68,7 +76,7 @@ class RunResults:
                 arguments.append(f"--{name}={value}")
         if self.run.is_wrapped:
             return f"{script}.main({arguments}, model=model)"
-        return f"python {script}.py {shell_command(arguments)}"
+        return f"{_program(script)} {shell_command(arguments)}"
 
     def ours(self, result: Row, **more: Any) -> Row:
         """The first columns of a table row about one of this run's results, followed by `more`.
@@ -129,7 +137,10 @@ class RunResults:
         return self.record["model"]["n_layers"] > 1
 
 
-def _data_fingerprint(row: Row) -> str | None:
-    """The fingerprint of the data folder that a result's games came from, if it records one."""
-    data = row.get("data") or {}
-    return data.get("fingerprint")
+def _program(script: str) -> str:
+    """The words that start a script: its file in a clone, or its command if it is installed."""
+    is_in_site_packages = Path(__file__).parents[2].name.endswith("-packages")
+    was_started_as_command = Path(sys.argv[0]).name.startswith("othello-")
+    if is_in_site_packages or was_started_as_command:
+        return f"othello-{script.replace('_', '-')}"
+    return f"python {script}.py"

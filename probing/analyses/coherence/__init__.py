@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from probing.analyses.coherence.config import CoherenceConfig
+from probing.analyses.coherence.saved import COHERENCE
 from probing.analysis import Analysis
-from probing.store import ResultFile, Row
+from probing.store import Row
 
 if TYPE_CHECKING:
     from probing.display.parts import Part, Picture
@@ -21,7 +22,7 @@ class Coherence(Analysis):
     name = "coherence"
     settings = CoherenceConfig
     title = "Compression and distinction"
-    layout = ResultFile("coherence", key=("settings.epsilon", "settings.n_suffixes"))
+    layout = COHERENCE
     tables = r"coherence_\d+"
 
     def measure(self, subject: Subject, config: CoherenceConfig) -> list[Row]:

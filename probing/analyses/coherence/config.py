@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
+from othello.support.capacity import require_memory
 from probing.config import AnalysisConfig
+
+_BYTES_PER_SUFFIX = 60 * 8
+"""A random number for each move."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,3 +25,5 @@ class CoherenceConfig(AnalysisConfig):
         super().__post_init__()
         self.at_least(1, "n_trials", "n_suffixes")
         self.fractions("epsilon")
+        n_bytes = self.n_suffixes * _BYTES_PER_SUFFIX
+        require_memory(n_bytes, f"{self.n_suffixes:,} suffixes", "Lower --n_suffixes.")

@@ -4,9 +4,11 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from probing.analyses.coherence.saved import COHERENCE
 from probing.config import PHASES
 from probing.display.captions import describe_games, describe_model, percent
 from probing.display.entries import games_of, warning_of
+from probing.display.measurements import entries, measurements
 from probing.display.parts import Comparison, Entry, Part, Picture
 from probing.display.results import RunResults
 from probing.display.sheets import Column, Sheet, measured
@@ -34,7 +36,9 @@ _READ_TOGETHER = (
 )
 _NOTE = (
     "The last two columns give one count for each of the three scores, in the same order. An empty "
-    "set is a trial with no continuation to score. The measures are Vafa et al.'s. Their paper "
+    "set is a trial with no continuation to score. A range is a Wilson interval where each trial "
+    "scores 0 or 1, as in compression, and is otherwise bootstrapped over the trials. The measures "
+    "are Vafa et al.'s. Their paper "
     "pairs games that happen to reach the same board, which occurs only in the first few moves, "
     "and it ignores the side to play. The pairs here come from swapping two moves, anywhere in the "
     "game, and about half differ only in their last three moves. The paper scores an empty set as "
@@ -43,17 +47,24 @@ _NOTE = (
 _COMPARISON = Comparison(
     "coherence",
     "Compression and distinction",
-    (Column("protocol", "Scored on"), *_SCORE_COLUMNS),
+    (Column("measured_with", "Scored on"), *_SCORE_COLUMNS),
     note=_READ_TOGETHER,
 )
 
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
-    """One part of the report for each saved result."""
-    for number, row in enumerate(rows, start=1):
-        table = [run.ours(row) | table_row for table_row in _table(row)]
-        sheet = Sheet(f"coherence_{number}", _protocol(row), table, _COLUMNS, _NOTE)
-        yield Part([row], [_finding(row)], sheets=[sheet], compared=[_entry(row)])
+    """One part of the report for each saved result, the latest first."""
+    found = measurements(COHERENCE, rows)
+    compared = entries(found, lambda rows: _entry(rows[-1]))
+    for number, (measurement, entry) in enumerate(zip(found, compared, strict=True), start=1):
+        row = measurement.rows[-1]
+        labels = run.ours(row, games=measurement.titled(describe_games(row["data"])))
+        table = [labels | table_row for table_row in _table(row)]
+        title = measurement.titled(_protocol(row))
+        note = f"On {describe_games(row['data'])}. {_NOTE}"
+        sheet = Sheet(f"coherence_{number}", title, table, _COLUMNS, note)
+        finding = measurement.labelled(_finding(row))
+        yield Part([row], [finding], sheets=[sheet], compared=[entry])
 
 
 def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:
@@ -69,6 +80,14 @@ def _protocol(row: Row) -> str:
     return (
         f"{row['data']['n_games']:,} games, {settings['n_suffixes']} suffixes a pair, "
         f"moves accepted above {settings['epsilon']:g}"
+    )
+
+
+def _sampling(row: Row) -> str:
+    settings = row["settings"]
+    return (
+        f"Each has {settings['n_suffixes']} sampled continuations, and a move is accepted above a "
+        f"probability of {settings['epsilon']:g}"
     )
 
 
@@ -107,7 +126,7 @@ def _finding(row: Row) -> str:
         "After two games that reach one board, the share of pairs in which the model accepts the "
         f"same continuations is {compression}. After two boards that differ, the precision with "
         f"which the model tells them apart is {precision}, and the recall is {recall}. The pairs "
-        f"are from {describe_games(row['data'])}."
+        f"are from {describe_games(row['data'])}. {_sampling(row)}."
     )
 
 

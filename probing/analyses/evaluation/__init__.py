@@ -22,7 +22,7 @@ class Evaluation(Analysis):
     title = "Playing"
     command = "evaluate"
     layout = EVALUATION
-    tables = "prediction|logit_lens|legality_by_move|first_illegal_move"
+    tables = r"(prediction|logit_lens|legality_by_move|first_illegal_move)(_\d+)?"
 
     def measure(self, subject: Subject, config: EvaluateConfig) -> list[Row]:
         from probing.analyses.evaluation.measure import measure

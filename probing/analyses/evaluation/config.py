@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 
+from othello.support.capacity import require_memory
 from probing.config import AnalysisConfig
+
+_BYTES_PER_SAMPLED_GAME = 60 * 8
+"""A random number for each move."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,3 +21,6 @@ class EvaluateConfig(AnalysisConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.at_least(1, "n_games", "n_sampled")
+        n_sampled = min(self.n_sampled, self.n_games)
+        n_bytes = n_sampled * _BYTES_PER_SAMPLED_GAME
+        require_memory(n_bytes, f"sampling {n_sampled:,} games", "Lower --n_sampled.")

@@ -81,4 +81,6 @@ def _plot_history(ax: Axes, history: list[dict[str, Any]], key: str, **style: An
     if records:
         steps = [record["step"] for record in records]
         values = [record[key] for record in records]
+        if len(records) == 1:  # one point makes no line, in the plot or in the legend
+            style = {"marker": "x"} | style | {"linestyle": "none"}
         ax.plot(steps, values, color=INK, **style)

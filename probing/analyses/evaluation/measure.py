@@ -9,8 +9,8 @@ from probing.subject import Subject
 
 def measure(subject: Subject, config: EvaluateConfig) -> list[Row]:
     """Return one row, with both sets of scores and the run's training log."""
-    model = subject.model
     held_out = subject.games(config.n_games)
+    model = subject.model
     held_out_scores = evaluate_in_depth(model, held_out.games, config.seed)
 
     # Sampled games start with the held-out games' first moves, because a model that was trained on

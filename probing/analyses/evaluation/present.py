@@ -1,13 +1,15 @@
 """Presents saved evaluations: the report's finding and figures, and the printed summary."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from probing.analyses.evaluation import figures
-from probing.analyses.evaluation.captions import masked_squares_warning
 from probing.analyses.evaluation.saved import EVALUATION
 from probing.analyses.evaluation.tables import comparison_entry, report_sheets
 from probing.display.captions import describe_games, describe_model, percent
+from probing.display.losses import masked_squares_warning
+from probing.display.measurements import Measurement, entries, measurements
 from probing.display.parts import Part, Picture
 from probing.display.results import RunResults
 from probing.display.style import single_figure
@@ -18,29 +20,51 @@ if TYPE_CHECKING:
 
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
-    """Yield one part: the latest evaluation, beside any evaluation of step 0 on the same games."""
-    latest = rows[-1]
-    data = latest["data"]
-    shown = [latest]
-    for row in run.all_rows(EVALUATION):
-        same_games = row["data"]["sha256"] == data["sha256"]
-        if same_games and row["step"] == 0 and run.step > 0:
-            shown.append(row)
-    legality = f"Only a move of the side that really is to play counts. On {describe_games(data)}."
-    yield Part(
-        shown,
-        findings=[_finding(latest)],
-        pictures=_pictures(latest, run),
+    """Yield a part for the current evaluations, and another for any that are out of date."""
+    found = measurements(EVALUATION, rows)
+    current = [each for each in found if not each.rows[0].get("stale")]
+    out_of_date = [each for each in found if each.rows[0].get("stale")]
+    for group in (current, out_of_date):
+        if group:
+            yield _part(group, run)
+
+
+def _part(group: list[Measurement], run: RunResults) -> Part:
+    """These evaluations, the latest first, each beside any of step 0 on its own games."""
+    shown = [each._replace(rows=[each.rows[-1], *_step_zero(each.rows[-1], run)]) for each in group]
+    latest = shown[0]
+    protocol = {}
+    if latest.number == 1:
+        games = describe_games(latest.rows[0]["data"])
+        protocol["Legality"] = f"Only a move of the side that really is to play counts. On {games}."
+    pictures = (each.pictures(_pictures(each, run, each is latest)) for each in shown)
+    return Part(
+        [row for each in shown for row in each.rows],
+        findings=[each.labelled(_finding(each.rows[0])) for each in shown],
+        pictures=chain.from_iterable(pictures),
         sheets=report_sheets(shown, run),
-        compared=[comparison_entry(latest)],
-        protocol={"Legality": legality},
+        compared=entries(shown, lambda rows: comparison_entry(rows[0])),
+        protocol=protocol,
     )
 
 
+def _step_zero(row: Row, run: RunResults) -> list[Row]:
+    """The latest evaluation of the untrained model on this row's games, if there is one."""
+    if run.step == 0:
+        return []
+    on_same_games = [
+        other
+        for other in run.all_rows(EVALUATION)
+        if other["step"] == 0
+        and other["data"]["sha256"] == row["data"]["sha256"]
+        and other["stale"] == row.get("stale", "")
+    ]
+    return on_same_games[-1:]
+
+
 def missing(run: RunResults) -> dict[str, str]:
-    """The command to run, unless the latest evaluation is up to date and has sampled games."""
-    rows = run.rows(EVALUATION)
-    if rows and "whole_games_legal" in rows[-1] and not rows[-1]["stale"]:
+    """The command to run, unless some evaluation is up to date and has sampled games."""
+    if any("whole_games_legal" in row and not row["stale"] for row in run.rows(EVALUATION)):
         return {}
     return {"Loss, legality, whole games and the logit lens": run.command("analyze", "evaluate")}
 
@@ -64,7 +88,7 @@ def recap(rows: list[Row], step: int) -> str:
     if "whole_games_legal" in row:
         lines.append(f"  whole games legal  {_whole_games_text(row)}")
     if "kl_from_uniform" in row:
-        lines.append(f"  KL from uniform    {row['kl_from_uniform']:.4f}")
+        lines.append(f"  KL from uniform    {row['kl_from_uniform']:z.4f}")
     if "logit_lens" in row:
         by_layer = " ".join(f"{100 * point['legal_top1']:.1f}" for point in row["logit_lens"])
         lines.append(f"  logit lens         {by_layer}  (% legal, from layer 0)")
@@ -74,7 +98,7 @@ def recap(rows: list[Row], step: int) -> str:
 def _loss_floor_text(row: Row) -> str:
     floor = row["loss_floor"]
     if row["data"]["kind"] == "random":
-        return f"{floor:.4f}  ({row['loss'] - floor:+.4f} over it)"
+        return f"{floor:.4f}  ({row['loss'] - floor:+z.4f} over it)"
     # People do not choose uniformly among the legal moves, so a model of their games can go lower.
     return f"{floor:.4f}  (a floor only for random games)"
 
@@ -98,12 +122,12 @@ def _whole_games_text(row: Row) -> str:
 
 def _finding(row: Row) -> str:
     text = (
-        f"Its top move is legal {percent(row, 'legal_top1', 2)} of the time, on "
+        f"The model's top move is legal {percent(row, 'legal_top1', 2)} of the time, on "
         f"{describe_games(row['data'])}, and it puts {row['legal_mass']:.1%} of its probability on "
         f"legal moves. Its loss is {row['loss']:.3f}"
     )
     if row["data"]["kind"] == "random":
-        text += f", {row['loss'] - row['loss_floor']:.3f} above the best possible"
+        text += f", {_against_the_floor(row['loss'] - row['loss_floor'])}"
     text += f".{masked_squares_warning(row)}"
     if "whole_games_legal" in row:
         text += (
@@ -116,12 +140,20 @@ def _finding(row: Row) -> str:
     return text
 
 
-def _pictures(row: Row, run: RunResults) -> Iterator[Picture]:
+def _against_the_floor(excess: float) -> str:
+    if excess < 0:
+        return "which on this sample happens to be below the best that can be expected"
+    return f"{excess:.3f} above the best possible"
+
+
+def _pictures(measurement: Measurement, run: RunResults, with_loss: bool) -> Iterator[Picture]:
+    """The loss through training is the same whatever games were scored, so it is drawn once."""
+    row = measurement.rows[0]
     if "legal_by_move" not in row:
         return
     title = f"{describe_model(row)}; {describe_games(row['data'])}"
 
-    if row["history"]:
+    if with_loss and row["history"]:
         figure = single_figure(describe_model(row), figures.plot_loss, row)
         yield Picture("loss", figure, "Loss through training, on a fixed sample of games.")
 
@@ -131,7 +163,10 @@ def _pictures(row: Row, run: RunResults) -> Iterator[Picture]:
     if "first_illegal_move" in row:
         sampled_title = f"{describe_model(row, alone=True)}; {row['n_sampled']:,} games of its own"
         figure = single_figure(sampled_title, figures.plot_whole_games, row)
-        caption = "The model plays both sides, and each move is drawn from its probabilities."
+        caption = (
+            "The model plays both sides, and each move is drawn from its probabilities. The band "
+            "is a 95% Wilson interval."
+        )
         yield Picture("whole_games", figure, caption)
 
     if run.is_deep and "logit_lens" in row:

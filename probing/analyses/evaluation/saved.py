@@ -21,7 +21,6 @@ def _to_content(rows: list[Row]) -> dict[str, Any]:
 
 EVALUATION = ResultFile(
     "evaluation",
-    key=("data.sha256",),
     required=("step", "data"),
     to_rows=_to_rows,
     to_content=_to_content,

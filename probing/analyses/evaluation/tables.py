@@ -1,13 +1,15 @@
 """Tables of saved evaluations: for the report, and for the comparison of runs."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from models.config import ModelConfig
 from othello.engine.notation import CONTEXT
-from probing.analyses.evaluation.captions import masked_squares_warning
 from probing.display import published
 from probing.display.captions import describe_games
 from probing.display.entries import games_of, listed, picked, warning_of
+from probing.display.losses import masked_squares_warning
+from probing.display.measurements import Measurement, protocol_if_needed
 from probing.display.parts import Comparison, Entry
 from probing.display.results import RunResults
 from probing.display.sheets import SOURCE, Column, Sheet, fraction, measured, spread, theirs
@@ -31,19 +33,21 @@ _SCORE_COLUMNS = (
 _REPORT_COLUMNS = (
     SOURCE,
     Column("model", "Model"),
+    Column("games", "Scored on"),
     *_SCORE_COLUMNS,
-    Column("kl_from_uniform", "KL from uniform", ".3f"),
+    Column("kl_from_uniform", "KL from uniform", "z.3f"),
 )
 
 
 def _comparison_finding(sheet: Sheet) -> str:
-    return f"the share of top moves that are legal is {listed(sheet, 'legal_top1')}"
+    shares = listed(sheet, "legal_top1", partial(protocol_if_needed, sheet))
+    return f"the share of top moves that are legal is {shares}"
 
 
 _COMPARISON = Comparison(
     "prediction",
     "Predicting moves",
-    (Column("protocol", "Scored on"), *_SCORE_COLUMNS),
+    (Column("measured_with", "Scored on"), *_SCORE_COLUMNS),
     _comparison_finding,
 )
 
@@ -59,61 +63,76 @@ def comparison_entry(row: Row) -> Entry:
     return Entry(_COMPARISON, games_of(data), text, picked(row, *score_keys))
 
 
-def report_sheets(shown: list[Row], run: RunResults) -> Iterator[Sheet]:
+def report_sheets(shown: list[Measurement], run: RunResults) -> Iterator[Sheet]:
     """The report's table of scores, and then a CSV file for each curve that was measured.
 
-    `shown` is the latest evaluation, followed by any evaluation of step 0 on the same games.
+    Each of `shown` has an evaluation, followed by any evaluation of step 0 on the same games.
     """
     yield _prediction_sheet(shown, run)
+    for measurement in shown:
+        for sheet in _curve_sheets(measurement.rows[0], run):
+            name = measurement.named(sheet.name)
+            yield sheet._replace(name=name, title=measurement.titled(sheet.title))
 
-    latest = shown[0]
-    labels = run.ours(latest)
-    if "logit_lens" in latest:
+
+def _curve_sheets(row: Row, run: RunResults) -> Iterator[Sheet]:
+    labels = run.ours(row)
+    if "logit_lens" in row:
         by_layer = [
             {**labels, "layer": point["layer"], **measured(point, *_SCORE_KEYS)}
-            for point in latest["logit_lens"]
+            for point in row["logit_lens"]
         ]
         yield Sheet("logit_lens", "The logit lens", by_layer)
-    if "legal_by_move" in latest:
+    if "legal_by_move" in row:
         moves = range(1, CONTEXT + 1)
-        by_move = spread(labels, latest["legal_by_move"], "legal_top1", "moves_played", moves)
+        by_move = spread(labels, row["legal_by_move"], "legal_top1", "moves_played", moves)
         yield Sheet("legality_by_move", "Legality by move", by_move)
-    if "first_illegal_move" in latest:
-        counts = latest["first_illegal_move"]["counts"]
+    if "first_illegal_move" in row:
+        counts = row["first_illegal_move"]["counts"]
         failures = [
             {**labels, "move": move, "games": count} for move, count in enumerate(counts, start=1)
         ]
         yield Sheet("first_illegal_move", "Sampled games' first illegal moves", failures)
 
 
-def _prediction_sheet(shown: list[Row], run: RunResults) -> Sheet:
+def _prediction_sheet(shown: list[Measurement], run: RunResults) -> Sheet:
     """Our scores, and then the published scores."""
     table_rows = []
-    for row in shown:
-        labels = run.ours(row, model=f"step {row['step']}")
-        table_rows.append(labels | measured(row, *_SCORE_KEYS))
+    for measurement in shown:
+        for row in measurement.rows:
+            games = measurement.titled(describe_games(row["data"]))
+            labels = run.ours(row, model=f"step {row['step']}", games=games)
+            table_rows.append(labels | measured(row, *_SCORE_KEYS))
     for name, illegal_percent in published.LI_ILLEGAL_PERCENT.items():
         legal_top1 = fraction(100 - illegal_percent)
-        table_rows.append(theirs(published.LI, model=name, legal_top1=legal_top1))
+        table_rows.append(
+            theirs(published.LI, model=name, games="random games", legal_top1=legal_top1)
+        )
     for name, (_, _, loss) in published.MAMBA_MODELS.items():
-        table_rows.append(theirs(published.MAMBA, model=name, loss=loss))
+        table_rows.append(theirs(published.MAMBA, model=name, games="random games", loss=loss))
 
-    latest = shown[0]
-    note = (
-        f"On {describe_games(latest['data'])}. The floor is the best loss possible on random "
-        f"games, and is not a bound on other games.{masked_squares_warning(latest)}"
-    )
-    shows_step_zero = len(shown) > 1
-    if shows_step_zero and _head_starts_at_zero(run):
-        note += " At step 0 our head is zero: all tokens tie, and the top token is padding."
     return Sheet(
-        "prediction",
+        shown[0].named("prediction"),
         "Predicting moves",
         table_rows,
         _REPORT_COLUMNS,
-        note=note,
-        published_note="The published values are on random games.",
+        note=_prediction_note(shown, run),
+        published_note=published.PREDICTION_NOTE,
     )
+
+
+def _prediction_note(shown: list[Measurement], run: RunResults) -> str:
+    evaluations = [measurement.rows[0] for measurement in shown]
+    note = "The floor is the best loss possible on random games, and is not a bound on other games."
+    if any("whole_games_legal" in row for row in evaluations):
+        note += " The range for whole games is a Wilson interval, over the sampled games."
+    for row in evaluations:
+        if warning := masked_squares_warning(row):
+            note += f" On {describe_games(row['data'])}:{warning}"
+    shows_step_zero = any(len(measurement.rows) > 1 for measurement in shown)
+    if shows_step_zero and _head_starts_at_zero(run):
+        note += " At step 0 our head is zero: all tokens tie, and the top token is padding."
+    return note
 
 
 def _head_starts_at_zero(run: RunResults) -> bool:

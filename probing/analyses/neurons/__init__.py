@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from models.architectures import ARCHITECTURES
 from probing.analyses.neurons.config import NeuronsConfig
+from probing.analyses.neurons.saved import NEURONS
 from probing.analysis import Analysis
-from probing.store import ResultFile, Row
+from probing.store import Row
 
 if TYPE_CHECKING:
     from probing.display.parts import Part, Picture
@@ -24,7 +25,7 @@ class Neurons(Analysis):
 
     name = "neurons"
     settings = NeuronsConfig
-    layout = ResultFile("neurons", key=("point",))
+    layout = NEURONS
     tables = r"neurons_\d+"
 
     def measure(self, subject: Subject, config: NeuronsConfig) -> list[Row]:

@@ -54,7 +54,7 @@ def show_neuron(details: Row) -> Figure:
         colour_bar.ax.tick_params(labelsize=7)
 
     rule = details["rule"] or "no rule"
-    title = f"{details['name']}: {rule} (R² {details['rule_r2']:.2f})"
+    title = f"{details['name']}: {rule} (R² {details['rule_r2']:z.2f})"
     figure.suptitle(textwrap.fill(title, _TITLE_CHARACTERS_PER_COLUMN * n_columns), fontsize=10)
     return figure
 
@@ -70,6 +70,8 @@ def plot_rule_scores(ax: Axes, row: Row) -> Axes:
         if scores:
             percentiles = np.linspace(0, 100, len(scores))
             highest_first = np.sort(scores)[::-1]
+            if len(scores) == 1:  # one point makes no line
+                percentiles, highest_first = np.array([0, 100]), highest_first.repeat(2)
             ax.plot(percentiles, highest_first.clip(0), **style)
     ax.set(xlim=(0, 100), ylim=(0, 1.02))
     xlabel = f"The {row['kind']}, best first (%)"

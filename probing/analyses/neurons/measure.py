@@ -3,7 +3,7 @@
 from models.neurons import Neurons, neuron_sets
 from othello.support.errors import notice, require
 from probing.analyses.neurons.config import NeuronsConfig
-from probing.analyses.neurons.study import NeuronStudy
+from probing.analyses.neurons.study import NeuronStudy, require_named
 from probing.store import Row
 from probing.subject import Subject
 
@@ -13,11 +13,13 @@ _N_PLOTTED = 4
 
 def measure(subject: Subject, config: NeuronsConfig) -> list[Row]:
     """One row for each set of neurons in the layer. A latch has two sets, and an MLP has one."""
+    games = subject.games(config.n_games).games
     sets = neuron_sets(subject.model, config.layer, config.hook)
     hook_choices = " or ".join(neurons.point for neurons in sets)
     require(len(sets) == 1 or not config.neuron, f"--neuron needs a --hook too: {hook_choices}")
+    if config.neuron:
+        require_named(sets[0], config.neuron, games)
 
-    games = subject.games(config.n_games).games
     layer = sets[0].layer
     probe = subject.probe(layer) if layer in subject.probed_layers() else None
     if probe is None:
@@ -25,10 +27,11 @@ def measure(subject: Subject, config: NeuronsConfig) -> list[Row]:
             f"Layer {layer} has no probe, so weights are not shown in the probe's basis: "
             "see train_probe.py"
         )
-    return [
-        _result_row(neurons, NeuronStudy(neurons, games, probe, config.seed), config)
-        for neurons in sets
-    ]
+    rows = []
+    for neurons in sets:
+        study = NeuronStudy(neurons, games, probe, config.seed, wanted=config.neuron)
+        rows.append(_result_row(neurons, study, config))
+    return rows
 
 
 def _result_row(neurons: Neurons, study: NeuronStudy, config: NeuronsConfig) -> Row:

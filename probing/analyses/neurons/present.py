@@ -8,7 +8,11 @@ from typing import TYPE_CHECKING
 
 from probing.analyses.neurons.config import GOOD_R2
 from probing.analyses.neurons.figures import plot_rule_scores, show_neuron
+from probing.analyses.neurons.saved import NEURONS
+from probing.display import published
 from probing.display.captions import describe_games, describe_model
+from probing.display.losses import masked_squares_warning
+from probing.display.measurements import measurements
 from probing.display.parts import Part, Picture
 from probing.display.results import RunResults
 from probing.display.sheets import Column, Sheet
@@ -23,8 +27,8 @@ _N_LISTED = 10
 _TEXT_WIDTH = 100
 _COLUMNS = (
     Column("name", "Neuron"),
-    Column("r2", "Tree R²", ".2f"),
-    Column("rule_r2", "Rule R²", ".2f"),
+    Column("r2", "Tree R²", "z.2f"),
+    Column("rule_r2", "Rule R²", "z.2f"),
     Column("line", "Flanking line"),
     Column("rule", "Rule"),
 )
@@ -39,10 +43,6 @@ _HEAD_DETECTOR_NOTE = (
     "of the detector's raw value plus the move's direct term. The raw value is linear in the "
     "state, and follows no flanking line."
 )
-_PUBLISHED_NOTE = (
-    "Published: in one layer of Li's model, 913 of 2,048 neurons have a tree R² above 0.7 (arXiv "
-    "2511.00059). That paper does not count flanking lines."
-)
 _SPAN_SENTENCES = {
     "reads": "The probe's directions span {share:.0%} of its input weights",
     "writes": "The moves' directions span {share:.0%} of its output weights",
@@ -50,10 +50,19 @@ _SPAN_SENTENCES = {
 
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
-    """One part of the report for each set of neurons."""
-    for number, row in enumerate(rows, start=1):
+    """One part of the report for each set of neurons, on each set of games, the latest first."""
+    # --hook and --neuron change which neurons are reported or plotted, but none of their scores.
+    studies = [row | {"settings": {"n_games": row["settings"]["n_games"]}} for row in rows]
+    for number, measurement in enumerate(measurements(NEURONS, studies), start=1):
+        plotted = {each["name"]: each for row in measurement.rows for each in row["details"]}
+        row = measurement.rows[-1] | {"details": list(plotted.values())}
         sheet = _sheet(f"neurons_{number}", row, run)
-        yield Part([row], [_finding(row)], _pictures(row), [sheet])
+        yield Part(
+            [row],
+            findings=[measurement.labelled(_finding(row))],
+            pictures=measurement.pictures(_pictures(row)),
+            sheets=[sheet._replace(title=measurement.titled(sheet.title))],
+        )
 
 
 def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:
@@ -62,8 +71,8 @@ def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture
     for row in rows:
         table = Sheet("", "", row["details"], _COLUMNS).as_text()
         lines.append(textwrap.fill(_finding(row), _TEXT_WIDTH))
-        lines.append(table.replace("²", "2"))
-    return "\n".join(lines), chain.from_iterable(map(_pictures, rows))
+        lines.append(table)
+    return "\n".join(lines).replace("²", "2"), chain.from_iterable(map(_pictures, rows))
 
 
 def _sheet(name: str, row: Row, run: RunResults) -> Sheet:
@@ -72,26 +81,26 @@ def _sheet(name: str, row: Row, run: RunResults) -> Sheet:
         {**provenance, **neuron, "csv_only": rank >= _N_LISTED}
         for rank, neuron in enumerate(row["neurons"])
     ]
-    note = _NOTE
+    note = f"On {describe_games(row['data'])}. {_NOTE}"
     if row["kind"] == "head detectors":
         note += _HEAD_DETECTOR_NOTE
     title = f"Layer {row['layer']}'s {row['kind']}"
-    return Sheet(name, title, table, _COLUMNS, note, _PUBLISHED_NOTE)
+    return Sheet(name, title, table, _COLUMNS, note, published.NEURONS_NOTE)
 
 
 def _finding(row: Row) -> str:
     sentences = [_counts_sentence(row), _untrained_sentence(row["untrained"])]
     if row["ablation"]["n_neurons"]:
-        sentences.append(_ablation_sentence(row["ablation"]))
+        sentences.append(_ablation_sentence(row["ablation"]) + masked_squares_warning(row))
     return " ".join(sentences)
 
 
 def _counts_sentence(row: Row) -> str:
     return (
-        f"Of layer {row['layer']}'s {row['n_neurons']:,} {row['kind']} that vary "
-        f"({row['n_left_out']:,} are left out), a tree on the board explains over {GOOD_R2:.0%} of "
-        f"the variance of {row['n_explained']:,}, and {row['n_lines']:,} match a true flanking "
-        f"line, on the test split of {describe_games(row['data'])}."
+        f"Layer {row['layer']} has {row['n_neurons']:,} {row['kind']} that vary, and "
+        f"{row['n_left_out']:,} more are left out. A tree on the board explains "
+        f"{row['n_explained']:,} of them, with an R² above {GOOD_R2}, and {row['n_lines']:,} match "
+        f"a true flanking line, on the test split of {describe_games(row['data'])}."
     )
 
 
@@ -108,10 +117,13 @@ def _ablation_sentence(ablation: Row) -> str:
     intact_loss = ablation["intact"]["loss"]
     best_change = ablation["best"]["loss"] - intact_loss
     random_changes = [scores["loss"] - intact_loss for scores in ablation["random"]]
+    lowest = f"{min(random_changes):+z.3f}"
+    highest = f"{max(random_changes):+z.3f}"
+    random_range = lowest if lowest == highest else f"{lowest} to {highest}"
     return (
         f"Mean-ablating the {ablation['n_neurons']:,} best explained changes the loss by "
-        f"{best_change:+.3f}, against {min(random_changes):+.3f} to {max(random_changes):+.3f} for "
-        f"{len(random_changes)} random sets of that size."
+        f"{best_change:+z.3f}, against {random_range} for {len(random_changes)} random sets of "
+        "that size."
     )
 
 

@@ -4,7 +4,7 @@ A neuron's number is `width * owner + channel`. `sample.py` explains owners.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 import numpy as np
@@ -67,11 +67,26 @@ def study_neurons(
     return NeuronStudy(neurons, distinct_games(games, model.rules), probe, seed)
 
 
+@torch.no_grad()
+def require_named(neurons: Neurons, names: Iterable[str], games: np.ndarray) -> None:
+    """Refuse a name that none of the neurons has. It runs the model on the first game only."""
+    tokens = torch.from_numpy(to_xy(games[:1])[0]).to(neurons.model.device)
+    with in_eval_mode(neurons.model):
+        activations, _, _ = neurons.read(tokens)
+    known = [neurons.name(number) for number in range(neurons.owners * activations.shape[-1])]
+    for name in names:
+        require(
+            name.lower() in known,
+            f"none of the {neurons.title} is named {name!r}: they are {known[0]} to {known[-1]}",
+        )
+
+
 class NeuronStudy:
     """The rules of one set of neurons, with their test scores. Print it to see the best rules.
 
     The controls `untrained` and `ablation` are measured on first use. With `most`, only a random
-    sample of at most that many neurons is studied.
+    sample of at most that many neurons is studied. If any neuron that `wanted` names is left out,
+    that is an error before the rules are fitted.
     """
 
     def __init__(
@@ -81,6 +96,7 @@ class NeuronStudy:
         probe: Probe | None,
         seed: int,
         most: int | None = None,
+        wanted: Iterable[str] = (),
     ) -> None:
         require(
             probe is None or (probe.hidden is None and probe.weight.shape[1:] == (64, 3)),
@@ -108,6 +124,9 @@ class NeuronStudy:
         self._n_left_out = self._means.size - len(varying)
         random = np.random.default_rng(derive_key(seed, "neurons to study"))
         studied = np.sort(random.permutation(varying)[:most])
+        studied_names = {neurons.name(number) for number in studied.tolist()}
+        for name in wanted:
+            self._require_studied(name.lower(), studied_names)
 
         self._rules: dict[int, NeuronRule] = {}
         self._lines: dict[int, Line] = {}
@@ -170,12 +189,8 @@ class NeuronStudy:
         of the positions, or the top 20 if that is more.
         """
         name = str(name).lower()
-        known = self._numbers_by_name
-        require(
-            name in known,
-            f"none of the {self._set.title} that vary is named {name!r}.{suggestion(name, known)}",
-        )
-        number = known[name]
+        self._require_studied(name, self._numbers_by_name)
+        number = self._numbers_by_name[name]
         top_positions = self._top_positions(number)
         weights = weights_as_boards(self._set, number, self._basis)
         return {**self._row(number), **top_positions, **weights}
@@ -189,7 +204,7 @@ class NeuronStudy:
             [neuron["name"], neuron["r2"], neuron["rule_r2"], neuron["rule"]]
             for neuron in self.neurons[:_N_PRINTED_NEURONS]
         ]
-        table = tabulate(cells, ["neuron", "tree R2", "rule R2", "rule"], "plain", ".2f")
+        table = tabulate(cells, ["neuron", "tree R2", "rule R2", "rule"], "plain", "z.2f")
         counts = "{n_explained} of {n_neurons} ({n_left_out} left out)".format(**self.summary)
         return f"{self._set.point}: {counts} have a held-out R2 above {GOOD_R2}\n{table}"
 
@@ -198,6 +213,12 @@ class NeuronStudy:
         if self._probe is None:
             return None
         return ProbeBasis.of(self._probe, self._set, self._games[:_N_BASIS_GAMES])
+
+    def _require_studied(self, name: str, known: Collection[str]) -> None:
+        require(
+            name in known,
+            f"none of the {self._set.title} that vary is named {name!r}.{suggestion(name, known)}",
+        )
 
     def _testable_owners(self, fitting_samples: dict[int, Sample], warn: bool) -> set[int]:
         """The owners with enough test positions. At least one must have fitting positions too."""

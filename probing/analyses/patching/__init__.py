@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from probing.analyses.patching.config import PatchConfig
+from probing.analyses.patching.saved import PATCHING
 from probing.analysis import Analysis
 from probing.openings import two_openings
-from probing.store import ResultFile, Row
+from probing.store import Row
 
 if TYPE_CHECKING:
     from probing.display.parts import Part, Picture
@@ -20,7 +21,7 @@ class Patching(Analysis):
     name = "patching"
     settings = PatchConfig
     command = "patch"
-    layout = ResultFile("patching", key=("moves", "other_moves", "move", "settings.part"))
+    layout = PATCHING
     tables = r"patching_\d+"
 
     def measure(self, subject: Subject, config: PatchConfig) -> list[Row]:

@@ -9,4 +9,4 @@ from probing.subject import Subject
 def measure(subject: Subject, config: PatchConfig) -> list[Row]:
     """Return one row, from `patch_games`."""
     row = patch_games(subject.model, config.moves, config.other_moves, config.move, config.part)
-    return [row]
+    return [row | {"data": subject.describe_rules()}]  # --data_dir gives only the rules

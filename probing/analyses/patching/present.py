@@ -8,7 +8,9 @@ from othello import square_name
 from othello.engine.notation import to_squares
 from othello.support.storage import checksum
 from probing.analyses.patching.figures import PART_NAMES, show_patching
+from probing.analyses.patching.saved import PATCHING
 from probing.display.captions import describe_model
+from probing.display.measurements import measurements
 from probing.display.parts import Part, Picture
 from probing.display.results import RunResults
 from probing.display.sheets import Column, Sheet
@@ -17,15 +19,15 @@ from probing.store import Row
 if TYPE_CHECKING:
     from probing.subject import Subject
 
-_PAIRS_SHOWN = 6
 _EFFECTS_SHOWN = 8
+_LEAST_PERCENT_SHOWN = 0.01
 _PAIR_NAME_LIMIT = 90
 """File names have a length limit, so two games of this many characters are named by a checksum."""
 _COLUMNS = (
     Column("part", "Part"),
     Column("layer", "Layer", "d"),
     Column("place", "Where"),
-    Column("restored", "Restored", "+.2f"),
+    Column("restored", "Restored", "+z.2f"),
 )
 
 
@@ -43,10 +45,16 @@ class _Effect(NamedTuple):
 
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
-    """Yield one part of the report for each of the latest pairs of games."""
-    for number, row in enumerate(rows[-_PAIRS_SHOWN:], start=1):
+    """Yield one part of the report for each saved result, the latest first."""
+    for number, measurement in enumerate(measurements(PATCHING, rows), start=1):
+        row = measurement.rows[-1]
         sheet = _sheet(row, f"patching_{number}", run_labels=run.ours(row))
-        yield Part([row], findings=[_finding(row)], pictures=_pictures(row), sheets=[sheet])
+        yield Part(
+            [row],
+            findings=[measurement.labelled(_finding(row))],
+            pictures=measurement.pictures(_pictures(row)),
+            sheets=[sheet._replace(title=measurement.titled(sheet.title))],
+        )
 
 
 def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:
@@ -79,21 +87,27 @@ def _finding(row: Row) -> str:
     other_game = _probability_after(
         row["other_moves"], row["other_log_probability"], row["other_is_legal"]
     )
-    text = f"The model gives {row['move']} {first_game}, and {other_game}."
+    text = (
+        f"Patching compares two games. The model's probability for the move {row['move']} is "
+        f"{first_game}, and {other_game}."
+    )
     largest = _effects(row)[0]
     if not largest.is_whole_layer:
         text += (
             " In this one pair of games, the patch with the largest effect is layer "
             f"{largest.layer}'s {largest.part} at {largest.place}: it restores "
-            f"{largest.restored:.0%} of the difference in log-probability."
+            f"{largest.restored:z.0%} of the difference in log-probability."
         )
     return text
 
 
 def _probability_after(moves: str, log_probability: float, is_legal: bool) -> str:
     percent = 100 * math.exp(log_probability)
+    probability = f"{percent:.3g}%"
+    if percent < _LEAST_PERCENT_SHOWN:
+        probability = f"under {_LEAST_PERCENT_SHOWN}% (a log-probability of {log_probability:.1f})"
     legality = "legal" if is_legal else "illegal"
-    return f"{percent:.3g}% after {moves}, where it is {legality}"
+    return f"{probability} after {moves}, where it is {legality}"
 
 
 def _pictures(row: Row) -> Iterator[Picture]:

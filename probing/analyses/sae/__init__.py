@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from probing.analyses.sae.config import SaeConfig
+from probing.analyses.sae.saved import SAE
 from probing.analysis import Analysis
-from probing.store import ResultFile, Row
+from probing.store import Row
 
 if TYPE_CHECKING:
     from probing.display.parts import Part, Picture
@@ -21,7 +22,7 @@ class SparseAutoencoders(Analysis):
     name = "sae"
     settings = SaeConfig
     title = "Sparse autoencoders"
-    layout = ResultFile("sae", key=("layer", "weights", "settings.n_features", "settings.k"))
+    layout = SAE
     tables = r"sae_\d+"
 
     def measure(self, subject: Subject, config: SaeConfig) -> list[Row]:

@@ -1,7 +1,5 @@
 """Computes one layer's activations in bounded memory, and streams them for training."""
 
-from threading import Lock
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -61,7 +59,7 @@ class Activations:
 
 
 class ActivationStream:
-    """The trainer's `BatchSource` of activations. Its length is the positions in one epoch.
+    """An endless stream of activations to train on. Its length is the positions in one epoch.
 
     The games are divided into chunks that each fill a buffer. The chunks are read in order, and a
     chunk's positions are shuffled afresh in each epoch.
@@ -70,7 +68,6 @@ class ActivationStream:
     def __init__(self, activations: Activations, games: np.ndarray, seed: int) -> None:
         self._activations = activations
         self._seed = seed
-        self._lock = Lock()
 
         chunk_size = AT_ONCE * max(1, _BUFFERED_BYTES // activations.batch_bytes)
         starts = range(0, len(games), chunk_size)
@@ -91,13 +88,12 @@ class ActivationStream:
         needed = sorted(set(zip(epochs.tolist(), chunks.tolist(), strict=True)))
 
         pieces = []
-        with self._lock:  # the trainer reads ahead on another thread, and hooks are shared
-            for epoch, chunk in needed:
-                if (epoch, chunk) != self._buffered:
-                    self._fill_buffer(epoch, chunk)
-                is_in_buffer = (epochs == epoch) & (chunks == chunk)
-                negative_indices = offsets[is_in_buffer] - self._chunk_ends[chunk]
-                pieces.append(self._buffer[negative_indices])
+        for epoch, chunk in needed:
+            if (epoch, chunk) != self._buffered:
+                self._fill_buffer(epoch, chunk)
+            is_in_buffer = (epochs == epoch) & (chunks == chunk)
+            negative_indices = offsets[is_in_buffer] - self._chunk_ends[chunk]
+            pieces.append(self._buffer[negative_indices])
         return [torch.cat(pieces)]
 
     def _fill_buffer(self, epoch: int, chunk: int) -> None:
@@ -105,6 +101,23 @@ class ActivationStream:
         random = np.random.default_rng(derive_key(self._seed, f"buffer ({epoch}, {chunk})"))
         self._buffer = x[random.permutation(len(x))]
         self._buffered = (epoch, chunk)
+
+
+class StreamIndices:
+    """The trainer's `BatchSource`. A batch holds only its indices in an `ActivationStream`.
+
+    The trainer reads batches on a second thread, where the model must not run: MPS crashes if two
+    threads use it. So the loss function looks the activations up.
+    """
+
+    def __init__(self, stream: ActivationStream) -> None:
+        self._length = len(stream)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def batch(self, positions: np.ndarray) -> list[np.ndarray]:
+        return [positions]
 
 
 def batches(games: np.ndarray) -> list[np.ndarray]:

@@ -1,6 +1,7 @@
 """A TopK sparse autoencoder (Gao et al., arXiv 2406.04093), trained with no auxiliary loss."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from torch import Tensor, nn
 
 from models import Trainer, TrainerConfig
 from models.training.loggers import Progress
-from probing.analyses.sae.activations import AT_ONCE, Activations, ActivationStream
+from models.training.trainer import NonFiniteError
+from probing.analyses.sae.activations import AT_ONCE, Activations, ActivationStream, StreamIndices
 from probing.analyses.sae.config import AutoencoderConfig
 
 _N_SAMPLE_GAMES = 4 * AT_ONCE
@@ -98,15 +100,28 @@ def fit_autoencoder(
     groups: Any = [{"params": weights}, {"params": biases, "lr": _BIAS_LR_FACTOR * config.sae_lr}]
     optimizer = torch.optim.Adam(groups, config.sae_lr, betas=(0.9, 0.99), fused=True)
     stream = ActivationStream(activations, games, seed)
-    with torch.enable_grad():
-        trainer = Trainer(
-            autoencoder, optimizer, _loss, stream, config=trainer_config, callbacks=[Progress()]
-        )
-        trainer.fit()
+    trainer = Trainer(
+        autoencoder,
+        optimizer,
+        partial(_loss, stream),
+        StreamIndices(stream),
+        config=trainer_config,
+        callbacks=[Progress()],
+    )
+    try:
+        with torch.enable_grad():
+            trainer.fit()
+    except NonFiniteError:  # its advice is for train.py's flags
+        raise NonFiniteError(
+            f"the autoencoder's training diverged at step {trainer.step}. Try a lower --sae_lr "
+            f"than {config.sae_lr:g}."
+        ) from None
     return autoencoder.eval().requires_grad_(False)
 
 
-def _loss(autoencoder: nn.Module, batch: Sequence[Tensor]) -> tuple[Tensor, int]:
-    """The summed loss, and the number of positions that it is summed over."""
-    x = batch[0]
+def _loss(
+    stream: ActivationStream, autoencoder: nn.Module, batch: Sequence[Tensor]
+) -> tuple[Tensor, int]:
+    """The summed loss at a batch of the stream's indices, and the number of those positions."""
+    (x,) = stream.batch(batch[0].cpu().numpy())
     return autoencoder(x), len(x)

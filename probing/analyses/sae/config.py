@@ -2,9 +2,13 @@
 
 from dataclasses import dataclass
 
+from othello.support.capacity import require_memory
 from othello.support.config import Settings
 from othello.support.errors import require
 from probing.config import AnalysisConfig
+
+_BYTES_PER_FLOAT = 4
+_MAX_STEPS = 10**12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +31,12 @@ class AutoencoderConfig(Settings):
         self.at_least(1, "n_features", "k", "sae_steps", "sae_batch_size")
         self.at_least(0, "sae_lr")
         require(self.k <= self.n_features, f"--k {self.k} is over --n_features {self.n_features}")
+        require(self.sae_steps <= _MAX_STEPS, f"--sae_steps must be at most {_MAX_STEPS:,}")
+        require_memory(
+            _BYTES_PER_FLOAT * self.sae_batch_size * self.n_features,
+            f"{self.n_features:,} features of {self.sae_batch_size:,} positions",
+            "Lower --n_features or --sae_batch_size.",
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

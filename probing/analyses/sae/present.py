@@ -5,14 +5,18 @@ A `pair` is a trained model's row, followed by the untrained model's row if ther
 
 import textwrap
 from collections.abc import Iterable, Iterator
+from itertools import dropwhile
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from othello import EMPTY, Board, Rules, parse_square
+from probing.analyses.sae.saved import SAE
 from probing.display import published
 from probing.display.captions import describe_games, describe_model
 from probing.display.entries import games_of, listed, warning_of
+from probing.display.losses import masked_squares_warning
+from probing.display.measurements import Measurement, entries, measurements, protocol_if_needed
 from probing.display.parts import Comparison, Entry, Part, Picture
 from probing.display.results import RunResults
 from probing.display.sheets import SOURCE, Column, Sheet, measured, theirs
@@ -39,7 +43,7 @@ _SCORE_COLUMNS = (
     Column("reconstruction", "Reconstruction", ".3f"),
 )
 _FIDELITY_COLUMNS = (
-    Column("variance_explained", "Variance explained %", ".1%"),
+    Column("variance_explained", "Variance explained %", "z.1%"),
     Column("dead_features", "Dead %", ".1%"),
     Column("spliced_loss", "Loss, replaced", ".3f"),
 )
@@ -50,17 +54,13 @@ _COLUMNS = (
     *_FIDELITY_COLUMNS,
 )
 _METRICS = [column.key for column in (*_SCORE_COLUMNS, *_FIDELITY_COLUMNS)]
-_PUBLISHED_NOTE = (
-    "The published values are of Li's model after block 6, with other kinds of autoencoder that "
-    "have 4,096 or 8,192 features. The best coverage and the best reconstruction come from "
-    "different autoencoders. The paper scores coverage on the fitting games and chooses the "
-    "threshold on the test games; here everything is chosen on the fitting games, and scored on "
-    "the test games. The paper includes move 1, which is left out here."
-)
 
 
 def _comparison_finding(sheet: Sheet) -> str:
-    return "the F1 of board reconstruction is " + listed(sheet, "reconstruction", _beside_controls)
+    def beside(row: Row) -> str:
+        return _beside_controls(row) + protocol_if_needed(sheet, row)
+
+    return "the F1 of board reconstruction is " + listed(sheet, "reconstruction", beside)
 
 
 def _beside_controls(row: Row) -> str:
@@ -77,7 +77,7 @@ _COMPARISON = Comparison(
     "Sparse autoencoders",
     (
         Column("features", "Features"),
-        Column("protocol", "Trained on"),
+        Column("measured_with", "Trained on"),
         *_SCORE_COLUMNS,
         Column("untrained_coverage", "Untrained: coverage", ".3f"),
         Column("untrained_reconstruction", "Untrained: reconstruction", ".3f"),
@@ -90,15 +90,19 @@ _COMPARISON = Comparison(
 
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
-    """One part of the report for each layer and size of autoencoder."""
-    for number, pair in enumerate(_pairs(rows), start=1):
-        trained = pair[0]
-        table = [run.ours(trained) | table_row for table_row in _table(pair)]
-        table += [theirs(published.KARVONEN, **values) for values in published.AUTOENCODERS]
-        title = _describe_autoencoder(trained).capitalize()
-        columns = (SOURCE, *_COLUMNS)
-        sheet = Sheet(f"sae_{number}", title, table, columns, published_note=_PUBLISHED_NOTE)
-        yield Part(pair, [_finding(pair)], _pictures(trained), [sheet], [_entry(pair)])
+    """One part of the report for each saved autoencoder, the latest first."""
+    found = measurements(SAE, rows)
+    paired = [each._replace(rows=pair) for each in found if (pair := _pair(each.rows))]
+    compared = entries(paired, _entry)
+    for number, (measurement, entry) in enumerate(zip(paired, compared, strict=True), start=1):
+        pair = measurement.rows
+        yield Part(
+            pair,
+            findings=[measurement.labelled(_finding(pair))],
+            pictures=measurement.pictures(_pictures(pair[0])),
+            sheets=[_sheet(f"sae_{number}", measurement, run)],
+            compared=[entry],
+        )
 
 
 def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:
@@ -108,11 +112,23 @@ def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture
     return f"{table}\n{finding}", _pictures(rows[0])
 
 
-def _pairs(rows: list[Row]) -> Iterable[list[Row]]:
-    pairs: dict[str, list[Row]] = {}
-    for row in sorted(rows, key=lambda row: row["weights"]):  # "trained" sorts before "untrained"
-        pairs.setdefault(_describe_autoencoder(row), []).append(row)
-    return pairs.values()
+def _pair(rows: list[Row]) -> list[Row]:
+    """The trained model's row, and the control that was saved with it, which follows it.
+
+    An older file may also hold the control of a study that has been replaced.
+    """
+    return list(dropwhile(lambda row: row["weights"] != "trained", rows))
+
+
+def _sheet(name: str, measurement: Measurement, run: RunResults) -> Sheet:
+    trained = measurement.rows[0]
+    games = describe_games(trained["data"])
+    labels = run.ours(trained, games=measurement.titled(games))
+    table = [labels | table_row for table_row in _table(measurement.rows)]
+    table += [theirs(published.KARVONEN, **values) for values in published.AUTOENCODERS]
+    title = measurement.titled(_describe_autoencoder(trained).capitalize())
+    note = f"On {games}.{masked_squares_warning(trained)}"
+    return Sheet(name, title, table, (SOURCE, *_COLUMNS), note, published.AUTOENCODERS_NOTE)
 
 
 def _describe_autoencoder(row: Row) -> str:
@@ -146,15 +162,24 @@ def _finding(pair: list[Row]) -> str:
         unsupervised_controls["the untrained model's autoencoder"] = pair[1]
     coverage = _against_strongest(row, unsupervised_controls, "coverage")
     reconstruction = _against_strongest(row, unsupervised_controls, "reconstruction")
-    return (
+    text = (
         f"A sparse autoencoder ({_describe_autoencoder(row)}) has a {coverage}, and a board "
         f"{reconstruction}. Those are the strongest controls that use no labels. A linear probe's "
         f"reconstruction is {controls['probe']['reconstruction']:.2f} from the layer, and "
         f"{controls['transcript']['reconstruction']:.2f} from the transcript. With the autoencoder "
         f"in place of the layer, the loss is {row['spliced_loss']:.3f}, against {row['loss']:.3f} "
-        f"intact and {row['ablated_loss']:.3f} with the layer mean-ablated. {row['n_scored']:,} of "
-        f"{describe_games(row['data'])} are scored."
+        f"intact and {row['ablated_loss']:.3f} with the layer mean-ablated."
+        f"{masked_squares_warning(row)} {row['n_scored']:,} of {describe_games(row['data'])} are "
+        "scored."
     )
+    if len(pair) == 1:
+        text += " There is no untrained model, so that control is absent."
+    if row["variance_explained"] is not None and row["variance_explained"] <= 0:
+        text += (
+            " The autoencoder explains none of the layer's variance, so it has not converged: try "
+            "more --sae_steps or a lower --sae_lr."
+        )
+    return text
 
 
 def _against_strongest(row: Row, controls: dict[str, Row], metric: str) -> str:

@@ -282,6 +282,10 @@ def _fidelity(activations: Activations, autoencode: Coder, games: np.ndarray) ->
     def mean_ablate(x: Tensor) -> Tensor:
         return mean.to(x).expand_as(x).clone()
 
+    model = activations.model
+    if not set(model.rules.possible_moves) <= set(model.trained_under.possible_moves):
+        notice(f"The losses mean little: {model.trained_under} bar squares that these games play")
+
     loss_games = games[:_N_LOSS_GAMES]
     return {
         "variance_explained": variance_explained,

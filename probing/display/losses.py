@@ -1,4 +1,4 @@
-"""A warning about the loss, which an evaluation's finding, table and printed summary share."""
+"""A warning to put beside a model's loss on the games of other rules."""
 
 from othello.engine.rules import Rules
 from probing.store import Row

@@ -1,0 +1,5 @@
+"""The format of `neurons.json`."""
+
+from probing.store import ResultFile
+
+NEURONS = ResultFile("neurons", key=("layer", "point"))
