@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from othello.data.numberings import NumberingName, numbering
+from othello.data.numberings import numbering
 from othello.engine.symmetry import TRANSPOSE, transform
 from othello.records.detect import PROSE, READERS, detect
 from othello.records.limits import max_skipped
-from othello.records.mirror import mirrored_record
-from othello.records.notations.numbers import decoded
+from othello.records.mirror import mirror_advice, oriented
+from othello.records.notations.numbers import CODES, decoded
 from othello.records.record import (
     GARBLED,
     ILLEGAL,
@@ -22,6 +22,7 @@ from othello.records.record import (
     Item,
     NoGamesError,
     Record,
+    RecordNumbering,
     Source,
     Text,
     excerpt,
@@ -50,6 +51,8 @@ class ImportReport:
     """The number of skipped records, by reason."""
     skipped_lines: list[str] = field(default_factory=list)
     """One line for each skipped record: its file, its place in the file and the reason."""
+    other_way_round: list[str] = field(default_factory=list)
+    """The names of the files whose games were skipped for needing the other setting of `mirror`."""
 
     @property
     def read(self) -> int:
@@ -63,7 +66,7 @@ def read_games(
     format: Format | None = None,
     moves_column: str | None = None,
     skip_invalid: bool = False,
-    tokens: NumberingName | None = None,
+    tokens: RecordNumbering | None = None,
     transpose: bool = False,
     mirror: bool = False,
 ) -> np.ndarray:
@@ -91,13 +94,13 @@ def import_games(
     format: Format | None = None,
     moves_column: str | None = None,
     skip_invalid: bool = False,
-    tokens: NumberingName | None = None,
+    tokens: RecordNumbering | None = None,
     transpose: bool = False,
     mirror: bool = False,
 ) -> tuple[np.ndarray, ImportReport]:
     """Like `read_games`, but also returns a report of what was read and what was left out."""
     require(format in (None, *READERS), f"unknown format {format!r}: use {', '.join(READERS)}")
-    if tokens is not None:
+    if tokens is not None and tokens not in CODES:
         numbering(tokens)  # refuses an unknown name before any file is read
     paths = _as_paths(source)
 
@@ -120,6 +123,8 @@ def import_games(
         message = f"no games in {', '.join(map(str, paths))}"
         if report.skipped:
             message += f" (skipped: {tally(report.skipped)})"
+        if report.other_way_round:
+            message += f": {mirror_advice(mirror)}"
         raise OthelloError(message)
     if transpose:
         chunks = [transform(chunk, TRANSPOSE) for chunk in chunks]
@@ -163,10 +168,10 @@ def _read_file(
     """The legal games of one file, as (N, 60) chunks. Adds the file to `report`."""
     reader = READERS[format or detect(source)]
     source.file.seek(0)
-    items = decoded(reader(source), source.tokens)
-    records = _without_text(items, source.name)
-    if source.mirror:
-        records = map(mirrored_record, records)
+    items = decoded(reader(source), source.tokens, source.mirror)
+    records, is_other_way_round = oriented(_without_text(items, source.name), source.mirror)
+    if is_other_way_round:
+        _report_other_way_round(source, skip_invalid, report)
 
     chunks: list[np.ndarray] = []
     skipped: Counter[str] = Counter()
@@ -175,6 +180,8 @@ def _read_file(
     for games, skips in validate(records):
         chunks.append(games)
         for place, (reason, detail) in skips:
+            if source.mirror and reason == ILLEGAL:
+                place += ", once mirrored"  # the detail names the mirrored square
             if reason in (ILLEGAL, GARBLED) and not skip_invalid:
                 raise OthelloError(
                     f"{place}: {detail}. Pass --skip_invalid to leave such games out."
@@ -194,6 +201,16 @@ def _read_file(
     report.files[source.name] = report.files.get(source.name, 0) + n_records
     report.skipped += skipped
     return chunks
+
+
+def _report_other_way_round(source: Source, skip_invalid: bool, report: ImportReport) -> None:
+    """Stop at a file that needs the other setting of --mirror, or warn if it is to be skipped."""
+    advice = mirror_advice(source.mirror)
+    if report.files:
+        advice += ", and import this file apart from those before it"
+    require(skip_invalid, advice)
+    notice(f"{source.name}: {advice}")
+    report.other_way_round.append(source.name)
 
 
 def _without_text(items: Iterator[Item], file_name: str) -> Iterator[Record | Block]:

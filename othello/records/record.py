@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, Literal, NamedTuple
 import charset_normalizer
 import numpy as np
 
+from othello.data.numberings import NumberingName
 from othello.support.errors import OthelloError
 
 Format = Literal[
@@ -24,6 +25,10 @@ Format = Literal[
     "parquet",
     "bin",
 ]
+RecordNumbering = Literal[NumberingName, "two_digit", "two_digit_from_zero"]
+"""The numberings of models, and two that only records use: 10 * row + column, from 1 or from 0."""
+Move = str | float | None
+"""A move as it was written: a square's name, a number, or None for a pass or a missing value."""
 
 # Reasons to skip a record that stop the import, unless the user passes --skip_invalid.
 ILLEGAL = "illegal"
@@ -71,6 +76,8 @@ class Game(NamedTuple):
     """For each pass that is written out, the number of moves before the pass."""
     colours: bytes = b""
     """BLACK or WHITE for each move, in formats that say which side played it."""
+    has_mirrored_board: bool = False
+    """Whether the record gives a start board on which the first player has d4 and e5."""
 
 
 class Skip(NamedTuple):
@@ -84,8 +91,10 @@ class Skip(NamedTuple):
 class Numbers(NamedTuple):
     """One game as numbers. Their numbering is chosen later, once for the whole file."""
 
-    values: Sequence[float | None]
-    """None stands for a word such as "pass" or "null"."""
+    values: Sequence[Move]
+    """Square names occur only where one part of the game, such as its opening, is in names."""
+    n_opening: int = 0
+    """How many of the values are a separate opening, which may have padding of its own."""
 
 
 Content = Game | Numbers | Skip

@@ -6,6 +6,7 @@ from typing import Any
 
 from othello.engine.notation import SQUARES
 from othello.records.notations.numbers import opens_legally
+from othello.records.notations.value import written_moves
 from othello.records.record import Source
 from othello.records.text import sample
 
@@ -29,6 +30,19 @@ _LINE_END = re.compile(r"[\n\]]")
 _WORD = re.compile(r"""[^\s,;|\[\]"']+""")
 # Part of a number that is not whole: the .25 of 0.25 or the e- of 1e-3. Not 37.0 or 3.7e+01.
 _FRACTION = re.compile(r"\.[0-9]*[1-9][0-9]*(?![e0-9])|e-")
+# What may enclose a game in broken JSON: brackets, as in ['f5', 'd6'], or quotes, as in 'f5d6'.
+_ENCLOSURES = (re.compile(r"[\[\]{}]"), re.compile(r"""["']"""))
+_MIN_QUOTED_MOVES = 3
+
+
+def quotes_a_game(line: str) -> bool:
+    """Whether a line that cannot be decoded has the legal start of a game in it."""
+    for enclosure in _ENCLOSURES:
+        for piece in enclosure.split(line):
+            moves = written_moves(piece) or []
+            if len(moves) >= _MIN_QUOTED_MOVES and opens_legally(moves):
+                return True
+    return bool(_LONG_TRANSCRIPT.search(line))
 
 
 def resembles_games(source: Source, rows: Sequence[Any]) -> bool:

@@ -9,7 +9,18 @@ import numpy as np
 from othello.engine.board import COLOUR_NAMES, other
 from othello.engine.notation import MAX_MOVES, NAMES, PAD
 from othello.engine.replay import check_games, explain_fault
-from othello.records.record import EMPTY, GARBLED, ILLEGAL, Block, Content, Game, Record, Skip
+from othello.records.notations.orientation import opens_mirrored
+from othello.records.record import (
+    EMPTY,
+    GARBLED,
+    ILLEGAL,
+    OTHER_START,
+    Block,
+    Content,
+    Game,
+    Record,
+    Skip,
+)
 
 _BATCH_SIZE = 10_000
 _PAD_BYTE = b"\xff"  # PAD as an int8
@@ -64,10 +75,12 @@ def _check(
     empty = np.flatnonzero(games[:, 0] == PAD).tolist()
     skips = dict.fromkeys(empty, Skip(EMPTY))
     for index in np.flatnonzero(faults >= 0).tolist():
-        skips[index] = Skip(ILLEGAL, explain_fault(games[index]))
+        skips[index] = Skip(ILLEGAL, _explain(games[index]))
     for index, content in written.items():
         if isinstance(content, Skip):
             skips[index] = content
+        elif isinstance(content, Game) and content.has_mirrored_board:
+            skips[index] = Skip(OTHER_START)
         elif isinstance(content, Game) and _has_more_to_check(content):
             if faults[index] < 0:
                 n_legal = min(len(content.squares), MAX_MOVES)
@@ -76,6 +89,14 @@ def _check(
             if skip := _written_fault(content, to_play[index].tobytes(), n_legal):
                 skips[index] = skip
     return np.delete(games, list(skips), axis=0), sorted(skips.items())
+
+
+def _explain(game: np.ndarray) -> str:
+    """Why a game is illegal, with a hint if it is a mirrored game among others."""
+    fault = explain_fault(game)
+    if opens_mirrored(game[game != PAD].tolist()):
+        return f"{fault} (this game fits the other setting of --mirror)"
+    return fault
 
 
 def _padded_squares(content: Content) -> bytes:

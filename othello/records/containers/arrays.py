@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from othello.engine.notation import MAX_MOVES, PAD
-from othello.engine.replay import check_games
 from othello.records.containers.pickles import records_in
 from othello.records.limits import SAMPLE
 from othello.records.notations.movetext import OPENINGS
-from othello.records.notations.numbers import CODES, choose
+from othello.records.notations.numbers import CODES, MIRRORED_CODES, Code, choose
+from othello.records.notations.orientation import N_TELLING_MOVES, is_legal_either_way
 from othello.records.record import Item, NoGamesError, Source
 from othello.support.errors import OthelloError, require
 
@@ -51,7 +51,7 @@ def read_npy(source: Source) -> Iterator[Item]:
 def read_bin(source: Source) -> Iterator[Item]:
     """Yield the games in a shard, which is 60 int8 squares a game, with no header."""
     first_moves = source.head(_SHARD_GAMES_CHECKED * MAX_MOVES)[::MAX_MOVES]
-    if not OPENINGS.intersection(first_moves):
+    if not OPENINGS.intersection(first_moves) and not is_shard(source.head(MAX_MOVES)):
         head = np.frombuffer(source.head(_MAX_EXAMPLE_GAMES * MAX_MOVES), np.int8)
         raise NoGamesError(
             "it does not start with an opening move, as a shard does", _example_games(head)
@@ -71,7 +71,7 @@ def is_shard(head: bytes) -> bool:
     game = np.frombuffer(head[:MAX_MOVES], np.int8)
     if game.min() < PAD or game.max() >= 64 or game[1] == PAD:
         return False
-    return bool(check_games(game[None]).faults[0] < 0)
+    return is_legal_either_way(game.tolist())
 
 
 def games_of(array: np.ndarray, source: Source) -> Iterator[Item]:
@@ -95,15 +95,22 @@ def games_of(array: np.ndarray, source: Source) -> Iterator[Item]:
 
     games = values.reshape(-1, width)
     first_games = games[:SAMPLE].tolist()
-    if not any(_start_legally(first_games, numbering) for numbering in CODES):
+    if not _holds_games(first_games):
         raise NoGamesError("its rows open no games, in any numbering", first_games)
-    return choose(first_games, source.tokens, _USUAL_NUMBERINGS).blocks(games)
+    return choose(first_games, source.tokens, _USUAL_NUMBERINGS, source.mirror).blocks(games)
 
 
-def _start_legally(games: list[list[float]], numbering: str) -> bool:
-    """Whether enough of the games start with legal moves, when read in this numbering."""
-    _, lengths, n_legal = CODES[numbering].replay(games)
-    min_legal = 1 if numbering in _USUAL_NUMBERINGS else 3  # a rarer numbering needs more evidence
+def _holds_games(rows: list[list[float]]) -> bool:
+    """Whether the rows start legally in some numbering. A rarer reading needs more evidence."""
+    for name, code in CODES.items():
+        if _start_legally(rows, code, min_legal=1 if name in _USUAL_NUMBERINGS else 3):
+            return True
+    return any(_start_legally(rows, code, N_TELLING_MOVES) for code in MIRRORED_CODES.values())
+
+
+def _start_legally(games: list[list[float]], code: Code, min_legal: int) -> bool:
+    """Whether enough of the games start with `min_legal` legal moves, or are legal throughout."""
+    _, lengths, n_legal = code.replay(games)
     is_legal_throughout = (n_legal == lengths) & (lengths > 1)
     starts_legally = (n_legal >= min_legal) | is_legal_throughout
     return bool(np.sum(starts_legally) > _MIN_OPENING_SHARE * np.sum(lengths > 0))

@@ -12,16 +12,18 @@ A game is a list of properties, each written `NAME[value]`. These properties are
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from othello.engine.board import BLACK, WHITE
 from othello.engine.notation import SQUARES
 from othello.records.notations.movetext import PASS
-from othello.records.notations.start import is_start
+from othello.records.notations.start import from_board
 from othello.records.record import (
     GARBLED,
     OTHER_SIZE,
     OTHER_START,
+    Content,
     Game,
     GarbledError,
     Item,
@@ -146,45 +148,34 @@ def _main_line(text: str) -> _MainLine:
     return _MainLine(properties, position, is_closed=depth == 0)
 
 
-def _parse(properties: _Properties) -> Game | Skip:
+def _parse(properties: _Properties) -> Content:
     header = dict(properties)
     if header.get("GM", "othello").lower() not in ("othello", "reversi", "2"):
         raise GarbledError(f"it is a game of {excerpt(header['GM'])}, not Othello")
-    if skip := _other_board(header, properties):
-        return skip
-    return _parse_moves(properties)
-
-
-def _other_board(header: dict[str, str], properties: _Properties) -> Skip | None:
-    """A `Skip` if the game has another board size or another start, and otherwise None."""
+    parse_moves = partial(_parse_moves, properties)
     if "BO" in header:
-        return _other_ggf_board(header["BO"])
+        board = _ggf_board(header["BO"])
+        return from_board(board, "", parse_moves) if board else Skip(OTHER_SIZE)
     if header.get("SZ", "8") != "8":
         return Skip(OTHER_SIZE)
     if "AB" in header or "AW" in header:
-        if is_start(_sgf_start_cells(properties), header.get("PL", "")):
-            return None
-        return Skip(OTHER_START)
+        return from_board(_sgf_start_cells(properties), header.get("PL", ""), parse_moves)
     match_type = header.get("TY", "")
     if _TYPE_OF_OTHER_SIZE.match(match_type):
         return Skip(OTHER_SIZE)
     if "r" in match_type:
         return Skip(OTHER_START)
-    return None
+    return parse_moves()
 
 
-def _other_ggf_board(value: str) -> Skip | None:
-    """Check a BO property, such as "8 -------- ... -------- *"."""
-    words = value.split()
+def _ggf_board(value: str) -> str | None:
+    """The cells and the side to play in a BO property, or None if its size is not 8."""
+    words = value.split()  # "8 -------- ... -------- *"
     size = words[0] if words else ""
     board = "".join(words[1:]).upper().replace("X", "*")
     if not size.isdigit() or (size == "8" and not _CELLS_AND_SIDE.fullmatch(board)):
         raise GarbledError(f"{excerpt(value)} is not a board")
-    if size != "8":
-        return Skip(OTHER_SIZE)
-    if not is_start(board):
-        return Skip(OTHER_START)
-    return None
+    return board if size == "8" else None
 
 
 def _sgf_start_cells(properties: _Properties) -> str:

@@ -2,20 +2,21 @@
 
 import json
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import chain, islice
 from typing import Any
 
 from othello.records.containers.json_stream import JsonStream, object_from_pairs, require_shallow
-from othello.records.containers.objects import is_one_game, records_from
+from othello.records.containers.objects import Undecoded, is_one_game, records_from
 from othello.records.containers.wrappers import (
-    choose_lists,
+    choose_parts,
     likeness_of_list,
     lists_in,
     require_no_other_game,
+    with_openings,
 )
 from othello.records.limits import SAMPLE
-from othello.records.record import GARBLED, Item, Skip, Source
+from othello.records.record import Item, Source
 from othello.records.text import open_text, read_lines, sample
 
 _ListFilter = Callable[[str, list[Any]], bool]
@@ -31,11 +32,26 @@ def read(source: Source) -> Iterator[Item]:
     if _is_json_lines(source):
         yield from records_from(_values_by_line(source), source.moves_column)
         return
-    chosen = choose_lists(_score_lists(source), source)
+    numbered = ((f"game {number}", game) for number, game in enumerate(_all_games(source), start=1))
+    yield from records_from(numbered, source.moves_column)
+
+
+def _all_games(source: Source) -> Iterator[Any]:
+    """Yield the unparsed games of a JSON file. A list that follows openings takes two passes."""
+    first_items, scores = _survey_lists(source)
+    chosen = choose_parts(first_items, scores, source)
+    whole = [name for name, opening in chosen.items() if opening is None]
+    if whole or not chosen:
+        yield from _read_lists(source, whole)
+    for name, opening in chosen.items():
+        if opening is not None:
+            openings = list(_read_lists(source, [opening]))
+            yield from with_openings(name, _read_lists(source, [name]), openings, source)
+
+
+def _read_lists(source: Source, names: Collection[str]) -> Iterator[Any]:
     with open_text(source) as text:
-        games = _games(JsonStream(text), is_wanted=lambda name, _: name in chosen)
-        numbered = ((f"game {number}", game) for number, game in enumerate(games, start=1))
-        yield from records_from(numbered, source.moves_column)
+        yield from _games(JsonStream(text), is_wanted=lambda name, _: name in names)
 
 
 def _is_json_lines(source: Source) -> bool:
@@ -48,7 +64,7 @@ def _is_json_lines(source: Source) -> bool:
         return False
     # In a file that is named as JSON Lines, a broken first line is only one bad record.
     n_tried = _LINES_TRIED if source.name.lower().endswith(_JSON_LINES_SUFFIXES) else 1
-    return any(not isinstance(_decode_line(line, "a line"), Skip) for line in lines[:n_tried])
+    return any(not isinstance(_decode_line(line, "a line"), Undecoded) for line in lines[:n_tried])
 
 
 def _is_blank_or_comment(line: str) -> bool:
@@ -64,20 +80,22 @@ def _values_by_line(source: Source) -> Iterator[tuple[str, Any]]:
 
 
 def _decode_line(line: str, place: str) -> Any:
-    """The line's value, or a `Skip` if the line is not valid JSON."""
+    """The line's value, or `Undecoded` if the line is not valid JSON."""
     require_shallow(line, place)
     try:
         return json.loads(line, object_pairs_hook=object_from_pairs)
     except ValueError as error:
         cause = getattr(error, "msg", error)
-        return Skip(GARBLED, f"it is not valid JSON: {cause}")
+        return Undecoded(line, f"it is not valid JSON: {cause}")
 
 
-def _score_lists(source: Source) -> dict[str, int]:
-    """A first pass over the file: `likeness_of_list` for each list in an outer object, by name."""
+def _survey_lists(source: Source) -> tuple[dict[str, list[Any]], dict[str, int]]:
+    """A first pass: the first items and `likeness_of_list` of an outer object's lists, by name."""
+    first_items: dict[str, list[Any]] = {}
     scores: dict[str, int] = {}
 
     def record_score(name: str, items: list[Any]) -> bool:
+        first_items.setdefault(name, items[:SAMPLE])
         scores[name] = max(scores.get(name, 0), likeness_of_list(name, items))
         return False  # this pass reads no list's games
 
@@ -85,7 +103,7 @@ def _score_lists(source: Source) -> dict[str, int]:
     if not is_outer_list:
         with open_text(source) as text:
             _discard(_games(JsonStream(text), is_wanted=record_score))
-    return scores
+    return first_items, scores
 
 
 def _games(stream: JsonStream, is_wanted: _ListFilter) -> Iterator[Any]:

@@ -1,11 +1,17 @@
 """Reads games from plain values, as in JSON and pickles, and chooses the field with the moves."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
+from othello.records.containers.field_names import (
+    may_name_openings,
+    names_moves,
+    names_openings,
+    series,
+)
+from othello.records.containers.split_games import SplitGames
 from othello.records.limits import SAMPLE
 from othello.records.notations.movetext import (
     OPENINGS,
@@ -13,7 +19,8 @@ from othello.records.notations.movetext import (
     opens_a_game,
     try_moves,
 )
-from othello.records.notations.start import starts_elsewhere
+from othello.records.notations.opening import parse_after
+from othello.records.notations.start import BOARD, from_board, starts_elsewhere
 from othello.records.notations.value import (
     IN_NAMES_OR_SQUARES,
     NOT_A_GAME,
@@ -22,7 +29,6 @@ from othello.records.notations.value import (
     parse,
 )
 from othello.records.record import (
-    OTHER_START,
     Content,
     Game,
     GarbledError,
@@ -32,15 +38,8 @@ from othello.records.record import (
     attempt,
     excerpt,
 )
+from othello.records.resemblance import quotes_a_game
 from othello.support.errors import OthelloError, require
-
-# The usual names for a game's moves, as lower-case letters: moves, movelist or fulltranscript.
-_MOVES_NAME = re.compile(
-    r"(?:game|full|all)?(?:moves|move(?:list|sequence|string|text|history)|transcript|history|kifu)"
-)
-# A dotted prefix, or anything but a letter: the "game." and the "_" of "game.move_list".
-_PREFIX_OR_NON_LETTER = re.compile(r"^.*\.|[^a-z]")
-_DIGITS = re.compile(r"[0-9]+")
 
 _MIN_SERIES_LENGTH = 4
 """How many numbered fields, such as `move_1` to `move_4`, are read as a list of moves."""
@@ -50,15 +49,19 @@ _MAX_CANDIDATES_LISTED = 5
 _MAX_FIELDS_LISTED = 20
 
 
-def names_moves(name: object) -> bool:
-    """Whether a column or field has one of the usual names for a game's moves."""
-    letters = _PREFIX_OR_NON_LETTER.sub("", str(name).lower())
-    return bool(_MOVES_NAME.fullmatch(letters))
+class Undecoded(NamedTuple):
+    """A line of a file that the reader could not turn into a value."""
+
+    text: str
+    reason: str
 
 
-def names_openings(name: object) -> bool:
-    """Whether a column or field is named for openings, which parse as games but are not games."""
-    return "opening" in str(name).lower()
+class _Fields(NamedTuple):
+    """Where a file's objects hold their games."""
+
+    moves: str | None = None
+    opening: str | None = None
+    """The field with the opening, if the first objects show that the moves leave it out."""
 
 
 def choose_column(candidates: Sequence[tuple[str, Any]]) -> int:
@@ -94,17 +97,20 @@ def choose_column(candidates: Sequence[tuple[str, Any]]) -> int:
     return remaining[0]
 
 
-def read_beside(value: Any, others: Iterable[Any]) -> Content:
-    """Parse the game in one cell or field. It is skipped if `others` hold another start board."""
-    content = parse(value)
-    if isinstance(content, Game) and any(starts_elsewhere(content, other) for other in others):
-        return Skip(OTHER_START)
+def read_beside(
+    value: Any, others: Iterable[Any], openings: Iterable[Any] = (), is_separate: bool = False
+) -> Content:
+    """Parse the game in one cell or field. It is skipped if `others` hold another start board.
+
+    `openings` and `is_separate` are as for `parse_after`.
+    """
+    content = parse_after(openings, value, is_separate=is_separate)
+    if isinstance(content, Game):
+        for other in others:
+            if starts_elsewhere(content, other) and (board := BOARD.match(other)):
+                cells, side = board.groups(default="")
+                return from_board(cells, side, lambda: content)
     return content
-
-
-def series(name: object) -> str:
-    """The name with # for each number, so that `move_1` and `move_2` both give `move_#`."""
-    return _DIGITS.sub("#", str(name))
 
 
 def is_one_game(items: Sequence[Any]) -> bool:
@@ -116,7 +122,7 @@ def is_one_game(items: Sequence[Any]) -> bool:
         # A list of nothing but first moves, such as ["f5", "d3"], holds games of one move.
         return most_moves == 1 and len(items) > 1 and not _all_open_a_game(items)
     if all(type(item) in (NoneType, int, float) for item in items):
-        return True
+        return not any(map(likeness, items[:_VALUES_CHECKED]))  # a long number may be a game
     return likeness(items[:SAMPLE]) != NOT_A_GAME
 
 
@@ -130,13 +136,12 @@ def records_from(items: Iterable[tuple[str, Any]], field: str | None) -> Iterato
     first_items = list(islice(items, SAMPLE))
     first_values = [value for _, value in first_items]
     objects = [fields_of(value) for value in first_values if isinstance(value, dict)]
-    if objects:
-        field = _moves_field(objects, field)
-    has_moves_field = bool(objects and field)
+    chosen = _choose_fields(objects, field) if objects else _Fields(field)
+    has_moves_field = bool(objects and chosen.moves)
     if not has_moves_field and not any(map(_seems_a_game, first_values)):
         raise NoGamesError("it holds no list of games", first_values)
     for place, value in chain(first_items, items):
-        yield attempt(place, _parse_value, value, field)
+        yield attempt(place, _parse_value, value, chosen)
 
 
 def fields_of(item: dict[Any, Any]) -> dict[Any, Any]:
@@ -160,33 +165,54 @@ def fields_of(item: dict[Any, Any]) -> dict[Any, Any]:
     return fields
 
 
-def _parse_value(value: Any, field: str | None) -> Content:
-    if isinstance(value, Skip):  # the reader could not decode the value
+def _parse_value(value: Any, chosen: _Fields) -> Content:
+    if isinstance(value, Skip):
         return value
+    if isinstance(value, Undecoded):
+        raise GarbledError(value.reason)
     if not isinstance(value, dict):
         return parse(value)
-    fields = value if field in value else fields_of(value)
-    if field not in fields:
-        name = field or "moves"
+    is_flat = chosen.moves in value and (chosen.opening is None or chosen.opening in value)
+    fields = value if is_flat else fields_of(value)
+    if chosen.moves not in fields:
+        name = chosen.moves or "moves"
         raise GarbledError(f"it has no {name!r} field")
-    return read_beside(fields[field], fields.values())
+    if chosen.opening is not None:
+        openings = [fields.get(chosen.opening)]
+        return read_beside(fields[chosen.moves], fields.values(), openings, is_separate=True)
+    # An opening may still turn up after the first objects.
+    openings = [fields[name] for name in fields if may_name_openings(str(name))]
+    return read_beside(fields[chosen.moves], fields.values(), openings)
 
 
-def _moves_field(objects: list[dict[Any, Any]], moves_column: str | None) -> str | None:
-    """The name of the field that holds the objects' games, or None if no field does."""
+def _choose_fields(objects: list[dict[Any, Any]], moves_column: str | None) -> _Fields:
+    """The fields that hold the objects' games. Its `moves` is None if no field does."""
     distinct_keys = dict.fromkeys(chain.from_iterable(objects))  # in order of appearance
     names = [key for key in distinct_keys if isinstance(key, str)]
-    if moves_column in names:
-        return moves_column
-    candidates = _fields_with_games(objects, names)
-    if not candidates:
-        return None
-    if moves_column is not None:
-        listed = ", ".join(map(excerpt, names[:_MAX_FIELDS_LISTED]))
-        raise OthelloError(
-            f"it has no field {moves_column!r} (--moves_column); its fields are {listed}"
-        )
+    indices = {name: index for index, name in enumerate(names)}
+    rows = [{indices[key]: fields[key] for key in fields if key in indices} for fields in objects]
+    split_games = SplitGames(names, rows)
 
+    if moves_column in indices:
+        moves = indices[moves_column]
+        opening = split_games.assume_opening_of(moves)
+    else:
+        examples = split_games.whole_games(_fields_with_games(objects, names))
+        if not examples:
+            return _Fields()
+        if moves_column is not None:
+            listed = ", ".join(map(excerpt, names[:_MAX_FIELDS_LISTED]))
+            raise OthelloError(
+                f"it has no field {moves_column!r} (--moves_column); its fields are {listed}"
+            )
+        moves = indices[_best_field([(names[index], game) for index, game in examples.items()])]
+        split_games.require_whole(moves)
+        opening = split_games.opening_of(moves)
+    return _Fields(names[moves], None if opening is None else names[opening])
+
+
+def _best_field(candidates: list[tuple[str, Any]]) -> str:
+    """Like `choose_column`, but prefers the fields of the object itself to those of inner ones."""
     top_level = [
         (name, example)
         for name, example in candidates
@@ -198,28 +224,29 @@ def _moves_field(objects: list[dict[Any, Any]], moves_column: str | None) -> str
     return name
 
 
-def _fields_with_games(objects: list[dict[Any, Any]], names: list[str]) -> list[tuple[str, Any]]:
-    """(name, most game-like value) for each of the named fields that holds games."""
-    candidates = []
-    for name in names:
+def _fields_with_games(objects: list[dict[Any, Any]], names: list[str]) -> dict[int, Any]:
+    """The most game-like value of each field that holds games, by the field's index in `names`."""
+    examples = {}
+    for index, name in enumerate(names):
         values = [fields[name] for fields in objects if fields.get(name)]
         scores = list(map(likeness, values[:_VALUES_CHECKED]))
         is_derived = "#" in name or "." in name  # see `fields_of`
         # A single move may be an opening, or a round called "F5". So it counts as a game only in
         # a field that is named for moves.
         if names_moves(name) and not is_derived:
-            holds_games = any(isinstance(value, list | str) for value in values)
+            holds_games = any(scores) or any(isinstance(value, list | str) for value in values)
         else:
             n_games = sum(score != NOT_A_GAME for score in scores)
             holds_games = 2 * n_games > len(scores)
         if holds_games:
-            best = scores.index(max(scores))
-            candidates.append((name, values[best]))
-    return candidates
+            examples[index] = values[scores.index(max(scores))]
+    return examples
 
 
 def _seems_a_game(value: Any) -> bool:
     """Whether a value was probably meant as a game, even if it is garbled."""
+    if isinstance(value, Undecoded):
+        return quotes_a_game(value.text)
     if likeness(value):
         return True
     if isinstance(value, str):

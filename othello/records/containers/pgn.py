@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from othello.records.notations.movetext import is_result, is_title, parse_moves, try_moves
-from othello.records.notations.start import is_start
+from othello.records.containers.field_names import may_name_openings
+from othello.records.notations.movetext import is_result, is_title, try_moves
+from othello.records.notations.opening import parse_after
+from othello.records.notations.start import from_board
 from othello.records.record import (
     GARBLED,
     OTHER_SIZE,
-    OTHER_START,
-    Game,
+    Content,
     Item,
     Record,
     Skip,
@@ -113,7 +114,7 @@ class _Draft:
         last_word = self.moves[-_MAX_RESULT_LENGTH:].rpartition(" ")[2]
         return not self.is_open and is_result(last_word)
 
-    def parse(self) -> Game | Skip:
+    def parse(self) -> Content:
         if self.fault:
             return Skip(GARBLED, self.fault)
         if self.is_open:
@@ -121,9 +122,14 @@ class _Draft:
         size = self.tags.get("boardsize") or self.tags.get("size")
         if size and size.lower() not in ("8", "8x8"):
             return Skip(OTHER_SIZE)
-        if not _is_standard_start(self.tags.get("fen", "")):
-            return Skip(OTHER_START)
-        return parse_moves(self.moves)
+        if fen := self.tags.get("fen", "").strip():
+            cells, side = _fen_board(fen)
+            return from_board(cells, side, self._parse_moves)
+        return self._parse_moves()
+
+    def _parse_moves(self) -> Content:
+        openings = [value for name, value in self.tags.items() if may_name_openings(name)]
+        return parse_after(openings, self.moves)
 
 
 class _GameSplitter:
@@ -210,14 +216,11 @@ def _joined_lines(source: Source) -> Iterator[tuple[int, str]]:
         yield pending_number, pending
 
 
-def _is_standard_start(fen: str) -> bool:
-    """Whether a FEN tag is empty or gives the standard start.
+def _fen_board(fen: str) -> tuple[str, str]:
+    """The cells and the side to play in a FEN tag.
 
     The board may be 64 symbols, or count its empty squares, as in "8/8/8/3OX3/3XO3/8/8/8 X".
     """
-    fen = fen.strip()
-    if not fen:
-        return True
     board, _, side = fen.partition(" ")
     cells = _EMPTY_COUNT.sub(lambda count: "-" * int(count[0]), board.replace("/", ""))
-    return is_start(cells, side.strip()[:1])
+    return cells, side.strip()[:1]

@@ -8,13 +8,25 @@ from contextlib import suppress
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from othello.engine.notation import MAX_MOVES, to_array
-from othello.engine.replay import check_games
-from othello.records.containers.objects import choose_column, names_moves, series
+from othello.records.containers.field_names import may_name_openings, names_moves, series
+from othello.records.containers.objects import choose_column
+from othello.records.containers.split_games import SplitGames
 from othello.records.limits import MAX_LINE, SAMPLE
-from othello.records.notations.movetext import looks_like_a_game, try_moves
+from othello.records.notations.movetext import (
+    ERROR_VALUE,
+    is_lost_value,
+    looks_like_a_game,
+    try_moves,
+)
+from othello.records.notations.numbertext import (
+    counts_upwards,
+    is_number_or_pair,
+    looks_like_numbers,
+)
+from othello.records.notations.orientation import is_legal_either_way
 from othello.records.notations.value import NOT_A_GAME, likeness
 from othello.records.record import Source, excerpt
+from othello.records.resemblance import resembles_games
 from othello.records.text import sample
 from othello.support.errors import OthelloError
 
@@ -31,8 +43,10 @@ _MAX_LEADING_COLUMNS = 40
 _MAX_MOVES_IN_HEADER_CELL = 3
 _MIN_GAME_LENGTH = len("f5d6")
 _MAX_COLUMNS_LISTED = 20
+_TABLE_SUFFIXES = (".csv", ".tsv")
 
 _ANY_DELIMITER = re.compile(f"[{_DELIMITERS}]")
+_ERROR_VALUE = re.compile(ERROR_VALUE)
 # A list of numbers, whether or not they are moves: [37, 43, -1]
 _NUMBER_LIST = re.compile(r"\[\s*[0-9][-0-9.,\s]*\]")
 # The start of a comment after other text: the " #" of "f5d6 # Ann, 2024".
@@ -54,6 +68,8 @@ class Layout(NamedTuple):
     """The number of the first line of data. The lines above it are titles and the header."""
     width: int = 1
     """How many columns a game takes up: more than 1 where each move has a column."""
+    opening: int | None = None
+    """The index of the column with the openings, if the first rows' moves leave them out."""
 
 
 class _Table(NamedTuple):
@@ -71,11 +87,16 @@ class _Table(NamedTuple):
 def find_layout(source: Source) -> Layout | None:
     """How to read the text as a table, or None if it is not a table, as with lines of `f5,d6`."""
     first_lines = sample(source).split("\n")[:SAMPLE]
+    _require_no_huge_cell(source, len(first_lines))
     tables = [_split_table(first_lines, delimiter) for delimiter in _DELIMITERS]
     tables = [table for table in tables if table.n_split_rows]
     # If two delimiters both give a column of games, the one that splits more rows is right.
     tables.sort(key=lambda table: -table.n_split_rows)
 
+    if source.moves_column is None:
+        for table in tables:
+            if layout := _layout_with_opening_and_move_columns(table):
+                return layout
     for table in tables:
         if layout := _layout_with_game_column(table, source.moves_column):
             return layout
@@ -119,22 +140,46 @@ def split_rows(
 def is_comment(line: str) -> bool:
     """Whether a line is a comment. A row may start with "#" too: `#,moves` or `#N/A,f5d6c3`."""
     line = line.lstrip()
+    if _ERROR_VALUE.match(line):
+        return False
     if not line.startswith("#"):
         return line.startswith(("//", "```"))
     first_cell, *other_cells = _ANY_DELIMITER.split(line)
     is_header = bool(other_cells) and (first_cell == "#" or any(map(names_moves, other_cells)))
     if is_header:
         return False
-    return line.startswith("# ") or not any(map(looks_like_a_game, other_cells))
+    if line.startswith("# "):
+        return True
+    is_bad_move = not is_number_or_pair(first_cell[1:]) and looks_like_numbers(line)
+    return not is_bad_move and not any(map(looks_like_a_game, other_cells))
 
 
 def runs_on(first: bytes, second: bytes) -> bool:
     """Whether the moves of one cell, `second`, legally continue the moves of the cell before."""
-    moves = first + second
-    if not first or not second or len(moves) > MAX_MOVES:
-        return False
-    faults = check_games(to_array([list(moves)])).faults
-    return bool(faults[0] < 0)
+    return bool(first and second) and is_legal_either_way(first + second)
+
+
+def _require_no_huge_cell(source: Source, n_lines: int) -> None:
+    """Raise `OthelloError` at a huge cell in the first lines, which would hide the games below."""
+    if source.size <= csv.field_size_limit():
+        return
+    text = sample(source, 2 * MAX_LINE)
+    lines = text.split("\n")
+    delimiter = max(_DELIMITERS, key=text.count)
+    rows = split_rows(enumerate(lines, start=1), delimiter, lambda _, line: is_comment(line))
+    start_line = 1
+    try:
+        for end_line, _ in rows:
+            if end_line >= n_lines:
+                return
+            start_line = end_line + 1
+    except csv.Error as error:
+        # Under another name, the file may be a transcript with a stray quote, or hold no games.
+        is_long_row = len(lines[start_line - 1]) > csv.field_size_limit() and delimiter in text
+        is_named_as_table = source.name.lower().endswith(_TABLE_SUFFIXES)
+        if is_named_as_table or (is_long_row and resembles_games(source, [text])):
+            message = f"line {start_line}: broken quoting or a huge cell: {error}"
+            raise OthelloError(message) from None
 
 
 def _split_table(lines: list[str], delimiter: str) -> _Table:
@@ -159,11 +204,13 @@ def _layout_with_game_column(table: _Table, moves_column: str | None) -> Layout 
 
     header = table.rows[header_line]
     body = {line: row for line, row in table.rows.items() if line > header_line}
-    examples = _game_columns(body, header)
+    split_games = _split_games(body, header)
+    examples = split_games.whole_games(_game_columns(body, header))
     if not examples and (moves_column is None or _index_of(moves_column, header) is None):
         return None
     column = _column_to_read(examples, header, moves_column)
-    return Layout(table.delimiter, column, header, first_line=header_line + 1)
+    opening = _opening_column(split_games, column, moves_column)
+    return Layout(table.delimiter, column, header, header_line + 1, opening=opening)
 
 
 def _guess_layout(table: _Table, moves_column: str | None) -> Layout | None:
@@ -175,8 +222,6 @@ def _guess_layout(table: _Table, moves_column: str | None) -> Layout | None:
     n_transcripts = sum(map(_is_transcript_line, game_rows))
     if 2 * n_transcripts >= len(game_rows):  # no games, or transcripts with stray delimiters
         return None
-    if moves_column is None and _mostly_runs_on(game_rows, columns[0]):  # as in f5d6,c3d3
-        return None
 
     above_games = _rows_above_games(rows, columns)
     header_line = _likeliest_header(above_games, last_game_column=columns[-1])
@@ -186,8 +231,32 @@ def _guess_layout(table: _Table, moves_column: str | None) -> Layout | None:
     else:
         header = rows[header_line]
         first_line = header_line + 1
-    column = _column_to_read(examples, header, moves_column)
-    return Layout(table.delimiter, column, header, first_line)
+
+    body = {line: row for line, row in rows.items() if line >= first_line}
+    split_games = _split_games(body, header)
+    whole_games = split_games.whole_games(examples)
+    if moves_column is None and _mostly_runs_on(game_rows, columns[0]):  # as in f5d6,c3d3
+        is_only_moves = all(try_moves(" ".join(row)) for row in game_rows[:_TOP_ROWS])
+        is_opening = columns[0] not in whole_games
+        if is_only_moves or not is_opening:
+            return None
+    column = _column_to_read(whole_games, header, moves_column)
+    opening = _opening_column(split_games, column, moves_column)
+    return Layout(table.delimiter, column, header, first_line, opening=opening)
+
+
+def _split_games(body: Rows, header: list[str] | None) -> SplitGames:
+    n_columns = max(map(len, body.values()), default=0)
+    names = [_column_name(column, header) for column in range(n_columns)]
+    return SplitGames(names, [dict(enumerate(row)) for row in body.values()])
+
+
+def _opening_column(split_games: SplitGames, column: int, moves_column: str | None) -> int | None:
+    """The column whose openings the chosen column follows, if any."""
+    if moves_column is not None:
+        return split_games.assume_opening_of(column)
+    split_games.require_whole(column)
+    return split_games.opening_of(column)
 
 
 def _header_that_names_moves(rows: Rows, moves_column: str | None) -> int | None:
@@ -222,10 +291,13 @@ def _game_columns(body: Rows, header: list[str]) -> dict[int, str]:
 
 def _has_game(row: list[str], columns: list[int]) -> bool:
     """Whether any of these columns holds what was probably meant as a game."""
-    cells = [row[column] for column in columns if column < len(row)]
-    return any(
-        looks_like_a_game(cell) or _NUMBER_LIST.fullmatch(cell) or likeness(cell) for cell in cells
-    )
+    return any(_was_meant_as_a_game(row[column]) for column in columns if column < len(row))
+
+
+def _was_meant_as_a_game(cell: str) -> bool:
+    if looks_like_a_game(cell) or looks_like_numbers(cell):
+        return True
+    return bool(_NUMBER_LIST.fullmatch(cell) or likeness(cell))
 
 
 def _is_transcript_line(row: list[str]) -> bool:
@@ -243,7 +315,8 @@ def _mostly_runs_on(game_rows: list[list[str]], column: int) -> bool:
 def _rows_above_games(rows: Rows, game_columns: list[int]) -> Rows:
     above: Rows = {}
     for line, row in rows.items():
-        if _has_game(row, game_columns):
+        cells = [row[column] for column in game_columns if column < len(row)]
+        if _has_game(row, game_columns) or any(map(is_lost_value, cells)):
             break
         above[line] = row
     return above
@@ -329,16 +402,59 @@ def _layout_with_move_columns(table: _Table) -> Layout | None:
     game_rows = [row for line, row in rows.items() if line >= first_game_line]
     if 2 * n_votes < len(game_rows):
         return None
-    if all(try_moves(" ".join(row)) for row in game_rows):
+
+    # A game with a bad cell near its start casts no vote, but is neither a title nor the header.
+    above = {line: row for line, row in table.rows.items() if line < first_game_line}
+    bad_games = {line: row for line, row in above.items() if _is_bad_game(row, column)}
+    if all(try_moves(" ".join(row)) for row in [*bad_games.values(), *game_rows]):
         return None
 
-    for line, row in reversed(rows.items()):
-        if line < first_game_line:
-            width = _n_move_names(row[column:])
-            if width >= _MIN_MOVE_COLUMNS:
-                return Layout(table.delimiter, column, row, first_line=line + 1, width=width)
+    for line, row in reversed(above.items()):
+        width = _n_move_names(row[column:])
+        if width >= _MIN_MOVE_COLUMNS and line not in bad_games:
+            return Layout(table.delimiter, column, row, first_line=line + 1, width=width)
     # With no header, a game takes up all the rest of its row.
-    return Layout(table.delimiter, column, None, first_game_line, width=MAX_LINE)
+    first_line = min(bad_games, default=first_game_line)
+    return Layout(table.delimiter, column, None, first_line, width=MAX_LINE)
+
+
+def _layout_with_opening_and_move_columns(table: _Table) -> Layout | None:
+    """The layout under a header such as `opening,m1,m2,...`, whose openings look like games."""
+    for line, header in islice(table.rows.items(), _TOP_ROWS):
+        if not any(map(may_name_openings, header)) or any(map(names_moves, header)):
+            continue
+        widths = [_n_move_names(header[column:]) for column in range(_MAX_LEADING_COLUMNS)]
+        width = max(widths)
+        if width < _MIN_MOVE_COLUMNS:
+            continue
+        column = widths.index(width)
+        body = [row for number, row in table.rows.items() if number > line]
+        games = [" ".join(row[column : column + width]) for row in body]
+        rows = [
+            dict(enumerate(row)) | {column: game} for row, game in zip(body, games, strict=True)
+        ]
+        opening = SplitGames(header, rows).opening_of(column)
+        if opening is not None or _mostly_open_a_game(games[:_TOP_ROWS]):
+            return Layout(table.delimiter, column, header, line + 1, width, opening)
+    return None
+
+
+def _mostly_open_a_game(games: list[str]) -> bool:
+    return 2 * sum(likeness(game) != NOT_A_GAME for game in games) > len(games)
+
+
+def _is_bad_game(row: list[str], column: int) -> bool:
+    """Whether a row that does not open a game at `column` was still meant as a game."""
+    cells = [cell for cell in row[column:] if cell]
+    moves = [cell for cell in cells if _stands_for_a_move(cell)]
+    if len(row) < 2 or not cells or counts_upwards(moves):
+        return False
+    is_numbered = column > 0 and _ROW_NUMBER.fullmatch(row[0]) and not _n_move_names(cells)
+    return 2 * len(moves) > len(cells) or bool(is_numbered)
+
+
+def _stands_for_a_move(cell: str) -> bool:
+    return len(try_moves(cell)) == 1 or is_number_or_pair(cell) or is_lost_value(cell)
 
 
 def _first_move_column(row: list[str]) -> int | None:
@@ -359,7 +475,7 @@ def _cells_open_a_game(cells: list[str]) -> bool:
 def _n_move_names(header_cells: list[str]) -> int:
     """How many cells in succession are numbered names, such as m1, m2, m3 or B1, W1, B2."""
     names = [series(cell) for cell in header_cells]
-    if not names or "#" not in names[0]:
+    if not names or names[0] == header_cells[0]:  # it has no number
         return 0
     first_two = names[:2]
     return len(list(takewhile(lambda name: name in first_two, names)))

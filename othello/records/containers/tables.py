@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 
 from othello.records.containers import transcripts
-from othello.records.containers.objects import names_moves, read_beside
+from othello.records.containers.field_names import may_name_openings, names_moves
+from othello.records.containers.objects import read_beside
 from othello.records.containers.table_layout import (
     Layout,
     find_layout,
@@ -19,6 +20,8 @@ from othello.records.text import read_lines
 from othello.support.errors import OthelloError
 
 _WORD_CHARACTER = re.compile(r"\w")
+# A cell that would make a comment of the cells after it, but is no comment: "#REF" or "%".
+_COMMENT_MARK = re.compile(r"(?:#|%|//)(?! )")
 
 
 def read(source: Source) -> Iterator[Item]:
@@ -39,6 +42,7 @@ def read(source: Source) -> Iterator[Item]:
             text_lines.append(Text(number, line))
         return is_text
 
+    opening_columns = _opening_columns(layout)
     lines = read_lines(source, verbatim=True)
     start_line = 1  # of the row that is being read
     try:
@@ -47,7 +51,7 @@ def read(source: Source) -> Iterator[Item]:
             if end_line > start_line:
                 _require_no_swallowed_rows(cells, layout.delimiter, place)
             if any(cells) and cells != layout.header:  # concatenated files repeat their header
-                yield attempt(place, _parse_row, cells, layout)
+                yield attempt(place, _parse_row, cells, layout, opening_columns)
             yield from text_lines
             text_lines.clear()
             start_line = end_line + 1
@@ -69,7 +73,14 @@ def _require_no_swallowed_rows(cells: list[str], delimiter: str, place: str) -> 
             raise OthelloError(f"{place}: broken quoting: a cell runs on over other games")
 
 
-def _parse_row(cells: list[str], layout: Layout) -> Content:
+def _opening_columns(layout: Layout) -> list[int]:
+    """The columns that may hold an opening. One may turn up only after the first rows."""
+    if layout.opening is not None:
+        return [layout.opening]
+    return [column for column, name in enumerate(layout.header or []) if may_name_openings(name)]
+
+
+def _parse_row(cells: list[str], layout: Layout, opening_columns: list[int]) -> Content:
     if layout.column >= len(cells):
         raise GarbledError(f"the row {excerpt(layout.delimiter.join(cells))} has no moves column")
     if layout.header and any(cells[len(layout.header) :]):
@@ -78,8 +89,13 @@ def _parse_row(cells: list[str], layout: Layout) -> Content:
             f"quote any cell that holds {layout.delimiter!r}"
         )
     next_column = layout.column + layout.width
-    moves = " ".join(cells[layout.column : next_column])
-    content = read_beside(moves, cells)
+    move_cells = cells[layout.column : next_column]
+    for number, cell in enumerate(move_cells, start=1):
+        if _COMMENT_MARK.match(cell):
+            raise GarbledError(f"move {number}: {excerpt(cell)} is not a move")
+    openings = [cells[column] for column in opening_columns if column < len(cells)]
+    is_separate = layout.opening is not None
+    content = read_beside(" ".join(move_cells), cells, openings, is_separate)
     if layout.width == 1 and isinstance(content, Game) and next_column < len(cells):
         _require_game_ends(content, next_cell=cells[next_column])
     return content

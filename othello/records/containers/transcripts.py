@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from othello.engine.notation import MAX_MOVES
 from othello.records.notations.movetext import (
+    is_lost_value,
     is_outcome,
     is_result,
     is_title,
@@ -12,7 +13,9 @@ from othello.records.notations.movetext import (
     strip_comments,
     try_moves,
 )
-from othello.records.notations.value import IN_OTHER_NOTATION, likeness, parse
+from othello.records.notations.numbers import opens_legally
+from othello.records.notations.numbertext import looks_like_numbers
+from othello.records.notations.value import IN_OTHER_NOTATION, likeness, parse, written_moves
 from othello.records.record import Item, Source, Text, attempt
 from othello.records.text import read_lines, require_short, sample
 
@@ -91,7 +94,10 @@ def is_blank(line: str) -> bool:
 
 def _is_heading(line: str, uncommented: str) -> bool:
     """Whether a line above the first game is a title. `is_title` alone knows only named moves."""
-    return is_title(line) and likeness(uncommented) != IN_OTHER_NOTATION
+    if is_lost_value(uncommented) or looks_like_numbers(uncommented) or not is_title(line):
+        return False
+    is_short_game = uncommented.isdigit() and opens_legally(written_moves(uncommented) or [])
+    return not is_short_game and likeness(uncommented) != IN_OTHER_NOTATION
 
 
 def _continues(game: str, line: str) -> bool:

@@ -1,13 +1,15 @@
 """Finds the lists of games in an outer object, as in `{"train": [], "test": {"games": []}}`."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice, zip_longest
 from typing import Any
 
-from othello.records.containers.objects import fields_of, is_one_game, names_moves, names_openings
+from othello.records.containers.field_names import names_moves, names_openings
+from othello.records.containers.objects import fields_of, is_one_game
+from othello.records.containers.split_games import SplitGames
 from othello.records.limits import SAMPLE
 from othello.records.notations.numbers import opens_legally
-from othello.records.notations.value import NOT_A_GAME, likeness
+from othello.records.notations.value import IN_OTHER_NOTATION, NOT_A_GAME, likeness
 from othello.records.record import Source
 from othello.support.errors import notice, require
 
@@ -47,6 +49,8 @@ def lists_in(outer: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, 
     if _has_a_game_per_key(outer, values) and likeness_of_list(prefix, values):
         yield prefix.rstrip("."), values
         return
+    if prefix and values and _is_numbered(outer):  # a pandas column, perhaps of parts of games
+        yield prefix.rstrip("."), values
     is_a_game = any(_is_moves_field(name, value) for name, value in outer.items())
     for name, value in outer.items():
         if isinstance(value, list):
@@ -74,6 +78,44 @@ def choose_lists(found: Mapping[str, int], source: Source) -> list[str]:
     return chosen
 
 
+def choose_parts(
+    lists: Mapping[str, Sequence[Any]], scores: Mapping[str, int], source: Source
+) -> dict[str, str | None]:
+    """Like `choose_lists`, but gives for each list the name of the list of its openings, if any.
+
+    `lists` has the first items of each list, as in `{"opening": [...], "moves": [...]}`.
+    """
+    names = [name for name, items in lists.items() if items and not is_one_game(items[:SAMPLE])]
+    columns = [lists[name][:SAMPLE] for name in names]
+    split_games = SplitGames(names, [dict(enumerate(row)) for row in zip_longest(*columns)])
+
+    scores = dict(scores)
+    openings: dict[str, str] = {}
+    for index, name in enumerate(names):
+        if name == source.moves_column:
+            opening = split_games.assume_opening_of(index)
+        else:
+            opening = split_games.opening_of(index)
+        if opening is not None:
+            openings[name] = names[opening]
+            scores[name] = max(likeness_of_list("", columns[opening]), IN_OTHER_NOTATION)
+    for name in openings.values():
+        scores[name] = NOT_A_GAME
+    return {name: openings.get(name) for name in choose_lists(scores, source)}
+
+
+def with_openings(
+    name: str, games: Iterable[Any], openings: Sequence[Any], source: Source
+) -> Iterator[Any]:
+    """Yield an object for each item of the list `name`, with its opening from another list."""
+    field = source.moves_column or "moves"
+    n_games = 0
+    for n_games, moves in enumerate(games, start=1):
+        if n_games <= len(openings):
+            yield {"opening": openings[n_games - 1], field: moves}
+    require(n_games == len(openings), f"{name!r} has {n_games} games for {len(openings)} openings")
+
+
 def require_no_other_game(fields: Mapping[Any, Any]) -> None:
     """Raise `OthelloError` if an outer object that holds lists of games is also a game itself."""
     for name, value in fields.items():
@@ -98,12 +140,15 @@ def _games_in_object(outer: dict[Any, Any], source: Source) -> list[Any]:
     """The items of the object's lists of games. An object with none is taken to be one game."""
     lists = dict(lists_in(outer))
     scores = {name: likeness_of_list(name, items) for name, items in lists.items()}
-    chosen = choose_lists(scores, source)
+    chosen = choose_parts(lists, scores, source)
     if chosen:
         require_no_other_game(outer)
     games: list[Any] = []
-    for name in chosen:
-        games.extend(lists[name])
+    for name, opening in chosen.items():
+        if opening is None:
+            games.extend(lists[name])
+        else:
+            games.extend(with_openings(name, lists[name], lists[opening], source))
     return games or [outer]
 
 
@@ -135,10 +180,14 @@ def _has_a_game_per_key(outer: Mapping[Any, Any], values: list[Any]) -> bool:
     """Whether an object is laid out like a list, as in `{"0": ..., "1": ...}` or `{id: game}`."""
     if any(map(names_moves, outer)):
         return False
-    if all(str(key).isdigit() for key in outer):
+    if _is_numbered(outer):
         return True
     n_games = sum(likeness(value) != NOT_A_GAME for value in values[:_KEYS_CHECKED])
     return n_games >= _MIN_KEYED_GAMES
+
+
+def _is_numbered(outer: Mapping[Any, Any]) -> bool:
+    return all(str(key).isdigit() for key in outer)
 
 
 def _is_moves_field(name: object, value: Any) -> bool:

@@ -19,17 +19,8 @@ _BYTES_BEFORE_MOVES = 8
 _MAX_PLAUSIBLE_GAMES = 2**24
 
 
-def _move_number(square: int) -> int:
-    """WTHOR writes a move as 10 * row + column, both counted from 1: f5 is 56."""
-    row, column = divmod(square, 8)
-    return 10 * (row + 1) + (column + 1)
-
-
-_CODE = Code(
-    squares={_move_number(square): square for square in range(64)},
-    blanks=(0,),
-    meaning="a WTHOR move (11 to 88)",
-)
+_CODE = Code.two_digit(origin=1, blanks=(0,))._replace(meaning="a WTHOR move (11 to 88)")
+"""WTHOR writes a move as 10 * row + column, both counted from 1: f5 is 56."""
 
 
 class _Header(NamedTuple):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from othello.engine.board import BLACK, WHITE
 from othello.engine.notation import NAMES, SQUARES
+from othello.records.notations.orientation import opens_mirrored
 from othello.records.record import Game, GarbledError, excerpt
 from othello.records.text import plain
 
@@ -18,7 +19,13 @@ PASS = (
     r"|--+|\u2014+|@@"  # two or more hyphens, em dashes, or @@
 )
 """A regular expression for the spellings of a pass, in lower case."""
+ERROR_VALUE = r"(?i:#(?:n/[ad]|nv|[a-z/0]{3,8}[!?])(?![^\s,;|\"]))"
+"""A regular expression for a spreadsheet's error value, such as #N/A or #REF!."""
 
+# A # that starts a comment. An error value does not, nor does a cell with more moves after it.
+_HASH = rf"(?!{ERROR_VALUE})(?!(?<=[,;|\t])#[^\s,;|]*[,;|\t][a-hA-H0-9]?[0-9]\b)#"
+# A cell in which a game or a move has been lost: #N/A, NA, null or ?.
+_LOST_VALUE = re.compile(rf"{ERROR_VALUE}|n/?a|nan|null|none|\?+", re.IGNORECASE)
 _SQUARE = re.compile(r"[a-h][1-8]")
 # A run is one or more square names with nothing between them: f5d6c3
 _RUN = re.compile(r"(?:[a-h][1-8])+")
@@ -48,7 +55,8 @@ _COMMENT = re.compile(
     r"\{[^{}]*\}"  # {a comment}
     r"|\([^()]*\)"  # (a comment)
     r"|/\*[^*]*\*/"  # /* a comment */
-    r"|(?:[#%]|(?<!\w)//|//(?![a-hA-H][1-8])).*"  # from #, % or // onwards, except in f5//d6
+    r"|(?:%|(?<!\w)//|//(?![a-hA-H][1-8])).*"  # from % or // onwards, except in f5//d6
+    rf"|(?=#)(?<!#){_HASH}.*"  # from # onwards
 )
 # Two moves as (row, column), whose parentheses are not comments: (4, 5), (5, 3)
 _TWO_COORDINATE_PAIRS = re.compile(r"""(?:[\s,\["]*\([0-8], ?[0-8]\)){2}""")
@@ -63,7 +71,7 @@ _LIKE_A_GAME = re.compile(
 _WORD_CHARACTER = re.compile(r"\w")
 
 # The comments that `is_title` ignores: {a comment}, or from # or // onwards. Parentheses stay.
-_TITLE_COMMENT = re.compile(r"\{[^{}]*\}|(?:#|//).*")
+_TITLE_COMMENT = re.compile(rf"\{{[^{{}}]*\}}|(?:{_HASH}|//).*")
 # A lower-case square with no letter before it: "f5 d6" or "1. f5".
 _LEADING_SQUARE = re.compile(r"[\W\d]*[a-h][1-8]")
 # What marks a title even if its moves parse: "F5 D6 (Tiger)" or "F5 D6 2024".
@@ -121,8 +129,13 @@ def try_moves(text: str) -> bytes:
 
 
 def opens_a_game(squares: bytes) -> bool:
-    """Whether the first square is a legal first move."""
-    return bool(squares) and squares[0] in OPENINGS
+    """Whether the first square is a legal first move, or the moves open a mirrored game."""
+    return bool(squares) and (squares[0] in OPENINGS or opens_mirrored(squares))
+
+
+def is_lost_value(text: str) -> bool:
+    """Whether the text is what a program writes in place of a value, such as #N/A or null."""
+    return bool(_LOST_VALUE.fullmatch(text))
 
 
 def looks_like_a_game(text: str) -> bool:

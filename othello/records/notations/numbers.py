@@ -16,11 +16,18 @@ from othello.engine.notation import MAX_MOVES, PAD, SQUARES, to_array
 from othello.engine.replay import check_games
 from othello.records.limits import SAMPLE
 from othello.records.notations.movetext import OPENINGS
+from othello.records.notations.orientation import (
+    MIRROR,
+    MIRRORED_OPENINGS,
+    N_TELLING_MOVES,
+    is_legal_either_way,
+)
 from othello.records.record import (
     Block,
     Game,
     GarbledError,
     Item,
+    Move,
     Numbers,
     Record,
     attempt,
@@ -34,14 +41,14 @@ _UNKNOWN = 127
 _ALWAYS_ILLEGAL = SQUARES["d4"]
 """A square that is occupied from the start."""
 _N_OPENING_MOVES = 4
-"""How many moves `opens_legally` replays."""
+"""How many moves `opens_legally` replays from the standard start."""
 
 
 class Code(NamedTuple):
     """A decoder for one numbering."""
 
     squares: dict[Any, int]
-    """The square that each number stands for."""
+    """The square that each number stands for. A square's name may stand for it too."""
     blanks: tuple[int | None, ...]
     """The numbers that are padding before or after the moves, and a pass between two moves.
 
@@ -55,10 +62,22 @@ class Code(NamedTuple):
         """The decoder for one of `NUMBERINGS`."""
         kind = "a square" if name == "squares" else f"a token of the numbering {name}"
         return cls(
-            squares=dict(enumerate(numbering.squares.tolist(), start=numbering.first)),
+            squares=dict(enumerate(numbering.squares.tolist(), start=numbering.first)) | SQUARES,
             blanks=(None, *numbering.padding, *numbering.passes),
             meaning=f"{kind} ({numbering.first} to {numbering.end - 1})",
         )
+
+    @classmethod
+    def two_digit(cls, origin: int, blanks: tuple[int | None, ...]) -> "Code":
+        """The decoder for 10 * row + column, with both counted from `origin`."""
+        a1 = 11 * origin
+        squares = {a1 + 10 * (square // 8) + square % 8: square for square in range(64)}
+        return cls(squares | SQUARES, blanks, f"a row and a column ({a1:02} to {a1 + 77})")
+
+    def mirrored(self) -> "Code":
+        """This numbering with left and right swapped."""
+        squares = {number: int(MIRROR[square]) for number, square in self.squares.items()}
+        return self._replace(squares=squares)
 
     def game(self, numbers: Sequence[Any]) -> Game:
         """Decode one game. Raises `GarbledError` on a number that is not in the numbering."""
@@ -97,27 +116,40 @@ class Code(NamedTuple):
         Returns the (N, 60) games, their (N,) lengths, and the (N,) number of legal moves before
         each game's first fault.
         """
-        games = to_array([self._squares_to_replay(numbers) for numbers in rows])
+        games = to_array([self.played(numbers)[:MAX_MOVES] for numbers in rows])
         lengths = (games != PAD).sum(axis=1)
         faults = check_games(games).faults
         n_legal = np.where(faults < 0, lengths, faults)
         return games, lengths, n_legal
 
-    def _squares_to_replay(self, numbers: Sequence[Any]) -> list[int]:
+    def played(self, numbers: Sequence[Any]) -> list[int]:
+        """The squares of a game's moves. An unknown number gives a square that is never legal."""
         moves = [number for number in numbers if number not in self.blanks]
-        return [self.squares.get(number, _ALWAYS_ILLEGAL) for number in moves[:MAX_MOVES]]
+        return [self.squares.get(number, _ALWAYS_ILLEGAL) for number in moves]
 
     def _lookup_table(self) -> np.ndarray:
         """(512,) int8: each number's square, PAD for a blank, and otherwise `_UNKNOWN`."""
-        square_indices = [number + _TABLE_OFFSET for number in self.squares]
+        numbers = [number for number in self.squares if isinstance(number, int)]
+        square_indices = [number + _TABLE_OFFSET for number in numbers]
         blank_indices = [number + _TABLE_OFFSET for number in self.blanks if number is not None]
         table = np.full(2 * _TABLE_OFFSET, _UNKNOWN, np.int8)
-        table[square_indices] = list(self.squares.values())
+        table[square_indices] = [self.squares[number] for number in numbers]
         table[blank_indices] = PAD
         return table
 
 
-CODES = {name: Code.of(name, numbering) for name, numbering in NUMBERINGS.items()}
+CODES = {name: Code.of(name, numbering) for name, numbering in NUMBERINGS.items()} | {
+    "two_digit": Code.two_digit(origin=1, blanks=(None, 0, -1, -100, 99)),
+    "two_digit_from_zero": Code.two_digit(origin=0, blanks=(None, -1, -100, 88, 99)),
+}
+MIRRORED_CODES = {name: code.mirrored() for name, code in CODES.items()}
+_FIRST_SQUARES = OPENINGS | MIRRORED_OPENINGS
+_FIRST_MOVES = frozenset(
+    number
+    for code in CODES.values()
+    for number, square in code.squares.items()
+    if square in _FIRST_SQUARES
+)
 
 
 def _table_indices(numbers: np.ndarray) -> np.ndarray:
@@ -136,15 +168,36 @@ def _irregular_games(games: np.ndarray) -> np.ndarray:
     return np.flatnonzero(has_unknown | has_move_after_blank | is_too_long)
 
 
+def is_first_move(move: Move) -> bool:
+    """Whether a move can open a game, in some numbering and either way round."""
+    return move in _FIRST_MOVES
+
+
+def is_legal(moves: Sequence[Move], after: Sequence[Move] = ()) -> bool:
+    """Whether there are moves, and they are legal in some numbering and either way round.
+
+    `after` are the moves that come before them.
+    """
+    games = set()
+    for code in CODES.values():
+        if squares := code.played(moves):
+            games.add((*code.played(after), *squares))
+    return any(is_legal_either_way(game) for game in games if game[0] in _FIRST_SQUARES)
+
+
 def opens_legally(numbers: Sequence[Any]) -> bool:
-    """Whether there are two moves or more, and the first four are legal in some numbering."""
+    """Whether there are two moves or more, and the first few are legal in some numbering."""
     for code in CODES.values():
         after_padding = dropwhile(code.blanks.__contains__, numbers)
-        opening = list(islice(after_padding, _N_OPENING_MOVES))
-        if opening and code.squares.get(opening[0]) in OPENINGS:
-            _, lengths, n_legal = code.replay([opening])
-            if lengths[0] > 1 and n_legal[0] == lengths[0]:
-                return True
+        opening = list(islice(after_padding, N_TELLING_MOVES))
+        first_square = code.squares.get(opening[0]) if opening else None
+        if first_square in OPENINGS:
+            opening = opening[:_N_OPENING_MOVES]
+        elif first_square not in MIRRORED_OPENINGS:
+            continue
+        squares = code.played(opening)
+        if len(squares) > 1 and is_legal_either_way(squares):
+            return True
     return False
 
 
@@ -155,20 +208,39 @@ class _Fit(NamedTuple):
     n_legal_moves: int
 
 
-def choose(rows: Sequence[Sequence[Any]], tokens: str | None, usual: Sequence[str]) -> Code:
-    """The decoder that `tokens` names, or else the one under which `rows` replay best.
-
-    If numberings tie but give different games, the first is used, with a notice, provided that it
-    is one of the `usual` numberings. Otherwise the tie raises `OthelloError`.
-    """
-    if tokens:
-        return CODES[tokens]
+def _replay_each(
+    codes: dict[str, Code], rows: Sequence[Sequence[Any]]
+) -> tuple[dict[str, np.ndarray], dict[str, _Fit]]:
+    """The games that each numbering gives, and how well it fits, both by the numbering's name."""
     games: dict[str, np.ndarray] = {}
     fits: dict[str, _Fit] = {}
-    for name, code in CODES.items():
+    for name, code in codes.items():
         games[name], lengths, n_legal = code.replay(rows)
         is_legal_game = (n_legal == lengths) & (n_legal > 0)
         fits[name] = _Fit(int(is_legal_game.sum()), int(n_legal.sum()))
+    return games, fits
+
+
+def choose(
+    rows: Sequence[Sequence[Any]], tokens: str | None, usual: Sequence[str], mirror: bool = False
+) -> Code:
+    """The decoder that `tokens` names, or else the one under which `rows` replay best.
+
+    If numberings tie but give different games, the first is used, with a notice, provided that it
+    is one of the `usual` numberings. Otherwise the tie raises `OthelloError`. `mirror` says that
+    the games will be mirrored later: the decoder itself gives the squares as they are written.
+    """
+    if tokens:
+        return CODES[tokens]
+    asked, opposite = (MIRRORED_CODES, CODES) if mirror else (CODES, MIRRORED_CODES)
+    games, fits = _replay_each(asked, rows)
+    n_legal_games = max(fits.values()).n_legal_games
+    if 2 * n_legal_games < len(rows):
+        # If `mirror` is set wrongly, the importer can say so only given the right numbering.
+        _, opposite_fits = _replay_each(opposite, rows)
+        name = max(opposite_fits, key=opposite_fits.__getitem__)
+        if opposite_fits[name].n_legal_games > n_legal_games:
+            return CODES[name]
 
     best_fit = max(fits.values())
     best, *tied = [name for name, fit in fits.items() if fit == best_fit]
@@ -180,7 +252,7 @@ def choose(rows: Sequence[Sequence[Any]], tokens: str | None, usual: Sequence[st
     return CODES[best]
 
 
-def decoded(items: Iterator[Item], tokens: str | None) -> Iterator[Item]:
+def decoded(items: Iterator[Item], tokens: str | None, mirror: bool = False) -> Iterator[Item]:
     """A file's items, with each `Numbers` decoded to a `Game`.
 
     The numbering is chosen once, from the first `Numbers` and the `SAMPLE` items that follow it.
@@ -191,7 +263,7 @@ def decoded(items: Iterator[Item], tokens: str | None) -> Iterator[Item]:
             continue
         lookahead = [item, *islice(items, SAMPLE)]
         sample_games = [_numbers_of(sampled) or () for sampled in lookahead]
-        code = choose(sample_games, tokens, usual=["squares"])
+        code = choose(sample_games, tokens, usual=["squares"], mirror=mirror)
         yield from _decoded_with(code, chain(lookahead, items))
 
 
@@ -204,6 +276,10 @@ def _numbers_of(item: Item) -> Sequence[Any] | None:
 def _decoded_with(code: Code, items: Iterable[Item]) -> Iterator[Item]:
     for item in items:
         if isinstance(item, Record) and isinstance(item.content, Numbers):
-            yield attempt(item.place, code.game, item.content.values)
+            values, n_opening = item.content
+            if n_opening:
+                opening = [move for move in values[:n_opening] if move not in code.blanks]
+                values = [*opening, *values[n_opening:]]
+            yield attempt(item.place, code.game, values)
         else:
             yield item

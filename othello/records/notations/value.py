@@ -1,59 +1,63 @@
 """Parses one game in any notation, given as text or as a list. Containers start from here."""
 
-import re
 import reprlib
 from typing import Any
 
-from othello.records.notations import start
-from othello.records.notations.movetext import PASS, opens_a_game, parse_moves, try_moves
-from othello.records.notations.numbers import CODES, opens_legally
-from othello.records.record import OTHER_START, Content, Game, GarbledError, Numbers, Skip, attempt
+from othello.engine.notation import NAMES
+from othello.records.notations import numbertext, start
+from othello.records.notations.movetext import OPENINGS, opens_a_game, parse_moves, try_moves
+from othello.records.notations.numbers import CODES, is_legal, opens_legally
+from othello.records.notations.orientation import N_TELLING_MOVES
+from othello.records.record import Content, Game, GarbledError, Move, Numbers, Skip, attempt
 
 # The results of `likeness`, from the weakest evidence of a game to the strongest.
 NOT_A_GAME = 0
 IN_OTHER_NOTATION = 1
 IN_NAMES_OR_SQUARES = 2
 
-# Text whose first word is a number: "37 43", "[-1, 37" or "(4, 5)".
-_STARTS_WITH_NUMBER = re.compile(r"[\[(\"'\s]*-?[0-9]")
-# A number with up to three digits before any point: 37, -100, 37.0 or 3.7e+01.
-_NUMBER = re.compile(r"-?[0-9]{1,3}(?:\.[0-9]*(?:e[-+]?[0-9]+)?)?")
-# A pass or a missing value: "pass", "--" or "nan".
-_NO_MOVE = re.compile(rf"{PASS}|nan|none|null")
-# A row and a column: 5-6, 5:6 or 5/6.
-_PAIR = re.compile(r"([0-8])[-:/]([0-8])")
-# A row and a column in brackets: (4, 5) or [4, 5].
-_BRACKETED_PAIR = re.compile(r"[(\[]\s*([0-8])\s*,\s*([0-8])\s*[)\]]")
-# Anything between separators, brackets and quotes: the 37 and the 43 of "[37, 43]".
-_WORD = re.compile(r"""[^\s,;|\[\]()"']+""")
-
 _NUMBER_LIMIT = 1000
-"""The smallest whole number that is too long for `_NUMBER`."""
+"""The smallest whole number that is too long to be one move."""
 _HUGE_NUMBER = 2**64
 """Larger numbers are not turned into text, which is slow or fails for very long integers."""
 _PADDING = (None, -1, -100)
-_OPENINGS_FROM_ZERO = ("23", "32", "45", "54")
-"""The row and the column of d3, c4, f5 and e6, counted from 0."""
+_JOINED_LIMIT = 10**200
+"""A whole number below this, and too long for one move, may be a game of two-digit moves."""
+_MIN_JOINED_MOVES = 5
+"""Fewer two-digit moves in one word may be a rating, a time or an id that is legal by chance."""
+_MIN_MIRRORED_MOVES = 5
+"""A shorter game in tokens may pass for a mirrored game in squares."""
 _MOVE_KEYS = ("m", "move", "square", "action", "token", "pos", "position")
 """The keys under which an object may hold its move, in order of preference."""
 
 
 def parse(value: Any) -> Content:
     """Parse one game from text or a list of moves. Raises `GarbledError` if it is not a game."""
-    if value is None:
-        return _from_text("")
-    if isinstance(value, str):
-        return _from_text(value)
-    if not isinstance(value, list | tuple):
-        raise GarbledError(f"{reprlib.repr(value)} is not a game")
-
-    is_integers = set(map(type, value)) == {int}
-    if is_integers and min(value) > -_NUMBER_LIMIT and max(value) < _NUMBER_LIMIT:
+    if _is_list_of_integers(value):
         return Numbers(value)  # the fast path, which avoids a round trip through text
-    words = list(map(_move_as_word, value))
-    if value and not any(words):
-        raise GarbledError(f"{reprlib.repr(value)} holds no moves")
-    return _from_text(f"[{' '.join(words)}]")
+    return _from_text(_as_text(value))
+
+
+def written_moves(value: Any) -> list[Move] | None:
+    """The moves of any part of a game, or None if the value is not moves.
+
+    Rows and columns come as two-digit numbers, since a part cannot show how they are counted.
+    """
+    if _is_list_of_integers(value):
+        return list(value)
+    try:
+        text = _as_text(value)
+        words = numbertext.words_of(text)
+        if numbers := numbertext.as_numbers(words):
+            return list(numbers)
+        if numbertext.count_pairs(words):
+            return list(numbertext.pairs_as_numbers(words))
+        game = parse_moves(text)
+    except GarbledError:
+        return None
+    moves: list[Move] = [NAMES[square] for square in game.squares]
+    for position in reversed(game.passes):
+        moves.insert(position, None)
+    return moves
 
 
 def likeness(value: Any) -> int:
@@ -85,14 +89,25 @@ def n_moves(value: Any) -> int:
 
 
 def _likeness_of_numbers(value: Any, numbers: Numbers) -> int:
+    if isinstance(value, str | int) and numbertext.is_joined(_as_text(value)):
+        moves = numbers.values[:N_TELLING_MOVES]
+        is_game = len(moves) >= _MIN_JOINED_MOVES and is_legal(moves)
+        return IN_OTHER_NOTATION if is_game else NOT_A_GAME
     code = CODES["squares"]
     is_list = not isinstance(value, str) or value.startswith("[")
     is_list_of_squares = is_list and all(
         number in code.squares or number in _PADDING for number in numbers.values
     )
-    if is_list_of_squares and _has_opening(code.game(numbers.values)):
+    if is_list_of_squares and _opens_in_squares(code.game(numbers.values)):
         return IN_NAMES_OR_SQUARES
     return IN_OTHER_NOTATION if opens_legally(numbers.values) else NOT_A_GAME
+
+
+def _opens_in_squares(game: Game) -> bool:
+    """Like `_has_opening`, for a game whose numbers may not be squares at all."""
+    if not _has_opening(game):
+        return False
+    return game.squares[0] in OPENINGS or len(game.squares) >= _MIN_MIRRORED_MOVES
 
 
 def _has_opening(game: Game) -> bool:
@@ -107,56 +122,55 @@ def _is_in_names(value: Any) -> bool:
     return isinstance(value[0], str)
 
 
+def _is_list_of_integers(value: Any) -> bool:
+    if not isinstance(value, list | tuple) or set(map(type, value)) != {int}:
+        return False
+    return min(value) > -_NUMBER_LIMIT and max(value) < _NUMBER_LIMIT
+
+
+def _as_text(value: Any) -> str:
+    """A game as text, with a list's moves in brackets. Raises `GarbledError` on other values."""
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        return value.strip()
+    if type(value) is int and _NUMBER_LIMIT <= value < _JOINED_LIMIT:
+        return str(value)
+    if not isinstance(value, list | tuple):
+        raise GarbledError(f"{reprlib.repr(value)} is not a game")
+    words = list(map(_move_as_word, value))
+    if value and not any(words):
+        raise GarbledError(f"{reprlib.repr(value)} holds no moves")
+    return f"[{' '.join(words)}]"
+
+
 def _from_text(text: str) -> Content:
-    """Parse text: an optional start board, then numbers, (row, column) pairs or square names."""
-    text = text.strip()
-    if board := start.BOARD.match(text):
-        cells, side = board.groups(default="")
-        if not start.is_start(cells, side):
-            return Skip(OTHER_START)
-        return _from_text(text[board.end() :].lstrip(" \t,;:"))
-
-    if _STARTS_WITH_NUMBER.match(text):
-        unbracketed = _BRACKETED_PAIR.sub(r" \1-\2 ", text.lower())  # (4, 5) becomes 4-5
-        words = _WORD.findall(unbracketed)
-        moves = [word for word in words if not _NO_MOVE.fullmatch(word)]
-        is_list = len(words) > 2 or text.startswith("[")  # two bare numbers may be a score
-        if is_list and all(map(_NUMBER.fullmatch, moves)):
-            return Numbers(list(map(_word_as_number, words)))
-        if len(moves) > 1 and all(map(_PAIR.fullmatch, moves)):
-            return _from_pairs(words)
-    return parse_moves(text)
+    """Parse an optional start board, and then the moves."""
+    board = start.BOARD.match(text)
+    if not board:
+        return _from_moves(text)
+    cells, side = board.groups(default="")
+    moves = text[board.end() :].lstrip(" \t,;:").strip()
+    return start.from_board(cells, side, lambda: _from_moves(moves))
 
 
-def _word_as_number(word: str) -> float | None:
-    """A word's number, as an int if it is whole. None for a pass or a missing value."""
-    if not _NUMBER.fullmatch(word):
-        return None
-    number = float(word)
-    return int(number) if number.is_integer() else number
-
-
-def _from_pairs(words: list[str]) -> Game:
-    """Parse row-column pairs such as "5-6". The first move shows whether they count from 0 or 1."""
-    first_move = words[0][::2]  # "4-5" becomes "45"
-    origin = 0 if first_move in _OPENINGS_FROM_ZERO else 1
-    squares = bytearray()
-    passes: list[int] = []
-    for word in words:
-        pair = _PAIR.fullmatch(word)
-        if not pair:  # a pass or a missing value
-            passes.append(len(squares))
-            continue
-        row = int(pair[1]) - origin
-        column = int(pair[2]) - origin
-        if row == column == -1:  # where pairs count from 1, "0-0" stands for a pass
-            passes.append(len(squares))
-        elif row in range(8) and column in range(8):
-            squares.append(8 * row + column)
-        else:
-            raise GarbledError(f"move {len(squares) + 1}: {word} is off the board")
-    # Passes after the last move are padding.
-    return Game(bytes(squares), tuple(position for position in passes if position < len(squares)))
+def _from_moves(text: str) -> Game | Numbers:
+    """Parse numbers, (row, column) pairs or square names."""
+    words = numbertext.words_of(text)
+    if not words:
+        return parse_moves(text)
+    # Two bare numbers may be a score.
+    is_list = len(words) > 2 or text.startswith(("[", "1. ")) or numbertext.is_joined(text)
+    if is_list and (numbers := numbertext.as_numbers(words)):
+        return Numbers(numbers)
+    if numbertext.count_pairs(words) > 1:
+        return numbertext.parse_pairs(words)
+    try:
+        return parse_moves(text)
+    except GarbledError:
+        if numbertext.looks_like_numbers(" ".join(words)):
+            numbertext.require_numbers(words)  # which names the right move
+        raise
 
 
 def _move_as_word(move: Any) -> str:
@@ -173,13 +187,18 @@ def _move_as_word(move: Any) -> str:
         return "pass"
     elif isinstance(move, str):
         # An item may hold a move and its reply. Four characters cannot hold more than that.
-        if len(move) <= 4 or len(try_moves(move)) <= 2:
+        if len(move) <= 4 or _count_moves(move) <= 2:
             return move
     elif type(move) in (int, float):
         return "a huge number" if abs(move) > _HUGE_NUMBER else str(move)
     elif _is_row_and_column(move):
         return f"{move[0]}-{move[1]}"
     raise GarbledError(f"{reprlib.repr(move)} is not one move: is this a list of games?")
+
+
+def _count_moves(text: str) -> int:
+    """How many moves the text has, in names or in numbers."""
+    return len(try_moves(text)) or len(numbertext.words_of(text))
 
 
 def _move_in_fields(fields: dict[str, Any]) -> str:
