@@ -11,6 +11,7 @@ different conditions are kept side by side, whichever analysis made them.
 """
 
 import json
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -48,6 +49,7 @@ _LOCK_WAIT_SECONDS = 60
 _PROBE_RESULTS = ("probes", "examples")
 """These describe the saved probes, of which a folder holds one set. See `can_join`."""
 _PROVENANCE = ("data", "seed", "settings", "stale")
+_TOLERANCE = 1e-4
 
 Row = dict[str, Any]
 Files = dict[Path, bytes | None]
@@ -252,8 +254,12 @@ class Store:
         if file.name in _PROBE_RESULTS:  # refitting a probe is meant to replace its scores
             new_rules = {Rules.of(row.get("data")) for row in new}
             return [row for row in replaced if Rules.of(row.get("data")) not in new_rules]
-        new_values = {_measured_values(row) for row in new}
-        return [row for row in self.current(replaced) if _measured_values(row) not in new_values]
+        new_groups = _by_identity(file, new)
+        lost = []
+        for identity, rows in _by_identity(file, self.current(replaced)).items():
+            if not _is_close(_measured_values(rows), _measured_values(new_groups[identity])):
+                lost += rows
+        return lost
 
     def earlier(self, file: ResultFile) -> Path:
         """The folder of an unused tag, in which to keep what the file holds now."""
@@ -340,8 +346,29 @@ def _as_json(value: Any) -> str:
     return json.dumps(as_stored({"value": value}), sort_keys=True)
 
 
-def _measured_values(row: Row) -> str:
-    return _as_json({key: value for key, value in row.items() if key not in _PROVENANCE})
+def _by_identity(file: ResultFile, rows: list[Row]) -> dict[tuple[Any, ...], list[Row]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[tuple(file.identity(row))].append(row)
+    return groups
+
+
+def _measured_values(rows: list[Row]) -> list[Row]:
+    return [
+        as_stored({key: value for key, value in row.items() if key not in _PROVENANCE})
+        for row in rows
+    ]
+
+
+def _is_close(old: Any, new: Any) -> bool:
+    """Whether two JSON values are equal, but for the rounding that another thread count causes."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old.keys() == new.keys() and all(_is_close(old[key], new[key]) for key in old)
+    if isinstance(old, list) and isinstance(new, list):
+        return len(old) == len(new) and all(map(_is_close, old, new))
+    if isinstance(old, float) and isinstance(new, float):
+        return math.isclose(old, new, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
+    return old == new
 
 
 def _field_as_json(row: Row, dotted_name: str) -> str:

@@ -1,7 +1,6 @@
 """Results of different games, seeds or settings stand side by side, each labelled."""
 
 import html
-import itertools
 import shutil
 from dataclasses import dataclass
 
@@ -86,7 +85,7 @@ def test_other_games_add_rows_and_the_same_games_replace_theirs(name, probed, ot
     if name not in ("interventions", "saliency"):
         parts = parts_of(probed, name)
         latest, first = (finding for part in parts for finding in part.findings)
-        assert ("in moved" in latest, "in data" in first) == (True, True)
+        assert ("folder moved" in latest, "folder data" in first) == (True, True)
         names = [sheet.name for part in parts for sheet in part.sheets]
         assert len(set(names)) == len(names)
 
@@ -111,6 +110,13 @@ def test_each_evaluation_stands_beside_step_0_of_its_own_games(run_dir, other):
     names = [picture.name for picture in part.pictures]
     assert {"whole_games", "whole_games_2"} < set(names)
     assert len(set(names)) == len(names)
+
+
+def test_neurons_that_are_plotted_later_join_their_study(run_dir):
+    for name in ("1", "2"):
+        measure("neurons", run_dir, neuron=name)
+    (part,) = parts_of(run_dir, "neurons")
+    assert [details["name"] for details in part.rows[0]["details"]] == ["1", "2"]
 
 
 def test_an_old_row_is_replaced_by_its_command_though_it_lacks_a_newer_setting(tmp_path):
@@ -151,14 +157,16 @@ def test_games_from_python_are_in_the_key(run_dir):
 
 
 def test_a_result_that_changes_for_no_recorded_reason_is_copied_first(run_dir, capsys):
-    counter = itertools.count()
-    analysis = Analysis("count", AnalysisConfig, lambda *_: [{"value": next(counter)}])
-    for _ in range(2):
+    values = iter([0.5, 0.5000001, 0.6])  # the second differs only as rounding may make it
+    analysis = Analysis("count", AnalysisConfig, lambda *_: [{"value": next(values)}])
+    for _ in range(3):
         analysis.run(AnalysisConfig(load_dir=run_dir))
     (copy,) = (run_dir / "analyses").iterdir()
     assert str(copy) in capsys.readouterr().err
-    assert [row["value"] for row in Store(Run(run_dir), copy.name).read(analysis.file)] == [0]
-    assert [row["value"] for row in saved(run_dir, "count")] == [1]
+    assert [row["value"] for row in Store(Run(run_dir), copy.name).read(analysis.file)] == [
+        0.5000001
+    ]
+    assert [row["value"] for row in saved(run_dir, "count")] == [0.6]
 
 
 def test_a_users_keys_do_not_pass_for_the_stores(run_dir):

@@ -68,10 +68,10 @@ def measurements(file: ResultFile, rows: list[Row]) -> list[Measurement]:
 
 
 def entries(found: list[Measurement], entry_of: Callable[[list[Row]], Entry]) -> list[Entry]:
-    """Each measurement's entry in a comparison of runs, with its protocol as "measured_with".
+    """Each measurement's entry in a comparison of runs.
 
-    Entries with equal text are averaged as different runs. So if one run has several, such as two
-    samples of random games, all but the oldest have their label added to that text.
+    If one run has several with equal text, such as two samples of random games, all but the oldest
+    have their label added to their "protocol". The oldest can still be averaged with other runs.
     """
     seen = set()
     oldest_first = []
@@ -79,11 +79,11 @@ def entries(found: list[Measurement], entry_of: Callable[[list[Row]], Entry]) ->
         entry = entry_of(measurement.rows)
         population, _ = entry.games
         key = population, tuple(entry.text.values()), measurement.rows[0].get("stale")
-        measured_with = entry.text["protocol"]
         if key in seen:
-            measured_with = measurement.titled(measured_with)
+            protocol = measurement.titled(entry.text["protocol"])
+            entry = entry._replace(text=entry.text | {"protocol": protocol})
         seen.add(key)
-        oldest_first.append(entry._replace(text=entry.text | {"measured_with": measured_with}))
+        oldest_first.append(entry)
     return oldest_first[::-1]
 
 
@@ -91,7 +91,7 @@ def protocol_if_needed(sheet: Sheet, row: Row) -> str:
     """For a comparison's finding: the row's protocol in brackets, if its model has other rows."""
     if sum(other["model"] == row["model"] for other in sheet.rows) == 1:
         return ""
-    return f" ({row['measured_with']})"
+    return f" ({row['protocol']})"
 
 
 def one_table(file: ResultFile, rows: list[Row]) -> Iterator[Part]:
@@ -159,9 +159,9 @@ def _source_of_games(row: Row) -> str:
     if data.get("fingerprint"):
         folder = Path(data["dir"]).name
         fingerprint = data["fingerprint"][:_CHECKSUM_DIGITS_SHOWN]
-        return f"the games {fingerprint} in {folder}{under(data)}"
+        return f"games from the folder {folder} [{fingerprint}]{under(data)}"
     if data.get("kind") == "given":
-        return f"the games {_sample(row)} given in Python{under(data)}"
+        return f"games given in Python [{_sample(row)}]{under(data)}"
     if data.get("sha256"):
         return f"fresh {KINDS.get(data.get('kind', ''), '')}games{under(data)}"
     return f"no data folder{under(data)}"

@@ -47,7 +47,7 @@ _NOTE = (
 _COMPARISON = Comparison(
     "coherence",
     "Compression and distinction",
-    (Column("measured_with", "Scored on"), *_SCORE_COLUMNS),
+    (Column("protocol", "Scored on"), *_SCORE_COLUMNS),
     note=_READ_TOGETHER,
 )
 

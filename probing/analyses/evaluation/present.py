@@ -5,12 +5,13 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from probing.analyses.evaluation import figures
+from probing.analyses.evaluation.headline import first_screen
 from probing.analyses.evaluation.saved import EVALUATION
 from probing.analyses.evaluation.tables import comparison_entry, report_sheets
 from probing.display.captions import describe_games, describe_model, percent
 from probing.display.losses import masked_squares_warning
 from probing.display.measurements import Measurement, entries, measurements
-from probing.display.parts import Part, Picture
+from probing.display.parts import Headline, Part, Picture
 from probing.display.results import RunResults
 from probing.display.style import single_figure
 from probing.store import Row
@@ -34,7 +35,9 @@ def _part(group: list[Measurement], run: RunResults) -> Part:
     shown = [each._replace(rows=[each.rows[-1], *_step_zero(each.rows[-1], run)]) for each in group]
     latest = shown[0]
     protocol = {}
+    headline = Headline()
     if latest.number == 1:
+        headline = first_screen(latest.rows[0])
         games = describe_games(latest.rows[0]["data"])
         protocol["Legality"] = f"Only a move of the side that really is to play counts. On {games}."
     pictures = (each.pictures(_pictures(each, run, each is latest)) for each in shown)
@@ -45,6 +48,7 @@ def _part(group: list[Measurement], run: RunResults) -> Part:
         sheets=report_sheets(shown, run),
         compared=entries(shown, lambda rows: comparison_entry(rows[0])),
         protocol=protocol,
+        headline=headline,
     )
 
 

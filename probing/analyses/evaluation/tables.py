@@ -47,7 +47,7 @@ def _comparison_finding(sheet: Sheet) -> str:
 _COMPARISON = Comparison(
     "prediction",
     "Predicting moves",
-    (Column("measured_with", "Scored on"), *_SCORE_COLUMNS),
+    (Column("protocol", "Scored on"), *_SCORE_COLUMNS),
     _comparison_finding,
 )
 

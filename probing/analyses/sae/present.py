@@ -77,7 +77,7 @@ _COMPARISON = Comparison(
     "Sparse autoencoders",
     (
         Column("features", "Features"),
-        Column("measured_with", "Trained on"),
+        Column("protocol", "Trained on"),
         *_SCORE_COLUMNS,
         Column("untrained_coverage", "Untrained: coverage", ".3f"),
         Column("untrained_reconstruction", "Untrained: reconstruction", ".3f"),
