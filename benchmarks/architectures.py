@@ -7,7 +7,7 @@ from pathlib import Path
 import tyro
 
 from benchmarks.measure import print_header, print_row, run_python
-from benchmarks.quality import TITLES, quality, transcript_control
+from benchmarks.quality import TITLES, model_free_controls, quality
 from models import load_model
 from models.runs import Run
 from probing.games import held_out_games
@@ -45,7 +45,7 @@ def main(max_steps: int = 400, names: tuple[str, ...] = tuple(SIZES)) -> None:
             print_row(
                 name, f"`{SIZES[name]}`", size, *scores.cells(), speed, f"{usage.peak_mb:.0f}"
             )
-        print(f"\nThe transcript alone reads {transcript_control(games):.2%}")
+        print(f"\nControls: {model_free_controls(games)}")
 
 
 if __name__ == "__main__":

@@ -8,8 +8,7 @@ from typing import Any
 import tyro
 
 from benchmarks.measure import print_header, print_row, run_python
-from benchmarks.neighbourhood import neighbourhood_control
-from benchmarks.quality import TITLES, quality, transcript_control
+from benchmarks.quality import TITLES, model_free_controls, quality
 from models import Callback, LanguageModel, ModelConfig, Trainer
 from models.device import keep_freed_memory
 from models.losses import next_move_loss
@@ -84,8 +83,7 @@ def main(seconds: float = 120, seeds: tuple[int, ...] = (1, 2)) -> None:
                 recipe = Recipe.load(**settings, **_ENDLESS, seed=seed, device="cpu")
                 model, n_games = train_for(seconds, recipe, DataFolder(data))
                 print_row(name, seed, f"{n_games:,}", *quality(model, games).cells())
-    print(f"\nThe transcript control reads {transcript_control(games):.2%}")
-    print(f"The neighbourhood control reads {neighbourhood_control(games):.2%}")
+    print(f"\nControls: {model_free_controls(games)}")
 
 
 if __name__ == "__main__":

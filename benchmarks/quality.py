@@ -3,13 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from models import LanguageModel, evaluate_model
+from othello.engine.rules import STANDARD
+from probing.analyses.probes.controls import control_rows
 from probing.config import DEFAULT_GAMES, ProbeConfig
 from probing.fit import fit_probes
 from probing.metrics import score_probes
 from probing.positions import PositionSource, StreamedPositions
-from probing.transcript import TranscriptPositions
 
 
 class Quality(NamedTuple):
@@ -37,9 +39,11 @@ def best_probe(model: LanguageModel, games: np.ndarray) -> float:
     return _best(StreamedPositions(model, games, layers, _CONFIG.target, n_fitting, 0))
 
 
-def transcript_control(games: np.ndarray) -> float:
-    games = games[:DEFAULT_GAMES]
-    return _best(TranscriptPositions(games, _CONFIG.target, _CONFIG.n_fitting(len(games)), 0))
+def model_free_controls(games: np.ndarray) -> str:
+    """The scores of the neighbourhood and transcript controls, as text."""
+    rows = control_rows(games[:DEFAULT_GAMES], _CONFIG, 0, torch.device("cpu"), STANDARD)
+    scores = {row["weights"]: row["cell_accuracy"] for row in rows}
+    return f"neighbourhood {scores['neighbourhood']:.2%}, transcript {scores['transcript']:.2%}"
 
 
 def _best(source: PositionSource) -> float:

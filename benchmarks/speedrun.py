@@ -9,7 +9,7 @@ from torch import nn
 
 from benchmarks.baseline import make_baseline, train_baseline
 from benchmarks.measure import calls_per_second, print_header, print_row, run_python
-from benchmarks.quality import TITLES, best_probe, quality, transcript_control
+from benchmarks.quality import TITLES, best_probe, model_free_controls, quality
 from models import LanguageModel, load_model
 from models.device import choose_dtype
 from models.recipe import Recipe
@@ -76,9 +76,7 @@ def main(
             f"\n1/{illegal[1] / illegal[0]:.1f} of the illegal rate; {ours / seen:.2f}x the games/s"
         )
         untrained = best_probe(load_model(run.path, 0), games)
-        print(
-            f"Controls: the transcript {transcript_control(games):.2%}, untrained {untrained:.2%}"
-        )
+        print(f"Controls: {model_free_controls(games)}, untrained {untrained:.2%}")
         print(f"train.py peaked at {peak_mb:.0f} MB")
 
 

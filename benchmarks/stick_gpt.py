@@ -7,8 +7,7 @@ import torch
 import tyro
 
 from benchmarks.measure import ROOT, print_header, print_row, run_python
-from benchmarks.neighbourhood import neighbourhood_control
-from benchmarks.quality import TITLES, best_probe, quality, transcript_control
+from benchmarks.quality import TITLES, best_probe, model_free_controls, quality
 from benchmarks.speedrun import flops_per_game, peak_flops
 from models import load_model
 from models.device import choose_dtype
@@ -48,8 +47,7 @@ def score(run: Run, steps: list[int], seed: int) -> None:
         scores = quality(load_model(run.path, step), games)
         print_row(run.path.name, f"{step * batch_size:,}", *scores.cells())
     print(
-        f"\nControls: neighbourhood {neighbourhood_control(games):.2%}, "
-        f"transcript {transcript_control(games):.2%}, "
+        f"\nControls: {model_free_controls(games)}, "
         f"untrained {best_probe(load_model(run.path, 0), games):.2%}"
     )
 

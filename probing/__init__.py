@@ -6,6 +6,7 @@ from othello.support.lazy import lazy_exports
 from probing import analyses as analyses  # importing it registers the built-in analyses
 from probing.analysis import Analysis, register
 from probing.config import AnalysisConfig, ProbeConfig
+from probing.controls import define_control
 from probing.targets import define_target
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ __all__ = [
     "AnalysisConfig",
     "ProbeConfig",
     "ProbingDataset",
+    "define_control",
     "define_target",
     "load_probe",
     "load_results",

@@ -18,6 +18,7 @@ from probing.config import PHASES
 from probing.fit import Key
 from probing.positions import Positions, PositionSource
 from probing.probes import Probe
+from probing.r_squared import RSquaredTally
 from probing.targets import target_named
 
 Scores = dict[str, Any]
@@ -223,6 +224,13 @@ class GameTally:
         return ratios
 
 
+def new_tally(target: str, rules: Rules = STANDARD) -> GameTally | RSquaredTally:
+    """The tally that suits the target: of classes, or of numbers."""
+    if target_named(target).is_numeric:
+        return RSquaredTally(target, rules)
+    return GameTally(target, rules)
+
+
 class Scorer:
     """Scores probes batch by batch.
 
@@ -234,13 +242,13 @@ class Scorer:
         self, probes: Mapping[Key, Probe], other_layers: Iterable[int] = (), rules: Rules = STANDARD
     ) -> None:
         self._probes = probes
-        self.tallies: dict[tuple[Key, int], GameTally] = {}
+        self.tallies: dict[tuple[Key, int], GameTally | RSquaredTally] = {}
         """By the probe's key and the layer that it is scored on."""
         extra_layers = set(other_layers)
         for key in probes:
             fitted_layer, target, _ = key
             for layer in sorted({fitted_layer, *extra_layers}):
-                self.tallies[key, layer] = GameTally(target, rules)
+                self.tallies[key, layer] = new_tally(target, rules)
 
     def add(self, batch: Positions) -> None:
         """Count every probe's predictions on one batch."""
@@ -285,12 +293,31 @@ def score_most_common(
     For each move number and output, it predicts the most common class in the `fitting` games.
     """
     source = PositionSource(np.concatenate([fitting, scoring]), [target], len(fitting), seed, rules)
-    most_common = _most_common_classes(source, target)
-    tally = GameTally(target, rules)
+    return score_baseline(source, target)
+
+
+def score_baseline(source: PositionSource, target: str) -> Scores:
+    """`score_most_common`, on a source's two splits. For a numeric target, it predicts the mean."""
+    if target_named(target).is_numeric:
+        guesses = _means_by_move(source, target)
+    else:
+        guesses = _most_common_classes(source, target)
+    tally = new_tally(target, source.rules)
     for batch in source.scoring():
         moves = np.asarray(batch.rows) % CONTEXT
-        tally.add(most_common[moves], batch.labels[target], batch.rows, batch.occupied)
-    return tally.scores(seed) | tally.details(seed)
+        tally.add(guesses[moves], batch.labels[target], batch.rows, batch.occupied)
+    return tally.scores(source.seed) | tally.details(source.seed)
+
+
+def _means_by_move(source: PositionSource, target: str) -> Tensor:
+    """The mean (59, outputs) in the train split. A move that it lacks gets the overall mean."""
+    sums = torch.zeros(CONTEXT, target_named(target).outputs_under(source.rules)).double()
+    counts = torch.zeros(CONTEXT, 1).double()
+    for batch in source.in_order(range(source.n_fitting)):
+        moves = torch.from_numpy(np.asarray(batch.rows) % CONTEXT)
+        sums.index_add_(0, moves, batch.labels[target].double())
+        counts[:, 0] += moves.bincount(minlength=CONTEXT)
+    return torch.where(counts > 0, sums / counts, sums.sum(dim=0) / counts.sum())
 
 
 def _most_common_classes(source: PositionSource, target: str) -> Tensor:

@@ -3,10 +3,11 @@
 A position is identified by its index, `59 * game + move`: its row in a `ProbingDataset`.
 """
 
+import copy
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
@@ -44,7 +45,7 @@ class Positions(NamedTuple):
     activations: dict[int, Tensor]
     """By layer, (n, D)."""
     labels: dict[str, Tensor]
-    """By target, class indices (n, outputs)."""
+    """By target, class indices or numbers (n, outputs)."""
     rows: np.ndarray | None = None
     """(n,): the positions' indices, `59 * game + move`. Scoring needs them for its intervals."""
     occupied: np.ndarray | None = None
@@ -56,6 +57,7 @@ class PositionSource:
 
     The first `n_fitting` games are the train split, and the rest are the test split. This class
     makes the batches and their labels, and a subclass adds activations by overriding `_reader`.
+    With `selected`, booleans (N, 59), both splits have only the positions that it marks.
     """
 
     def __init__(
@@ -65,16 +67,27 @@ class PositionSource:
         n_fitting: int,
         seed: int,
         rules: Rules = STANDARD,
+        selected: np.ndarray | None = None,
     ) -> None:
         self.games = games
         self.n_fitting = n_fitting
         self.seed = seed
         self.rules = rules
         self._targets = [target_named(name) for name in targets]
+        self.selected = games[:, :CONTEXT] != PAD
+        if selected is not None:
+            self.selected &= selected
+        self._train_games = np.flatnonzero(self.selected[:n_fitting].any(axis=1))
+
+    def with_fewer_games(self, divisor: int) -> Self:
+        """The same test split, and a train split that is `divisor` times smaller."""
+        smaller = copy.copy(self)
+        smaller._train_games = self._train_games[: max(1, len(self._train_games) // divisor)]
+        return smaller
 
     def fitting(self, batch_size: int) -> Iterator[Positions]:
         """An endless stream of shuffled batches from the train split."""
-        indices = self._position_indices(np.arange(self.n_fitting))
+        indices = self._position_indices(self._train_games)
         sampler = Sampler(len(indices), self.seed)
         batches_per_chunk = max(1, _POSITIONS_LABELLED_AT_ONCE // batch_size)
         chunk_size = batches_per_chunk * batch_size
@@ -93,15 +106,16 @@ class PositionSource:
         for start in games[::_GAMES_AT_ONCE]:
             stop = min(start + _GAMES_AT_ONCE, games.stop)
             indices = self._position_indices(np.arange(start, stop))
-            yield from self._batches(indices, _SCORING_BATCH)
+            if len(indices):
+                yield from self._batches(indices, _SCORING_BATCH)
 
     def _reader(self, indices: np.ndarray) -> Reader:
         """A reader of the activations at these positions. The base class has no activations."""
         return lambda part: {}
 
     def _position_indices(self, game_numbers: np.ndarray) -> np.ndarray:
-        """The indices of all the positions of some games, without padding."""
-        which_game, moves = np.nonzero(self.games[game_numbers, :CONTEXT] != PAD)
+        """The indices of the selected positions of some games."""
+        which_game, moves = np.nonzero(self.selected[game_numbers])
         return CONTEXT * game_numbers[which_game] + moves
 
     def _batches(self, indices: np.ndarray, batch_size: int) -> Iterator[Positions]:
@@ -111,7 +125,7 @@ class PositionSource:
         occupied = labels.pop(_OCCUPIED).numpy()
         for start in range(0, len(indices), batch_size):
             part = slice(start, start + batch_size)
-            batch_labels = {target: values[part].long() for target, values in labels.items()}
+            batch_labels = {target: _for_torch(values[part]) for target, values in labels.items()}
             yield Positions(read(part), batch_labels, indices[part], occupied[part])
 
     def _label(self, games: np.ndarray) -> dict[str, Tensor]:
@@ -150,8 +164,8 @@ class DumpedPositions(PositionSource):
         return read
 
 
-class StreamedPositions(PositionSource):
-    """Positions whose activations are computed by the model, with no files.
+class ComputedPositions(PositionSource):
+    """Positions whose activations `compute` gives: from games (n, 60) to (n, 59, D) by layer.
 
     If the train split's activations fit in 128 MB they are cached, and the batches are the same as
     a dump's. Otherwise that much is held at a time, and is computed again in each epoch.
@@ -159,20 +173,17 @@ class StreamedPositions(PositionSource):
 
     def __init__(
         self,
-        model: SequenceModel,
+        compute: Callable[[np.ndarray], dict[int, Tensor]],
         games: np.ndarray,
-        layers: Sequence[int],
         targets: Sequence[str],
         n_fitting: int,
         seed: int,
-        hook: str | None = None,
+        rules: Rules = STANDARD,
+        selected: np.ndarray | None = None,
     ) -> None:
-        super().__init__(games, targets, n_fitting, seed, model.rules)
-        self._model = model
-        self._layers = layers
-        self._hook = hook
-        one_game = self._run_model(games[:1])
-        bytes_per_game = sum(activations.nbytes for activations in one_game.values())
+        super().__init__(games, targets, n_fitting, seed, rules, selected)
+        self._compute = compute
+        bytes_per_game = sum(activations.nbytes for activations in compute(games[:1]).values())
         self._max_cached_games = _CACHE_BYTES // bytes_per_game
 
     def fitting(self, batch_size: int) -> Iterator[Positions]:
@@ -184,44 +195,72 @@ class StreamedPositions(PositionSource):
 
     @property
     def _train_split_fits_in_cache(self) -> bool:
-        return self.n_fitting <= self._max_cached_games
+        return self._n_games_to_cache <= self._max_cached_games
+
+    @property
+    def _n_games_to_cache(self) -> int:
+        return int(self._train_games[-1]) + 1
 
     def _buffered_batches(self, batch_size: int) -> Iterator[Positions]:
         """Endlessly draw a buffer of training games, and yield its positions in shuffled order."""
         buffer_games = max(self._max_cached_games, _GAMES_AT_ONCE, batch_size // _SHORT_GAME_MOVES)
-        game_sampler = Sampler(self.n_fitting, self.seed)
+        game_sampler = Sampler(len(self._train_games), self.seed)
         for start in itertools.count(0, buffer_games):
-            game_numbers = game_sampler(np.arange(start, start + buffer_games))
+            game_numbers = self._train_games[game_sampler(np.arange(start, start + buffer_games))]
             indices = self._position_indices(game_numbers)
             n_batches = max(1, len(indices) // batch_size)
             position_sampler = Sampler(len(indices), self.seed + start)
             order = position_sampler(np.arange(n_batches * batch_size))
             yield from self._batches(indices[order], batch_size)
 
-    def _run_model(self, games: np.ndarray) -> dict[int, Tensor]:
-        return residuals(self._model, games, self._layers, self._hook)
-
     @cached_property
     def _cache(self) -> dict[int, Tensor]:
-        """By layer, the activations (59 * n_fitting, D) of the whole train split."""
-        indices = np.arange(CONTEXT * self.n_fitting)
-        return _compute_at(self._run_model, self.games, indices, _GAMES_PER_FORWARD_PASS)
+        """By layer, the activations (59 * games, D) of the whole train split."""
+        indices = np.arange(CONTEXT * self._n_games_to_cache)
+        return _compute_at(self._compute, self.games, indices, _GAMES_PER_FORWARD_PASS)
 
     def _reader(self, indices: np.ndarray) -> Reader:
         def read_from_cache(part: slice) -> dict[int, Tensor]:
             return {layer: values[indices[part]] for layer, values in self._cache.items()}
 
         last_game = indices.max() // CONTEXT
-        if last_game < self.n_fitting and self._train_split_fits_in_cache:
+        if last_game < self._n_games_to_cache and self._train_split_fits_in_cache:
             return read_from_cache
 
-        buffer = _compute_at(self._run_model, self.games, indices, _GAMES_PER_FORWARD_PASS)
+        buffer = _compute_at(self._compute, self.games, indices, _GAMES_PER_FORWARD_PASS)
 
         def read_from_buffer(part: slice) -> dict[int, Tensor]:
             # A copy, so that a batch that is kept does not keep the whole buffer in memory.
             return {layer: values[part].clone() for layer, values in buffer.items()}
 
         return read_from_buffer
+
+
+class StreamedPositions(ComputedPositions):
+    """Positions whose activations are computed by the model, with no files."""
+
+    def __init__(
+        self,
+        model: SequenceModel,
+        games: np.ndarray,
+        layers: Sequence[int],
+        targets: Sequence[str],
+        n_fitting: int,
+        seed: int,
+        hook: str | None = None,
+        selected: np.ndarray | None = None,
+    ) -> None:
+        def run_model(some_games: np.ndarray) -> dict[int, Tensor]:
+            return residuals(model, some_games, layers, hook)
+
+        super().__init__(run_model, games, targets, n_fitting, seed, model.rules, selected)
+
+
+def _for_torch(labels: Tensor) -> Tensor:
+    """Class indices are stored small, but torch takes them as int64. Numbers stay as they are."""
+    if labels.is_floating_point():
+        return labels
+    return labels.long()
 
 
 def _compute_at(

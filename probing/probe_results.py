@@ -1,7 +1,7 @@
 """The format of `probes.json`, as rows and back, and how its probes are ranked.
 
-A row's `weights` says what was probed: the "trained" or the "untrained" model, or for the controls
-that need no model, the "transcript" or the "most_common" state. Those two have no step.
+A row's `weights` says what was probed: the "trained" or the "untrained" model, or a control that
+needs no model: "transcript", "neighbourhood", "most_common" or a user's name. Those have no step.
 """
 
 from collections.abc import Iterable
@@ -16,16 +16,27 @@ _CONTROL_SECTIONS = {
     "baselines": ("most_common", None),
     TRANSCRIPT_KEYS["linear"]: ("transcript", "linear"),
     TRANSCRIPT_KEYS["mlp"]: ("transcript", "mlp"),
+    "neighbourhood": ("neighbourhood", "linear"),
 }
 """The file's keys that hold model-free controls, each with its rows' `weights` and `probe`."""
+DEFINED_KEYS = {"linear": "controls", "mlp": "controls_mlp"}
+"""For each kind of probe, the key that holds the controls of `define_control`, by name."""
+_BUILT_IN = {weights for weights, _ in _CONTROL_SECTIONS.values()}
 _SCORES = "cell_accuracy", "occupied_accuracy", "board_accuracy", "f1"
 
 
+def headline_metric(row: Row) -> str:
+    """The name of a probe's main score: R squared for a numeric target, F1 for a yes-or-no target,
+    and otherwise the share of squares right."""
+    for metric in ("r2", "f1"):
+        if metric in row:
+            return metric
+    return "cell_accuracy"
+
+
 def headline(row: Row) -> float:
-    """A probe's main score: F1 for a yes-or-no target, and otherwise the share of squares right."""
-    if "f1" in row:
-        return row["f1"]
-    return row["cell_accuracy"]
+    """A probe's main score."""
+    return row[headline_metric(row)]
 
 
 def control_row(weights: str, target: str, probe: str | None = None) -> Row:
@@ -38,10 +49,23 @@ def _to_rows(content: dict[str, Any]) -> list[Row]:
     for row in content.get("transfer", []):
         transfer.setdefault(ProbeName.of(row), []).append(row)
     rows = [row | {"transfer": transfer.get(ProbeName.of(row), [])} for row in content["probes"]]
-    for section, (weights, probe) in _CONTROL_SECTIONS.items():
-        for target, scores in content.get(section, {}).items():
-            rows.append(control_row(weights, target, probe) | scores)
+    for (weights, target, probe), scores in model_free_controls(content).items():
+        rows.append(control_row(weights, target, probe) | scores)
     return [row | {"data": content["data"]} for row in rows]
+
+
+def model_free_controls(content: dict[str, Any]) -> dict[tuple[str, str, str | None], Row]:
+    """The scores in `probes.json` of each control that needs no model, by its name, its target and
+    its kind of probe."""
+    controls = {}
+    for section, (name, probe) in _CONTROL_SECTIONS.items():
+        for target, scores in content.get(section, {}).items():
+            controls[name, target, probe] = scores
+    for probe, section in DEFINED_KEYS.items():
+        for name, by_target in content.get(section, {}).items():
+            for target, scores in by_target.items():
+                controls[name, target, probe] = scores
+    return controls
 
 
 def _to_content(rows: list[Row]) -> dict[str, Any]:
@@ -57,6 +81,11 @@ def _to_content(rows: list[Row]) -> dict[str, Any]:
             if row["weights"] == weights and row["probe"] == probe:
                 name = control_row(weights, row["target"], probe)
                 content[section][row["target"]] = _without(row, ["data", *name])
+    for row in rows:
+        if row["step"] is None and row["weights"] not in _BUILT_IN:
+            name = control_row(row["weights"], row["target"], row["probe"])
+            by_name = content.setdefault(DEFINED_KEYS[row["probe"]], {})
+            by_name.setdefault(row["weights"], {})[row["target"]] = _without(row, ["data", *name])
     content["transfer"] = [scores for row in probes for scores in row.get("transfer", [])]
     return content
 
@@ -101,6 +130,7 @@ def beside_controls(rows: list[Row]) -> list[Row]:
     for row in rows:
         key = row["weights"], row["target"], row["probe"], row.get("layer"), row.get("hook")
         controls[key] = row
+    defined = sorted({row["weights"] for row in rows if row["step"] is None} - _BUILT_IN)
 
     def with_controls(row: Row) -> Row:
         target = row["target"]
@@ -108,13 +138,17 @@ def beside_controls(rows: list[Row]) -> list[Row]:
         place = row.get("layer"), row.get("hook")
         by_name = {
             "transcript": controls.get(("transcript", target, probe, None, None), {}),
+            "neighbourhood": controls.get(("neighbourhood", target, "linear", None, None), {}),
             "untrained": controls.get(("untrained", target, probe, *place), {}),
             "most_common": controls.get(("most_common", target, None, None, None), {}),
             "shuffled": row.get("shuffled", {}),
         }
+        for name in defined:
+            by_name[f"control_{name}"] = controls.get((name, target, probe, None, None), {})
+        scores = ("r2",) if "r2" in row else _SCORES
         extended = dict(row)
         for name, control in by_name.items():
-            extended[name] = {score: control.get(score) for score in _SCORES}
+            extended[name] = {score: control.get(score) for score in scores}
         return extended
 
     return [with_controls(row) for row in rows if row["step"] is not None]

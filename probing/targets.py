@@ -14,6 +14,7 @@ from othello.engine.rules import STANDARD, Rules
 from othello.support.config import suggestion
 from othello.support.errors import require
 from othello.support.storage import checksum
+from probing.user_functions import call, name_of, require_finite
 
 _FINGERPRINT_GAMES = 512
 _FINGERPRINT_LENGTH = 16
@@ -26,25 +27,50 @@ class Target:
 
     name: str
     classes: tuple[str, ...]
-    """The names of the classes. A label is an index into them."""
+    """The names of the classes. A label is an index into them. A numeric target has none."""
     function: Callable[[Replay], ArrayLike]
     """Computes the labels of replayed games."""
 
+    @property
+    def is_numeric(self) -> bool:
+        """Whether the labels are numbers, fitted by regression and scored by R squared."""
+        return not self.classes
+
+    @property
+    def n_scores(self) -> int:
+        """How many scores a probe gives for each output: one for each class, or the one number."""
+        return 1 if self.is_numeric else len(self.classes)
+
+    @property
+    def role(self) -> str:
+        """How a message refers to it."""
+        return f"the target {self.name} (the function {name_of(self.function)})"
+
     def labels(self, states: Replay) -> np.ndarray:
-        """The class indices (games, 59, outputs) of replayed games, with 0 at padding."""
-        labels = np.asarray(self.function(states.copy()))  # the function may write to its arrays
+        """The class indices or numbers (games, 59, outputs) of replayed games. Padding is 0."""
+        labels = call(self.function, states, self.role)
         shape = states.mover.shape
+        wanted = "numbers" if self.is_numeric else "whole numbers or booleans"
+        dtype_kinds = "biuf" if self.is_numeric else "biu"
         require(
-            labels.shape[:2] == shape and labels.size and labels.dtype.kind in "biu",
-            f"the target {self.name} must give whole numbers or booleans of shape {shape} or "
+            labels.shape[:2] == shape and labels.size and labels.dtype.kind in dtype_kinds,
+            f"{self.role} must give {wanted} of shape {shape} or "
             f"({shape[0]}, {shape[1]}, outputs), not {labels.dtype} {labels.shape}",
         )
+        labels = labels.reshape(*shape, -1)
         is_real = states.mover > 0
-        labels = labels.reshape(*shape, -1) * is_real[..., None]
+        if self.is_numeric:
+            numbers = labels.astype(np.float32)
+            require_finite(numbers, is_real, self.role)
+            numbers[~is_real] = 0
+            return numbers
+        return self._class_indices(labels * is_real[..., None])
+
+    def _class_indices(self, labels: np.ndarray) -> np.ndarray:
         low, high = int(labels.min()), int(labels.max())
         require(
             low >= 0 and high < len(self.classes),
-            f"the target {self.name} gives labels from {low} to {high}, but its classes are "
+            f"{self.role} gives labels from {low} to {high}, but its classes are "
             f"numbered 0 to {len(self.classes) - 1}",
         )
         if len(self.classes) <= _MAX_UINT8_CLASSES:
@@ -83,12 +109,13 @@ BUILT_IN: frozenset[str] = frozenset()
 
 
 def define_target(
-    name: str, classes: Iterable[object], function: Callable[[Replay], ArrayLike]
+    name: str, classes: Iterable[object] | None, function: Callable[[Replay], ArrayLike]
 ) -> Target:
     """Register a new target, so that probes can be fitted on it by name, and return it.
 
     `function` takes the `Replay` of some games and returns class indices: (games, 59, outputs), or
     (games, 59) for one label at each position. Its values at padding are ignored.
+    With `classes=None` it returns numbers, and the probe is a regression that is scored by R².
     """
     require(
         isinstance(name, str) and callable(function),
@@ -99,15 +126,22 @@ def define_target(
         f"a target's name is a letter and then letters, digits, _ or -, not {name!r}",
     )
     require(name.lower() not in BUILT_IN, f"{name} is a built-in target: choose another name")
-    class_names: tuple[str, ...] = ()
-    if not isinstance(classes, str | int):  # a lone string or number is refused below
-        class_names = tuple(map(str, classes))
-    require(
-        len(class_names) > 1 and len(set(class_names)) == len(class_names),
-        f"classes must be two or more different names, or a range, not {classes!r}",
-    )
-    TARGETS[name] = Target(name, class_names, function)
+    TARGETS[name] = Target(name, _class_names(classes), function)
     return TARGETS[name]
+
+
+def _class_names(classes: Iterable[object] | None) -> tuple[str, ...]:
+    if classes is None:
+        return ()
+    names: tuple[str, ...] = ()
+    if not isinstance(classes, str | int):  # a lone string or number is refused below
+        names = tuple(map(str, classes))
+    require(
+        len(names) > 1 and len(set(names)) == len(names),
+        "classes must be two or more different names, or a range, or None for a target of "
+        f"numbers, not {classes!r}",
+    )
+    return names
 
 
 def target_named(name: str) -> Target:

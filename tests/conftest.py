@@ -18,6 +18,7 @@ import train
 import train_probe
 from models.kernels import launch
 from probing.analysis import ANALYSES
+from probing.controls import CONTROLS
 from probing.targets import TARGETS
 from tests.helpers import REAL_SAVEFIG, SHARED, TINY, really_drawing
 
@@ -27,7 +28,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def own_registries():
-    with patch.dict(TARGETS), patch.dict(ANALYSES):
+    with patch.dict(TARGETS), patch.dict(CONTROLS), patch.dict(ANALYSES):
         yield
 
 

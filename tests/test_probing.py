@@ -19,12 +19,13 @@ from models import load_model
 from othello import Board, OthelloError, generate_games, replay, to_array, to_transcript, to_xy
 from othello.engine.notation import to_squares
 from othello.engine.symmetry import transform
-from probing import ProbeConfig, ProbingDataset, load_probe
+from probing import ProbeConfig, ProbingDataset, load_probe, positions
+from probing.activations import residuals
 from probing.fit import fit_probes
-from probing.metrics import Tally, score_most_common
-from probing.positions import Positions, PositionSource
+from probing.metrics import GameTally, score_most_common
+from probing.positions import Positions, PositionSource, StreamedPositions
 from probing.targets import BUILT_IN
-from tests.helpers import TINY, contents, flags, read_json, refusal, shard_games
+from tests.helpers import TINY, contents, flags, read_json, refusal, scrambled, shard_games
 
 FAST = {"probe_steps": 20, "probe_batch_size": 128}
 
@@ -71,21 +72,23 @@ def test_the_most_common_state_scores_as_published():
     assert found == pytest.approx(0.618, abs=0.005)  # Nanda et al.
 
 
-def test_scores():
-    predicted, labels = (
-        torch.rand(2, 30, 64, generator=torch.Generator().manual_seed(0)) < 0.2
-    ).long()
+def test_the_reported_scores_match_scikit_learn():
+    random = torch.Generator().manual_seed(0)
+    predicted, labels = (torch.rand(2, 30, 64, generator=random) < 0.2).long()
     predicted[:6] = labels[:6]
-    tally = Tally("flipped")
-    tally.add(predicted[:7], labels[:7])
-    tally.add(predicted[7:], labels[7:])
-    cells, f1 = (
-        (predicted == labels).double().mean().item(),
-        f1_score(labels.flatten(), predicted.flatten()),
-    )
-    assert tally.scores() == pytest.approx(
-        {"cell_accuracy": cells, "board_accuracy": 0.2, "f1": f1}
-    )
+    rows = 7 * np.arange(30)  # four games
+    tally = GameTally("flipped")
+    tally.add(predicted[:7], labels[:7], rows[:7])
+    tally.add(predicted[7:], labels[7:], rows[7:])
+    expected = {
+        "cell_accuracy": (predicted == labels).double().mean().item(),
+        "board_accuracy": 0.2,
+        "f1": f1_score(labels.flatten(), predicted.flatten()),
+    }
+    reported = tally.scores()
+    assert "intervals" in reported
+    assert {name: reported[name] for name in expected} == pytest.approx(expected)
+    assert tally.total.scores() == pytest.approx(expected)
 
 
 def fit(x, labels, **settings):
@@ -208,11 +211,37 @@ def test_reported_accuracy_is_the_saved_probes_on_held_out_games(dumped, capsys,
         assert row["board_accuracy"] == pytest.approx(right.all(dim=-1).double().mean().item())
 
 
-def test_fitting_never_sees_a_scored_game(dumped):
-    dataset = ProbingDataset(dumped / "data_probing/layer_1", dumped / "data_probing", 0).subset(
-        range(40)
-    )
-    assert set(dataset.sample(np.arange(5000)) // 59) == set(range(40))
+@pytest.mark.parametrize("how", ["dump", "cached", "buffered"])
+def test_fitting_never_sees_a_scored_game(dumped, how, monkeypatch):
+    fitted_games = {}
+    label = PositionSource._batches
+
+    def spy(source, indices, batch_size):
+        if batch_size != positions._SCORING_BATCH:
+            fitted_games.setdefault(type(source), set()).update(indices // 59)
+        return label(source, indices, batch_size)
+
+    monkeypatch.setattr(PositionSource, "_batches", spy)
+    if how == "buffered":
+        monkeypatch.setattr(positions, "_CACHE_BYTES", 10_000)
+    stream = {} if how == "dump" else {"stream": True, "total_games": 50}
+    probe_rows(dumped, layer=1, **stream)
+    assert list(fitted_games.values()) == [set(range(40))] * 3  # the model and two controls
+
+
+def test_activations_too_large_to_cache_are_streamed_with_their_own_labels(monkeypatch):
+    monkeypatch.setattr(positions, "_CACHE_BYTES", 10_000)
+    model, games = scrambled(), generate_games(300, seed=1)
+    source = StreamedPositions(model, games, [1], ["mine_yours"], 280, 0)
+    activations = residuals(model, games, [1])[1].flatten(0, 1)
+    boards = replay(games).boards.reshape(-1, 64)
+    seen = set()
+    for batch in itertools.islice(source.fitting(2048), 15):
+        torch.testing.assert_close(batch.activations[1], activations[batch.rows])
+        np.testing.assert_array_equal(batch.labels["mine_yours"], boards[batch.rows])
+        seen.update(batch.rows // 59)
+    assert seen == set(range(280))
+    assert "_cache" not in vars(source)
 
 
 def test_a_rerun_replaces_only_its_own_rows(dumped):

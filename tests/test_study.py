@@ -54,7 +54,13 @@ def test_a_study_in_memory_equals_the_scripts(dumped):
         return rows, results["transcript"], results["baselines"]
 
     assert scores(found.results) == scores(saved)
-    assert set(found.controls) == {"transcript", "untrained", "most_common", "shuffled"}
+    assert set(found.controls) == {
+        "neighbourhood",
+        "transcript",
+        "untrained",
+        "most_common",
+        "shuffled",
+    }
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from othello.engine.notation import CENTRE, NAMES
 from othello.support.errors import require
 from probing.analyses.probes.captions import describe_probe
 from probing.analyses.probes.curves import curves
+from probing.analyses.probes.verdict import judge
 from probing.display.boards import cover_squares, shade_squares, write_on_square
 from probing.display.style import GREY, INK, tidy
 
@@ -17,11 +18,15 @@ _DARK_BELOW = 0.55
 
 
 def plot_accuracy_by_square(
-    ax: Axes, results: dict[str, Any], step: int | None = None, transcript: bool = False
+    ax: Axes,
+    results: dict[str, Any],
+    step: int | None = None,
+    transcript: bool = False,
+    strongest_control: bool = False,
 ) -> Axes:
     """Plot each square's accuracy, for the first probe in `probes.json` at its best layer.
 
-    With `transcript`, plot the probe's transcript control instead, on the same colour scale.
+    With `transcript` or `strongest_control`, plot that control instead, on the same colour scale.
     """
     curve = curves(results, step)[0]
     if transcript:
@@ -29,25 +34,30 @@ def plot_accuracy_by_square(
     best = curve.best
     require("by_square" in best, f"these results have no scores by square for {curve.target}")
 
-    control = curve.transcript or best
-    both = 100 * np.array([best["by_square"]["mean"], control["by_square"]["mean"]], float)
-    probe_percentages, control_percentages = both
-    if transcript:
-        percentages = control_percentages
+    verdict = judge(curve)
+    if strongest_control:
+        require("by_square" in verdict.row, f"{verdict.control_name} has no scores by square")
+        shown = verdict.row
+        source = verdict.control_name
+    elif transcript and curve.transcript:
+        shown = curve.transcript
         source = "transcript alone"
     else:
-        percentages = probe_percentages
+        shown = best
         source = f"layer {best['layer']}"
+    percentages = 100 * np.array(shown["by_square"]["mean"], float)
+    rows = [best, curve.transcript or best, verdict.row]
+    scale = 100 * np.array([row["by_square"]["mean"] for row in rows if "by_square" in row], float)
 
     image = shade_squares(
-        ax, percentages, cmap="cividis", vmin=np.nanmin(both), vmax=np.nanmax(both)
+        ax, percentages, cmap="cividis", vmin=np.nanmin(scale), vmax=np.nanmax(scale)
     )
     shades = np.asarray(image.norm(percentages))
     for square in np.flatnonzero(np.isfinite(percentages)).tolist():
         is_dark = shades[square] < _DARK_BELOW
         write_on_square(ax, square, f"{percentages[square]:.0f}", is_dark=is_dark)
     cover_squares(ax, np.flatnonzero(np.isnan(percentages)).tolist())
-    ax.set_title(f"{describe_probe(best)}, {source}", fontsize=10)
+    ax.set_title(f"{describe_probe(best)},\n{source}", fontsize=10)
     ax.figure.colorbar(image, ax=ax, label="Right (%)", shrink=0.85)
     return ax
 

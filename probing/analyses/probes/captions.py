@@ -15,14 +15,29 @@ TARGET_NAMES = {
 
 def describe_probe(row: dict[str, Any]) -> str:
     """The probe's target and kind, and its hook point if it has one."""
-    target = TARGET_NAMES.get(row["target"], row["target"])
-    description = f"{target}, {PROBE_NAMES[row['probe']]}"
+    description = f"{_describe_target(row)}, {PROBE_NAMES[row['probe']]}"
     hook = row.get("hook")
     if not hook:
         return description
     if hook.isdigit():
         return f"{description} on part {hook}"
     return f"{description} on {hook}"
+
+
+def _describe_target(row: dict[str, Any]) -> str:
+    selection = row.get("where")
+    if selection is None:
+        return TARGET_NAMES.get(row["target"], row["target"])
+    target = TARGET_NAMES.get(selection["target"], selection["target"])
+    return f"{target} where {selection['function']}"
+
+
+def describe_positions(row: dict[str, Any]) -> str:
+    """For a probe of selected positions, a clause that counts them. Otherwise nothing."""
+    selection = row.get("where")
+    if selection is None:
+        return ""
+    return f" ({selection['n_fitted']:,} positions fitted, {selection['n_scored']:,} scored)"
 
 
 def describe_place(row: dict[str, Any]) -> str:
@@ -35,9 +50,18 @@ def describe_place(row: dict[str, Any]) -> str:
     return f"layer {row['layer']}"
 
 
-def fitting_settings(row: dict[str, Any]) -> dict[str, int]:
+def fitting_settings(row: dict[str, Any]) -> dict[str, float]:
     """The settings that affect a probe's score. Whether it was streamed is not one of them."""
-    return {name: value for name, value in row["settings"].items() if name.startswith("probe_")}
+    return {name: value for name, value in row["settings"].items() if name != "streamed"}
+
+
+def describe_fitting(row: dict[str, Any]) -> str:
+    """A probe's settings as a phrase, such as "600 steps of 1024"."""
+    settings = row["settings"]
+    text = f"{settings['probe_steps']} steps of {settings['probe_batch_size']}"
+    if not settings.get("penalty"):
+        text += " with no penalty"
+    return text
 
 
 def probes_caption(results: dict[str, Any], step: int | None = None) -> str:
@@ -46,8 +70,7 @@ def probes_caption(results: dict[str, Any], step: int | None = None) -> str:
     for curve in curves(results, step):
         rows.extend(curve.trained.values())
         rows.extend(curve.untrained.values())
-        if curve.transcript:
-            rows.append(curve.transcript)
+        rows.extend(row for row in curve.controls.values() if "settings" in row)
 
     first = rows[0]
     data = results["data"]

@@ -2,7 +2,14 @@
 
 from collections.abc import Iterator
 
-from probing.analyses.probes.curves import CONTROL_NAMES
+from probing.analyses.probes.captions import describe_fitting
+from probing.analyses.probes.curves import (
+    CONTROL_NAMES,
+    DEFINED_PREFIX,
+    Curve,
+    control_column,
+    control_name,
+)
 from probing.analyses.probes.figures import plot_comparison
 from probing.analyses.probes.probed import ProbeCurves
 from probing.analyses.probes.verdict import judge, lead_of
@@ -22,8 +29,8 @@ def comparison_entries(probes: ProbeCurves) -> Iterator[Entry]:
     best = curve.best
     verdict = judge(curve)
     scores = picked(best, "cell_accuracy", "occupied_accuracy", "board_accuracy")
-    for name, row in curve.controls.items():
-        scores[name] = row["cell_accuracy"]
+    for fit in sorted(curve.all_controls, key=lambda fit: fit.row["cell_accuracy"]):
+        scores[control_column(fit.key)] = fit.row["cell_accuracy"]  # each control's strongest fit
     for layer, row in curve.trained.items():
         scores[f"layer_{layer}"] = row["cell_accuracy"]
     for layer, row in curve.untrained.items():
@@ -31,14 +38,26 @@ def comparison_entries(probes: ProbeCurves) -> Iterator[Entry]:
     scores |= picked(lead_of(verdict), "lead", "lead_low", "lead_high")
 
     data = probes.results["data"]
-    settings = best["settings"]
     protocol = (
-        f"{data['n_fitting']:,} games, {settings['probe_steps']} steps of "
-        f"{settings['probe_batch_size']}; "
-        f"layers {describe_layers(sorted(curve.trained))}; {data['n_scored']:,} games scored"
+        f"{data['n_fitting']:,} games, {_describe_fits(curve)}; {data['n_scored']:,} games scored"
     )
     text = {"protocol": protocol} | warning_of(data)
     yield Entry(_COMPARISON, games_of(data), text, scores, verdict.warning)
+
+
+def _describe_fits(curve: Curve) -> str:
+    """How each layer and control was fitted. Runs are averaged only if this text is the same."""
+    layers_by_fit: dict[str, list[int]] = {}
+    for layer, row in sorted(curve.trained.items()):
+        layers_by_fit.setdefault(describe_fitting(row), []).append(layer)
+    phrases = [f"{fit}; layers {describe_layers(layers)}" for fit, layers in layers_by_fit.items()]
+    for fit in curve.all_controls:
+        if "settings" not in fit.row:
+            continue
+        probe = curve.trained.get(fit.row.get("layer", -1), curve.best)
+        if describe_fitting(fit.row) != describe_fitting(probe):
+            phrases.append(f"{control_name(fit.key)} in {describe_fitting(fit.row)}")
+    return "; ".join(dict.fromkeys(phrases))
 
 
 def _in_words(sheet: Sheet) -> str:
@@ -47,14 +66,19 @@ def _in_words(sheet: Sheet) -> str:
 
 
 def _against_strongest_control(row: Row) -> str:
-    strongest = max(CONTROL_NAMES, key=lambda name: row.get(name, 0))
-    return f" (against {row[strongest]:.2%} for {CONTROL_NAMES[strongest]})"
+    columns = [key for key in row if key in CONTROL_NAMES or key.startswith(DEFINED_PREFIX)]
+    strongest = max(columns, key=lambda column: row[column])
+    name = control_name(strongest.removeprefix(DEFINED_PREFIX))
+    return f" (against {row[strongest]:.2%} for {name})"
 
 
 def _by_layer(sheet: Sheet) -> Picture:
     figure, (ax,) = new_figure(sheet.title, width=8.5)
     plot_comparison(ax, sheet.rows)
-    return Picture(sheet.name, figure, "Bands are one standard deviation over seeds.")
+    caption = "Each model's probes by layer, with the controls."
+    if any("cell_accuracy_sd" in row for row in sheet.rows):
+        caption += " Bands are one standard deviation over seeds."
+    return Picture(sheet.name, figure, caption)
 
 
 _COMPARISON = Comparison(
@@ -64,8 +88,9 @@ _COMPARISON = Comparison(
         Column("protocol", "Fitted on"),
         Column("cell_accuracy", "Best layer: squares right %", ".2%"),
         Column("lead", "Lead over the strongest control", "+.2%"),
+        Column("neighbourhood", "Neighbourhood %", ".2%"),
         Column("transcript", "Transcript alone %", ".2%"),
-        Column("untrained", "Untrained %", ".2%"),
+        Column("untrained", "Untrained, best layer %", ".2%"),
         Column("most_common", "Most common %", ".2%"),
         Column("occupied_accuracy", "Occupied squares %", ".1%"),
         Column("board_accuracy", "Whole boards %", ".1%"),

@@ -3,19 +3,52 @@
 `results` is always the content of `probes.json`.
 """
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from othello.support.errors import require
+from probing.display.captions import PROBE_NAMES
 from probing.display.style import COLOURED
-from probing.probe_results import TRANSCRIPT_KEYS, headline
+from probing.probe_results import DEFINED_KEYS, TRANSCRIPT_KEYS, headline, model_free_controls
 from probing.store import Row
 
 CONTROL_NAMES = {
+    "neighbourhood": "the neighbourhood control",
     "transcript": "the transcript alone",
     "untrained": "the untrained model",
     "most_common": "the most common state",
     "shuffled": "shuffled labels",
 }
+DEFINED_PREFIX = "control_"
+
+
+def control_name(key: str, row: Row | None = None) -> str:
+    """How a sentence refers to a control. A user's control goes by its key."""
+    if key == "most_common" and row and "r2" in row:
+        return "the mean at each move"
+    return CONTROL_NAMES.get(key, f"the control {key}")
+
+
+def control_column(key: str) -> str:
+    """A control's column in a table. A prefix keeps a user's name from clashing with any other."""
+    return key if key in CONTROL_NAMES else DEFINED_PREFIX + key
+
+
+class ControlFit(NamedTuple):
+    """One fit of a control."""
+
+    key: str
+    """Its key in `CONTROL_NAMES`, or a user's name for it."""
+    row: Row
+    difference: str = ""
+    """Its kind of probe and its layer, where they are not those of the probe that is judged."""
+
+    @property
+    def name(self) -> str:
+        name = control_name(self.key, self.row)
+        if self.difference:
+            return f"{name} ({self.difference})"
+        return name
 
 
 class Curve(NamedTuple):
@@ -34,6 +67,12 @@ class Curve(NamedTuple):
     hook: str | None = None
     number: int = 0
     """Selects a spare colour, for a curve with a hook or whose target has no fixed colour."""
+    neighbourhood: Row | None = None
+    """The control that reads the order of play around each square. It is always linear."""
+    defined: Mapping[str, Row] = {}
+    """The controls from `define_control`, by name."""
+    of_other_kinds: tuple[ControlFit, ...] = ()
+    """The controls of this target that were fitted with another kind of probe."""
 
     @property
     def is_outside(self) -> bool:
@@ -50,12 +89,24 @@ class Curve(NamedTuple):
         """The controls that were measured for the best layer, by their keys in `CONTROL_NAMES`."""
         best = self.best
         controls = {
+            "neighbourhood": self.neighbourhood,
             "transcript": self.transcript,
+            **self.defined,
             "untrained": self.untrained.get(best["layer"]),
             "most_common": self.most_common,
             "shuffled": best.get("shuffled"),
         }
         return {name: row for name, row in controls.items() if row}
+
+    @property
+    def all_controls(self) -> list[ControlFit]:
+        """What a verdict counts: `controls`, the untrained model's other layers, and the controls
+        of other kinds of probe."""
+        fits = [ControlFit(key, row) for key, row in self.controls.items()]
+        for layer, row in self.untrained.items():
+            if layer != self.best["layer"]:
+                fits.append(ControlFit("untrained", row, f"layer {layer}"))
+        return fits + list(self.of_other_kinds)
 
 
 class _CurveKey(NamedTuple):
@@ -113,6 +164,9 @@ def curves(results: dict[str, Any], step: int | None = None) -> list[Curve]:
             transcript=transcript_row(results, key.target, key.probe),
             hook=key.hook or None,
             number=spare_colours.get((key.target, key.hook), 0),
+            neighbourhood=results.get("neighbourhood", {}).get(key.target),
+            defined=_defined_controls(results, key),
+            of_other_kinds=_controls_of_other_kinds(results, untrained, key),
         )
         for key in keys
     ]
@@ -121,6 +175,25 @@ def curves(results: dict[str, Any], step: int | None = None) -> list[Curve]:
 def transcript_row(results: dict[str, Any], target: str, probe: str) -> Row | None:
     """The transcript control for this target and kind of probe, if it was measured."""
     return results.get(TRANSCRIPT_KEYS[probe], {}).get(target)
+
+
+def _defined_controls(results: dict[str, Any], key: _CurveKey) -> dict[str, Row]:
+    by_name = results.get(DEFINED_KEYS[key.probe], {})
+    return {name: rows[key.target] for name, rows in by_name.items() if key.target in rows}
+
+
+def _controls_of_other_kinds(
+    results: dict[str, Any], untrained: list[Row], key: _CurveKey
+) -> tuple[ControlFit, ...]:
+    fits = []
+    for (name, target, kind), row in model_free_controls(results).items():
+        if target == key.target and kind and kind != key.probe and name != "neighbourhood":
+            fits.append(ControlFit(name, row, PROBE_NAMES[kind]))
+    for row in untrained:
+        if row["probe"] != key.probe and _key(row)._replace(probe=key.probe) == key:
+            difference = f"{PROBE_NAMES[row['probe']]}, layer {row['layer']}"
+            fits.append(ControlFit("untrained", row, difference))
+    return tuple(fits)
 
 
 def transfer_rows(results: dict[str, Any], step: int | None = None) -> list[Row]:

@@ -19,9 +19,9 @@ from probing.analyses.probes.curves import (
     Curve,
     curves,
     through_training,
-    transcript_row,
     transfer_rows,
 )
+from probing.analyses.probes.verdict import judge
 from probing.display import published
 from probing.display.style import (
     GREY,
@@ -36,7 +36,7 @@ from probing.display.style import (
     series_of,
     tidy,
 )
-from probing.probe_results import headline
+from probing.probe_results import headline, headline_metric, model_free_controls
 from probing.store import Row
 
 __all__ = [
@@ -55,13 +55,17 @@ AXIS_LABELS = {
     "occupied_accuracy": "Occupied squares right (%)",
     "board_accuracy": "Whole boards right (%)",
     "f1": "F1 (%)",
+    "r2": "R² (%)",
 }
 CONTROL_STYLES: dict[str, dict[str, Any]] = {
-    "transcript": {"label": "transcript alone, no model", "linestyle": (0, (8, 2)), "linewidth": 2},
+    "neighbourhood": {"label": "neighbourhood, no model", "linewidth": 4, "alpha": 0.35},
+    "transcript": {"label": "transcript alone, no model", "linestyle": (0, (2, 1)), "linewidth": 2},
     "untrained": {"label": "same probe, untrained model", "linestyle": "--", "linewidth": 1.2},
     "most_common": {"label": "most common state", "linestyle": ":", "linewidth": 1.2},
     "shuffled": {"label": "shuffled labels", "linestyle": "-.", "linewidth": 1.0},
 }
+_DEFINED_DASHES = ((1, 0.5), (2, 0.5, 0.5, 0.5), (0.5, 1))
+"""The line patterns of users' controls. Each is short enough to show in a legend's key."""
 _HEADLINE_AXIS = "Squares right, or F1 for two classes (%)"
 _OUTSIDE_X = -1
 """Where a hook point outside the layers is drawn on the layer axis."""
@@ -92,7 +96,7 @@ def _plot_curve_and_controls(ax: Axes, curve: Curve, metric: str) -> None:
     x = _x_values(curve, layers)
     rows = [curve.trained[layer] for layer in layers]
     label = describe_probe(curve.best)
-    line(ax, x, series_of(rows, metric), linewidth=2, label=label, zorder=3, **style)
+    line(ax, x, series_of(rows, metric), linewidth=2, label=as_text(label), zorder=3, **style)
 
     untrained_layers = [layer for layer in layers if layer in curve.untrained]
     untrained_x = _x_values(curve, untrained_layers)
@@ -100,10 +104,9 @@ def _plot_curve_and_controls(ax: Axes, curve: Curve, metric: str) -> None:
     untrained_style = style | _unlabelled_style("untrained")
     line(ax, untrained_x, untrained, markersize=3.5, **untrained_style)
 
-    colour = style["color"]
-    ax.axhline(100 * curve.most_common[metric], color=colour, **_unlabelled_style("most_common"))
-    if curve.transcript:
-        ax.axhline(100 * curve.transcript[metric], color=colour, **_unlabelled_style("transcript"))
+    for control, row in _model_free(curve).items():
+        if metric in row:
+            ax.axhline(100 * row[metric], color=style["color"], **_unlabelled_style(control))
 
     shuffled = [100 * row.get("shuffled", {}).get(metric, np.nan) for row in rows]
     shuffled_style = style | _unlabelled_style("shuffled")
@@ -113,7 +116,8 @@ def _plot_curve_and_controls(ax: Axes, curve: Curve, metric: str) -> None:
 def accuracy_figure(results: dict[str, Any], step: int | None = None) -> Figure:
     """A figure of accuracy by layer, with one panel for each metric.
 
-    Boards are scored by square and as a whole. Targets with two classes are scored by F1.
+    Boards are scored by square and as a whole. Targets with two classes are scored by F1, and
+    numeric targets by R².
     """
     all_curves = curves(results, step)
     panels = _targets_by_metric(all_curves)
@@ -121,8 +125,14 @@ def accuracy_figure(results: dict[str, Any], step: int | None = None) -> Figure:
     figure, axes = new_figure(probes_caption(results, step), len(panels), panel_width, 4.5)
     for ax, (metric, targets) in zip(axes, panels.items(), strict=True):
         plot_accuracy_by_layer(ax, results, metric, step, targets)
-    for control in CONTROL_STYLES:
-        if any(control in curve.controls for curve in all_curves):
+    is_one_layer = all(len(curve.trained) == 1 for curve in all_curves)
+    for control in dict.fromkeys(name for curve in all_curves for name in curve.controls):
+        if control == "untrained":
+            linestyle = "none" if is_one_layer else "--"
+            _add_legend_entry(axes[0], control, marker="o", markersize=3.5, linestyle=linestyle)
+        elif control == "shuffled" and is_one_layer:
+            _add_legend_entry(axes[0], control, marker="o", markersize=2, linestyle="none")
+        else:
             _add_legend_entry(axes[0], control)
     return legend_below(figure, 3)
 
@@ -130,7 +140,8 @@ def accuracy_figure(results: dict[str, Any], step: int | None = None) -> Figure:
 def _targets_by_metric(all_curves: list[Curve]) -> dict[str, set[str]]:
     """The targets to show in each metric's panel. A metric with no targets has no panel."""
     binary = {curve.target for curve in all_curves if "f1" in curve.most_common}
-    boards = {curve.target for curve in all_curves} - binary
+    numeric = {curve.target for curve in all_curves if "r2" in curve.most_common}
+    boards = {curve.target for curve in all_curves} - binary - numeric
     with_occupied = {
         curve.target for curve in all_curves if _has_metric(curve, "occupied_accuracy")
     }
@@ -140,22 +151,24 @@ def _targets_by_metric(all_curves: list[Curve]) -> dict[str, set[str]]:
         "occupied_accuracy": with_occupied - binary,
         "board_accuracy": boards - single_output,
         "f1": binary,
+        "r2": numeric,
     }
     return {metric: targets for metric, targets in panels.items() if targets}
 
 
 def plot_headline_by_layer(ax: Axes, results: dict[str, Any], step: int | None = None) -> Axes:
-    """Plot the probes that the papers also have, in their metric, with the transcript control."""
-    all_curves = curves(results, step)
-    for curve in filter(is_like_published, all_curves):
+    """Plot the probes that the papers also have, in their metric, with the strongest controls."""
+    controls_shown = {}
+    for curve in filter(is_like_published, curves(results, step)):
         layers = sorted(curve.trained)
         scores = [100 * headline(curve.trained[layer]) for layer in layers]
         (drawn,) = ax.plot(layers, scores, label=describe_probe(curve.best), **_curve_style(curve))
-        if curve.transcript:
-            control_score = 100 * headline(curve.transcript)
-            ax.axhline(control_score, color=drawn.get_color(), **_unlabelled_style("transcript"))
-    if any(curve.transcript for curve in all_curves):
-        _add_legend_entry(ax, "transcript")
+        verdict = judge(curve)
+        style = _unlabelled_style(verdict.control)
+        ax.axhline(100 * headline(verdict.row), color=drawn.get_color(), **style)
+        controls_shown[verdict.control] = True
+    for control in controls_shown:
+        _add_legend_entry(ax, control)
     return tidy(ax, LAYER_AXIS, _HEADLINE_AXIS)
 
 
@@ -188,7 +201,7 @@ def plot_accuracy_by_move(ax: Axes, results: dict[str, Any], step: int | None = 
         line(ax, moves, best["by_move"], color=colour, label=label, linewidth=2)
     for control, row in curve.controls.items():
         if "by_move" in row:
-            line(ax, moves, row["by_move"], color=GREY, **CONTROL_STYLES[control])
+            line(ax, moves, row["by_move"], color=GREY, **_control_style(control))
     return tidy(ax, "Moves played", _axis_label("cell_accuracy", [curve]), legend=True)
 
 
@@ -196,17 +209,19 @@ def plot_accuracy_through_training(ax: Axes, results: dict[str, Any]) -> Axes:
     """Plot accuracy by training step, for the probe that was fitted at the most checkpoints."""
     rows = through_training(results)
     last = rows[-1]
-    metric = _headline_metric(last)
+    metric = headline_metric(last)
     steps = [row["step"] for row in rows]
     label = f"{describe_probe(last)}, layer {last['layer']}"
     style = probe_style(last["target"], last["probe"])
     line(ax, steps, series_of(rows, metric), label=label, **style)
 
-    transcript = transcript_row(results, last["target"], last["probe"])
-    if transcript:
-        ax.axhline(100 * transcript[metric], color=GREY, **CONTROL_STYLES["transcript"])
-    most_common = results["baselines"][last["target"]]
-    ax.axhline(100 * most_common[metric], color=GREY, **CONTROL_STYLES["most_common"])
+    strongest_fits = {}
+    by_score = sorted(model_free_controls(results).items(), key=lambda item: headline(item[1]))
+    for (control, target, _), row in by_score:
+        if target == last["target"]:
+            strongest_fits[control] = row
+    for control, row in strongest_fits.items():
+        ax.axhline(100 * row[metric], color=GREY, **_control_style(control))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     return tidy(ax, "Training step", AXIS_LABELS[metric], legend=True)
 
@@ -231,12 +246,10 @@ def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) ->
     ax.set(xlabel="Tried on layer", ylabel="Fitted on layer")
 
     first = rows[0]
-    title = describe_probe(first)
-    transcript = transcript_row(results, first["target"], first["probe"])
-    if transcript:
-        title += f" (transcript alone: {headline(transcript):.0%})"
-    ax.set_title(title, fontsize=10)
-    label = _axis_label(_headline_metric(first), curves(results, step)[:1])
+    verdict = judge(curves(results, step)[0])
+    control = f"{headline(verdict.row):.0%} for {verdict.control_name}"
+    ax.set_title(as_text(f"{describe_probe(first)}\n(against {control})"), fontsize=10)
+    label = _axis_label(headline_metric(first), curves(results, step)[:1])
     ax.figure.colorbar(image, ax=ax, label=label, shrink=0.85)
     return ax
 
@@ -260,7 +273,7 @@ def plot_comparison(ax: Axes, rows: Sequence[Row]) -> Axes:
 
     if any("untrained" in row for row in rows):
         _add_legend_entry(ax, "untrained")
-    for control in ("transcript", "most_common"):
+    for control in ("neighbourhood", "transcript", "most_common"):
         scores = [row[control] for row in rows if control in row]
         if scores:
             ax.axhline(100 * max(scores), color=GREY, **CONTROL_STYLES[control])
@@ -282,14 +295,28 @@ def _curve_style(curve: Curve) -> dict[str, Any]:
     return probe_style(curve.target, curve.probe, curve.hook, curve.number)
 
 
+def _model_free(curve: Curve) -> dict[str, Row]:
+    """The controls that are the same at every layer."""
+    by_layer = ("untrained", "shuffled")
+    return {name: row for name, row in curve.controls.items() if name not in by_layer}
+
+
+def _control_style(control: str) -> dict[str, Any]:
+    """A control's label and line style. A user's control keeps its style from figure to figure."""
+    if control in CONTROL_STYLES:
+        return CONTROL_STYLES[control]
+    dashes = _DEFINED_DASHES[sum(control.encode()) % len(_DEFINED_DASHES)]
+    return {"label": f"{control}, no model", "linestyle": (0, dashes), "linewidth": 3}
+
+
 def _unlabelled_style(control: str) -> dict[str, Any]:
     """A control's line style, for a line that gets no entry in the legend."""
-    return {key: value for key, value in CONTROL_STYLES[control].items() if key != "label"}
+    return {key: value for key, value in _control_style(control).items() if key != "label"}
 
 
-def _add_legend_entry(ax: Axes, control: str) -> None:
+def _add_legend_entry(ax: Axes, control: str, **style: Any) -> None:
     """Draw an empty grey line, which stands in the legend for this control in every colour."""
-    ax.plot([], [], color=GREY, **CONTROL_STYLES[control])
+    ax.plot([], [], color=GREY, **_control_style(control) | style)
 
 
 def _x_values(curve: Curve, layers: list[int]) -> list[int]:
@@ -300,10 +327,6 @@ def _x_values(curve: Curve, layers: list[int]) -> list[int]:
 
 def _layer_tick(x: float, position: float) -> str:
     return "other" if x == _OUTSIDE_X else f"{x:g}"
-
-
-def _headline_metric(row: Row) -> str:
-    return "f1" if "f1" in row else "cell_accuracy"
 
 
 def _axis_label(metric: str, shown: list[Curve]) -> str:

@@ -1,7 +1,7 @@
 """The probes' results as sentences, each score beside its strongest control."""
 
-from probing.analyses.probes.captions import describe_probe
-from probing.analyses.probes.curves import CONTROL_NAMES, Curve
+from probing.analyses.probes.captions import describe_positions, describe_probe
+from probing.analyses.probes.curves import Curve, control_name
 from probing.analyses.probes.probed import ProbeCurves
 from probing.analyses.probes.verdict import judge
 from probing.config import PHASES
@@ -35,19 +35,22 @@ def probe_findings(probes: ProbeCurves) -> list[str]:
 
 def _on_one_probe(curve: Curve) -> str:
     best = curve.best
-    if "f1" in best:
+    if "r2" in best:
+        score = f"R² is {percent(best, 'r2')}"
+    elif "f1" in best:
         score = f"the F1 is {percent(best, 'f1')}"
     else:
         score = f"the accuracy is {percent(best, 'cell_accuracy')}"
     place = "" if curve.is_outside else f", at layer {best['layer']}"
-    return f"For {describe_probe(best)}{place}, {score}. {judge(curve).in_words()}"
+    probe = describe_probe(best) + describe_positions(best)
+    return f"For {probe}{place}, {score}. {judge(curve).in_words()}"
 
 
 def _on_the_board(probes: ProbeCurves, board: Curve) -> list[str]:
     best = board.best
     verdict = judge(board)
     controls = ", ".join(
-        f"{row['cell_accuracy']:.1%} for {CONTROL_NAMES[name]}"
+        f"{row['cell_accuracy']:.1%} for {control_name(name)}"
         for name, row in board.controls.items()
     )
     sentences = [
@@ -58,7 +61,7 @@ def _on_the_board(probes: ProbeCurves, board: Curve) -> list[str]:
     if verdict.is_complete and not verdict.is_ahead:
         sentences.append(_PRESETS_THAT_ARE_AHEAD)
     if "by_phase" in best and "by_phase" in verdict.row:
-        sentences.append(_on_hard_cases(best, verdict.row, CONTROL_NAMES[verdict.control]))
+        sentences.append(_on_hard_cases(best, verdict.row, verdict.control_name))
     colours = [probes.curve("black_white", kind) for kind in ("linear", "mlp")]
     scores = [_score_beside_control(curve) for curve in colours if curve is not None]
     if scores:
@@ -66,14 +69,14 @@ def _on_the_board(probes: ProbeCurves, board: Curve) -> list[str]:
     return sentences
 
 
-def _on_hard_cases(best: Row, control: Row, control_name: str) -> str:
+def _on_hard_cases(best: Row, control: Row, name: str) -> str:
     by_phase = []
     for phase, (first, last) in PHASES.items():
         if phase in best["by_phase"]:
             scores = _pair(best["by_phase"][phase], control["by_phase"][phase], "board_accuracy")
             by_phase.append(f"{scores} after {first} to {last} moves")
     return (
-        f"Empty squares and openings are easy. With {control_name} in brackets, that probe reads "
+        f"Empty squares and openings are easy. With {name} in brackets, that probe reads "
         f"{_pair(best, control, 'occupied_accuracy')} of occupied squares, and "
         f"{_pair(best, control, 'board_accuracy')} of whole boards: {', '.join(by_phase)}."
     )
@@ -86,7 +89,7 @@ def _pair(probe: Row, control: Row, score: str) -> str:
 def _score_beside_control(curve: Curve) -> str:
     verdict = judge(curve)
     kind = "an MLP" if curve.probe == "mlp" else "a linear"
-    control = f"{verdict.row['cell_accuracy']:.1%} for {CONTROL_NAMES[verdict.control]}"
+    control = f"{verdict.row['cell_accuracy']:.1%} for {verdict.control_name}"
     if verdict.warning:
         control += f"; {verdict.warning}"
     return f"{curve.best['cell_accuracy']:.1%} by {kind} probe ({control})"

@@ -13,8 +13,9 @@ from othello.data.folder import DataFolder
 from othello.engine.rules import Rules
 from othello.support.errors import notice, require
 from probing.analyses.probes.config import TrainProbeConfig
+from probing.analyses.probes.controls import control_rows
 from probing.analyses.probes.result import ProbeResult, ScoredProbe
-from probing.analyses.probes.scoring import control_rows, fit_and_score
+from probing.analyses.probes.scoring import fit_and_score
 from probing.config import DEFAULT_GAMES, choose_layers
 from probing.dump import FOLDER, REDO, Dump
 from probing.names import ProbeName
@@ -51,13 +52,14 @@ def probe_checkpoint(subject: Subject, config: TrainProbeConfig, old: list[Row])
     n_fitting = config.n_fitting(len(games))
     data = description | {"n_fitting": n_fitting, "n_scored": len(games) - n_fitting}
 
+    # These come first, so that a fault in a user's target or control shows before the long work.
+    controls = control_rows(games, config, config.seed, device, rules)
     if dump is None:
         probes = _probe_by_streaming(subject, games, config)
     else:
         probes = _probe_dump(subject, dump, n_fitting, config)
     kept = _kept_with_controls(subject, old, [probe.to_row() | {"data": data} for probe in probes])
     probes += _probe_earlier_checkpoints(subject, games, config, _best(probes, config), kept)
-    controls = control_rows(games, config, config.seed, device, rules)
     return ProbeResult(games=games, data=data, probes=probes, controls=controls)
 
 

@@ -37,9 +37,9 @@ def missing(run: RunResults) -> dict[str, str]:
 
 
 def _has(probes: ProbeCurves, target: str, kind: str = "linear") -> bool:
-    """Whether this probe is there and current, with its transcript control and scores by phase."""
+    """Whether this probe is there and current, with its controls and its scores by phase."""
     curve = probes.curve(target, kind)
-    if curve is None or not curve.transcript:
+    if curve is None or not curve.transcript or not curve.neighbourhood:
         return False
     rows = [*curve.trained.values(), *curve.untrained.values()]
     return "by_phase" in curve.best and not any(row["stale"] for row in rows)
@@ -66,7 +66,7 @@ def _same_split(probes: ProbeCurves) -> list[str]:
     data = probes.results["data"]
     flags = ["--total_games", str(data["n_games"]), "--seed", str(data["seed"])]
     for name, value in fitting_settings(probes.curves[0].best).items():
-        if value != getattr(ProbeConfig, name):
+        if name.startswith("probe_") and value != getattr(ProbeConfig, name):
             flags += [f"--{name}", str(value)]
     if data["n_scored"] != round(ProbeConfig.held_out * data["n_games"]):
         flags += ["--held_out", str(data["n_scored"] / data["n_games"])]

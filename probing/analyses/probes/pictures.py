@@ -9,6 +9,7 @@ from probing.analyses.probes import board_figures, figures
 from probing.analyses.probes.captions import probes_caption
 from probing.analyses.probes.curves import transfer_rows
 from probing.analyses.probes.probed import ProbeCurves
+from probing.analyses.probes.verdict import judge
 from probing.display import published
 from probing.display.boards import plot_board
 from probing.display.captions import describe_model
@@ -92,12 +93,14 @@ def _by_move(found: ProbeCurves, title: str) -> Picture:
 
 
 def _by_square(found: ProbeCurves, title: str) -> Picture:
-    has_control = bool(found.curves[0].transcript)
+    has_control = "by_square" in judge(found.curves[0]).row
     n_panels = 2 if has_control else 1
     figure, axes = new_figure(title, n_panels, 5.2, 4.6)
     board_figures.plot_accuracy_by_square(axes[0], found.results, found.step)
     if has_control:
-        board_figures.plot_accuracy_by_square(axes[1], found.results, found.step, transcript=True)
+        board_figures.plot_accuracy_by_square(
+            axes[1], found.results, found.step, strongest_control=True
+        )
     return Picture("accuracy_by_square", figure, "Probe accuracy on each square.")
 
 

@@ -146,7 +146,7 @@ def _without_weaker_controls(store: Store, new: list[Row], old: list[Row]) -> li
     }
 
     def is_weaker_control(row: Row) -> bool:
-        if row["weights"] not in ("untrained", "transcript"):
+        if row["weights"] in ("trained", "most_common"):
             return False
         saved_score = saved_scores.get(tuple(PROBES.identity(row)))
         if saved_score is None or headline(row) >= saved_score:
@@ -157,10 +157,10 @@ def _without_weaker_controls(store: Store, new: list[Row], old: list[Row]) -> li
 
 
 def _is_control_of(control: Row, probe: Row) -> bool:
-    """A transcript control is compared with every layer, and an untrained one with its layer."""
-    keys = ["target", "probe"]
+    """A verdict counts every control of its target, whatever the kind of probe and the layer."""
+    keys = ["target"]
     if control["weights"] == "untrained":
-        keys += ["layer", "hook"]
+        keys.append("hook")
     return all(control.get(key) == probe.get(key) for key in keys)
 
 

@@ -1,22 +1,20 @@
-"""Fits probes and their controls on the training games, and scores them on the test games."""
+"""Fits a model's probes on the training games, and scores them on the test games."""
 
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import torch
 
-from othello.engine.rules import Rules
 from othello.support.storage import checksum
+from probing.analyses.probes.controls import fitting_settings_of
+from probing.analyses.probes.convergence import DIVISOR, with_fewer_steps
 from probing.analyses.probes.result import ScoredProbe
 from probing.config import ProbeConfig
-from probing.fit import fit_probes, fit_with_control
-from probing.metrics import Scorer, score_most_common, score_probes
-from probing.positions import PositionSource, StreamedPositions
-from probing.probe_results import control_row
-from probing.store import Row
+from probing.fit import Key, fit_probes, fit_with_control
+from probing.metrics import Scorer, Scores, score_probes
+from probing.positions import Positions, PositionSource, StreamedPositions
+from probing.probe_results import headline
 from probing.targets import target_named
-from probing.transcript import TranscriptPositions
 
 
 def fit_and_score(
@@ -28,7 +26,8 @@ def fit_and_score(
 ) -> list[ScoredProbe]:
     """A probe for each layer, target and kind. `model` describes the model behind `source`.
 
-    `in_full` adds the shuffled-label control, and tries each probe on the other layers.
+    `in_full` adds the shuffled-label control, tries each probe on the other layers, and checks
+    that the best layer's fit has converged.
     """
     seed = source.seed
     batches = source.fitting(config.probe_batch_size)
@@ -47,10 +46,15 @@ def fit_and_score(
         shuffled_scorer.add(batch)
     shuffled_scores = shuffled_scorer.scores(seed, breakdown=False)
 
+    scores_by_key = scorer.scores(seed)
+    if in_full:
+        for key, score in _quarter_fits(source, config, scores_by_key, device).items():
+            scores_by_key[key]["quarter_fit"] = score
+
     targets = {target for _, target, _ in probes}
     fitting = {target: _describe_fitting(source, config, target) for target in targets}
     scored = []
-    for key, scores in scorer.scores(seed).items():
+    for key, scores in scores_by_key.items():
         layer, target, kind = key
         transfer = {
             other: scorer.tallies[key, other].scores(seed, breakdown=False)
@@ -73,37 +77,34 @@ def fit_and_score(
     return scored
 
 
-def control_rows(
-    games: np.ndarray, config: ProbeConfig, seed: int, device: torch.device, rules: Rules
-) -> list[Row]:
-    """The controls that need no model: each square's most common state, and probes of the
-    transcript alone. A linear transcript probe is always among them."""
-    n_fitting = config.n_fitting(len(games))
-    rows = []
-    for target in dict.fromkeys(config.target):
-        scores = score_most_common(games[:n_fitting], games[n_fitting:], target, seed, rules)
-        rows.append(control_row("most_common", target) | scores)
+def _quarter_fits(
+    source: PositionSource, config: ProbeConfig, scores: dict[Key, Scores], device: torch.device
+) -> dict[Key, float]:
+    """The best layers' scores after a quarter of the fitting: see `convergence`."""
+    best_layers = {}
+    for layer, target, kind in sorted(scores, key=lambda key: headline(scores[key])):
+        best_layers[target, kind] = layer
+    layers = sorted(set(best_layers.values()))
 
-    source = TranscriptPositions(games, config.target, n_fitting, seed, rules)
-    config = replace(config, probe=tuple(dict.fromkeys(("linear", *config.probe))))
-    probes = fit_probes(source.fitting(config.probe_batch_size), config, seed, device)
-    for (_, target, kind), scores in score_probes(probes, source.scoring(), seed, rules).items():
-        name = control_row("transcript", target, kind)
-        rows.append({**name, **scores, "seed": seed, "settings": _fitting_settings(config)})
-    return rows
+    batches = source.with_fewer_games(DIVISOR).fitting(config.probe_batch_size)
+    probes = fit_probes(_of_layers(batches, layers), with_fewer_steps(config), source.seed, device)
+    quarter_scores = score_probes(probes, source.scoring(), source.seed, source.rules)
+    return {key: headline(row) for key, row in quarter_scores.items()}
+
+
+def _of_layers(batches: Iterator[Positions], layers: list[int]) -> Iterator[Positions]:
+    for batch in batches:
+        yield batch._replace(activations={layer: batch.activations[layer] for layer in layers})
 
 
 def _describe_fitting(source: PositionSource, config: ProbeConfig, name: str) -> dict[str, Any]:
     target = target_named(name)
+    is_streamed = isinstance(source, StreamedPositions)
     return {
         "seed": source.seed,
-        "settings": _fitting_settings(config) | {"streamed": isinstance(source, StreamedPositions)},
+        "settings": fitting_settings_of(config) | {"streamed": is_streamed},
         "games": checksum(source.games),
         "classes": target.classes,
         "outputs": target.outputs_under(source.rules),
         "labels": target.fingerprint_under(source.rules),
     }
-
-
-def _fitting_settings(config: ProbeConfig) -> dict[str, int]:
-    return {key: value for key, value in vars(config).items() if key.startswith("probe_")}

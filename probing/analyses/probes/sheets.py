@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from othello.engine.notation import NAMES
 from probing.analyses.probes.captions import describe_place, describe_probe, probes_caption
-from probing.analyses.probes.curves import CONTROL_NAMES, Curve
+from probing.analyses.probes.curves import Curve, control_column, control_name
 from probing.analyses.probes.probed import ProbeCurves
 from probing.analyses.probes.verdict import judge, lead_of
 from probing.config import PHASES
 from probing.display import published
 from probing.display.sheets import SOURCE, Column, Sheet, fraction, measured, spread, theirs
-from probing.probe_results import headline
+from probing.probe_results import headline, headline_metric
 from probing.store import Row
 
-_METRICS = ("cell_accuracy", "occupied_accuracy", "board_accuracy", "f1")
+_METRICS = ("cell_accuracy", "occupied_accuracy", "board_accuracy", "f1", "r2")
 _IDENTIFYING_KEYS = ("weights", "target", "probe", "layer", "hook", "on_layer")
 _N_PUBLISHED_LAYERS = 8
 
@@ -23,8 +23,10 @@ _BEST_PROBE_COLUMNS = (
     Column("layer", "Layer", "d"),
     Column("score", "Squares right %", ".1%"),
     Column("lead", "Lead over the strongest control", "+.1%"),
+    Column("strongest_control_name", "Strongest control"),
     Column("occupied_accuracy", "Occupied squares %", ".1%"),
     Column("board_accuracy", "Whole boards %", ".0%"),
+    Column("neighbourhood", "Neighbourhood %", ".1%"),
     Column("transcript", "Transcript alone %", ".1%"),
     Column("untrained", "Untrained %", ".1%"),
     Column("most_common", "Most common state %", ".1%"),
@@ -46,8 +48,8 @@ def probe_sheets(found: ProbeCurves) -> Iterator[Sheet]:
     yield _probes_by_phase(found)
     yield _probes_by_layer(found)
 
-    transcript_controls = [row for row in found.rows if row["weights"] == "transcript"]
-    rows = found.results["probes"] + transcript_controls
+    fitted_controls = [row for row in found.rows if row["step"] is None and row["probe"]]
+    rows = found.results["probes"] + fitted_controls
     yield Sheet("probes", "Every probe, at every checkpoint", _score_table(found, rows))
     transfer = found.results.get("transfer", [])
     yield Sheet("probe_transfer", "Probes on other layers", _score_table(found, transfer))
@@ -70,7 +72,7 @@ def _breakdown_table(
     found: ProbeCurves, rows: list[Row], breakdown: str, column: str, values: Sequence[int | str]
 ) -> list[Row]:
     """A table row for each move or square, of this step's probes and of the controls."""
-    shown_steps = (None, 0, found.step)  # the transcript control, the untrained model, this model
+    shown_steps = (None, 0, found.step)  # controls with no model, the untrained model, this model
     table: list[Row] = []
     for row in rows:
         if breakdown in row and row["step"] in shown_steps:
@@ -83,11 +85,15 @@ def _best_probes(found: ProbeCurves) -> Sheet:
     table += _published_best_probes()
     note = (
         f"{probes_caption(found.results, found.step)}. For a target of two classes, the score is "
-        "F1 in place of the squares right. For a target that is not by square, the score counts "
-        "labels in place of squares. The lead is in percentage points, with an interval paired by "
-        "game."
+        "F1 in place of the squares right, and for a target of numbers it is R². For a target that "
+        "is not by square, the score counts labels in place of squares. The lead is in percentage "
+        "points, with an interval paired by game, over the strongest control of any kind of probe "
+        "and any layer."
     )
-    return Sheet("best_probes", "Each probe at its best layer", table, _BEST_PROBE_COLUMNS, note)
+    defined = sorted({name for curve in found.curves for name in curve.defined})
+    columns = _BEST_PROBE_COLUMNS
+    columns += tuple(Column(control_column(name), f"{name} %", ".1%") for name in defined)
+    return Sheet("best_probes", "Each probe at its best layer", table, columns, note)
 
 
 def _best_probe_row(found: ProbeCurves, curve: Curve) -> Row:
@@ -95,13 +101,13 @@ def _best_probe_row(found: ProbeCurves, curve: Curve) -> Row:
     layer = None if curve.is_outside else best["layer"]
     row = found.run.ours(best, probe=describe_probe(best), layer=layer)
 
-    metric = "f1" if "f1" in best else "cell_accuracy"
+    metric = headline_metric(best)
     for key, value in measured(best, metric).items():
         suffix = key.removeprefix(metric)  # "", "_low" or "_high"
         row[f"score{suffix}"] = value
     row.update(measured(best, "occupied_accuracy", "board_accuracy"))
     for name, control in curve.controls.items():
-        row[name] = headline(control)
+        row[control_column(name)] = headline(control)
     row.update(lead_of(judge(curve)))
     return row
 
@@ -139,6 +145,8 @@ def _probes_by_phase(found: ProbeCurves) -> Sheet:
     columns: tuple[Column, ...] = _PHASE_COLUMNS if table else ()
     if any("f1" in row for row in table):
         columns += (Column("f1", "F1 %", ".1%"),)
+    if any("r2" in row for row in table):
+        columns += (Column("r2", "R² %", ".1%"),)
     note = "Each probe at its best layer, beside its strongest control. The CSV has every control."
     return Sheet("probes_by_phase", "Through the game", table, columns, note)
 
@@ -147,18 +155,20 @@ def _phase_rows(found: ProbeCurves, curve: Curve) -> Iterator[Row]:
     """For each phase of the game, the best layer's scores and then each control's."""
     best = curve.best
     label = describe_probe(best)
-    inputs = {"trained": best} | curve.controls
-    shown_on_page = ("trained", judge(curve).control)
+    verdict = judge(curve)
+    inputs = {describe_place(best): best}
+    for key, row in curve.controls.items():
+        inputs[control_name(key, row)] = row
+    inputs[verdict.control_name] = verdict.row
     for phase, (first_move, last_move) in PHASES.items():
-        for key, row in inputs.items():
+        for input_name, row in inputs.items():
             if phase not in row.get("by_phase", {}):
                 continue
-            input_name = describe_place(best) if key == "trained" else CONTROL_NAMES[key]
             yield {
                 **found.run.ours(best, probe=label, input=input_name, phase=phase),
                 "moves": f"{first_move} to {last_move}",
                 **measured(row["by_phase"][phase], *_METRICS),
-                "csv_only": key not in shown_on_page,
+                "csv_only": row is not best and row is not verdict.row,
             }
 
 
@@ -178,7 +188,7 @@ def _probes_by_layer(found: ProbeCurves) -> Sheet:
     columns = [SOURCE, Column("probe", "Probe"), Column("layer_0", "Layer 0", ".1%")]
     columns += [Column(f"layer_{layer}", str(layer), ".1%") for layer in range(1, n_layers + 1)]
 
-    note = "Squares right in percent, or F1 for a target of two classes."
+    note = "Squares right in percent, or F1 for two classes, or R² for a target of numbers."
     published_note = (
         f"The published model has {_N_PUBLISHED_LAYERS} layers. Li et al. give errors, shown here "
         f"as 100 minus the error. {published.FIRST_LAYER_CAVEAT}"
@@ -187,14 +197,16 @@ def _probes_by_layer(found: ProbeCurves) -> Sheet:
 
 
 def _our_rows_by_layer(found: ProbeCurves, curve: Curve) -> Iterator[Row]:
-    """The probe's score at each layer, and then the transcript control's one score under each."""
+    """The probe's score at each layer, and then the strongest control's one score under each."""
     best = curve.best
     label = describe_probe(best)
     scores = {f"layer_{layer}": headline(curve.trained[layer]) for layer in sorted(curve.trained)}
     yield found.run.ours(best, probe=label) | scores
-    if curve.transcript:
-        scores = {f"layer_{layer}": headline(curve.transcript) for layer in curve.trained}
-        yield found.run.ours(best, probe=label, source="The transcript alone") | scores
+    verdict = judge(curve)
+    if verdict.is_complete:
+        scores = {f"layer_{layer}": headline(verdict.row) for layer in curve.trained}
+        source = verdict.control_name[0].upper() + verdict.control_name[1:]
+        yield found.run.ours(best, probe=label, source=source) | scores
 
 
 def _nanda_rows_by_layer(found: ProbeCurves, curve: Curve) -> Iterator[Row]:

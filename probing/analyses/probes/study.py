@@ -14,10 +14,17 @@ from models.tensor_files import digest, read_tensors, save_tensors
 from othello.engine.notation import Moves
 from othello.support.errors import notice, require
 from othello.support.storage import PathLike, checksum
+from probing.analyses.probes.controls import control_rows
 from probing.analyses.probes.curves import Curve, curves
 from probing.analyses.probes.result import ProbeResult, ScoredProbe
 from probing.analyses.probes.save import encode_result, write_probes
-from probing.analyses.probes.scoring import control_rows, fit_and_score
+from probing.analyses.probes.scoring import fit_and_score
+from probing.analyses.probes.selection import (
+    Where,
+    describe_selection,
+    select_positions,
+    under_own_target_name,
+)
 from probing.analyses.probes.text import probe_table
 from probing.analyses.probes.verdict import judge
 from probing.config import AnalysisConfig, ProbeConfig, ProbeKind
@@ -42,12 +49,16 @@ def probe_model(
     probe: ProbeKind = "linear",
     hook: str | None = None,
     seed: int = 0,
+    where: Where | None = None,
     **settings: Any,
 ) -> "ProbeStudy":
     """Fit on the first 80% of the games, and score on the rest, beside every control.
 
     With no `layer`, all are probed. `hook` is any hook point's full name, or its name inside each
     layer, such as "mlp.hook_post". `settings` are those of `ProbeConfig`, such as `probe_steps`.
+
+    `where` takes the `Replay` of the games and gives booleans (games, 59). The probe and its
+    controls are then fitted and scored on those positions only.
     """
     require(
         isinstance(model, SequenceModel),
@@ -64,7 +75,12 @@ def probe_model(
     layers, hook = _layers_and_hook(model, config.layer, hook)
     games = distinct_games(games, model.rules)
     n_fitting = config.n_fitting(len(games))
+    selected = None
+    if where is not None:
+        selected = select_positions(where, games, n_fitting, model.rules)
 
+    # These come first, so that a fault in a user's target or control shows before the long work.
+    controls = control_rows(games, config, seed, model.device, model.rules, selected)
     probes = []
     for weights, probed in (("trained", model), ("untrained", model.untrained())):
         if probed is None:
@@ -72,13 +88,18 @@ def probe_model(
             continue
         facts = _describe_in_memory(probed, weights, hook)
         with in_eval_mode(probed):
-            source = StreamedPositions(probed, games, layers, config.target, n_fitting, seed, hook)
+            source = StreamedPositions(
+                probed, games, layers, config.target, n_fitting, seed, hook, selected
+            )
             probes += fit_and_score(source, config, facts, model.device, in_full=probed is model)
+    if where is not None and selected is not None:
+        selection = {"where": describe_selection(where, selected, n_fitting, config.target[0])}
+        probes = [replace(scored, fitting=scored.fitting | selection) for scored in probes]
     result = ProbeResult(
         games=games,
         data=_describe_given_games(model, games, n_fitting, seed),
         probes=probes,
-        controls=control_rows(games, config, seed, model.device, model.rules),
+        controls=controls,
     )
     return ProbeStudy(model, games, result, _weight_digests(model))
 
@@ -87,7 +108,7 @@ def probe_model(
 class ProbeStudy:
     """What `probe_model` returns. `print` shows its table.
 
-    `scores`, `cell_accuracy`, `probe`, `controls` and `verdict` are those of the best layer.
+    `scores`, `cell_accuracy`, `r2`, `probe`, `controls` and `verdict` are those of the best layer.
     """
 
     model: SequenceModel
@@ -107,7 +128,14 @@ class ProbeStudy:
 
     @property
     def cell_accuracy(self) -> float:
+        require("r2" not in self.scores, "a numeric target has no accuracy: its score is .r2")
         return self.scores["cell_accuracy"]
+
+    @property
+    def r2(self) -> float:
+        """R squared, the score of a numeric target."""
+        require("r2" in self.scores, "a target with classes has no R squared: use .cell_accuracy")
+        return self.scores["r2"]
 
     @property
     def layer(self) -> int:
@@ -129,7 +157,8 @@ class ProbeStudy:
 
     @property
     def controls(self) -> dict[str, Scores]:
-        """The scores of `transcript`, `untrained`, `most_common` and `shuffled`."""
+        """The scores of `neighbourhood`, `transcript`, `untrained`, `most_common`, `shuffled`, and
+        of each control from `define_control`."""
         return self._curve.controls
 
     @property
@@ -156,6 +185,7 @@ class ProbeStudy:
             data=self._result.data | {"overlap_with_training": overlap},
             probes=[_tied_to_checkpoint(scored, subject) for scored in self._result.probes],
         )
+        result = under_own_target_name(result)
         with in_eval_mode(self.model):
             encoded = encode_result(subject, result, subject.store.read_once(PROBES))
         write_probes(subject.store, encoded)

@@ -3,8 +3,13 @@
 import textwrap
 from typing import Any
 
-from probing.analyses.probes.captions import describe_place, describe_probe, probes_caption
-from probing.analyses.probes.curves import CONTROL_NAMES, Curve, curves
+from probing.analyses.probes.captions import (
+    describe_place,
+    describe_positions,
+    describe_probe,
+    probes_caption,
+)
+from probing.analyses.probes.curves import Curve, control_name, curves
 from probing.analyses.probes.verdict import Verdict, judge
 from probing.config import PHASES
 from probing.store import Row
@@ -14,9 +19,10 @@ _METRIC_TITLES = {
     "occupied_accuracy": "occupied %",
     "board_accuracy": "board %",
     "f1": "F1 %",
+    "r2": "R² %",
 }
 _INDENT = "  "
-_LABEL_WIDTH = 24
+_LABEL_WIDTH = 26
 _CELL_WIDTH = 11
 _GAP = "    "
 """Separates the left group of columns from the right group."""
@@ -34,8 +40,8 @@ def probe_table(results: dict[str, Any], step: int | None = None) -> str:
         ]
         verdict = judge(curve)
         lines.append("")
-        if curve.hook:
-            lines.append(f"{describe_probe(curve.best)}:")
+        if curve.hook or "where" in curve.best:
+            lines.append(f"{describe_probe(curve.best)}{describe_positions(curve.best)}:")
         lines += _layer_lines(curve, metrics)
         lines += _phase_lines(curve, verdict, metrics)
         lines += _verdict_lines(curve, verdict)
@@ -54,7 +60,7 @@ def _layer_lines(curve: Curve, metrics: list[str]) -> list[str]:
         lines.append(_line(describe_place(trained), [trained, untrained], metrics))
     for name, control in curve.controls.items():
         if name != "untrained":
-            label = CONTROL_NAMES[name].removeprefix("the ")
+            label = control_name(name, control).removeprefix("the ")
             lines.append(_line(label, [control], metrics))
     return lines
 
@@ -65,7 +71,7 @@ def _phase_lines(curve: Curve, verdict: Verdict, metrics: list[str]) -> list[str
     control = verdict.row
     if "by_phase" not in best or "by_phase" not in control:
         return []
-    lines = [_heading("", describe_place(best), CONTROL_NAMES[verdict.control], metrics)]
+    lines = [_heading("", describe_place(best), verdict.control_name, metrics)]
     for phase, scores in best["by_phase"].items():
         first_move, last_move = PHASES[phase]
         label = f"moves {first_move} to {last_move}"

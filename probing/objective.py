@@ -1,0 +1,54 @@
+"""What a probe's fit minimises: cross-entropy for classes, and squared error for numbers."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from probing.targets import Target, target_named
+
+
+class Objective(NamedTuple):
+    """The loss for one target.
+
+    Numbers are fitted at zero mean and unit variance, so that one learning rate suits any target.
+    """
+
+    target: Target
+    mean: Tensor
+    """(outputs,): the mean of each numeric output. It is 0 for classes."""
+    scale: Tensor
+    """(outputs,): the standard deviation of each numeric output. It is 1 for classes."""
+
+    @classmethod
+    def of(cls, name: str, sample: Tensor) -> "Objective":
+        """The objective of a target, given a sample of its labels (n, outputs)."""
+        target = target_named(name)
+        if not target.is_numeric:
+            zeros = torch.zeros(sample.shape[1], device=sample.device)
+            return cls(target, zeros, zeros + 1)
+        scale = sample.std(dim=0, correction=0)
+        return cls(target, sample.mean(dim=0), torch.where(scale > 0, scale, 1))
+
+    def expected(self, labels: Tensor) -> Tensor:
+        """Labels (n, outputs) as what the scores should give, (n, classes, outputs).
+
+        Classes become one-hot. Numbers are standardised, and count as one class.
+        """
+        if self.target.is_numeric:
+            return ((labels - self.mean) / self.scale)[:, None]
+        classes = torch.arange(self.target.n_scores, device=labels.device)
+        return (labels[:, None] == classes[:, None]).float()
+
+    def backward(self, scores: Tensor, expected: Tensor) -> None:
+        """Backpropagate the loss of scores (n, classes, outputs), averaged over n.
+
+        Both losses have the gradient (prediction - expected) / n. It is written out because
+        autograd would do twice the work.
+        """
+        if self.target.is_numeric:
+            predicted = scores.detach().clone()
+        else:
+            predicted = F.softmax(scores.detach(), dim=1)
+        scores.backward(predicted.sub_(expected).div_(len(scores)))
