@@ -140,6 +140,7 @@ def test_an_opening_comes_once_before_the_moves(tmp_path, notation, fields):
         '[Opening "Tiger"]\n1. 56 64 2. 33 34 3. 43 33-31',
         '{"games": [5664333443]}',
         '{"moves": 5664333443}',
+        "id,moves\n1,\uff15\uff16 64 33 34 43",
     ],
 )
 def test_more_ways_to_write_one_game(tmp_path, text):
@@ -279,6 +280,7 @@ def test_a_bad_cell_in_the_first_game_is_reported(tmp_path, bad, notation):
     [
         ("Al,#N/A\nBo,f5d6", "line 1: move 1: '#N/A' is not a move"),
         ("Al,37 43 x 19\nBo,37 43 18", "line 1: move 3: 'x' is not a move"),
+        ("id,moves\n1,5.66433E+119", "line 2: move 1"),
         ("#N/A\nf5d6", "line 1: move 1: '#n/a' is not a move"),
         ("56 x 33 34\n56 64 33", "line 1: move 2: 'x' is not a move"),
         ("f5,d6,c3\nf5,d6,#N/A,d3", "line 2: move 3:"),

@@ -31,8 +31,10 @@ _JOINED = re.compile(
 _FIRST_NUMBERED_MOVE = re.compile(r"1\.\s+[0-9]{2}(?![0-9.])")
 _MOVE_NUMBER = re.compile(r"[0-9]+\.+")
 _DIGITS = re.compile(r"[0-9]+")
-# More digits in succession than a date or a time has.
-_MANY_DIGITS = re.compile(r"[0-9]{16}")
+_HUGE_NUMBER = re.compile(
+    r"[0-9]{16}"  # more digits in succession than a date or a time has
+    r"|[2-6][.,][0-9]+[eE]\+1[01][0-9]"  # a whole game that a spreadsheet has rounded: 5.66E+119
+)
 
 _OPENINGS_FROM_ZERO = ("23", "32", "45", "54")
 """The row and the column of d3, c4, f5 and e6, counted from 0."""
@@ -120,7 +122,7 @@ def is_number_or_pair(word: str) -> bool:
 
 def looks_like_numbers(text: str) -> bool:
     """Whether the text was probably meant as a game in numbers, even if it is garbled."""
-    if _MANY_DIGITS.match(text.lstrip("\"' ")):
+    if _HUGE_NUMBER.match(text.lstrip("\"' ")):
         return True
     words = _WORD.findall(text)
     numbers = list(filter(is_number_or_pair, words))

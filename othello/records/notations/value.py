@@ -9,6 +9,7 @@ from othello.records.notations.movetext import OPENINGS, opens_a_game, parse_mov
 from othello.records.notations.numbers import CODES, is_legal, opens_legally
 from othello.records.notations.orientation import N_TELLING_MOVES
 from othello.records.record import Content, Game, GarbledError, Move, Numbers, Skip, attempt
+from othello.records.text import plain
 
 # The results of `likeness`, from the weakest evidence of a game to the strongest.
 NOT_A_GAME = 0
@@ -133,7 +134,7 @@ def _as_text(value: Any) -> str:
     if value is None:
         return ""
     if isinstance(value, str):
-        return value.strip()
+        return plain(value).strip()
     if type(value) is int and _NUMBER_LIMIT <= value < _JOINED_LIMIT:
         return str(value)
     if not isinstance(value, list | tuple):
