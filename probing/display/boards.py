@@ -1,4 +1,7 @@
-"""Plots on the 8 x 8 board. A diagram is 64 symbols: X for black, O for white and . for empty."""
+"""Plots on the 8 x 8 board. A diagram is 64 symbols: X for black, O for white and . for empty.
+
+Discs and frames have labels for the figure's CSV file. The underscore keeps them out of legends.
+"""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -31,7 +34,7 @@ def plot_board(ax: Axes, diagram: Board | str, truth: Board | str | None = None)
     draw_discs(ax, shown_symbols)
     wrong = [square for square in range(64) if shown_symbols[square] != true_symbols[square]]
     x, y = coordinates(wrong)
-    ax.plot(x, y, "X", color=RED, markeredgecolor="white", markersize=12, zorder=5)
+    ax.plot(x, y, "X", color=RED, markeredgecolor="white", markersize=12, zorder=5, label="_wrong")
     return ax
 
 
@@ -76,9 +79,10 @@ def plot_move_probabilities(
     for square in np.flatnonzero(percentages >= _MIN_PERCENT_WRITTEN).tolist():
         has_black_disc = position["board"][square] == "X"
         write_on_square(ax, square, f"{percentages[square]:.0f}", is_dark=has_black_disc)
-    frame_squares(ax, position["legal"], edgecolor="black", linewidth=1.8)
+    frame_squares(ax, position["legal"], edgecolor="black", linewidth=1.8, label="_legal move")
     if edited is not None:
-        frame_squares(ax, [edited], edgecolor=RED, linewidth=3, linestyle=(0, (1, 0.6)))
+        dots = (0, (1, 0.6))
+        frame_squares(ax, [edited], edgecolor=RED, linewidth=3, linestyle=dots, label="_edited")
     return ax
 
 
@@ -125,7 +129,9 @@ def draw_discs(ax: Axes, board: Board | str, radius: float = 0.38) -> None:
     for square, symbol in enumerate(symbols):
         if symbol in "XO":
             fill = "0.1" if symbol == "X" else "white"
-            ax.add_artist(Circle(_centre(square), radius, facecolor=fill, edgecolor=GREY, zorder=3))
+            disc = Circle(_centre(square), radius, facecolor=fill, edgecolor=GREY, zorder=3)
+            disc.set_label("_black disc" if symbol == "X" else "_white disc")
+            ax.add_artist(disc)
 
 
 def cover_squares(ax: Axes, squares: Collection[int]) -> None:
@@ -138,6 +144,7 @@ def cover_squares(ax: Axes, squares: Collection[int]) -> None:
 
 def frame_squares(ax: Axes, squares: Collection[int], **style: Any) -> None:
     """Draw a frame just inside each square. `style` goes to matplotlib's `Rectangle`."""
+    style.setdefault("label", "_framed")
     for square in squares:
         x, y = _centre(square)
         corner = (x - 0.46, y - 0.46)

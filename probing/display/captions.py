@@ -5,7 +5,15 @@ from typing import Any
 
 from othello.engine.rules import Rules
 
-KINDS = {"random": "random ", "records": "recorded "}
+KINDS = {
+    "random": "random ",
+    "records": "recorded ",
+    "greedy": "greedy-policy ",
+    "corners": "corners-policy ",
+    "mobility": "mobility-policy ",
+    "custom": "custom-policy ",
+    "mixture": "mixed ",
+}
 """The adjective that goes before "games", with its space, by kind of data folder."""
 PROBE_NAMES = {"linear": "linear probe", "mlp": "MLP probe"}
 

@@ -1,6 +1,5 @@
 """What an analysis hands to the report (`Part`, `Picture`, `Entry`), and the saving of pictures."""
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,22 +7,35 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from othello.engine.rules import Rules
+from probing.display.headline import Answer, KeyFigure, Term
+from probing.display.picture_files import (
+    PictureSaver,
+    pictured_models,
+    remove_picture,
+    set_pictures_aside,
+)
 from probing.display.sheets import Column, Sheet
-from probing.display.style import save_figure
-from probing.store import Row, Store
-
-_WEIGHTS_NOTE = "Othello weights at step "
-"""How a picture's metadata begins. The step and the checkpoint's checksum follow."""
-_WEIGHTS_PATTERN = re.compile(rf"{_WEIGHTS_NOTE}(\d+) ([0-9a-f]{{64}})".encode())
+from probing.store import FIGURES, Row, Store
 
 
 class Picture(NamedTuple):
     """A figure, with its file name and its caption."""
 
     name: str
-    """The name of its PNG and PDF files, without the suffix."""
+    """The name of its PNG, PDF and CSV files, without the suffix. Its title is made from this."""
     figure: Figure
     caption: str
+
+
+class Headline(NamedTuple):
+    """What a part puts on the report's first screen."""
+
+    key_figures: Sequence[KeyFigure] = ()
+    """The first screen shows the first four, starting with those of the part that has an answer."""
+    answer: Answer | None = None
+    """The page opens with the first answer that any part gives."""
+    picture: Callable[[], Picture] | None = None
+    """Draws the picture that goes beside the answer."""
 
 
 class Comparison(NamedTuple):
@@ -52,7 +64,7 @@ class Entry(NamedTuple):
     figures: Row
     """The numeric columns, which are averaged over seeds."""
     doubt: str = ""
-    """A warning about this run alone, which does not keep the run out of an average."""
+    """Warnings about this run alone, joined by "; ". They do not keep it out of an average."""
 
 
 class Part(NamedTuple):
@@ -64,7 +76,7 @@ class Part(NamedTuple):
     rows: Sequence[Row]
     """The results that it shows."""
     findings: Sequence[str] = ()
-    """Sentences for the summary at the top of the report."""
+    """Sentences that open its analysis's section."""
     pictures: Iterable[Picture] = ()
     sheets: Iterable[Sheet] = ()
     compared: Iterable[Entry] = ()
@@ -73,6 +85,9 @@ class Part(NamedTuple):
     """How this run was measured, by topic, to show beside `published.SETUPS`."""
     viewer: dict[str, Any] | None = None
     """The data of the page's interactive game viewer."""
+    headline: Headline = Headline()
+    terms: Sequence[Term] = ()
+    """Words of its own for the page to explain, beside those in `probing.report.terms`."""
 
     @property
     def stale(self) -> str:
@@ -102,6 +117,7 @@ class Part(NamedTuple):
             sheets=[_marked_sheet(sheet, stale, self.is_standard) for sheet in self.sheets],
             compared=[_marked_entry(entry, stale) for entry in self.compared],
             viewer=viewer,
+            headline=_marked_headline(self.headline, stale),
         )
 
 
@@ -116,6 +132,18 @@ def _marked_picture(picture: Picture, stale: str) -> Picture:
     if stale:
         picture.figure.suptitle("Out of date", fontsize=9)
     return picture._replace(caption=picture.caption + _stale_warning(stale))
+
+
+def _marked_headline(headline: Headline, stale: str) -> Headline:
+    if not stale:
+        return headline
+    marked = Headline([figure.out_of_date() for figure in headline.key_figures])
+    if headline.answer:
+        marked = marked._replace(answer=headline.answer.out_of_date(stale))
+    draw = headline.picture
+    if draw:
+        marked = marked._replace(picture=lambda: _marked_picture(draw(), stale))
+    return marked
 
 
 def _marked_sheet(sheet: Sheet, stale: str, show_published: bool) -> Sheet:
@@ -143,30 +171,23 @@ def _marked_entry(entry: Entry, stale: str) -> Entry:
 def save_pictures(
     pictures: Iterable[Picture], folder: Path, model: Row | None = None
 ) -> list[Path]:
-    """Save each picture as PNG and PDF, and return the PNG files.
+    """Save each picture as PNG, PDF and CSV, and return the PNG files.
 
-    With `model`, the files' metadata records its step and the checksum of its checkpoint.
+    With `model`, the files' metadata records its step and the checksum of its checkpoint. In a
+    run's `figures/`, the pictures of earlier steps then move aside, to `step_<N>/`.
     """
-    source = None
-    if model:
-        source = f"{_WEIGHTS_NOTE}{model['step']} {model['checkpoint']}"
-    files = []
-    for name, figure, _ in pictures:
-        save_figure(figure, folder / name, source)
-        files.append(folder / f"{name}.png")
+    saver = PictureSaver(folder, model)
+    files: list[Path] = []
+    for picture in pictures:
+        if model and not files and folder.name == FIGURES.name:
+            set_pictures_aside(folder, lambda step: step < model["step"])
+        files.append(saver.save(picture.name, picture.figure).png)
     return files
 
 
 def remove_pictures_of_other_weights(store: Store, folder: Path) -> None:
     """Delete the pictures whose metadata names weights that the run no longer has."""
-    files = []
-    models = []
-    for file in folder.glob("*.png"):
-        match = _WEIGHTS_PATTERN.search(file.read_bytes())
-        if match:
-            files.append(file)
-            models.append({"step": int(match[1]), "checkpoint": match[2].decode()})
-    for file, stale in zip(files, store.why_stale(models), strict=True):
+    models = pictured_models(folder) | pictured_models(folder, "step_*/*.png")
+    for file, stale in zip(models, store.why_stale(list(models.values())), strict=True):
         if stale:
-            file.unlink()
-            file.with_suffix(".pdf").unlink(missing_ok=True)
+            remove_picture(file)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,14 +22,17 @@ class Column(NamedTuple):
     """A format specification, such as ".2%". A column of text has none."""
 
     def show(self, row: Row) -> tuple[str, str]:
-        """The text of a row's cell, and of its standard deviation or interval if it has one."""
+        """The text of a row's cell, and its small print: a note, a deviation or an interval."""
         value = _formatted(row.get(self.key), self.format)
+        note = row.get(f"{self.key}_note")
+        if note:
+            return value, str(note)
         deviation = _formatted(row.get(f"{self.key}_sd"), self.format)
         if deviation:
             return value, f"± {deviation.lstrip('+')}"
         low = _formatted(row.get(f"{self.key}_low"), self.format)
-        if low:
-            high = _formatted(row.get(f"{self.key}_high"), self.format)
+        high = _formatted(row.get(f"{self.key}_high"), self.format)
+        if low and not low == high == value:  # "3, 3 to 3" would only puzzle
             return value, f"{low} to {high}"
         return value, ""
 
@@ -36,6 +40,7 @@ class Column(NamedTuple):
 SOURCE = Column("source", "Source")
 _PROVENANCE = {"checkpoint", "architecture", "trained_on", "seed", "stale"}
 """Keys that say where a result came from. `Sheet.of` gives them no column."""
+_SIGNED_ZERO = re.compile(r"[-+]0(\.0*)?")
 
 
 class Sheet(NamedTuple):
@@ -128,7 +133,10 @@ def _formatted(value: Any, specification: str) -> str:
     """A cell's text. None is an empty cell, and a percentage is shown without its sign."""
     if value is None:
         return ""
-    return format(value, specification).removesuffix("%")
+    text = format(value, specification).removesuffix("%")
+    if not isinstance(value, str) and _SIGNED_ZERO.fullmatch(text):
+        return text[1:]
+    return text
 
 
 def _numbers_and_text(result: Row) -> Row:

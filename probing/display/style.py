@@ -46,6 +46,10 @@ _PLASMA_END = 0.85  # the rest of the colour map is a yellow too pale to read
 _TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}  # many journals refuse the default, Type 3
 _NOTEBOOK_DPI = 96
 _FILE_DPI = 160
+_SINGLE_WIDTH = 5.0
+"""In inches. A figure this narrow fits a phone's screen with its text still readable."""
+_LEGEND: dict[str, Any] = {"frameon": False, "fontsize": 10, "handlelength": 3.6}
+"""A key must be long enough to show the gaps between long dashes."""
 
 
 class NotebookFigure(Figure):
@@ -113,7 +117,16 @@ def line(
     low = unit * np.array(series["low"], float)
     high = unit * np.array(series["high"], float)
     (drawn,) = ax.plot(x, mean, **style)
-    ax.fill_between(x, low, high, color=drawn.get_color(), alpha=0.2, linewidth=0)
+    if len(mean) != 1:
+        ax.fill_between(x, low, high, color=drawn.get_color(), alpha=0.2, linewidth=0)
+        return
+    # One point makes neither a line nor a band, so it is a dot with an error bar.
+    if drawn.get_marker() == "None":
+        drawn.set_marker("o")
+    if style.get("label"):
+        drawn.set_linestyle("none")
+    if np.isfinite([low, high]).all():
+        ax.vlines(x, low, high, color=drawn.get_color(), linewidth=1.2)
 
 
 def tidy(ax: Axes, xlabel: str, ylabel: str, legend: bool = False) -> Axes:
@@ -124,7 +137,7 @@ def tidy(ax: Axes, xlabel: str, ylabel: str, legend: bool = False) -> Axes:
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(axis="y", alpha=0.25)
     if legend:
-        ax.legend(frameon=False, fontsize=9)
+        ax.legend(**_LEGEND)
     return ax
 
 
@@ -146,27 +159,29 @@ def single_figure(
     title: str, plot: Callable[..., Axes], *arguments: Any, height: float = 4.0
 ) -> Figure:
     """A figure of one panel, drawn by `plot(ax, *arguments)`. `title` becomes its caption."""
-    figure, (ax,) = new_figure(title, height=height)
+    figure, (ax,) = new_figure(title, width=_SINGLE_WIDTH, height=height)
     plot(ax, *arguments)
     return figure
 
 
 def legend_below(figure: Figure, columns: int) -> Figure:
-    """Add one legend below all the panels, with each label once."""
+    """Add one legend below all the panels, with each label once.
+
+    It has fewer `columns` if that many would be wider than the figure.
+    """
     handles_by_label: dict[str, Any] = {}
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
         # A later panel's labels are listed first, but a repeated label keeps its first handle.
         handles_by_label = dict(zip(labels, handles, strict=True)) | handles_by_label
     place: Any = "outside lower center"
-    figure.legend(
-        handles_by_label.values(),
-        handles_by_label,
-        loc=place,
-        ncols=columns,
-        frameon=False,
-        fontsize=9,
-    )
+    for n_columns in range(columns, 0, -1):
+        legend = figure.legend(
+            handles_by_label.values(), handles_by_label, loc=place, ncols=n_columns, **_LEGEND
+        )
+        if n_columns == 1 or legend.get_window_extent().width <= figure.bbox.width:
+            break
+        legend.remove()
     return figure
 
 
@@ -175,12 +190,15 @@ def save_figure(figure: Figure, stem: Path, source: str | None = None) -> None:
 
     The files hold no date, so equal results give equal files.
     """
+    if stem.suffix in (".png", ".pdf"):  # any other dot, as in lr_0.1, is part of the name
+        stem = stem.with_suffix("")
     caption = str(figure.get_label()) or None
     metadata_by_format = {
         "png": {"Source": source, "Description": caption},
         "pdf": {"Keywords": source, "Subject": caption, "CreationDate": None},
     }
     for file_format, metadata in metadata_by_format.items():
-        with atomic_file(stem.with_suffix(f".{file_format}")) as partial, rc_context(_TRUETYPE):
+        file = stem.with_name(f"{stem.name}.{file_format}")
+        with atomic_file(file) as partial, rc_context(_TRUETYPE):
             figure.savefig(partial, format=file_format, dpi=_FILE_DPI, metadata=metadata)
         figure.set_layout_engine("none")  # layout is half of the work, so do it only once

@@ -14,11 +14,12 @@ from probing.display.sheets import Column, Sheet
 from probing.report.findings import model_in_words
 from probing.report.groups import Group, differences
 from probing.report.run_report import RunReport
+from probing.report.settings import own_settings, settings_in_use
 from probing.store import Row
 
 _MODEL_COLUMNS = (
-    Column("model", ""),
-    Column("runs", "Runs"),
+    Column("model", "Model"),
+    Column("runs", "Run folders"),
     Column("form", "Architecture and size"),
     Column("step", "Step", ",d"),
     Column("games_seen", "Games seen", ",d"),
@@ -35,14 +36,15 @@ def comparison_findings(groups: list[Group]) -> list[str]:
     """The sentences at the top of a comparison: what is compared, and each table's finding."""
     n_runs = sum(len(group.members) for group in groups)
     models = "models" if len(groups) > 1 else "model"
-    sentences = [
-        f"These {n_runs} runs are of {len(groups)} different {models}. Runs "
-        "that differ only in seed are shown as their mean ± their standard deviation."
-    ]
+    what_is_compared = f"These {n_runs} runs are of {len(groups)} {models}."
+    if n_runs > len(groups):
+        what_is_compared += (
+            " Runs that differ only in seed are shown as their mean ± their standard deviation."
+        )
+    sentences = [what_is_compared]
     for comparison, sheet in _filled_comparisons(groups):
         if comparison.finding:
             sentences.append(f"{sheet.title}: {comparison.finding(sheet)}.")
-    sentences.append("Each run's own report follows.")
     return sentences
 
 
@@ -62,11 +64,15 @@ def comparison_pictures(groups: list[Group]) -> Iterator[Picture]:
 
 
 def _models_sheet(groups: list[Group]) -> Sheet:
-    settings_by_group = differences([group.members[0] for group in groups])
-    rows = [
-        _model_row(group, settings)
-        for group, settings in zip(groups, settings_by_group, strict=True)
-    ]
+    runs = [group.members[0] for group in groups]
+    shared_names = set.intersection(*(own_settings(run) for run in runs))
+    rows = []
+    for group, run, differing in zip(groups, runs, differences(runs), strict=True):
+        # A setting that another architecture lacks is a difference too.
+        unshared_names = own_settings(run) - shared_names
+        settings = settings_in_use(run)
+        unshared = {name: value for name, value in settings.items() if name in unshared_names}
+        rows.append(_model_row(group, unshared | differing))
     return Sheet("comparison_models", "The models", rows, _MODEL_COLUMNS)
 
 
@@ -78,10 +84,10 @@ def _model_row(group: Group, differing_settings: Row) -> Row:
     other_settings = [
         f"{name} {value}"
         for name, value in differing_settings.items()
-        if name not in _SETTINGS_ALREADY_SHOWN
+        if name not in _SETTINGS_ALREADY_SHOWN and value is not None
     ]
     return {
-        "model": _model_name(group),
+        "model": model_name(group),
         "runs": ", ".join(run.name for run in group.members),
         "form": model_in_words(first_run),
         "step": first_run.step,
@@ -91,7 +97,7 @@ def _model_row(group: Group, differing_settings: Row) -> Row:
     }
 
 
-def _model_name(group: Group) -> str:
+def model_name(group: Group) -> str:
     """The group's label, with a note of any training that makes the comparison unequal."""
     first_run = group.members[0]
     name = group.label
@@ -116,7 +122,7 @@ def _collect_entries(groups: list[Group]) -> dict[Comparison, _EntriesByPopulati
     """Every run's entries, by comparison and population, with their model added to their text."""
     collected: dict[Comparison, _EntriesByPopulation] = {}
     for number, group in enumerate(groups):
-        model = {"model": _model_name(group), "number": number, "n_models": len(groups)}
+        model = {"model": model_name(group), "number": number, "n_models": len(groups)}
         for run in group.members:
             for entry in _distinct_entries(run):
                 population, _ = entry.games
@@ -127,16 +133,21 @@ def _collect_entries(groups: list[Group]) -> dict[Comparison, _EntriesByPopulati
 
 
 def _distinct_entries(run: RunReport) -> list[Entry]:
-    """A run's entries. Of those that differ only in protocol or warning, only the first counts."""
-    distinct: dict[Hashable, Entry] = {}
+    """All a run's entries. Those with equal text are numbered, or they would be averaged as if
+    they were runs of different seeds."""
+    entries = []
+    counts: Counter[Hashable] = Counter()
     for part in run.parts:
         for entry in part.compared:
             population, _ = entry.games
-            identity = [
-                text for key, text in entry.text.items() if key not in ("protocol", "warning")
-            ]
-            distinct.setdefault((entry.table, population, *identity), entry)
-    return list(distinct.values())
+            identity = (entry.table, population, *entry.text.values())
+            counts[identity] += 1
+            text = dict(entry.text)
+            if counts[identity] > 1:
+                repeat = f"measurement {counts[identity]} of the same run"
+                text["warning"] = "; ".join(filter(None, [text["warning"], repeat]))
+            entries.append(entry._replace(text=text))
+    return entries
 
 
 def _comparison_sheet(comparison: Comparison, number: int, entries: list[Entry]) -> Sheet:
@@ -150,7 +161,7 @@ def _comparison_sheet(comparison: Comparison, number: int, entries: list[Entry])
         title=f"{comparison.title}, on {games_name}",
         rows=[_averaged(alike) for alike in entries_by_text.values()],
         columns=(
-            Column("model", ""),
+            Column("model", "Model"),
             Column("n_runs", "Runs", "d"),
             *comparison.columns,
             Column("warning", ""),
@@ -182,10 +193,10 @@ def _warning_with_doubts(entries: list[Entry]) -> str:
     warnings = []
     if entries[0].text["warning"]:
         warnings.append(entries[0].text["warning"])
-    doubts = Counter(entry.doubt for entry in entries if entry.doubt)
+    doubts = Counter(doubt for entry in entries for doubt in entry.doubt.split("; ") if doubt)
     for doubt, count in doubts.items():
         if count < len(entries):
-            warnings.append(f"{doubt} in {count} of the runs")
+            warnings.append(f"{doubt} in {count} of the {len(entries)} runs")
         else:
             warnings.append(doubt)
     return "; ".join(warnings)

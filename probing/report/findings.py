@@ -14,14 +14,11 @@ _TRAINING_TARGETS = {
 
 
 def findings(run: RunReport) -> list[str]:
-    """The report's summary: the model, each analysis's findings, and a note on published values."""
-    sentences = [_describe_model(run)]
+    """The report's sentences: the model, the analyses' findings, and a note on the papers."""
+    sentences = [f"{describe_run(run)} {caveat(run)}".strip()]
     for part in run.parts:
         sentences.extend(part.findings)
-    if run.is_standard:
-        sentences.append(_compare_scale(run))
-    else:
-        sentences.append("No published value stands beside other rules' games.")
+    sentences.append(note_on_published_values(run))
     return sentences
 
 
@@ -50,14 +47,18 @@ def setup_sheet(run: RunReport) -> Sheet:
 
     published_columns = [Column(source, f"{source} (published)") for source in published.SETUPS]
     columns = (Column("topic", ""), Column("ours", "This run"), *published_columns)
-    return Sheet("differences", "Model, data and protocol", rows, columns)
+    return Sheet("differences", "How this run differs from the papers", rows, columns)
 
 
-def _describe_model(run: RunReport) -> str:
-    text = f"The model is a {model_in_words(run)}. {_describe_training(run)}. "
+def caveat(run: RunReport) -> str:
+    """The warning that goes with any result on the run's architecture. Most have none."""
     architecture = ARCHITECTURES.get(run.model["architecture"])
-    if architecture:
-        text += architecture.caveat
+    return architecture.caveat if architecture else ""
+
+
+def describe_run(run: RunReport) -> str:
+    """The model and its training, in a few sentences."""
+    text = f"The model is a {model_in_words(run)}. {_describe_training(run)}. "
     layer_names = run.record["model"].get("layers")
     if layer_names:
         text += f"Its layers, from 1, are the outputs of {', '.join(layer_names)}."
@@ -83,13 +84,15 @@ def _describe_training(run: RunReport) -> str:
     return text
 
 
-def _compare_scale(run: RunReport) -> str:
+def note_on_published_values(run: RunReport) -> str:
     """A reminder of how this run differs in scale from Li et al.'s model."""
+    if not run.is_standard:
+        return "No published value stands beside other rules' games."
     share = _as_percentage(run.n_parameters / published.LI_PARAMETERS)
     return (
         f"These figures are this run's, not the papers'. It has {share} of the parameters "
         f"of Li et al.'s model, which had many epochs of {published.LI_GAMES:,} games. Published "
-        "values are marked as such, and the last table lists the differences."
+        "values are marked as such, and the table below lists the differences."
     )
 
 

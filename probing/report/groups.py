@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from models.recipe import INCIDENTAL, was_replanned
+from models.recipe import was_replanned
 from probing.display.captions import KINDS
 from probing.report.run_report import RunReport
+from probing.report.settings import settings_in_use
 
 _LEADING_SETTINGS = (
     "architecture",
@@ -163,13 +164,8 @@ def _seed(run: RunReport) -> int:
 
 def _settings(run: RunReport) -> dict[str, Any]:
     """The run's rules and the settings that affect its training, without the seed."""
-    settings = {
-        name: value
-        for name, value in run.record["settings"].items()
-        if name not in INCIDENTAL and name != "seed"
-    }
-    settings["rules"] = run.run.rules.name
-    settings["board_size"] = run.run.rules.board_size
+    settings = settings_in_use(run)
+    settings.pop("seed", None)
     return settings
 
 

@@ -1,62 +1,26 @@
-"""Writes `report.html`: one offline file, with its tables as CSV beside it."""
+"""Writes `report.html`: one offline file, with its figures and its tables beside it."""
 
-import base64
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import jinja2
 
 from othello.support.storage import require_writable, write_bytes
-from probing.analysis import Analysis
-from probing.display.parts import Part, Picture, remove_pictures_of_other_weights, save_pictures
+from probing.display.file_names import REPEAT_PATTERN
+from probing.display.parts import remove_pictures_of_other_weights
+from probing.display.picture_files import pictured_models, remove_picture, set_pictures_aside
 from probing.display.sheets import Sheet
-from probing.report import comparison
-from probing.report.findings import findings, setup_sheet
+from probing.report.comparison import model_name
+from probing.report.content import PageFiles, RunContent, Summary, run_content, summary
 from probing.report.groups import group_by_seed
 from probing.report.run_report import RunReport
-from probing.store import FIGURES, REPORT, Row
-
-_MAX_NARROW_INCHES = 6.5
-"""A figure that is wider than this takes the page's whole width."""
-
-
-# templates/report.html reads the fields of these four classes by name.
-
-
-class _Image(NamedTuple):
-    data: str
-    """The PNG file, in base 64."""
-    caption: str
-    is_wide: bool
-
-
-class _Section(NamedTuple):
-    title: str
-    images: list[_Image]
-    sheets: list[Sheet]
-
-
-class _RunContent(NamedTuple):
-    """Everything that the page shows of one run."""
-
-    name: str
-    findings: list[str]
-    missing: dict[str, str]
-    viewer: dict[str, Any] | None
-    sections: list[_Section]
-
-
-class _Summary(NamedTuple):
-    """The comparison at the top of a page of several runs."""
-
-    findings: list[str]
-    section: _Section
+from probing.report.terms import TERMS, Glossary
+from probing.store import FIGURES, REPORT
 
 
 def tables_folder(output: Path) -> Path:
-    """The folder, beside the page `output`, that holds its CSV files."""
+    """The folder, beside the page `output`, that holds its tables as CSV files."""
     return output.with_name(f"{output.stem}_tables")
 
 
@@ -67,82 +31,51 @@ def write_report(runs: Sequence[RunReport], output: Path) -> None:
     folder beside itself.
     """
     require_writable(output.parent)
-    figure_folders = _figure_folders(runs, output)
-    contents = [_run_content(run, folder) for run, folder in zip(runs, figure_folders, strict=True)]
     tables = tables_folder(output)
-    summary = _summary(runs, tables) if len(runs) > 1 else None
+    own_figures = output.with_name(f"{output.stem}_figures")
+    files = PageFiles(output, tables)
+    compared = None
+    if len(runs) > 1:
+        compared, contents = _comparison(runs, files, own_figures)
+    elif _is_default_page(runs[0], output):
+        contents = [_in_run_folder(runs[0], files, output.parent / FIGURES)]
+    else:
+        contents = [run_content(runs[0], files, own_figures)]
 
-    page = _render(contents, summary, tables.name)
-    sheets = [sheet for sheet in _all_sheets(contents, summary) if sheet.rows]
-    for sheet in sheets:
+    terms = [term for run in runs for part in run.parts for term in part.terms]
+    page = _render(contents, compared, Glossary([*TERMS, *terms]))
+    for sheet in files.sheets:
         sheet.write(tables)
-    _remove_old_tables(tables, sheets, runs)
+    _remove_old_tables(tables, files.sheets, runs)
+    _remove_old_pictures(own_figures, tables, files.pictures)
     write_bytes(output, page.encode(errors="replace"))
 
 
-def _figure_folders(runs: Sequence[RunReport], output: Path) -> list[Path]:
-    """The folder in which each run's figures are saved."""
-    beside_page = output.with_name(f"{output.stem}_figures")
-    if len(runs) != 1:
-        return [beside_page / f"run_{number}" for number in range(1, len(runs) + 1)]
-    run_folder = runs[0].store.folder
-    if output.resolve() == (run_folder / REPORT).resolve():
-        return [run_folder / FIGURES]
-    return [beside_page]
+def _is_default_page(run: RunReport, output: Path) -> bool:
+    return output.name == REPORT.name and output.parent.resolve() == run.store.folder.resolve()
 
 
-def _run_content(run: RunReport, figure_folder: Path) -> _RunContent:
-    """Save one run's figures, and gather what the page shows of the run."""
-    remove_pictures_of_other_weights(run.store, figure_folder)
-    sections = [
-        _section(analysis, parts, figure_folder, run.model) for analysis, parts in run.sections
-    ]
-    if run.is_standard:
-        sections.append(_Section("How this run differs from the papers", [], [setup_sheet(run)]))
-    return _RunContent(
-        name=run.name,
-        findings=findings(run),
-        missing=run.missing(),
-        viewer=next((part.viewer for part in run.parts if part.viewer), None),
-        sections=[section for section in sections if section.images or section.sheets],
-    )
+def _in_run_folder(run: RunReport, files: PageFiles, figures: Path) -> RunContent:
+    """The run's content, with its figures in the folder that the analyses' commands share."""
+    remove_pictures_of_other_weights(run.store, figures)
+    set_pictures_aside(figures, lambda step: step != run.step)
+    return run_content(run, files, figures)
 
 
-def _section(analysis: Analysis, parts: list[Part], figure_folder: Path, model: Row) -> _Section:
-    """One analysis's section. A sheet with no name takes the analysis's name."""
-    pictures = (picture for part in parts for picture in part.pictures)
-    images = _images(pictures, figure_folder, model)
-    sheets = []
-    for part in parts:
-        for sheet in part.sheets:
-            sheets.append(sheet._replace(name=sheet.name or analysis.name))
-    return _Section(analysis.title, images, sheets)
-
-
-def _summary(runs: Sequence[RunReport], figure_folder: Path) -> _Summary:
+def _comparison(
+    runs: Sequence[RunReport], files: PageFiles, figures: Path
+) -> tuple[Summary, list[RunContent]]:
+    """The comparison, and each run's content under the name that the comparison gives its model."""
     groups = group_by_seed(runs)
-    sheets = comparison.comparison_sheets(groups)
-    images = _images(comparison.comparison_pictures(groups), figure_folder)
-    section = _Section("Side by side", images, sheets)
-    return _Summary(comparison.comparison_findings(groups), section)
+    names = {run: model_name(group) for group in groups for run in group.members}
+    contents = []
+    for number, run in enumerate(runs, start=1):
+        content = run_content(run, files, figures / f"run_{number}", f"run_{number}_")
+        contents.append(content._replace(name=f"{names[run]} (folder {run.name})"))
+    return summary(groups, files, figures), contents
 
 
-def _images(pictures: Iterable[Picture], folder: Path, model: Row | None = None) -> list[_Image]:
-    """Save the pictures, and return them as images to embed in the page, the wide ones first."""
-    images = []
-    for picture in pictures:
-        (file,) = save_pictures([picture], folder, model)
-        data = base64.b64encode(file.read_bytes()).decode()
-        caption = picture.caption
-        source = str(picture.figure.get_label()).rstrip(".")
-        if source:
-            caption += f" ({source}.)"
-        is_wide = picture.figure.get_figwidth() > _MAX_NARROW_INCHES
-        images.append(_Image(data, caption, is_wide))
-    return sorted(images, key=lambda image: not image.is_wide)
-
-
-def _render(contents: list[_RunContent], summary: _Summary | None, tables_name: str) -> str:
+def _render(contents: list[RunContent], compared: Summary | None, glossary: Glossary) -> str:
     """The page's HTML."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -153,20 +86,7 @@ def _render(contents: list[_RunContent], summary: _Summary | None, tables_name: 
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     template = environment.get_template("report.html")
-    return template.render(reports=contents, summary=summary, tables=tables_name)
-
-
-def _all_sheets(contents: list[_RunContent], summary: _Summary | None) -> list[Sheet]:
-    """Every sheet of the page. In a comparison, each run's sheets are named `run_<number>_...`."""
-    sheets: list[Sheet] = []
-    if summary is not None:
-        sheets.extend(summary.section.sheets)
-    for number, content in enumerate(contents, start=1):
-        prefix = "" if summary is None else f"run_{number}_"
-        for section in content.sections:
-            for sheet in section.sheets:
-                sheets.append(sheet._replace(name=prefix + sheet.name))
-    return sheets
+    return template.render(reports=contents, summary=compared, glossary=glossary)
 
 
 def _remove_old_tables(folder: Path, sheets: list[Sheet], runs: Sequence[RunReport]) -> None:
@@ -176,9 +96,21 @@ def _remove_old_tables(folder: Path, sheets: list[Sheet], runs: Sequence[RunRepo
     """
     analysis_tables = "|".join(analysis.tables for run in runs for analysis in run.analyses)
     report_table = re.compile(
-        rf"comparison_(models|\w+_\d+)|(run_\d+_)?({analysis_tables}|differences)"
+        r"comparison_(models|answers|\w+_\d+)"
+        rf"|(run_\d+_)?({analysis_tables}|differences|settings){REPEAT_PATTERN}"
     )
     current_names = {sheet.name for sheet in sheets}
     for file in folder.glob("*.csv"):
         if file.stem not in current_names and report_table.fullmatch(file.stem):
+            file.unlink()
+
+
+def _remove_old_pictures(figures: Path, tables: Path, current: set[Path]) -> None:
+    """Delete the pictures that an earlier page of this name saved in the folders beside it."""
+    pictures = [*pictured_models(figures), *pictured_models(figures, "run_*/*.png")]
+    pictures.extend(figures.glob("comparison_*.png"))
+    for png in set(pictures) - current:
+        remove_picture(png)
+    for file in tables.glob("comparison_*"):  # where earlier versions saved them
+        if re.fullmatch(r"comparison_\w+_\d+\.(png|pdf)", file.name):
             file.unlink()

@@ -5,6 +5,7 @@ from functools import cached_property
 from probing.analysis import ANALYSES, Analysis, analyses_of
 from probing.display.parts import Part
 from probing.display.results import RunResults
+from probing.store import Row
 
 
 class RunReport(RunResults):
@@ -20,11 +21,24 @@ class RunReport(RunResults):
         """Each analysis that has results, with the parts that present those results."""
         sections = []
         for analysis in self.analyses:
-            rows = self.rows(analysis.file)
+            rows = [self._with_current_log(row) for row in self.rows(analysis.file)]
             if rows:
                 parts = [part.marked() for part in analysis.present(rows, self)]
                 sections.append((analysis, parts))
         return sections
+
+    def _with_current_log(self, row: Row) -> Row:
+        """The row, with the run's present training log in place of any copy that it saved.
+
+        A run that is trained again in place keeps its weights of step 0. So that step's results
+        stay current, but their copy is the log of the earlier training.
+        """
+        if "history" not in row or "training_games" not in row:
+            return row
+        log = self.run.metrics()
+        if not log:
+            return row
+        return row | {"history": log, "training_games": self.training_games}
 
     @property
     def parts(self) -> list[Part]:

@@ -30,6 +30,7 @@ def first_screen(row: Row) -> Headline:
         detail=f"in {data['n_games']:,} games",
         warning=warning_of(data)["warning"],
         games=games_of(data),
+        control_format=".0%",
     )
     return Headline([figure])
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from probing.analyses.probes.compared import comparison_entries
 from probing.analyses.probes.figures import accuracy_figure
 from probing.analyses.probes.findings import probe_findings
+from probing.analyses.probes.headline import first_screen
 from probing.analyses.probes.pictures import example_pictures, probe_pictures
 from probing.analyses.probes.probed import ProbeCurves
 from probing.analyses.probes.sheets import probe_sheets
@@ -44,6 +45,7 @@ def _scores_part(probes: ProbeCurves) -> Part:
         sheets=probe_sheets(probes),
         compared=comparison_entries(probes),
         protocol={"Probes": protocol},
+        headline=first_screen(probes),
     )
 
 

@@ -1,0 +1,84 @@
+"""A picture's three files, and the metadata by which pictures of other weights are found."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from matplotlib.figure import Figure
+
+from probing.display.file_names import FileNames
+from probing.display.plotted import plotted_rows
+from probing.display.sheets import Sheet
+from probing.display.style import save_figure
+from probing.store import Row
+
+_SUFFIXES = (".png", ".pdf", ".csv")
+_WEIGHTS_NOTE = "Othello weights at step "
+"""How the metadata of one checkpoint's picture begins. The step and the checksum follow."""
+_WEIGHTS_PATTERN = re.compile(rf"{_WEIGHTS_NOTE}(\d+) ([0-9a-f]{{64}})".encode())
+
+
+class SavedPicture(NamedTuple):
+    png: Path
+    """The PDF and the CSV file are beside it."""
+    plotted: list[Row]
+    """The rows of the CSV file. A picture with no values to give has no such file."""
+
+
+class PictureSaver:
+    """Saves pictures in one folder, each under a name of its own.
+
+    With `model`, the files' metadata records its step and the checksum of its checkpoint.
+    """
+
+    def __init__(self, folder: Path, model: Row | None = None) -> None:
+        self.folder = folder
+        self._names = FileNames()
+        self._source = None
+        if model:
+            self._source = f"{_WEIGHTS_NOTE}{model['step']} {model['checkpoint']}"
+
+    def save(self, name: str, figure: Figure) -> SavedPicture:
+        stem = self._names.claim(name.removesuffix(".png").removesuffix(".pdf"))
+        png = self.folder / f"{stem}.png"
+        save_figure(figure, png, self._source)
+        plotted = plotted_rows(figure)
+        if plotted:
+            Sheet(stem, "", plotted).write(self.folder)
+        else:
+            png.with_suffix(".csv").unlink(missing_ok=True)
+        return SavedPicture(png, plotted)
+
+
+def pictured_models(folder: Path, pattern: str = "*.png") -> dict[Path, Row]:
+    """The `step` and `checkpoint` of each PNG file that records them. A user's own files do not."""
+    models = {}
+    for file in folder.glob(pattern):
+        match = _WEIGHTS_PATTERN.search(file.read_bytes())
+        if match:
+            models[file] = {"step": int(match[1]), "checkpoint": match[2].decode()}
+    return models
+
+
+def set_pictures_aside(folder: Path, is_other_step: Callable[[int], bool]) -> None:
+    """Move other steps' pictures to `step_<N>/`, where they cannot pass for this step's."""
+    for png, model in pictured_models(folder).items():
+        if is_other_step(model["step"]):
+            aside = folder / f"step_{model['step']}"
+            aside.mkdir(exist_ok=True)
+            for file in _files_of(png):
+                file.replace(aside / file.name)
+
+
+def remove_picture(png: Path) -> None:
+    """Delete a picture's files, and a `step_<N>` or `run_<N>` folder that this leaves empty."""
+    for file in _files_of(png):
+        file.unlink()
+    if re.fullmatch(r"(step|run)_\d+", png.parent.name) and not any(png.parent.iterdir()):
+        png.parent.rmdir()
+
+
+def _files_of(png: Path) -> list[Path]:
+    files = [png.with_suffix(suffix) for suffix in _SUFFIXES]
+    return [file for file in files if file.is_file()]
