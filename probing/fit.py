@@ -19,7 +19,7 @@ Key = tuple[int, str, ProbeKind]
 """A probe's layer, target and kind."""
 
 PENALTY = 3e-4
-"""The strength of the penalty on a linear probe's weights: see `_add_penalty_gradient`."""
+"""The strength of the penalty on a probe's weights: see `_add_penalty_gradient`."""
 
 _LEARNING_RATES = {"linear": 0.1, "mlp": 0.02}
 _ADAM_BETAS = (0.9, 0.95)
@@ -185,8 +185,7 @@ def _train(
         for trainee in trainees:
             scores = trainee.probe.by_class(inputs[trainee.layer])
             _backward_cross_entropy(scores, one_hot_labels[trainee.target, trainee.label_shift])
-            if trainee.kind == "linear":
-                _add_penalty_gradient(trainee.probe.weight, quietness[trainee.layer])
+            _add_penalty_gradient(trainee.probe, quietness[trainee.layer])
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
@@ -202,8 +201,8 @@ def _backward_cross_entropy(scores: Tensor, one_hot: Tensor) -> None:
 
 
 @torch.no_grad()
-def _add_penalty_gradient(weight: Tensor, quietness: Tensor) -> None:
-    """Add the penalty's gradient to that of a linear probe's whitened weight (D, outputs, classes).
+def _add_penalty_gradient(probe: Probe, quietness: Tensor) -> None:
+    """Add the penalty's gradient to that of the probe's first layer, which takes whitened inputs.
 
     With no penalty, most of the raw weight ends up on directions in which the activations hardly
     vary. The probe reads as well, but the model ignores an edit along it.
@@ -214,11 +213,13 @@ def _add_penalty_gradient(weight: Tensor, quietness: Tensor) -> None:
     ones it levels off, so that a quiet direction is still used if the labels need it: a plain ridge
     would weaken the probes of untrained models, which are controls.
     """
-    assert weight.grad is not None
-    n_outputs = weight.shape[1]
-    size = quietness * weight.square().sum(dim=(1, 2)) / n_outputs
+    parameter = probe.weight if probe.hidden is None else probe.hidden.weight
+    assert parameter.grad is not None
+    weight = probe.by_input(parameter)
+    n_outputs = len(probe.bias)
+    size = quietness * weight.square().sum(dim=1) / n_outputs
     strength = PENALTY * quietness / (1 + size)
-    weight.grad.addcmul_(weight, strength[:, None, None])
+    probe.by_input(parameter.grad).addcmul_(weight, strength[:, None])
 
 
 def _one_hot(labels: Tensor, target: str) -> Tensor:

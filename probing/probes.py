@@ -49,6 +49,12 @@ class Probe(nn.Module):
             best_scores = torch.maximum(best_scores, scores)
         return predicted
 
+    def by_input(self, first_layer: Tensor) -> Tensor:
+        """A view (D, units) of the first layer's weight, or of its gradient."""
+        if self.hidden is None:
+            return first_layer.view(self.width, -1)
+        return first_layer.T
+
     @torch.no_grad()
     def fold_in(self, mean: Tensor, matrix: Tensor) -> None:
         """Fold a whitening into the first layer, in place.
