@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from models.config import ModelConfig
-from models.device import choose_device, keep_freed_memory
+from models.device import choose_device, keep_freed_memory, note_lost_kernels
 from models.lm import LanguageModel
 from models.losses import LOSSES
 from models.recipe import Recipe
@@ -25,6 +25,7 @@ from models.training.optimizers import make_optimizers, muon_dtype
 from models.training.trainer import Callback, Trainer
 from othello.data.batches import GameBatches
 from othello.data.folder import DataFolder
+from othello.data.pass_weighting import PassWeightedBatches
 from othello.data.shards import Shards
 from othello.engine.mixture import mixture_truth
 from othello.support.cli import shell_command
@@ -45,6 +46,8 @@ def train_run(recipe: Recipe, *, resume: bool = False) -> Run:
     device = choose_device(recipe.device)
     keep_freed_memory()
     with distributed.process_group(device), ExitStack() as locks:
+        if distributed.rank() == 0:
+            note_lost_kernels(recipe.architecture, device)
         data = _resumed_data(recipe) if resume else DataFolder(recipe.data_dir or "data")
         _require_trainable(recipe, data)
         recipe = replace(recipe, data_dir=data.path.resolve())
@@ -106,6 +109,10 @@ def _require_trainable(recipe: Recipe, data: DataFolder) -> None:
         recipe.targets == "next_move" or data.kind == "random",
         "--targets legal_moves needs random games of one rule set from prepare_data.py, whose "
         f"moves are uniform over the legal ones. The games in {data.path} are of kind {data.kind}.",
+    )
+    require(
+        not (recipe.pass_weight and data.rules.is_mixture),
+        f"--pass_weight needs games of one rule set, but {data.path} has {data.rules}",
     )
     require(
         not recipe.patience or data.val, f"--patience needs validation games: {data.path} has none"
@@ -175,6 +182,10 @@ def _make_trainer(model: LanguageModel, recipe: Recipe, data: DataFolder, run: R
     train_batches = GameBatches(
         data.train, recipe.seed, augment=recipe.augment, targets=recipe.targets, rules=data.rules
     )
+    if recipe.pass_weight:
+        train_batches = PassWeightedBatches(
+            data.train, recipe.seed, recipe.pass_weight, augment=recipe.augment, rules=data.rules
+        )
     val_batches = None
     if data.val:
         val_batches = GameBatches(data.val, recipe.seed, targets=recipe.targets, rules=data.rules)

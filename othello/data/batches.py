@@ -73,15 +73,18 @@ class GameBatches:
             self._window = window
         return window.games.take(positions - window.first, axis=0)
 
+    def _game_indices(self, stream_indices: np.ndarray) -> np.ndarray:
+        return self.sampler(stream_indices)
+
     def _read(self, stream_indices: np.ndarray) -> np.ndarray:
-        games = self.shards.take(self.sampler(stream_indices))
+        games = self.shards.take(self._game_indices(stream_indices))
         if self.augment:
             # The symmetry depends on the index and the seed alone, so it is reproducible too.
             symmetries = [draw(self._symmetry_key, index) % 4 for index in stream_indices]
             games = transform(games, np.array(symmetries))
         return games
 
-    def batch(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def batch(self, positions: np.ndarray) -> tuple[np.ndarray, ...]:
         """The input tokens (B, 59) and the targets of the games at these indices of the stream.
 
         The targets are the next tokens (B, 59), or booleans for the legal squares (B, 59, 64).
