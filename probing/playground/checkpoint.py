@@ -5,7 +5,6 @@ from typing import Any
 from models.base import SequenceModel
 from othello.support.errors import OthelloError, require
 from probing.analyses import interventions
-from probing.analyses.probes.curves import CONTROL_NAMES
 from probing.analyses.probes.probed import ProbeCurves
 from probing.analyses.probes.verdict import judge
 from probing.config import AnalysisConfig
@@ -120,7 +119,7 @@ def _probe_scores(results: RunResults) -> Row:
     return {
         "accuracy": {str(layer): row["cell_accuracy"] for layer, row in curve.trained.items()},
         "best_layer": curve.best["layer"],
-        "control": CONTROL_NAMES[verdict.control],
+        "control": verdict.control_name,
         "control_accuracy": verdict.row["cell_accuracy"],
         "warning": curve.best["stale"] or verdict.warning,
     }

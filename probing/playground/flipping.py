@@ -13,8 +13,7 @@ from probing.analyses import interventions
 from probing.analyses.interventions.cases import arbitrary_cases
 from probing.analyses.interventions.config import PAPERS_METHODS, CalibrationConfig, Plan
 from probing.analyses.interventions.editor import Editor
-from probing.analyses.interventions.edits import add_difference, add_direction, descend
-from probing.analyses.interventions.regression import Regression
+from probing.analyses.interventions.edits import apply_plan
 from probing.analyses.interventions.trial import Probes, mean_errors
 from probing.playground.position import Position
 from probing.store import Row
@@ -49,13 +48,7 @@ class Flipper:
         present = torch.from_numpy(position.flipped_labels()).long().to(x.device)
         wanted = MINE + YOURS - present
         copies = x.repeat(len(squares), 1)
-        probe = self.probes[layer]
-        if isinstance(probe, Regression):
-            edited = add_difference(copies, probe, squares, present, wanted, self.plan.scale)
-        elif self.plan.method == "add":
-            edited = add_direction(copies, probe, squares, present, wanted, self.plan.scale)
-        else:
-            edited = descend(copies, probe, squares, wanted, self.plan.scale)
+        edited = apply_plan(copies, self.probes[layer], squares, present, wanted, self.plan)
         return x + (edited - copies).sum(dim=0)
 
     def describe(self) -> dict[str, Any]:
@@ -68,7 +61,7 @@ def best_flipper(subject: Subject) -> Flipper:
     if not rows:
         return _calibrate_quickly(subject)
     best = min(rows, key=_preference)
-    plan = Plan(best["method"], tuple(best["layers"]), best["scale"])
+    plan = Plan.of(best)
     config = CalibrationConfig.taken_from(subject.config, layer=plan.layers, probe=best["probe"])
     probes = Editor(subject, config).probes(plan.method)
     scores = {}

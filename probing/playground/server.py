@@ -88,7 +88,10 @@ def make_app(session: Session) -> Flask:
     @app.post(f"/api/<any({', '.join(_ENDPOINTS)}):name>")
     def api(name: str) -> Answer:
         answerer, keys = _ENDPOINTS[name]
-        return session.ask(answerer, read_question(request.get_data(), keys))
+        body = request.get_data()
+        if len(body) >= _MAX_REQUEST_BYTES:  # a body sent in chunks is cut there, with no error
+            raise RequestEntityTooLarge
+        return session.ask(answerer, read_question(body, keys))
 
     @app.errorhandler(OthelloError)
     def mistake(error: OthelloError) -> _Refusal:
@@ -96,7 +99,7 @@ def make_app(session: Session) -> Flask:
 
     @app.errorhandler(RequestEntityTooLarge)
     def too_large(error: RequestEntityTooLarge) -> _Refusal:
-        return {"error": f"the request is too large: at most {_MAX_REQUEST_BYTES} bytes"}, 400
+        return {"error": f"the request is too large: send under {_MAX_REQUEST_BYTES} bytes"}, 400
 
     @app.errorhandler(HTTPException)
     def other_refusal(error: HTTPException) -> _Refusal:

@@ -31,6 +31,12 @@ function describeHead(head, weights, moves) {
   ];
 }
 
+/** The head that gives most weight to one move before the last. Many of 64 heads are idle. */
+function sharpestHead(weightsByHead) {
+  const peaks = weightsByHead.map((weights) => Math.max(0, ...weights.slice(0, -1)));
+  return peaks.indexOf(Math.max(...peaks));
+}
+
 function headOptions(weightsByHead, moves) {
   return weightsByHead.map((weights, head) => {
     const most = Math.max(...weights);
@@ -83,8 +89,9 @@ export function attentionPanel(game) {
     }
     const { weights } = request.answer;
     const moves = movesOf(state.moves);
-    const head = [...weights.keys()].find((each) => String(each) === state.head) ?? 0;
-    setOptions("head", headOptions(weights, moves), head);
+    const chosen = [...weights.keys()].find((each) => String(each) === state.head);
+    const head = chosen ?? sharpestHead(weights);
+    setOptions("head", [["", "the sharpest"], ...headOptions(weights, moves)], chosen ?? "");
     board.draw(answer.board, weightOverlay(weights[head], moves));
     setText("attention-result", ...describeHead(head, weights[head], moves));
     drawChart(weights, head);

@@ -1,20 +1,25 @@
 // The flipped board, with the probabilities of the edited model.
 
 import { changing, choosing, flipping, randomFlip, randomGameIfNoDiscTells } from "./actions.js";
-import { byId, listed, onClick, setText } from "./page.js";
+import { byId, listed, onClick, setText, showMessage } from "./page.js";
 import { describeTopMove, flipsOverlay, modelOverlay } from "./real_panel.js";
 
 const METHODS = {
   add: "adds the probe's direction for the disc",
-  gradient: "changes the activations by gradient descent until the probe reads the other colour",
+  gradient: "changes the activations by gradient descent, so that the probe reads the other colour",
   regression: "adds the difference that the disc's colour makes to the activations, fitted by regression",
+};
+const VARIANTS = {
+  new_state_only: "adds the probe's direction for the disc's new colour alone",
+  plain_descent: "changes the activations by gradient descent, without Adam, so that the probe reads the other colour",
 };
 
 function describeMethod(edit) {
   if (!edit) return "This checkpoint's edit is prepared at its first flip.";
   const layers = `${edit.layers.length > 1 ? "layers" : "layer"} ${listed(edit.layers)}`;
-  const method = `The method, “${edit.method}”, ${METHODS[edit.method]}, at ${layers} and scale ${edit.scale}.`;
-  const choice = "It has the lowest calibration error.";
+  const how = VARIANTS[edit.variant] ?? METHODS[edit.method];
+  const method = `The method, “${edit.method}”, ${how} (${layers}; scale ${edit.scale}).`;
+  const choice = "Of the methods tried, it did best in calibration.";
   if (edit.error === undefined) return `${method} ${choice}`;
   const controls = [`${edit.null_error.toFixed(2)} with no edit`];
   if (edit.logit_edit_error !== undefined) controls.push(`${edit.logit_edit_error.toFixed(2)} with an edit of the logits alone`);
@@ -43,7 +48,7 @@ function describeFlips(answer) {
 function describeInvitation(answer) {
   if (!answer.checkpoint.can_flip) return "A flip needs a probe. “Inside the model” has the command that fits one.";
   if (!answer.has_prediction) return "Once the model has a position to read, click any disc to flip it inside the model.";
-  return "Click any disc to flip it inside the model, and see whether its moves follow.";
+  return "Click any disc of the real board to flip it inside the model, and see whether its moves follow.";
 }
 
 function drawChanges(answer) {
@@ -69,6 +74,18 @@ export function flipPanel(game) {
     game.do(randomGameIfNoDiscTells);
     game.do(randomFlip);
   });
+
+  let shownFlips = null;
+
+  /** On a phone, a disc is flipped on one board and the result is further down the page. */
+  function repeatIfOutOfSight(answer) {
+    const isNew = shownFlips !== null && shownFlips !== String(answer.flips);
+    const { top, bottom } = byId("flip-result").getBoundingClientRect();
+    const isOutOfSight = top > window.innerHeight || bottom < 0;
+    const hasMessage = byId("message").textContent !== "";
+    if (isNew && answer.flips.length && isOutOfSight && !hasMessage) showMessage(byId("flip-result").textContent);
+    shownFlips = String(answer.flips);
+  }
 
   function drawUndoButtons(flips) {
     byId("undo-each").replaceChildren();
@@ -102,6 +119,7 @@ export function flipPanel(game) {
     } else {
       board.draw(answer.board);
     }
+    repeatIfOutOfSight(answer);
     // The button that was pressed may be gone, and the keyboard should stay in this panel.
     const staysOnBoard = hasFlips && byId("flip-board").contains(document.activeElement);
     if (hadFocus && !staysOnBoard) byId(hasFlips ? "undo-all" : "show-me").focus({ preventScroll: true });

@@ -38,7 +38,7 @@ export function onChange(id, handler) {
   byId(id).addEventListener("change", (event) => handler(event.target.value));
 }
 
-const NOTE_SECONDS = 4;
+const NOTE_SECONDS = 6;
 let messageTimer;
 
 /** A "note" goes away by itself. An "error" or a "wait" stays until the next message. */

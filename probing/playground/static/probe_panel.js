@@ -19,7 +19,7 @@ function describeScore(scores, layer) {
   const warning = scores.warning ? ` Caution: ${scores.warning}.` : "";
   return (
     `On held-out games, this probe reads ${share(scores.accuracy[layer])} of squares. The strongest ` +
-    `control, a baseline with no trained model, reads ${share(scores.control_accuracy)}: ${scores.control}.${warning}`
+    `baseline with no trained model, ${scores.control}, reads ${share(scores.control_accuracy)}.${warning}`
   );
 }
 
@@ -47,7 +47,7 @@ export function probePanel(game) {
       "reading",
       `The probe reads ${size - nWrong} of the ${isEdited ? "flipped" : "real"} board's ${size} squares right.`,
       hasFlips && !isEdited && "The edit is made after this layer.",
-      isEdited && "The edit aims at this, so the test is whether the moves follow.",
+      isEdited && "The real test is whether the moves follow.",
     );
   }
 
@@ -58,7 +58,7 @@ export function probePanel(game) {
     byId("probe-command").hidden = checkpoint.can_flip;
     setText("probe-command", checkpoint.probe_command);
     setText("probe-score", describeScore(checkpoint.probe_scores, layer));
-    setOptions("layer", checkpoint.probed_layers.map((each) => [each, each || "0, the embeddings"]), layer);
+    setOptions("layer", checkpoint.probed_layers.map((each) => [each, each]), layer);
     byId("probe-board").inert = !answer.has_prediction;
 
     if (!layer) {

@@ -7,6 +7,7 @@ import { byId, listed, onChange, setOptions, setText, squareNumber, whyNoPredict
 
 const N_NAMED_DISCS = 3;
 const LIKELY = 0.01;
+const NOTABLE = 0.03;
 
 /** The legal moves, and any others that the model finds likely or the user has chosen. */
 function moveOptions({ probabilities, legal }, chosen) {
@@ -19,8 +20,9 @@ function moveOptions({ probabilities, legal }, chosen) {
   });
 }
 
-function saliencyOverlay(saliency) {
-  const largest = Math.max(...saliency.map(Math.abs)) || 1;
+function saliencyOverlay({ saliency, probability }) {
+  // The move's own probability is the least full scale, so that a map of noise looks faint.
+  const largest = Math.max(probability, LIKELY, ...saliency.map(Math.abs));
   return (square) => {
     const value = saliency[square];
     if (value === null) return null;
@@ -33,13 +35,21 @@ function saliencyOverlay(saliency) {
   };
 }
 
+/** The names of the few discs whose saliency is largest, with this sign. */
+function strongest(saliency, sign) {
+  const squares = [...saliency.keys()].filter((square) => sign * saliency[square] >= NOTABLE);
+  squares.sort((one, other) => sign * (saliency[other] - saliency[one]));
+  return squares.slice(0, N_NAMED_DISCS).map(squareName);
+}
+
 function describeSaliency({ move, probability, is_legal: isLegal, flips, saliency }) {
-  const supporting = [...saliency.keys()].filter((square) => saliency[square] >= LIKELY / 2);
-  supporting.sort((one, other) => saliency[other] - saliency[one]);
-  const named = supporting.slice(0, N_NAMED_DISCS).map(squareName);
+  const supporting = strongest(saliency, 1);
+  const opposing = strongest(saliency, -1);
   return [
-    `The model gives ${move} ${percent(probability)}.`,
-    named.length ? `It leans most on ${listed(named)}.` : "No one flip lowers that by much.",
+    `The model gives ${percent(probability)} to ${move}.`,
+    // A move with no probability has none to lose: its positive values come from the mean alone.
+    probability >= LIKELY && (supporting.length ? `It leans most on ${listed(supporting)}.` : "No one disc stands out."),
+    opposing.length > 0 && `Most against it: ${listed(opposing)}.`,
     !isLegal && "The move is illegal.",
     flips.length > 0 && `By the rules, the move flanks ${listed(flips.map(squareName))}.`,
   ];
@@ -64,7 +74,7 @@ export function saliencyPanel(game) {
     if (request.answer) {
       const isExplained = (square) => square === squareNumber(request.answer.move);
       const explained = (square) => isExplained(square) && { marks: ["legal", "top"], text: "?", words: "the move explained" };
-      board.draw(before.board, explained, saliencyOverlay(request.answer.saliency));
+      board.draw(before.board, explained, saliencyOverlay(request.answer));
       setText("saliency-result", ...describeSaliency(request.answer));
       return;
     }
