@@ -8,6 +8,9 @@ import re
 import shlex
 import shutil
 import statistics
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import numpy as np
 import pytest
@@ -19,17 +22,30 @@ import prepare_data
 import train
 import train_probe
 from models.runs import Run
-from othello import Board, generate_games, to_transcript
+from othello import Board, Rules, generate_games, to_transcript
 from othello.engine.notation import NAMES
 from probing.analyses.evaluation import figures as model_figures
+from probing.analyses.evaluation.headline import legal_share_beside_discs
 from probing.analyses.probes import figures
 from probing.analyses.probes.board_figures import plot_accuracy_by_square
+from probing.analyses.probes.curves import Curve
+from probing.analyses.probes.headline import answer
 from probing.analyses.probes.probed import ProbeCurves
+from probing.analyses.probes.verdict import judge
+from probing.analysis import Analysis, register
+from probing.config import AnalysisConfig
 from probing.display.boards import plot_board
-from probing.report import comparison
+from probing.display.parts import Comparison, Entry, Part, Picture, save_pictures
+from probing.display.plotted import plotted_rows
+from probing.display.sheets import Column, Sheet
+from probing.display.show import show_boards
+from probing.display.style import line, tidy
+from probing.report import comparison, opening
 from probing.report.findings import findings
 from probing.report.groups import group_by_seed
+from probing.report.overview import overview_picture
 from probing.report.run_report import RunReport
+from probing.report.settings import settings_sheet
 from tests.helpers import ROOT, TINY, flags, read_json, really_drawing, refusal
 
 pytestmark = pytest.mark.xdist_group("report")  # they share one slow fixture
@@ -266,6 +282,221 @@ def test_a_comparison_warns_of_training_games(run_dir, data_dir, tmp_path):
     assert "recorded" not in text
 
 
+def scores(percentages):
+    by_game = {"sums": percentages * 10, "counts": [100] * 20}
+    return {"layer": 1, "seed": 0, "cell_accuracy": np.mean(percentages) / 100, "by_game": by_game}
+
+
+@pytest.mark.parametrize(
+    ("probe", "controls", "data", "verdict", "words"),
+    [
+        ([98, 97], {}, {}, "holds the board", "97.5% of squares right, against 90.5% for its"),
+        ([92, 91], {}, {}, "is only a little ahead of its control", "removes only 11%"),
+        ([99, 84], {}, {}, "is not shown to hold the board", "not a clear lead"),
+        ([90, 89], {}, {}, "is not shown to hold the board", "control, the neighbourhood"),
+        ([98, 97], {"neighbourhood": None}, {}, "cannot be judged yet", "has not been measured"),
+        ([98, 97], {}, {"overlap_with_training": 3}, "cannot be judged yet", "training games"),
+        ([98, 97], {}, {"board_size": 6}, "holds the board", "under standard rules on 6 x 6"),
+        ([98, 97], {}, {"trained_under": "other rules"}, "holds the board", "under other rules"),
+    ],
+)
+def test_the_answer_never_flatters(probe, controls, data, verdict, words):
+    controls = {"transcript": scores([89, 88]), "neighbourhood": scores([91, 90])} | controls
+    untrained = {1: scores([70, 70])}
+    curve = Curve(
+        "mine_yours", "linear", {1: scores(probe)}, untrained, scores([62, 62]), **controls
+    )
+    data = {"n_games": 20, "overlap_with_training": 0} | data
+    found = answer(curve, judge(curve), data)
+    assert (found.verdict, words in found.evidence) == (verdict, True)
+    unconverged = judge(curve)._replace(unconverged=("the probe's fit",))
+    assert answer(curve, unconverged, data).verdict != "holds the board"
+
+
+def test_results_that_are_out_of_date_or_absent_give_no_answer(probed, finished_run):
+    shutil.rmtree(probed / "probes")
+    stale = RunReport(Run(probed))
+    assert opening.answer(stale).verdict == "cannot be judged yet"
+    assert "out of date" in opening.answer(stale).evidence
+    assert {figure.is_out_of_date for figure in opening.key_figures(stale)} == {True}
+    assert "has not been tested" in opening.answer(RunReport(Run(finished_run))).verdict
+
+
+def test_each_key_figure_stands_beside_its_strongest_control(studied):
+    squares, boards, legal, edit = opening.key_figures(RunReport(Run(studied)))
+    results = read_json(studied / "results/probes.json")
+    controls = [results[name]["mine_yours"] for name in ("transcript", "neighbourhood")]
+    assert squares.control == max(row["cell_accuracy"] for row in controls)
+    assert boards.control == max(row["board_accuracy"] for row in controls)
+    assert legal.value == read_json(studied / "results/evaluation.json")["legal_top1"]
+    rows = read_json(studied / "results/interventions.json")["results"]
+    names = "null_error", "random_error", "wrong_disc_error", "logit_edit_error"
+    pairs = [(row["error"], min(row[name] for name in names)) for row in rows if row["file"]]
+    assert (edit.value, edit.control) in pairs
+
+
+def test_the_guess_beside_a_disc_is_that_of_the_board_class():
+    shares = []
+    for game in generate_games(3):
+        moves = game[game >= 0].tolist()
+        for length in range(1, len(moves)):
+            board = Board.from_moves(moves[:length])
+            discs = [divmod(square, 8) for square in range(64) if board.cells[square]]
+            guesses = [
+                square
+                for square in range(64)
+                if not board.cells[square]
+                and any(abs(square // 8 - y) <= 1 and abs(square % 8 - x) <= 1 for y, x in discs)
+            ]
+            shares.append(len(board.legal_moves()) / len(guesses))
+    assert legal_share_beside_discs(Rules(), 3) == pytest.approx(np.mean(shares))
+
+
+def test_a_figures_csv_file_holds_what_is_plotted(studied):
+    results = read_json(studied / "results/probes.json")
+    plotted = table(studied / "figures/accuracy_by_layer.csv")
+
+    def series(*words):
+        rows = [row for row in plotted if row["y_axis"] == "Squares right (%)"]
+        name = ": ".join(["mine / yours, linear probe", *words])
+        return [row for row in rows if row["series"] == name]
+
+    untrained_label = figures.CONTROL_STYLES["untrained"]["label"]
+    for step, rows in ((12, series()), (0, series(untrained_label))):
+        saved = [x for x in results["probes"] if (x["step"], x["target"]) == (step, "mine_yours")]
+        expected = [[x["cell_accuracy"], *x["intervals"]["cell_accuracy"]] for x in saved]
+        found = [[float(row[key]) / 100 for key in ("y", "low", "high")] for row in rows]
+        np.testing.assert_allclose(found, expected)
+    for control in ("transcript", "neighbourhood"):
+        (row,) = series(figures.CONTROL_STYLES[control]["label"])
+        expected = results[control]["mine_yours"]["cell_accuracy"]
+        assert float(row["y"]) / 100 == pytest.approx(expected)
+
+    cells = plotted_rows(show_boards(np.arange(64), board=Board.from_moves("f5")))
+    shaded = {cell["x_label"] + cell["y_label"]: cell["value"] for cell in cells[:64]}
+    assert shaded == {name: square for square, name in enumerate(NAMES)}
+    white = [cell for cell in cells if cell["series"] == "white disc"]
+    assert [cell["x_label"] + cell["y_label"] for cell in white] == ["d4"]
+
+
+def test_one_point_is_a_dot_with_an_error_bar_and_keys_show_their_dashes():
+    ax = Figure().subplots()
+    line(ax, [1], {"mean": [0.5], "low": [0.4], "high": [0.7]}, label="one layer")
+    legend = tidy(ax, "Layer", "Right", legend=True).get_legend()
+    (key,) = legend.get_lines()
+    assert (key.get_linestyle(), key.get_marker()) == ("None", "o")
+    assert [(row["low"], row["high"]) for row in plotted_rows(ax.figure)] == [(40, 70)]
+    assert legend.handlelength * legend.get_texts()[0].get_fontsize() > 30
+
+
+def test_cells_show_no_negative_zero_and_no_range_from_a_value_to_itself():
+    assert Column("a", "", ".2f").show({"a": -0.001}) == ("0.00", "")
+    assert Column("a", "", ".0%").show({"a": 0.03, "a_low": 0.028, "a_high": 0.032}) == ("3", "")
+    lead = {"a": 0.001, "a_low": -0.0001, "a_high": 0.003}
+    assert Column("a", "", "+.1%").show(lead) == ("+0.1", "0.0 to +0.3")
+
+
+def test_a_users_pictures_and_tables_never_overwrite_each_other(run_dir):
+    names = ["lr_0.1", "lr_0.2", "same", "Same", "../../out", "<b>" + "long" * 99]
+
+    def present(rows, run):
+        for number, name in enumerate(names):
+            figure = Figure()
+            figure.subplots().plot([number], [number])
+            sheet = Sheet.of([{"number": number}])
+            yield Part(rows, pictures=[Picture(name, figure, "")], sheets=[sheet])
+
+    sweep = Analysis("sweep", AnalysisConfig, lambda *_: [{"score": 1}], present)
+    register(sweep).run(AnalysisConfig(load_dir=run_dir))
+    run_analysis("report", run_dir)
+    drawn = {file.stem: table(file)[0]["y"] for file in (run_dir / "figures").glob("*.csv")}
+    assert (drawn["lr_0.1"], drawn["lr_0.2"]) == ("0", "1")
+    assert sorted(drawn.values()) == [*"012345"]
+    assert {file.stem for file in (run_dir / "figures").glob("*.pdf")} == drawn.keys()
+    tables = (run_dir / "report_tables").glob("sweep*.csv")
+    assert sorted(table(file)[0]["number"] for file in tables) == [*"012345"]
+
+
+def test_other_steps_figures_move_aside_and_a_users_files_stay(studied, tmp_path):
+    run = Run(shutil.copytree(studied, tmp_path / "run"))
+    folder = run.path / "figures"
+    drawn = {file.name for file in folder.iterdir()}
+    (folder / "mine.png").touch()
+    later = {"step": 24, "checkpoint": "0" * 64}
+    extended = shutil.copytree(folder, tmp_path / "extended/figures")
+    save_pictures([Picture("new", Figure(), "")], extended, later)
+    assert {file.name for file in extended.glob("*.png")} == {"mine.png", "new.png"}
+    run_analysis("report", run.path, step=0)
+    assert {file.name for file in folder.iterdir()} == {"mine.png", "step_12"}
+    assert {file.name for file in (folder / "step_12").iterdir()} == drawn
+    shutil.copy(run.weights(8), run.weights(12))
+    run_analysis("report", run.path, step=0)
+    assert [file.name for file in folder.iterdir()] == ["mine.png"]
+
+
+def test_the_loss_curve_is_that_of_the_latest_training(run_dir):
+    run_analysis("evaluate", run_dir, step=0, n_games=3)
+    log = [row | {"val_loss": 9 - row["step"]} for row in Run(run_dir).metrics()]
+    Run(run_dir).metrics_path.write_text("".join(json.dumps(row) + "\n" for row in log))
+    run_analysis("report", run_dir, step=0)
+    points = [row for row in table(run_dir / "figures/loss.csv") if "validation" in row["series"]]
+    assert [float(row["y"]) for row in points] == [5, 1, -3]
+
+
+def with_settings(source, folder, **settings):
+    """A report on a copy of a run that claims to have been trained with these settings."""
+    run = Run(shutil.copytree(source, folder))
+    record = run.record()
+    model = record["model"] | {name: settings[name] for name in settings.keys() & record["model"]}
+    run.update_record(settings=record["settings"] | settings, model=model)
+    return RunReport(run)
+
+
+def test_a_model_is_shown_with_the_settings_that_it_uses(finished_run, tmp_path):
+    latch = {"architecture": "latch", "d_model": 32, "n_heads": 1, "mlp_ratio": 3, "n_detectors": 7}
+    runs = [
+        RunReport(Run(finished_run)),
+        with_settings(finished_run, tmp_path / "latch", **latch),
+        with_settings(finished_run, tmp_path / "narrow_heads", d_head=4),
+    ]
+    shown = [row["settings"] for row in comparison.comparison_sheets(group_by_seed(runs))[0].rows]
+    assert ("n_heads 2" in shown[0], "n_detectors" in shown[0]) == (True, False)
+    assert "n_detectors 7" in shown[1]
+    assert not re.search("n_heads|mlp_ratio", shown[1] + str(settings_sheet(runs[1]).rows))
+    labels = [group.label for group in group_by_seed([runs[0], runs[2]])]
+    assert labels == ["d_head 0", "d_head 4"]
+
+
+def test_a_sweep_gives_each_run_its_own_place_in_the_order_of_the_setting(probed_run, tmp_path):
+    settings = [{"weight_decay": 0.1}, {"weight_decay": 0.02}, {"weight_decay": 0.1, "seed": 1}]
+    runs = [with_settings(probed_run, tmp_path / str(i), **x) for i, x in enumerate(settings)]
+    groups = group_by_seed(runs)
+    plotted = plotted_rows(overview_picture(groups).figure)
+    dots = [row for row in plotted if row["series"] == "the model"]
+    assert [(row["x_axis"], row["x_label"]) for row in dots] == [
+        ("weight_decay", value) for value in ("0.02", "0.1", "0.1")
+    ]
+    assert len({row["x"] for row in dots}) == 3
+    assert not any("low" in row for row in plotted)
+
+
+def test_a_doubt_is_counted_in_every_run_that_has_it(finished_run, tmp_path):
+    compared = Comparison("own", "Own", (Column("score", "Score", ".1f"),))
+    doubts = {"0": "not ahead", "1": "not ahead; not converged", "2": "not ahead"}
+
+    def present(rows, run):
+        entry = Entry(compared, ("", "games"), {}, {"score": 1}, doubts[run.name])
+        return [Part(rows, compared=[entry, entry._replace(figures={"score": 2})])]
+
+    own = register(Analysis("own", AnalysisConfig, lambda *_: [{"score": 1}], present))
+    source = shutil.copytree(finished_run, tmp_path / "source")
+    own.run(AnalysisConfig(load_dir=source))
+    runs = [with_settings(source, tmp_path / name, seed=int(name)) for name in doubts]
+    first, second = comparison.comparison_sheets(group_by_seed(runs))[1].rows
+    assert first["warning"] == "not ahead; not converged in 1 of the 3 runs"
+    assert [(row["score"], row["n_runs"]) for row in (first, second)] == [(1, 3), (2, 3)]
+
+
 def test_mistakes(run_dir):
     assert "ends in .html" in refusal(
         analyze, "report", load_dir=run_dir, output=run_dir / "run.json"
@@ -292,49 +523,99 @@ def visit(browser, file, width):
     return page, trouble
 
 
-def squares(page, board, mark):
-    titles = page.locator(f"[data-show={board}] .{mark}").evaluate_all(
-        "all => all.map(e => e.title)"
-    )
-    return [NAMES.index(title[:2]) for title in titles]
+def links(page):
+    """The files that the page links to, as the browser resolves them."""
+    addresses = page.locator("a[download]").evaluate_all("all => all.map(a => a.href)")
+    return [Path(url2pathname(urlsplit(address).path)) for address in addresses]
 
 
-@pytest.mark.parametrize("width", [1200, 360])
-def test_the_page_in_chromium(browser, studied, width):
-    page, trouble = visit(browser, studied / "report.html", width)
+def ends_above(page, selector, height):
+    boxes = [each.bounding_box() for each in page.locator(selector).all()]
+    return bool(boxes) and all(box["y"] + box["height"] <= height for box in boxes)
+
+
+def brightness(page, selector, style):
+    colour = page.locator(selector).first.evaluate(f"e => getComputedStyle(e).{style}")
+    return np.mean([int(number) for number in re.findall(r"\d+", colour)[:3]])
+
+
+def test_the_first_screen_has_the_answer_its_figures_and_its_terms(browser, studied):
+    page, trouble = visit(browser, studied / "report.html", 1280)
     assert page.locator("h1").inner_text() == NAME
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 500)")
-
-    page.keyboard.press("ArrowRight")
-    assert page.locator(".status").inner_text().startswith("Move 21:")
-    page.select_option("[name=game]", index=1)
-    page.select_option("[name=layer]", "2")
-    page.locator("[name=move]").fill("31")
-    page.locator("[name=move]").press("ArrowLeft")
-    game = read_json(studied / "results/examples.json")["results"][0]["games"][1]
-    board, position = Board.from_moves(game["moves"][:30]), game["positions"][29]
-    read = Board.from_diagram(position["probed"]["2"])
-    assert squares(page, "true", "black") == [i for i in range(64) if board.cells[i] == 1]
-    assert squares(page, "true", "last") == [game["moves"][29]]
-    assert squares(page, "probed", "wrong") == [
-        i for i in range(64) if board.cells[i] != read.cells[i]
-    ]
-    assert squares(page, "moves", "legal") == board.legal_moves()
-    shown = page.locator("[data-show=moves] .square").all_text_contents()
-    assert [int(text or 0) / 100 for text in shown] == pytest.approx(
-        position["probabilities"], abs=0.0051
+    assert page.locator(".answer").inner_text().startswith("This model is not shown to hold")
+    assert page.locator(".key-figures .against b").count() == 4
+    for selector in (".answer", ".key-figures", ".opening img", ".opening dfn"):
+        assert ends_above(page, selector, 800), selector
+    assert {"Probe", "Control", "Transcript", "Edit"} <= {
+        *page.locator(".opening dfn").all_inner_texts()
+    }
+    explained = page.locator("dfn").all_inner_texts()
+    assert len(explained) == len(set(explained))
+    assert page.locator(".play code").inner_text() == RunReport(Run(studied)).command(
+        "analyze", "play"
     )
+    headings = page.locator("h2").all_inner_texts()
+    assert (headings[0], headings[-1]) == ("Contents", "Settings")
+    assert "analyze.py sae" in page.locator("nav .missing").inner_text()
+    for link in page.locator(".contents a").all():
+        heading = page.locator(f"{link.get_attribute('href')} h2").first
+        assert heading.inner_text() == link.inner_text()
+
+    assert all(file.stat().st_size for file in links(page))
+    read = "all => all.map(each => [...each.querySelectorAll('b, a')].map(e => e.innerText))"
+    for title, *names in page.locator(".plot figcaption").evaluate_all(read):
+        stem = title.lower().removesuffix(".").replace(" ", "_")
+        assert names == [f"{stem}.pdf", f"{stem}.csv"]
+    assert page.evaluate("[...document.images].every(i => i.naturalWidth > 500 && i.alt)")
+    assert page.locator("table:not(:has(caption)), th:not([scope]), thead th:empty").count() == 0
+
+    page.emulate_media(color_scheme="dark")
+    assert (
+        brightness(page, "body", "backgroundColor") < 60 < 190 < brightness(page, "body", "color")
+    )
+    page.emulate_media(media="print")
+    assert brightness(page, "body", "color") < 60
     assert trouble == []
 
 
-def test_a_comparison_in_chromium(browser, studied, run_dir, tmp_path, drawing):
-    run_analysis("report", [studied, run_dir], output=tmp_path / "both.html")
-    page, trouble = visit(browser, tmp_path / "both.html", 360)
+def test_on_a_phone_what_is_too_wide_scrolls_and_says_so(browser, studied):
+    page, trouble = visit(browser, studied / "report.html", 390)
+    page.wait_for_selector("[data-overflows]")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert ends_above(page, ".answer, .key-figures", 844)
+    boxes = page.locator(".scroll").evaluate_all(
+        """all => all.map(box => [
+            box.scrollWidth > box.clientWidth + 1,
+            box.previousElementSibling.offsetHeight > 0,
+            box.tabIndex === 0])"""
+    )
+    assert {tuple(box) for box in boxes} == {(True, True, True), (False, False, False)}
+    scales = page.evaluate("[...document.images].map(image => image.width / image.naturalWidth)")
+    assert min(scales) * 160 * 10 / 72 > 9  # text of 10 points, drawn at 160 dots an inch
+    assert trouble == []
+
+
+def test_a_comparison_in_chromium(browser, studied, run_dir, tmp_path):
+    output = tmp_path / "a #1" / "50% b?.html"
+    old_picture = tmp_path / "a #1/50% b?_tables/comparison_probes_1.pdf"
+    old_picture.parent.mkdir(parents=True)
+    old_picture.touch()
+    run_analysis("report", [studied, run_dir], output=output)
+    page, trouble = visit(browser, output, 390)
     assert NAME in page.locator("table").first.inner_text()
-    for summary in page.locator("summary").all():
-        summary.click()
+    assert "Has not been tested for the board" in page.locator(".opening").first.inner_text()
+    models = [row["model"] for row in table(old_picture.with_name("comparison_models.csv"))]
+    for summary, model in zip(page.locator("summary").all(), models, strict=True):
+        assert model in summary.inner_text()
+    page.locator(".contents a", has_text="2. ").press("Enter")
     assert "python analyze.py evaluate" in page.locator(".missing").last.inner_text()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert table(tmp_path / "both_tables/comparison_models.csv")[0]["runs"] == f"'{NAME}"
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    assert page.locator("details:not([open])").count() == 0
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+    files = links(page)
+    assert all(file.is_file() for file in files)
+    assert tmp_path / "a #1/50% b?_figures/comparison_probes_1.pdf" in files
+    assert {file.suffix for file in old_picture.parent.iterdir()} == {".csv"}
+    assert table(old_picture.with_name("comparison_models.csv"))[0]["runs"] == f"'{NAME}"
     assert trouble == []

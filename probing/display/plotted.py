@@ -132,7 +132,7 @@ def _marks(ax: Axes, artist: Artist) -> Iterator[Row]:
     if isinstance(artist, AxesImage):
         left, right, bottom, top = artist.get_extent()
         first, last = (top, bottom) if artist.origin == "upper" else (bottom, top)
-        n_rows, n_columns = np.shape(artist.get_array())[:2]
+        n_rows, n_columns = np.asarray(artist.get_array()).shape[:2]
         x_edges = np.linspace(left, right, n_columns + 1)
         yield from _cells(artist, x_edges, np.linspace(first, last, n_rows + 1))
     elif isinstance(artist, QuadMesh):
@@ -149,7 +149,7 @@ def _marks(ax: Axes, artist: Artist) -> Iterator[Row]:
 
 
 def _cells(image: AxesImage | QuadMesh, x_edges: np.ndarray, y_edges: np.ndarray) -> Iterator[Row]:
-    values = np.ma.filled(np.ma.asarray(image.get_array(), float), np.nan)
+    values: np.ndarray = np.ma.filled(np.ma.asarray(image.get_array(), float), np.nan)
     if values.shape != (len(y_edges) - 1, len(x_edges) - 1):  # a photograph, or smooth shading
         return
     colour_bars = [each for each in image.figure.axes if each.get_label() == "<colorbar>"]

@@ -34,7 +34,7 @@ TERMS = (
     ),
     Term("Untrained model", "the same model at step 0, with its random initial weights."),
     Term("Most common state", "a control that guesses each square's usual state at that move."),
-    Term("Shuffled labels", "a control whose probe is fitted on the boards of the wrong games."),
+    Term("Shuffled labels", "a control whose probe is fitted on other positions' boards."),
     Term(
         "Loss",
         "the cross-entropy of the move that was played, in nats. On random games its floor is the "
