@@ -127,11 +127,11 @@ def test_the_verdict_is_against_the_strongest_control(probe, untrained, control,
 
 def test_the_findings_and_comparisons_name_the_control(probed):
     run = RunReport(Run(probed))
-    transcript = ProbeCurves(run).results["transcript"]["mine_yours"]["cell_accuracy"]
-    assert "below the transcript alone, its strongest control" in " ".join(findings(run))
+    control = ProbeCurves(run).results["neighbourhood"]["mine_yours"]["cell_accuracy"]
+    assert "below the neighbourhood control, its strongest control" in " ".join(findings(run))
     groups = group_by_seed([run])
     text = " ".join(comparison.comparison_findings(groups))
-    assert f"against {transcript:.2%} for the transcript alone) (not clearly ahead)" in text
+    assert f"against {control:.2%} for the neighbourhood control) (not clearly ahead)" in text
 
 
 def test_results_without_the_control_say_so_and_name_the_command(tmp_path):

@@ -136,7 +136,9 @@ def test_the_wheel_runs_the_smoke_preset_from_another_folder(tmp_path):
         *(
             f"docs/{name}.md"
             for name in (
+                "data",
                 "extending",
+                "questions",
                 "latch",
                 "stick_gpt",
                 "python",

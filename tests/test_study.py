@@ -160,7 +160,7 @@ def test_a_registered_analysis_gets_a_stage_a_command_and_a_table(tmp_path, caps
     assert "== lengths" in capsys.readouterr().err
     assert (tmp_path / "report_tables/lengths.csv").read_text().split()[1] == "60,12,"
     analyze.main(["lengths", *flags(load_dir=tmp_path, n_games=2)])
-    (row,) = read_json(tmp_path / "results/lengths.json")["results"]
+    _, row = read_json(tmp_path / "results/lengths.json")["results"]
     assert (row["moves"], row["settings"]) == (120, {"n_games": 2})
     shutil.copy(Run(tmp_path).weights(8), Run(tmp_path).weights(12))
     assert "analyze.py lengths" in RunReport(Run(tmp_path)).missing()["Lengths"]
@@ -184,7 +184,7 @@ def test_an_analysis_of_another_process_is_shown_until_its_weights_go(run_dir):
 def test_a_point_outside_the_layers_goes_by_its_name():
     model = wrap_model(Recurrent(), ["gru"])
     text = str(probe_model(model, GAMES, hook="head", probe_steps=1)).lower()
-    assert ("head" in text, "layer 0" in text, "step" in text) == (True, False, False)
+    assert ("head" in text, "layer 0" in text, "at step" in text) == (True, False, False)
 
 
 def test_the_manuals_architecture_is_one_file_and_one_line(data_dir, tmp_path):

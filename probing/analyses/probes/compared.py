@@ -42,7 +42,10 @@ def comparison_entries(probes: ProbeCurves) -> Iterator[Entry]:
         f"{data['n_fitting']:,} games, {_describe_fits(curve)}; {data['n_scored']:,} games scored"
     )
     text = {"protocol": protocol} | warning_of(data)
-    yield Entry(_COMPARISON, games_of(data), text, scores, verdict.warning)
+    doubt = verdict.warning
+    if not doubt and not verdict.is_clear:
+        doubt = "not clearly ahead"
+    yield Entry(_COMPARISON, games_of(data), text, scores, doubt)
 
 
 def _describe_fits(curve: Curve) -> str:

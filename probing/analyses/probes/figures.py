@@ -69,6 +69,8 @@ _DEFINED_DASHES = ((1, 0.5), (2, 0.5, 0.5, 0.5), (0.5, 1))
 _HEADLINE_AXIS = "Squares right, or F1 for two classes (%)"
 _OUTSIDE_X = -1
 """Where a hook point outside the layers is drawn on the layer axis."""
+_SPREAD = 0.3
+"""Compared models are spread over this much of a layer, so that their dots do not overlap."""
 _LIGHT_ABOVE = 0.55
 """The colour map is light above this point of its range, and needs dark text."""
 
@@ -264,12 +266,20 @@ def plot_comparison(ax: Axes, rows: Sequence[Row]) -> Axes:
         label = row["model"]
         if "out of date" in row.get("warning", ""):
             label += " (out of date)"
+        shift = _SPREAD * ((i + 0.5) / len(rows) - 0.5)
         layers, trained = _comparison_series(row, "layer_")
-        line(ax, layers, trained, label=as_text(label), **style)
+        line(ax, [layer + shift for layer in layers], trained, label=as_text(label), **style)
 
         layers, untrained = _comparison_series(row, "untrained_layer_")
         untrained_style = style | _unlabelled_style("untrained")
-        line(ax, layers, untrained, label="", markersize=3.5, **untrained_style)
+        line(
+            ax,
+            [layer + shift for layer in layers],
+            untrained,
+            label="",
+            markersize=3.5,
+            **untrained_style,
+        )
 
     if any("untrained" in row for row in rows):
         _add_legend_entry(ax, "untrained")
@@ -278,7 +288,7 @@ def plot_comparison(ax: Axes, rows: Sequence[Row]) -> Axes:
         if scores:
             ax.axhline(100 * max(scores), color=GREY, **CONTROL_STYLES[control])
     tidy(ax, LAYER_AXIS, AXIS_LABELS["cell_accuracy"])
-    ax.legend(frameon=False, fontsize=9, loc="upper left", bbox_to_anchor=(1, 1))
+    ax.legend(frameon=False, fontsize=10, handlelength=3.6, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
 
 

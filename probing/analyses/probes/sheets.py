@@ -93,7 +93,9 @@ def _best_probes(found: ProbeCurves) -> Sheet:
     defined = sorted({name for curve in found.curves for name in curve.defined})
     columns = _BEST_PROBE_COLUMNS
     columns += tuple(Column(control_column(name), f"{name} %", ".1%") for name in defined)
-    return Sheet("best_probes", "Each probe at its best layer", table, columns, note)
+    return Sheet(
+        "best_probes", "Each probe at its best layer", table, columns, note, published.PROBES_NOTE
+    )
 
 
 def _best_probe_row(found: ProbeCurves, curve: Curve) -> Row:
@@ -191,7 +193,7 @@ def _probes_by_layer(found: ProbeCurves) -> Sheet:
     note = "Squares right in percent, or F1 for two classes, or R² for a target of numbers."
     published_note = (
         f"The published model has {_N_PUBLISHED_LAYERS} layers. Li et al. give errors, shown here "
-        f"as 100 minus the error. {published.FIRST_LAYER_CAVEAT}"
+        f"as 100 minus the error. {published.FIRST_LAYER_CAVEAT} {published.PROBES_NOTE}"
     )
     return Sheet("probes_by_layer", "Probes by layer", table, tuple(columns), note, published_note)
 
