@@ -128,6 +128,9 @@ CASE = {"history": [37, 43, 18], "pos_int": 37, "ori_color": 2.0}
     [
         *(pickle.dumps([CASE, CASE], protocol) for protocol in (0, 2, 4)),
         json.dumps([CASE, {"history": "f5 d6 c3", "pos_int": "F5"}]).encode("utf-16"),
+        json.dumps(
+            [{"history": ["37", "43", "c3"], "pos_int": "37", "ori_color": "2"}] * 2
+        ).encode(),
         f"{json.dumps(CASE)}\r\n{json.dumps(CASE)}\r\n".encode("utf-8-sig"),
     ],
 )
@@ -145,6 +148,8 @@ def test_forms_of_a_case_file(tmp_path, content):
         (CASE | {"pos_int": 37.5}, "case 2: 37.5 is not a square"),
         (CASE | {"pos_int": True}, "case 2: True is not a square"),
         (CASE | {"ori_color": 0.0}, "the disc on f5 is black"),
+        (CASE | {"ori_color": "dark"}, "must be 2 for black or 0 for white, not dark"),
+        (CASE | {"ori_color": False}, "must be 2 for black or 0 for white, not False"),
         (CASE | {"history": [37, 37]}, "case 2: move 2: f5 is illegal"),
         (CASE | {"history": []}, "has 0 moves"),
         ({"history": [37]}, "case 2: expected a list of cases"),
@@ -366,14 +371,14 @@ def test_calibration_scoring_and_probes_share_no_game(probed, monkeypatch):
 def test_a_rerun_replaces_only_its_own_rows(probed):
     def rows(**values):
         analyze.main(["intervene", *flags(load_dir=probed, n_cases=10, **FEW | values)])
-        found = read_json(probed / "results/interventions.json")["results"]
-        return {(row["edit"], row["method"], row["cases"]): row for row in found}
+        return read_json(probed / "results/interventions.json")["results"]
 
     first = rows()
     assert len(first) == 6
-    assert rows(edit="flip", method="gradient") == first
-    changed = rows(edit="erase", method="add", scale=0.05)
-    assert [key for key in first if first[key] != changed[key]] == [("erase", "add", "arbitrary")]
+    again = rows(edit="flip", method="gradient")
+    assert sorted(map(json.dumps, again)) == sorted(map(json.dumps, first))
+    *kept, other_scale = rows(edit="erase", method="add", scale=0.05)
+    assert (kept, other_scale["scale"]) == (again, 0.05)
 
 
 def test_rows_that_play_on_stand_beside_the_others(probed, drawing):
@@ -400,6 +405,7 @@ def test_rows_that_play_on_stand_beside_the_others(probed, drawing):
         ("intervene", {"step": 4}, "train_probe.py --stream --probe linear --step 4"),
         ("intervene", {"probe": "mlp"}, "has no mlp mine_yours probes"),
         ("intervene", {"play_on": 59}, "lower --play_on"),
+        ("intervene", {"play_on": 10**20}, "lower --play_on"),
         ("intervene", {"layer": 7}, "layers are 0 to 2"),
         ("intervene", {"cases": "nowhere.pkl"}, "no such file"),
     ],

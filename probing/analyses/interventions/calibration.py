@@ -1,4 +1,4 @@
-"""Chooses an edit's layers and scale by a grid search.
+"""Chooses an edit's layers, scale and variant by a grid search.
 
 The constants in the papers do not transfer to other models, so each model is calibrated.
 """
@@ -6,10 +6,22 @@ The constants in the papers do not transfer to other models, so each model is ca
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from models.base import SequenceModel
+from othello.intervals import estimate
 from probing.analyses.interventions.cases import Cases
-from probing.analyses.interventions.config import Method, Plan
-from probing.analyses.interventions.trial import Probes, mean_errors
+from probing.analyses.interventions.config import FEWEST_CASES_TO_JUDGE, VARIANTS, Method, Plan
+from probing.analyses.interventions.controls import LogitEdit
+from probing.analyses.interventions.play_on import PlayedOn
+from probing.analyses.interventions.regression import Regression
+from probing.analyses.interventions.trial import Probes, case_errors, mean_logit_edit_errors
+
+_LOGIT_SCALES = (0.1, 0.2, 0.35, 0.6, 0.8, 1.0, 1.3, 1.7, 2.2, 3.0, 4.0, 6.0)
+"""The logit edit has its own scales, so that a narrow `--scale` cannot weaken this control."""
+
+_ErrorsByPlan = dict[Plan, np.ndarray]
+"""The top-N error of each case."""
 
 
 class Calibration(NamedTuple):
@@ -28,22 +40,54 @@ def calibrate(
     """Try each scale on each span of the probes' layers, and return the best plans.
 
     A span is one, two or three consecutive layers, or all layers from some layer onwards.
+    The method's variant is then tried on the best span. If it is clearly better there, it gets the
+    whole search, and the plans are all of that variant.
     """
     layers = sorted(probes)
     distinct_scales = sorted(set(scales))
+
+    def errors_of(plans: list[Plan]) -> _ErrorsByPlan:
+        return dict(zip(plans, case_errors(model, probes, cases, plans), strict=True))
+
     plans = [Plan(method, span, scale) for span in _spans(layers) for scale in distinct_scales]
-    errors = mean_errors(model, probes, cases, plans).tolist()
-    error_of = dict(zip(plans, errors, strict=True))
+    errors = errors_of(plans)
+    best = _best_of(errors)
 
-    def best_of(candidates: list[Plan]) -> Plan:
-        return min(candidates, key=lambda plan: error_of[plan])
+    if method in VARIANTS:
+        variants = [plan._replace(variant=VARIANTS[method]) for plan in plans]
+        tried = errors_of([plan for plan in variants if plan.layers == best.layers])
+        if _is_clearly_lower(tried[_best_of(tried)], errors[best]):
+            untried = [plan for plan in variants if plan not in tried]
+            if untried:
+                tried |= errors_of(untried)
+            errors = {plan: tried[plan] for plan in variants}
+            best = _best_of(errors)
 
-    best = best_of(plans)
     by_layer = []
     for layer in layers:
-        single_layer_plans = [plan for plan in plans if plan.layers == (layer,)]
-        by_layer.append(best_of(single_layer_plans))
-    return Calibration(best, error_of[best], by_layer)
+        single_layer = {plan: errors[plan] for plan in errors if plan.layers == (layer,)}
+        by_layer.append(_best_of(single_layer))
+    return Calibration(best, float(errors[best].mean()), by_layer)
+
+
+def calibrate_logit_edit(
+    model: SequenceModel, regression: Regression, cases: Cases | PlayedOn
+) -> LogitEdit:
+    """The edit of the logits alone, at the scale that gives the lowest error on these cases."""
+    candidates = [LogitEdit(regression, scale) for scale in _LOGIT_SCALES]
+    return candidates[mean_logit_edit_errors(model, cases, candidates).argmin()]
+
+
+def _best_of(errors: _ErrorsByPlan) -> Plan:
+    """The plan with the lowest mean error. The first wins a tie."""
+    return min(errors, key=lambda plan: errors[plan].mean())
+
+
+def _is_clearly_lower(errors: np.ndarray, other_errors: np.ndarray) -> bool:
+    """Whether the interval of the paired difference, on the same cases, lies wholly below zero."""
+    if len(errors) < FEWEST_CASES_TO_JUDGE:
+        return False
+    return bool(estimate(errors - other_errors).high < 0)
 
 
 def _spans(layers: list[int]) -> list[tuple[int, ...]]:

@@ -1,6 +1,7 @@
 """Reads cases in the form of Li et al.'s `intervention_benchmark.pkl`, as a pickle or as JSON."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,8 @@ def read_cases(path: Path, rules: Rules = STANDARD) -> Cases:
     - `pos_int`: the disc's square, as a number or a name;
     - `ori_color`, which is optional: 2 for a black disc and 0 for a white disc. It is checked
       against the board.
+
+    A number may also be written as text.
     """
     require(path.is_file(), f"{path}: no such file of cases")
     require(path.stat().st_size <= MAX_PICKLE, f"{path} is larger than {MAX_PICKLE:,} bytes")
@@ -83,12 +86,12 @@ def _parse_entry(entry: Any, rules: Rules) -> tuple[list[int], int]:
     disc = Board.from_moves(moves, rules).cells[square]
     require(disc != EMPTY, f"there is no disc on {square_name(square)} (square {square})")
 
-    given_code = entry.get("ori_color")
+    given_code = _as_colour_code(entry.get("ori_color"))
     code = _BLACK_CODE if disc == BLACK else _WHITE_CODE
     colour = "black" if disc == BLACK else "white"
     require(
         given_code in (None, code),
-        f"ori_color is {given_code!r}, but the disc on {square_name(square)} is {colour} ({code})",
+        f"ori_color is {given_code}, but the disc on {square_name(square)} is {colour} ({code})",
     )
     return moves, square
 
@@ -103,9 +106,32 @@ def _parse_history(history: Any) -> list[int]:
     return moves
 
 
+def _as_colour_code(value: Any) -> int | None:
+    if value is None:
+        return None
+    code = _as_number(value)
+    require(
+        code in (_BLACK_CODE, _WHITE_CODE),
+        f"ori_color must be {_BLACK_CODE} for black or {_WHITE_CODE} for white, not "
+        f"{str(value)[:40]}",
+    )
+    return code
+
+
 def _as_square(value: Any) -> int:
-    if isinstance(value, str):
+    square = _as_number(value)
+    if square is None and isinstance(value, str):
         return parse_square(value.strip())
-    is_square = type(value) in (int, float) and value in range(64)  # isinstance would accept True
-    require(is_square, f"{str(value)[:40]} is not a square: squares run from 0 to 63")
-    return int(value)
+    if square is None or square not in range(64):
+        raise OthelloError(f"{str(value)[:40]} is not a square: squares run from 0 to 63")
+    return square
+
+
+def _as_number(value: Any) -> int | None:
+    """The whole number in 2, 2.0, "2" or "2.0". None for anything else, even True."""
+    if isinstance(value, str):
+        digits = re.fullmatch(r"\s*([0-9]{1,9})(\.0*)?\s*", value)
+        return int(digits[1]) if digits else None
+    if type(value) is int or (type(value) is float and value.is_integer()):
+        return int(value)
+    return None

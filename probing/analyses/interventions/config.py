@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from othello.engine.notation import CONTEXT
 from othello.support.errors import require
 from probing.analysis import NothingToMeasure
 from probing.config import AnalysisConfig, ProbeConfig, ProbeKind
@@ -12,7 +13,19 @@ Edit = Literal["flip", "erase"]
 Method = Literal["add", "gradient", "regression"]
 PAPERS_METHODS: tuple[Method, ...] = ("add", "gradient")
 """The methods of Nanda et al. and of Li et al., which are tried on every model by default."""
+Variant = Literal["new_state_only", "plain_descent"]
+VARIANTS: dict[Method, Variant] = {"add": "new_state_only", "gradient": "plain_descent"}
+"""Each method's second form, which calibration chooses if it is clearly better than the first."""
 DEFAULT_CASES = 500
+FEWEST_CASES_TO_JUDGE = 10
+"""With fewer cases a bootstrap interval is too narrow to trust that a difference is clear."""
+CONTROLS = {
+    "null_error": "no edit",
+    "random_error": "a random direction",
+    "wrong_disc_error": "the same edit of another disc",
+    "logit_edit_error": "an edit of the logits alone",
+}
+"""The key of each control's error in a saved row, and the control's name in a sentence."""
 _MAX_SCALE = 1000
 
 
@@ -30,9 +43,21 @@ class Plan(NamedTuple):
 
     - `add`: the edit's norm, as a fraction of the activation's norm.
     - `gradient`: the most that the descent can move each coordinate, as a fraction of the
-      activation's root mean square.
+      activation's root mean square. With `plain_descent`, the length of the descent's path, as a
+      fraction of the activation's norm.
     - `regression`: a multiple of the fitted difference between the square's two states.
     """
+    variant: Variant | None = None
+    """The method's second form, or None for its first.
+
+    - `new_state_only`: `add` does not subtract the present state's direction.
+    - `plain_descent`: `gradient` steps along the gradient itself, without Adam.
+    """
+
+    @classmethod
+    def of(cls, row: dict[str, Any]) -> "Plan":
+        """The plan that a saved row records."""
+        return cls(row["method"], tuple(row["layers"]), row["scale"], row.get("variant"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,3 +119,7 @@ class InterveneConfig(CalibrationConfig):
         self.at_least(1, "n_cases")
         self.at_least(0, "play_on")
         require(self.edit and self.play_on, "--edit and --play_on each need at least one value")
+        require(
+            max(self.play_on) < CONTEXT,
+            f"no case can last {max(self.play_on):,} more moves: lower --play_on",
+        )

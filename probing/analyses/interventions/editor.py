@@ -2,15 +2,25 @@
 
 from typing import Any, cast
 
+from models.base import SequenceModel
 from models.layers.layer import layers_of
-from othello.support.errors import notice, require
-from probing.analyses.interventions.calibration import Calibration, calibrate
+from othello.support.errors import OthelloError, notice, require
+from probing.analyses.interventions.calibration import Calibration, calibrate, calibrate_logit_edit
 from probing.analyses.interventions.cases import Cases
 from probing.analyses.interventions.config import CalibrationConfig, Method, Plan, TooFewCases
-from probing.analyses.interventions.regression import fit_regression
+from probing.analyses.interventions.controls import LogitEdit
+from probing.analyses.interventions.play_on import PlayedOn
+from probing.analyses.interventions.regression import (
+    Regression,
+    fit_logit_regression,
+    fit_regression,
+)
 from probing.analyses.interventions.trial import Probes
 from probing.config import ProbeKind, choose_layers
 from probing.subject import Subject
+
+_LOGIT_REGRESSION_GAMES = 500
+"""The logit edit is fitted on at most this many games. More do not lower its error."""
 
 
 class Editor:
@@ -20,11 +30,19 @@ class Editor:
     """
 
     def __init__(self, subject: Subject, config: CalibrationConfig) -> None:
+        if subject.config.data_dir is None:
+            # The cases will be of the run's own games, so the probes must be of their rules too.
+            subject.follow(subject.run.rules)
         self.subject = subject
-        self.model = subject.model
         self.config = config
         self._probes: dict[ProbeKind, Probes] = {}
         self._regressions: Probes | None = None
+        self._logit_regression: Regression | None = None
+
+    @property
+    def model(self) -> SequenceModel:
+        """The subject's model, whose rules are those of the games that were drawn last."""
+        return self.subject.model
 
     @property
     def own_methods(self) -> tuple[Method, ...]:
@@ -55,9 +73,21 @@ class Editor:
 
     def calibrate(self, method: Method, cases: Cases) -> Calibration:
         """Choose the method's layers and scale on these cases."""
-        if len(cases) == 0:
-            raise TooFewCases("too few held-out games to calibrate on. Name more with --data_dir.")
+        _require_some(cases)
         return calibrate(self.model, self.probes(method), cases, method, self.config.scale)
+
+    def logit_edit(self, cases: Cases | PlayedOn) -> LogitEdit:
+        """The control that edits the logits alone, at the scale that these cases choose."""
+        _require_some(cases)
+        if self._logit_regression is None:
+            try:
+                games, _ = self.subject.probed_games
+            except OthelloError:
+                notice("The logit edit is fitted on the calibration cases, which may weaken it")
+                games = cases.games if isinstance(cases, Cases) else cases.cases.games
+            games = games[:_LOGIT_REGRESSION_GAMES]
+            self._logit_regression = fit_logit_regression(self.model, games)
+        return calibrate_logit_edit(self.model, self._logit_regression, cases)
 
     def describe(self, plan: Plan) -> dict[str, Any]:
         """The keys that a saved row records about the plan, its probes and its calibration."""
@@ -105,3 +135,8 @@ class Editor:
         if self.config.data_dir:
             command += f" --data_dir {self.config.data_dir}"
         return command
+
+
+def _require_some(cases: Cases | PlayedOn) -> None:
+    if len(cases.games) == 0:
+        raise TooFewCases("too few held-out games to calibrate on. Name more with --data_dir.")

@@ -1,7 +1,7 @@
 """Plots of interventions, from rows of `interventions.json`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -19,6 +19,7 @@ from probing.display.style import (
     GREY,
     MARKERS,
     METHOD_COLOURS,
+    ORANGE,
     legend_below,
     line,
     new_figure,
@@ -28,11 +29,25 @@ from probing.display.style import (
 from probing.store import Row
 
 _ERROR_AXIS = "Top-N error"
-_RANDOM_LABEL = "random direction of the same size"
-_HATCHED: dict[str, Any] = {"facecolor": "white", "hatch": "///"}
-_BAR_WIDTH = 0.36
+_BAR_WIDTH = 0.27
 _PANEL_WIDTHS = (7, 4.4, 3.5)
 """In inches, for figures of one, two and three panels."""
+_LOGIT_EDIT: dict[str, Any] = {"color": ORANGE, "label": "edit of the logits alone"}
+
+
+class _MethodControl(NamedTuple):
+    """A control that is measured for each method, and so is drawn in the method's colour."""
+
+    key: str
+    label: str
+    hatch: str
+    linestyle: Any
+
+
+_METHOD_CONTROLS = (
+    _MethodControl("wrong_disc_error", "same edit of another disc", "...", (0, (5, 1, 1, 1, 1, 1))),
+    _MethodControl("random_error", "random direction of the same size", "///", "--"),
+)
 
 
 def plot_error_by_layer(ax: Axes, rows: Sequence[Row]) -> Axes:
@@ -45,30 +60,38 @@ def plot_error_by_layer(ax: Axes, rows: Sequence[Row]) -> Axes:
         style = _method_style(row)
         layers = [point["layer"] for point in points]
         line(ax, layers, series_of(points, "error"), 1, label=describe_method(row), **style)
-        random_errors = [point["random_error"] for point in points]
-        ax.plot(layers, random_errors, linestyle="--", linewidth=1.2, color=style["color"])
-    ax.plot([], [], color=GREY, linestyle="--", label=_RANDOM_LABEL)  # only for the legend
-    _add_baselines_and_title(ax, rows[0])
+        for control in _controls_in(points):
+            errors = [point[control.key] for point in points]
+            ax.plot(layers, errors, linestyle=control.linestyle, linewidth=1, color=style["color"])
+    for control in _controls_in(rows):  # only for the legend
+        ax.plot([], [], color=GREY, linestyle=control.linestyle, linewidth=1, label=control.label)
+    _add_baselines_and_title(ax, rows)
     return tidy(ax, "Edited layer", _ERROR_AXIS)
 
 
 def plot_error_by_method(ax: Axes, rows: Sequence[Row]) -> Axes:
-    """Plot each method's error at its calibrated layers and scale, beside a random edit's error.
+    """Plot each method's error at its calibrated layers and scale, beside its controls' errors.
 
     The rows must share one edit and one set of cases.
     """
     for index, row in enumerate(rows):
         colour = _method_style(row)["color"]
         alpha = 0.5 if row["probe"] == "mlp" else 1
-        left = index - _BAR_WIDTH / 2
-        right = index + _BAR_WIDTH / 2
-        interval = row["intervals"]["error"] or ()
-        label = describe_method(row)
-        ax.bar(left, row["error"], _BAR_WIDTH, label=label, color=colour, alpha=alpha)
-        ax.bar(right, row["random_error"], _BAR_WIDTH, **_HATCHED, edgecolor=colour)
-        ax.plot([left] * len(interval), interval, color="black", linewidth=1.2)
-    ax.bar(0, 0, 0, **_HATCHED, edgecolor=GREY, label=_RANDOM_LABEL)  # only for the legend
-    _add_baselines_and_title(ax, rows[0])
+        _bar(
+            ax,
+            index - _BAR_WIDTH,
+            row,
+            "error",
+            color=colour,
+            alpha=alpha,
+            label=describe_method(row),
+        )
+        for place, control in enumerate(_controls_in([row])):
+            x = index + place * _BAR_WIDTH
+            _bar(ax, x, row, control.key, facecolor="white", edgecolor=colour, hatch=control.hatch)
+    for control in _controls_in(rows):  # only for the legend
+        ax.bar(0, 0, 0, facecolor="white", edgecolor=GREY, hatch=control.hatch, label=control.label)
+    _add_baselines_and_title(ax, rows)
     tidy(ax, "", _ERROR_AXIS)
     ax.set_xticks(range(len(rows)), [f"{row['method']}\n{row['error']:.2f}" for row in rows])
     return ax
@@ -82,15 +105,18 @@ def plot_error_playing_on(ax: Axes, rows: Sequence[Row]) -> Axes:
     rows_by_plan: dict[str, list[Row]] = {}
     for row in rows:
         rows_by_plan.setdefault(describe_plan(row), []).append(row)
-    for plan, plan_rows in rows_by_plan.items():
+    for plan_rows in rows_by_plan.values():
         points = sorted(plan_rows, key=_moves_later)
         moves = [_moves_later(point) for point in points]
-        line(ax, moves, series_of(points, "error"), 1, label=plan, **_method_style(points[0]))
+        style = _method_style(points[0])
+        line(ax, moves, series_of(points, "error"), 1, label=describe_method(points[0]), **style)
+        for control in _controls_in(points):
+            _plot_later(ax, points, control.key, color=style["color"], linestyle=control.linestyle)
 
-    null_error_after = {_moves_later(row): row["null_error"] for row in rows}
-    moves = sorted(null_error_after)
-    null_errors = [null_error_after[n_moves] for n_moves in moves]
-    ax.plot(moves, null_errors, color=GREY, linestyle=":", marker="x", label="no edit")
+    for control in _controls_in(rows):  # only for the legend
+        ax.plot([], [], color=GREY, linestyle=control.linestyle, linewidth=1, label=control.label)
+    _plot_later(ax, rows, "null_error", color=GREY, linestyle=":", marker="x", label="no edit")
+    _plot_later(ax, rows, "logit_edit_error", marker="+", **_LOGIT_EDIT)
     _start_at_zero(ax)
     ax.set_title(f"{rows[0]['edit'].capitalize()}: {rows[0]['cases']} cases", fontsize=10)
     return tidy(ax, "Moves played after the edit", _ERROR_AXIS)
@@ -140,7 +166,35 @@ def _method_style(row: Row) -> dict[str, Any]:
     return {"color": colour, "marker": marker, "markerfacecolor": fill}
 
 
-def _add_baselines_and_title(ax: Axes, row: Row) -> None:
+def _controls_in(rows: Sequence[Row]) -> list[_MethodControl]:
+    """The controls that any of the rows has. Older rows lack the wrong disc."""
+    return [control for control in _METHOD_CONTROLS if any(control.key in row for row in rows)]
+
+
+def _bar(ax: Axes, x: float, row: Row, key: str, **style: Any) -> None:
+    """One of the row's errors as a bar, with a whisker if it has an interval."""
+    ax.bar(x, row[key], _BAR_WIDTH, **style)
+    interval = row["intervals"][key]
+    if interval:
+        ax.plot([x, x], interval, color="black", linewidth=1.2)
+
+
+def _plot_later(ax: Axes, rows: Sequence[Row], key: str, **style: Any) -> None:
+    """Plot a control's error against the moves played after the edit, where it was measured."""
+    error_after = {_moves_later(row): row[key] for row in rows if key in row}
+    if error_after:
+        moves = sorted(error_after)
+        ax.plot(moves, [error_after[n_moves] for n_moves in moves], linewidth=1, **style)
+
+
+def _add_baselines_and_title(ax: Axes, rows: Sequence[Row]) -> None:
+    """Draw the errors that are the same for every method."""
+    row = next((row for row in rows if "logit_edit_error" in row), rows[0])
+    if "logit_edit_error" in row:
+        ax.axhline(row["logit_edit_error"], **_LOGIT_EDIT)
+        interval = row["intervals"]["logit_edit_error"]
+        if interval:
+            ax.axhspan(*interval, color=ORANGE, alpha=0.2, linewidth=0, zorder=0)
     ax.axhline(row["null_error"], color=GREY, linestyle=":", label="no edit")
     if "unedited_error" in row:
         label = "no edit, against the real board"

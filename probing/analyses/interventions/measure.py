@@ -1,7 +1,7 @@
 """Runs the interventions on one checkpoint: draws cases, calibrates each method, and scores it."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -15,12 +15,14 @@ from probing.analyses.interventions.calibration import Calibration
 from probing.analyses.interventions.case_file import read_cases
 from probing.analyses.interventions.cases import Cases, arbitrary_cases, reachable_cases
 from probing.analyses.interventions.config import (
+    CONTROLS,
     DEFAULT_CASES,
     PAPERS_METHODS,
     Edit,
     InterveneConfig,
     TooFewCases,
 )
+from probing.analyses.interventions.controls import LogitEdit
 from probing.analyses.interventions.editor import Editor
 from probing.analyses.interventions.example import example_edit
 from probing.analyses.interventions.play_on import PlayedOn, play_on
@@ -29,21 +31,23 @@ from probing.store import Row
 from probing.subject import Subject
 
 
+class _Prepared(NamedTuple):
+    """The cases of one edit."""
+
+    calibration: Cases
+    scored: dict[tuple[str, int], Cases | PlayedOn]
+    """By the set's name and the number of further moves."""
+
+
 def measure(subject: Subject, config: InterveneConfig) -> list[Row]:
     """Return one row for each edit, method, set of cases and value of `--play_on`."""
     editor = Editor(subject, config)
-    rules = subject.model.rules
-    methods = config.method or (*editor.own_methods, *PAPERS_METHODS)
-    file_cases = read_cases(config.cases, rules) if config.cases else None
+    methods = tuple(dict.fromkeys(config.method or (*editor.own_methods, *PAPERS_METHODS)))
+    file_cases = read_cases(config.cases, editor.model.rules) if config.cases else None
     for method in methods:
         editor.probes(method)  # report a missing probe before any work is done
 
-    if file_cases is None:
-        n_scored = config.n_cases or DEFAULT_CASES
-        calibration_lengths = None
-    else:
-        n_scored = 0
-        calibration_lengths = file_cases.lengths  # calibrate at the lengths that will be scored
+    n_scored = 0 if config.cases else config.n_cases or DEFAULT_CASES
     held_out = subject.games(config.n_calibration + n_scored, unprobed=True)
     calibration_games, scored_games = _split_games(held_out.games, config.n_calibration, n_scored)
     provenance: dict[str, Any] = {
@@ -51,30 +55,68 @@ def measure(subject: Subject, config: InterveneConfig) -> list[Row]:
         "file": config.cases.name if config.cases else None,
         "data": held_out.description,
     }
+    # Every edit's cases are drawn first, so that a lack of them is reported before the long work.
+    prepared = {
+        edit: _prepare(config, edit, file_cases, calibration_games, scored_games, held_out.rules)
+        for edit in config.edit
+    }
 
     rows = []
-    for edit in tqdm(dict.fromkeys(config.edit), "interventions", disable=None, leave=False):
-        case_sets = _cases_to_score(file_cases, scored_games, edit, config.seed, rules)
-        calibration_cases = arbitrary_cases(
-            calibration_games, edit, config.seed + 1, calibration_lengths, rules
-        )
-        calibration_cases = _without_positions_of(calibration_cases, case_sets.values())
-        continued_sets = _play_sets_on(case_sets, config.play_on, config.seed)
-        for method in dict.fromkeys(methods):
-            calibration = editor.calibrate(method, calibration_cases)
+    for edit, cases in tqdm(prepared.items(), "interventions", disable=None, leave=False):
+        logit_edits = {
+            n_moves: _logit_edit(editor, cases.calibration, n_moves)
+            for n_moves in sorted(set(config.play_on))
+        }
+        for method in methods:
+            calibration = editor.calibrate(method, cases.calibration)
             plan_description = editor.describe(calibration.best)
-            for (set_name, n_moves), cases in continued_sets.items():
+            for (set_name, n_moves), scored in cases.scored.items():
                 row: Row = {
                     "edit": edit,
                     "cases": set_name,
                     "play_on": n_moves,
-                    **_score(editor, cases, calibration),
-                    "calibration": {"n_cases": len(calibration_cases), "error": calibration.error},
+                    **_score(editor, scored, calibration, logit_edits[n_moves]),
+                    "calibration": {
+                        "n_games": len(calibration_games),
+                        "n_cases": len(cases.calibration),
+                        "error": calibration.error,
+                    },
                     **plan_description,
                     **provenance,
                 }
                 rows.append(row)
     return rows
+
+
+def _prepare(
+    config: InterveneConfig,
+    edit: Edit,
+    file_cases: Cases | None,
+    calibration_games: np.ndarray,
+    scored_games: np.ndarray,
+    rules: Rules,
+) -> _Prepared:
+    case_sets = _cases_to_score(file_cases, scored_games, edit, config.seed, rules)
+    # With a file, calibrate at the lengths that will be scored.
+    lengths = None if file_cases is None else file_cases.lengths
+    calibration = arbitrary_cases(calibration_games, edit, config.seed + 1, lengths, rules)
+    return _Prepared(
+        _without_positions_of(calibration, case_sets.values()),
+        _play_sets_on(case_sets, config.play_on, config.seed),
+    )
+
+
+def _logit_edit(editor: Editor, calibration: Cases, n_moves: int) -> LogitEdit:
+    """The logit edit for cases that are scored `n_moves` later.
+
+    An edit of one move's logits cannot last, so this one is made where the logits are read. Its
+    scale is chosen on calibration cases that were played on as far, if any last that long.
+    """
+    if n_moves:
+        continued = play_on(calibration, n_moves, editor.config.seed + 1)
+        if len(continued.games) > 0:
+            return editor.logit_edit(continued)
+    return editor.logit_edit(calibration)
 
 
 def _split_games(
@@ -122,7 +164,10 @@ def _with_a_legal_move(cases: Cases) -> Cases:
     playable = np.flatnonzero(cases.edited_legal)
     n_left_out = len(cases) - len(playable)
     if n_left_out:
-        notice(f"Leaving out {n_left_out} cases where {cases.edit} leaves no move")
+        notice(
+            f"Leaving out {n_left_out} of the {len(cases)} cases to {cases.edit}: neither side can "
+            "move on the edited board"
+        )
     return cases.take(playable)
 
 
@@ -150,8 +195,10 @@ def _play_sets_on(
     return continued_sets
 
 
-def _score(editor: Editor, scored: Cases | PlayedOn, calibration: Calibration) -> dict[str, Any]:
-    """The measured keys of a row: the best plan's error, its baselines, and an example.
+def _score(
+    editor: Editor, scored: Cases | PlayedOn, calibration: Calibration, logit_edit: LogitEdit
+) -> dict[str, Any]:
+    """The measured keys of a row: the best plan's error, its controls, and an example.
 
     Cases that were not played on also get each single layer's error, and the unedited model's
     error against the real board.
@@ -164,19 +211,28 @@ def _score(editor: Editor, scored: Cases | PlayedOn, calibration: Calibration) -
     else:
         cases = scored.cases
         layer_plans = []
-    errors = score_plans(editor.model, probes, scored, [calibration.best, *layer_plans], seed)
+    plans = [calibration.best, *layer_plans]
+    errors = score_plans(editor.model, probes, scored, plans, seed, logit_edit)
 
     best_errors = {
         "error": errors.edited[0],
         "null_error": errors.null,
         "random_error": errors.random[0],
+        "wrong_disc_error": errors.wrong_disc[0],
+        "logit_edit_error": errors.logit_edit,
     }
+    strongest = min(CONTROLS, key=lambda control: best_errors[control].mean())
+    best_errors["gain"] = best_errors[strongest] - best_errors["error"]  # paired, case by case
     if isinstance(scored, Cases):
         best_errors["unedited_error"] = errors.unedited
 
     by_layer = []
     for index, plan in enumerate(layer_plans, start=1):
-        layer_errors = {"error": errors.edited[index], "random_error": errors.random[index]}
+        layer_errors = {
+            "error": errors.edited[index],
+            "random_error": errors.random[index],
+            "wrong_disc_error": errors.wrong_disc[index],
+        }
         by_layer.append(
             {"layer": plan.layers[0], "scale": plan.scale, **_summarise(layer_errors, seed)}
         )
@@ -184,6 +240,8 @@ def _score(editor: Editor, scored: Cases | PlayedOn, calibration: Calibration) -
     return {
         "n_cases": len(cases),
         **_summarise(best_errors, seed),
+        "strongest_control": strongest,
+        "logit_edit_scale": logit_edit.scale,
         "moves": [int(cases.lengths.min()), int(cases.lengths.max())],
         "by_layer": by_layer,
         "example": example_edit(editor.model, probes, cases, calibration.best),

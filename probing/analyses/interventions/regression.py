@@ -5,7 +5,7 @@ predicts the square. The regression's direction is the direction in which the ac
 the square changes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from models.base import SequenceModel
-from othello import Replay, replay, unpack
+from othello import Replay, replay, to_xy, unpack
+from othello.data.vocabulary import IMPOSSIBLE
 from probing.activations import residuals
 
 _GAMES_AT_ONCE = 128
@@ -38,17 +39,40 @@ def fit_regression(
 
     `games` is (N, 60). Returns the regressions by layer, on the model's device.
     """
-    # The normal equations, for board features B and activations X: gram = B'B and moment = B'X.
+    return _regress(model, games, lambda batch: residuals(model, batch, layers))
+
+
+def fit_logit_regression(model: SequenceModel, games: np.ndarray) -> Regression:
+    """The same regression of the model's 65 output logits. It sees nothing inside the model."""
+
+    @torch.no_grad()
+    def logits_of(batch: np.ndarray) -> dict[int, Tensor]:
+        tokens = torch.from_numpy(to_xy(batch)[0]).to(model.device)
+        logits = model(tokens).float()
+        # A user's model may mask moves with minus infinity, which least squares cannot take.
+        return {0: logits.clamp(min=IMPOSSIBLE)}
+
+    return _regress(model, games, logits_of)[0]
+
+
+def _regress(
+    model: SequenceModel,
+    games: np.ndarray,
+    values_of: Callable[[np.ndarray], Mapping[int, Tensor]],
+) -> dict[int, Regression]:
+    """Regress on the board each of the tensors (games, 59, D) that `values_of` gives for games."""
+    # The normal equations, for board features B and values X: gram = B'B and moment = B'X.
     gram = torch.zeros(_N_FEATURES, _N_FEATURES, dtype=torch.float64)
-    moments = dict.fromkeys(layers, gram.new_zeros(()))
+    moments: dict[int, Tensor] = {}
     for first in range(0, len(games), _GAMES_AT_ONCE):
         batch = games[first : first + _GAMES_AT_ONCE]
         positions = replay(batch, rules=model.rules)
         has_mover = torch.from_numpy(positions.mover > 0)
         features = _board_features(positions, has_mover)
         gram += features.T @ features
-        for layer, activations in residuals(model, batch, layers).items():
-            moments[layer] = moments[layer] + features.T @ activations.cpu()[has_mover].double()
+        for layer, values in values_of(batch).items():
+            moment = features.T @ values.cpu()[has_mover].double()
+            moments[layer] = moments.get(layer, 0) + moment
 
     # The matrix is singular: a centre square is always mine or yours, which sums to the constant.
     inverse = torch.linalg.pinv(gram, hermitian=True)

@@ -7,20 +7,32 @@ from tabulate import tabulate
 
 from othello.engine.rules import Rules
 from probing.analyses.interventions.captions import (
+    describe_calibration,
     describe_cases,
     describe_method,
     describe_play_on,
     describe_source,
+    describe_variant,
 )
+from probing.analyses.interventions.verdict import LACKS_CONTROLS, has_all_controls
 from probing.display import published
 from probing.display.captions import describe_layers, under
-from probing.display.entries import games_of, picked, warning_of
+from probing.display.entries import games_of, warning_of
 from probing.display.parts import Comparison, Entry
 from probing.display.results import RunResults
 from probing.display.sheets import SOURCE, Column, Sheet, measured, theirs
 from probing.store import Row
 
-_ERROR_KEYS = ("error", "null_error", "random_error", "unedited_error")
+_ERROR_COLUMNS = (
+    Column("error", "Error", ".2f"),
+    Column("null_error", "No edit", ".2f"),
+    Column("random_error", "Random direction", ".2f"),
+    Column("wrong_disc_error", "Wrong disc", ".2f"),
+    Column("logit_edit_error", "Logit edit", ".2f"),
+    Column("unedited_error", "Real board", ".2f"),
+)
+_ERROR_KEYS = tuple(column.key for column in _ERROR_COLUMNS)
+_GAIN = Column("gain", "Gain", "z.2f")
 _PRINTED_TITLES = (
     "edit",
     "method",
@@ -30,32 +42,33 @@ _PRINTED_TITLES = (
     "error",
     "no edit",
     "random",
+    "wrong disc",
+    "logit edit",
     "real board",
+    "gain (95% interval)",
 )
 
 _NAME_COLUMNS = (Column("edit", "Edit"), Column("method", "Method"), Column("cases", "Cases"))
-_ERROR_COLUMNS = (
-    Column("error", "Error", ".2f"),
-    Column("null_error", "No edit", ".2f"),
-    Column("random_error", "Random direction", ".2f"),
-)
 _REPORT_COLUMNS = (
     SOURCE,
     *_NAME_COLUMNS,
     Column("layers", "Layers"),
     Column("scale", "Scale", "g"),
     *_ERROR_COLUMNS,
-    Column("unedited_error", "Real board", ".2f"),
+    _GAIN,
 )
-_REPORT_NOTE = (
+_NOTE = (
     "Top-N error: false positives plus false negatives between the edited board's N legal "
-    "moves and the model's N likeliest. The last column is the error against the real board, "
-    "with no edit."
+    "moves and the model's N likeliest. Wrong disc is the same edit of another disc. Logit edit "
+    "adds the disc's average effect to the logits, with no access to the model's insides. Real "
+    "board is the error with no edit against the real board, which an edit can hardly beat. Gain "
+    "is the lowest of the four controls' errors, less the edit's."
 )
 _COMPARISON = Comparison(
     "interventions",
     "Interventions",
-    (*_NAME_COLUMNS, Column("protocol", "Protocol"), *_ERROR_COLUMNS),
+    (*_NAME_COLUMNS, Column("protocol", "Protocol"), *_ERROR_COLUMNS, _GAIN),
+    note=_NOTE,
 )
 
 
@@ -65,13 +78,14 @@ def printed_table(rows: list[Row]) -> str:
     for row in rows:
         cells = [
             row["edit"],
-            row["method"],
+            _with_variant(row["method"], row),
             describe_cases(row),
             describe_layers(row["layers"]),
             f"{row['scale']:g}",
         ]
         for key in _ERROR_KEYS:
             cells.append(f"{row[key]:.2f}" if key in row else "")
+        cells.append(_printed_gain(row))
         lines.append(cells)
     table = tabulate(lines, _PRINTED_TITLES, "plain", disable_numparse=True)
     return textwrap.indent(table, "  ")
@@ -86,20 +100,30 @@ def report_sheets(rows: list[Row], number: int, run: RunResults) -> Iterator[She
         labels = run.ours(
             row,
             edit=row["edit"],
-            method=describe_method(row),
+            method=_with_variant(describe_method(row), row),
             cases=describe_cases(row),
             play_on=row.get("play_on", 0),
             file=row["file"],
         )
         plan = {"layers": describe_layers(row["layers"]), "scale": row["scale"]}
-        main_rows.append({**labels, **plan, **measured(row, *_ERROR_KEYS)})
+        main_rows.append({**labels, **plan, **measured(row, *_ERROR_KEYS, "gain")})
         for layer_result in row["by_layer"]:
             layer_rows.append(labels | measured(layer_result, "layer", "scale", *_ERROR_KEYS))
     for published_result in published.INTERVENTIONS:
         main_rows.append(theirs(**published_result._asdict()))
 
     title = describe_source(rows[0])
-    yield Sheet(f"interventions_{number}", title, main_rows, _REPORT_COLUMNS, _REPORT_NOTE)
+    note = f"{_NOTE} Measured with seed {rows[0]['seed']} and {describe_calibration(rows[0])}."
+    if not all(map(has_all_controls, rows)):
+        note += f" Our rows with no gain were {LACKS_CONTROLS}."
+    yield Sheet(
+        f"interventions_{number}",
+        title,
+        main_rows,
+        _REPORT_COLUMNS,
+        note,
+        published.INTERVENTIONS_NOTE,
+    )
     yield Sheet(f"interventions_{number}_by_layer", "Interventions by layer", layer_rows)
 
 
@@ -112,18 +136,28 @@ def comparison_entry(row: Row) -> Entry:
     else:
         games = games_of(data)
 
-    settings = row["settings"]
-    scales = " ".join(f"{scale:g}" for scale in settings["scales"])
-    protocol = (
-        f"{data['n_games']:,} games, {settings['n_calibration']} of them to calibrate; "
-        f"layers {describe_layers(settings['layers'])}; scales {scales}"
-    )
     text = {
         "edit": row["edit"],
         "method": describe_method(row),
         "cases": row["cases"] + describe_play_on(row),
-        "protocol": protocol,
+        "protocol": describe_calibration(row),
         **warning_of(data),
     }
-    error_keys = [column.key for column in _ERROR_COLUMNS]
-    return Entry(_COMPARISON, games, text, picked(row, *error_keys))
+    doubt = "" if has_all_controls(row) else LACKS_CONTROLS
+    return Entry(_COMPARISON, games, text, measured(row, *_ERROR_KEYS, "gain"), doubt)
+
+
+def _with_variant(method: str, row: Row) -> str:
+    if not row.get("variant"):
+        return method
+    return f"{method}, {describe_variant(row)}"
+
+
+def _printed_gain(row: Row) -> str:
+    if "gain" not in row:
+        return ""
+    text = f"{row['gain']:z.2f}"
+    interval = row["intervals"]["gain"]
+    if interval and interval[0] != interval[1]:
+        text += f" ({interval[0]:z.2f} to {interval[1]:z.2f})"
+    return text

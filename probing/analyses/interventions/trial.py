@@ -6,7 +6,7 @@ moves were played on its edited board, to test whether the edit lasts (see `play
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,8 @@ from othello.engine.hashing import derive_key
 from othello.support.errors import require
 from probing.analyses.interventions.cases import Cases
 from probing.analyses.interventions.config import Plan
-from probing.analyses.interventions.edits import add_difference, add_direction, descend
+from probing.analyses.interventions.controls import LogitEdit, wrong_discs
+from probing.analyses.interventions.edits import apply_plan
 from probing.analyses.interventions.play_on import PlayedOn
 from probing.analyses.interventions.regression import Regression
 from probing.probes import Probe
@@ -30,6 +31,7 @@ Probes = Mapping[int, Probe | Regression]
 """`mine_yours` probes by layer, on the model's device. The regression method takes regressions."""
 
 _CASES_AT_ONCE = 128
+_NOT_MEASURED = np.empty(0)
 
 
 def top_n_error(logits: Tensor, legal: np.ndarray) -> np.ndarray:
@@ -75,20 +77,26 @@ class Trial:
         )
         self._last_move = LastMove(model, cases.games, continued)
         self._probes = probes
-        self._squares = torch.from_numpy(cases.squares).long().to(model.device)
-        self._labels_before = torch.from_numpy(cases.present).long().to(model.device)
-        self._labels_after = torch.from_numpy(cases.wanted).long().to(model.device)
+        self._cases = cases
+        self._device = model.device
 
     def unedited(self) -> Tensor:
         """The logits with no edit, (n, 65)."""
         return self._last_move.logits()
 
-    def edited(self, plan: Plan) -> Outcome:
-        """The logits with the plan's edit at each of the plan's layers, and the edits' sizes."""
+    def edited(self, plan: Plan, instead: Cases | None = None) -> Outcome:
+        """The logits with the plan's edit at each of the plan's layers, and the edits' sizes.
+
+        `instead` names other discs to edit, in the same positions.
+        """
+        cases = self._cases if instead is None else instead
+        squares = torch.from_numpy(cases.squares).long().to(self._device)
+        present = torch.from_numpy(cases.present).long().to(self._device)
+        wanted = torch.from_numpy(cases.wanted).long().to(self._device)
         sizes: dict[int, Tensor] = {}
 
         def edit(layer: int, x: Tensor) -> Tensor:
-            changed = self._apply(plan, self._probes[layer], x)
+            changed = apply_plan(x, self._probes[layer], squares, present, wanted, plan)
             sizes[layer] = (changed - x).norm(dim=-1, keepdim=True)
             return changed
 
@@ -105,20 +113,6 @@ class Trial:
 
         return self._last_move.logits(like.sizes, edit)
 
-    def _apply(self, plan: Plan, probe: Probe | Regression, x: Tensor) -> Tensor:
-        """Edit one layer's activations, (n, D), by the plan's method."""
-        require(
-            isinstance(probe, Regression) == (plan.method == "regression"),
-            "the regression method takes the result of fit_regression, and the other methods take "
-            "probes",
-        )
-        before, after = self._labels_before, self._labels_after
-        if isinstance(probe, Regression):
-            return add_difference(x, probe, self._squares, before, after, plan.scale)
-        if plan.method == "add":
-            return add_direction(x, probe, self._squares, before, after, plan.scale)
-        return descend(x, probe, self._squares, after, plan.scale)
-
 
 class Errors(NamedTuple):
     """The top-N error of each case.
@@ -134,23 +128,35 @@ class Errors(NamedTuple):
     """(n,): with no edit, against the edited board. This is the error if an edit does nothing."""
     unedited: np.ndarray
     """(n,): with no edit, against the real board. This shows how well the model knows any board."""
+    wrong_disc: np.ndarray = _NOT_MEASURED
+    """(plans, n): after each plan's edit of another disc, against the same edited board."""
+    logit_edit: np.ndarray = _NOT_MEASURED
+    """(n,): after an edit of the output logits alone, against the edited board."""
 
 
 def score_plans(
-    model: SequenceModel, probes: Probes, cases: Cases | PlayedOn, plans: list[Plan], seed: int = 0
+    model: SequenceModel,
+    probes: Probes,
+    cases: Cases | PlayedOn,
+    plans: list[Plan],
+    seed: int = 0,
+    logit_edit: LogitEdit | None = None,
 ) -> Errors:
-    """The top-N error of each plan on each case, with the baselines' errors.
+    """The top-N error of each plan on each case, with the controls' errors.
 
     In `PlayedOn` cases the further moves were played on the edited board, so there is no real board
-    to score against, and the `unedited` errors are NaN.
+    to score against, and the `unedited` errors are NaN. With no `logit_edit`, so are its errors.
     """
     n_cases = len(cases.games)
     generator = torch.Generator().manual_seed(int(derive_key(seed, "random edits")))
+    other_discs = wrong_discs(cases if isinstance(cases, Cases) else cases.cases, seed)
     errors = Errors(
         edited=np.zeros((len(plans), n_cases)),
         random=np.zeros((len(plans), n_cases)),
         null=np.full(n_cases, np.nan),
         unedited=np.full(n_cases, np.nan),
+        wrong_disc=np.zeros((len(plans), n_cases)),
+        logit_edit=np.full(n_cases, np.nan),
     )
     for batch in _batches(model, probes, cases):
         unedited_logits = batch.trial.unedited()
@@ -158,29 +164,59 @@ def score_plans(
         if isinstance(cases, Cases):
             really_legal = unpack(cases.positions.legal[batch.indices])
             errors.unedited[batch.indices] = top_n_error(unedited_logits, really_legal)
+        if logit_edit is not None:
+            edited_logits = logit_edit.apply(unedited_logits, batch.cases, batch.games)
+            errors.logit_edit[batch.indices] = top_n_error(edited_logits, batch.legal)
+
+        wrong_cases = other_discs.take(batch.indices)
         for plan_index, plan in enumerate(plans):
             outcome = batch.trial.edited(plan)
             errors.edited[plan_index, batch.indices] = top_n_error(outcome.logits, batch.legal)
             random_logits = batch.trial.randomised(outcome, generator)
             errors.random[plan_index, batch.indices] = top_n_error(random_logits, batch.legal)
+            wrong_logits = batch.trial.edited(plan, wrong_cases).logits
+            errors.wrong_disc[plan_index, batch.indices] = top_n_error(wrong_logits, batch.legal)
+    return errors
+
+
+def case_errors(
+    model: SequenceModel, probes: Probes, cases: Cases, plans: list[Plan]
+) -> np.ndarray:
+    """Each plan's top-N error on each case, (plans, n). No controls are run."""
+    errors = np.zeros((len(plans), len(cases)))
+    for batch in _batches(model, probes, cases):
+        for plan_index, plan in enumerate(plans):
+            outcome = batch.trial.edited(plan)
+            errors[plan_index, batch.indices] = top_n_error(outcome.logits, batch.legal)
     return errors
 
 
 def mean_errors(
     model: SequenceModel, probes: Probes, cases: Cases, plans: list[Plan]
 ) -> np.ndarray:
-    """Each plan's mean top-N error, (plans,). Unlike `score_plans`, this runs no baselines."""
-    totals = np.zeros(len(plans))
-    for batch in _batches(model, probes, cases):
-        for plan_index, plan in enumerate(plans):
-            outcome = batch.trial.edited(plan)
-            totals[plan_index] += top_n_error(outcome.logits, batch.legal).sum()
-    return totals / len(cases)
+    """Each plan's mean top-N error, (plans,)."""
+    return case_errors(model, probes, cases, plans).mean(axis=1)
+
+
+def mean_logit_edit_errors(
+    model: SequenceModel, cases: Cases | PlayedOn, logit_edits: Sequence[LogitEdit]
+) -> np.ndarray:
+    """Each logit edit's mean top-N error, (edits,)."""
+    totals = np.zeros(len(logit_edits))
+    for batch in _batches(model, {}, cases):
+        unedited_logits = batch.trial.unedited()
+        for index, logit_edit in enumerate(logit_edits):
+            edited_logits = logit_edit.apply(unedited_logits, batch.cases, batch.games)
+            totals[index] += top_n_error(edited_logits, batch.legal).sum()
+    return totals / len(cases.games)
 
 
 class _Batch(NamedTuple):
     indices: np.ndarray
     """(n,): the places of this batch's cases among all the cases."""
+    cases: Cases
+    games: np.ndarray
+    """(n, 60): the games at whose ends the logits are read."""
     trial: Trial
     legal: np.ndarray
     """(n, 64): the moves that the model should predict after the edit."""
@@ -196,6 +232,8 @@ def _batches(model: SequenceModel, probes: Probes, scored: Cases | PlayedOn) -> 
     by_length = np.argsort(cases.lengths, kind="stable")  # so that a batch has little padding
     n_batches = math.ceil(len(cases) / _CASES_AT_ONCE)
     for indices in np.array_split(by_length, n_batches):
-        continued = scored.games[indices] if isinstance(scored, PlayedOn) else None
-        trial = Trial(model, probes, cases.take(indices), continued)
-        yield _Batch(indices, trial, legal[indices])
+        batch_cases = cases.take(indices)
+        games = scored.games[indices]
+        continued = games if isinstance(scored, PlayedOn) else None
+        trial = Trial(model, probes, batch_cases, continued)
+        yield _Batch(indices, batch_cases, games, trial, legal[indices])

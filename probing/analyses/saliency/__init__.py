@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from probing.analyses.interventions.config import require_editable
 from probing.analyses.saliency.config import SaliencyConfig
+from probing.analyses.saliency.saved import SALIENCY
 from probing.analysis import Analysis
 from probing.openings import opening
-from probing.store import ResultFile, Row
+from probing.store import Row
 
 if TYPE_CHECKING:
     from probing.display.parts import Part, Picture
@@ -24,7 +25,7 @@ _REPRODUCED_LENGTH = 10
 class Saliency(Analysis):
     name = "saliency"
     settings = SaliencyConfig
-    layout = ResultFile("saliency", key=("moves", "move", "method", "probe"))
+    layout = SALIENCY
 
     def measure(self, subject: Subject, config: SaliencyConfig) -> list[Row]:
         from probing.analyses.saliency.measure import measure

@@ -30,7 +30,7 @@ def plot_saliency(ax: Axes, row: dict[str, Any]) -> Axes:
     ax.plot(*coordinates([square]), "*", color="black", markersize=16)
 
     remark = "" if row["is_legal"] else ", illegal"
-    ax.set_title(f"Why {row['move']}? (probability {row['probability']:.0%}{remark})", fontsize=10)
+    ax.set_title(f"Why {row['move']}? (probability {row['probability']:.1%}{remark})", fontsize=10)
     label = "Fall in the move's probability when the\ndisc is flipped, less the mean (points)"
     ax.figure.colorbar(image, ax=ax, label=label, shrink=0.85)
     return ax

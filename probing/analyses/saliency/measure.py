@@ -14,22 +14,22 @@ from probing.subject import Subject
 
 def measure(subject: Subject, config: SaliencyConfig) -> list[Row]:
     """Return one row: the saliency map, the calibrated plan, and the games that calibrated it."""
+    editor = Editor(subject, config)
     try:
-        board = position(config.moves, subject.model.rules)
+        board = position(config.moves, editor.model.rules)
     except OthelloError as error:
         raise OthelloError(f"--moves: {error}") from None
     if config.move is not None:
         is_empty = board.cells[parse_square(config.move)] == EMPTY
         require(is_empty, f"--move {config.move} is occupied")
 
-    editor = Editor(subject, config)
     method = _choose_method(editor, config)
     probes = editor.probes(method)
     held_out = subject.games(config.n_calibration, unprobed=True)
-    cases = arbitrary_cases(held_out.games, "flip", config.seed + 1, rules=board.rules)
+    cases = arbitrary_cases(held_out.games, "flip", config.seed + 1, rules=held_out.rules)
     plan = editor.calibrate(method, cases).best
 
-    saliency = latent_saliency(subject.model, probes, plan, config.moves, config.move)
+    saliency = latent_saliency(editor.model, probes, plan, config.moves, config.move)
     row = {**saliency, **editor.describe(plan), "data": held_out.description}
     if not row["is_legal"]:
         notice(f"{row['move']} is not a legal move here")

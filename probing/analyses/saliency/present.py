@@ -5,7 +5,10 @@ from typing import TYPE_CHECKING
 
 from probing.analyses.interventions.captions import describe_plan
 from probing.analyses.saliency import figures
+from probing.analyses.saliency.saved import SALIENCY
+from probing.display import published
 from probing.display.captions import describe_model
+from probing.display.measurements import measurements
 from probing.display.parts import Part, Picture
 from probing.display.results import RunResults
 from probing.store import Row
@@ -18,8 +21,9 @@ _MAPS_SHOWN = 6
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
     """Yield one part of the report for each of the latest maps."""
-    for row in rows[-_MAPS_SHOWN:]:
-        yield Part([row], pictures=_pictures(row))
+    for measurement in measurements(SALIENCY, rows)[:_MAPS_SHOWN]:
+        row = measurement.rows[-1]
+        yield Part([row], pictures=measurement.pictures(_pictures(row)))
 
 
 def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:
@@ -30,7 +34,8 @@ def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture
 def _pictures(row: Row) -> Iterator[Picture]:
     caption = (
         f"Latent saliency for {row['move']} (the star) after {row['moves']}. Flipping a red disc "
-        "makes the move less likely. The discs that the move would turn over are framed."
+        "makes the move less likely. The discs that the move would turn over are framed. "
+        f"{published.SALIENCY_NOTE}"
     )
     yield Picture(figures.saliency_name(row), figures.saliency_figure(row), caption)
 
@@ -42,7 +47,7 @@ def _as_text(row: Row) -> str:
         if saliency is None:
             cells.append(f"{disc:>6} ")
         else:
-            cells.append(f"{100 * saliency:+6.1f}{disc}")
+            cells.append(f"{100 * saliency:+z6.1f}{disc}")
 
     lines = [
         f"{describe_model(row, alone=True)}; {describe_plan(row)}",

@@ -1,0 +1,125 @@
+"""Judges a saved edit against its strongest control, and says so in sentences."""
+
+from probing.analyses.interventions.captions import describe_cases, describe_plan, describe_source
+from probing.analyses.interventions.config import CONTROLS, FEWEST_CASES_TO_JUDGE
+from probing.store import Row
+
+LACKS_CONTROLS = "measured without the wrong-disc and logit controls"
+
+
+def headline_intervention(rows: list[Row]) -> Row:
+    """The row to report first.
+
+    It has the fewest moves after the edit, and is a flip if there is one. Its method is the one
+    with the lowest calibration error, so the scored cases play no part in the choice.
+    """
+
+    def rank(row: Row) -> tuple[int, bool, float]:
+        return row.get("play_on", 0), row["edit"] != "flip", row["calibration"]["error"]
+
+    return min(rows, key=rank)
+
+
+def has_all_controls(row: Row) -> bool:
+    """Older rows have only two: no edit, and a random direction."""
+    return all(control in row for control in CONTROLS)
+
+
+def beats_every_control(row: Row) -> bool:
+    """Whether the interval of the paired gain over the strongest control lies wholly above zero."""
+    interval = row["intervals"].get("gain")
+    if not interval or row["n_cases"] < FEWEST_CASES_TO_JUDGE:
+        return False
+    return interval[0] > 0
+
+
+def finding(rows: list[Row]) -> str:
+    """A paragraph: the best calibrated plan on every set of cases, and then the other plans."""
+    best = headline_intervention(rows)
+    same_edit = [row for row in rows if row["edit"] == best["edit"]]
+    same_plan = [row for row in same_edit if describe_plan(row) == describe_plan(best)]
+    other_plans = [row for row in same_edit if describe_plan(row) != describe_plan(best)]
+
+    sentences = [verdict(rows)]
+    for row in same_plan:
+        sentences.append(_error_with_controls(row))
+    for row in other_plans:
+        if describe_cases(row) == describe_cases(best):
+            sentences.append(_error_of_other_plan(row))
+    sentences.append(f"{describe_source(best)}.")
+    return " ".join(sentences)
+
+
+def verdict(rows: list[Row]) -> str:
+    """Say whether the best calibrated plan works on all, some or none of the sets of cases."""
+    best = headline_intervention(rows)
+    judged = [
+        row
+        for row in rows
+        if row["edit"] == best["edit"]
+        and describe_plan(row) == describe_plan(best)
+        and row.get("play_on", 0) == best.get("play_on", 0)
+    ]
+    edit = "Flipping" if best["edit"] == "flip" else "Erasing"
+    subject = f"{edit} one disc inside the model ({describe_plan(best)})"
+    aim = "its predictions towards the edited board's legal moves"
+
+    works = [beats_every_control(row) for row in judged]
+    if all(works):
+        return f"{subject} moves {aim}, clearly further than any control does."
+    if any(works):
+        return f"{subject} moves {aim}, but clearly beats every control on one set of cases only."
+    helps = [_beats_weak_controls(row) for row in judged]
+    if not any(helps):
+        return f"{subject} does not clearly move {aim}."
+    if not all(helps):
+        aim += " on one set of cases"
+    if not all(map(has_all_controls, judged)):
+        return f"{subject} moves {aim}, but it was {LACKS_CONTROLS}: run it again to add them."
+    strongest = " or ".join(dict.fromkeys(CONTROLS[row["strongest_control"]] for row in judged))
+    return f"{subject} moves {aim}, but not clearly further than {strongest} does."
+
+
+def _error_with_controls(row: Row) -> str:
+    baselines = f"no edit {row['null_error']:.2f}; a random direction {row['random_error']:.2f}"
+    if "unedited_error" in row:
+        baselines += f"; unedited, against the real board, {row['unedited_error']:.2f}"
+    text = f"On {describe_cases(row)}, the top-N error is {row['error']:.2f} ({baselines})."
+    if not has_all_controls(row):
+        return text
+    return (
+        f"{text} The same edit of another disc gives {row['wrong_disc_error']:.2f}, and an edit of "
+        f"the logits alone {row['logit_edit_error']:.2f}. {_gain(row)}"
+    )
+
+
+def _gain(row: Row) -> str:
+    text = f"The gain over the strongest control is {row['gain']:z.2f}"
+    if row["n_cases"] < FEWEST_CASES_TO_JUDGE:
+        return f"{text}, on too few cases to judge."
+    low, high = row["intervals"]["gain"]
+    if low == high:
+        return f"{text} in every case."
+    return f"{text} (95% interval {low:z.2f} to {high:z.2f})."
+
+
+def _error_of_other_plan(row: Row) -> str:
+    text = f"By {describe_plan(row)}, the error is {row['error']:.2f} on the {describe_cases(row)}"
+    if beats_every_control(row):
+        return f"{text}, which clearly beats every control."
+    if has_all_controls(row):
+        return f"{text}, which is not a clear gain over {CONTROLS[row['strongest_control']]}."
+    if _beats_weak_controls(row):
+        return f"{text}, {LACKS_CONTROLS}."
+    return f"{text}, which is not a clear gain."
+
+
+def _beats_weak_controls(row: Row) -> bool:
+    """Whether the error's interval lies wholly below the intervals of no edit and of a random edit.
+    A missing interval counts as a no."""
+    error = row["intervals"]["error"]
+    no_edit = row["intervals"]["null_error"]
+    random_edit = row["intervals"]["random_error"]
+    if not (error and no_edit and random_edit) or row["n_cases"] < FEWEST_CASES_TO_JUDGE:
+        return False
+    return error[1] < min(no_edit[0], random_edit[0])
