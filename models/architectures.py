@@ -23,6 +23,8 @@ class Design(NamedTuple):
     """A warning that a report must show with any result on this architecture."""
     muon_follows_dtype: bool = False
     """Whether Muon's matrix products use --dtype too. Otherwise they are always in float32."""
+    without_kernels: str = ""
+    """What the architecture loses on any device but the CPU, where it has no fused kernels."""
 
 
 # Groups of settings that several architectures share.
@@ -92,6 +94,7 @@ ARCHITECTURES = {
         defaults=_LATCH_DEFAULTS,
         width_step=32,
         caveat=_LATCH_CAVEAT,
+        without_kernels="it runs move by move, in thousands of small operations a training step",
     ),
     "stick_gpt": Design(
         "stick_gpt",
@@ -100,5 +103,6 @@ ARCHITECTURES = {
         width_step=16,
         caveat=_STICK_CAVEAT,
         muon_follows_dtype=True,
+        without_kernels="it stores every head's attention pattern",
     ),
 }

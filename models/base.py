@@ -142,11 +142,15 @@ def _as_several_games(games: Any) -> Any:
 @contextmanager
 def in_eval_mode(module: nn.Module) -> Iterator[None]:
     """Switch to eval mode for a `with` block, then restore the mode of each submodule."""
-    were_training = [submodule for submodule in module.modules() if submodule.training]
-    for submodule in were_training:
-        submodule.training = False
+    modes = {submodule: submodule.training for submodule in module.modules()}
+    _set_modes(dict.fromkeys(modes, False))
     try:
         yield
     finally:
-        for submodule in were_training:
-            submodule.training = True
+        _set_modes(modes)
+
+
+def _set_modes(modes: dict[nn.Module, bool]) -> None:
+    for module, is_training in modes.items():
+        if module.training != is_training:  # setting a module's attribute is slow
+            module.training = is_training

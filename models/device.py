@@ -9,6 +9,7 @@ from functools import cache
 
 import torch
 
+from models.architectures import ARCHITECTURES
 from othello.support.errors import notice, require
 
 _INSTALL_ADVICE = "Install a build for it, from https://pytorch.org/get-started/locally"
@@ -53,6 +54,16 @@ def choose_device(name: str = "auto") -> torch.device:
     if device.type == "mps":
         require(has_mps, "--device mps: torch finds no MPS device here")
     return device
+
+
+def note_lost_kernels(architecture: str, device: torch.device) -> None:
+    """Say, once, if an architecture that relies on its CPU kernels is to run on another device."""
+    loss = ARCHITECTURES[architecture].without_kernels
+    if loss and device.type != "cpu":
+        _notice_once(
+            f"The {architecture}'s fused kernels run only on a CPU. On {device.type} {loss}, so "
+            "--device cpu may be faster."
+        )
 
 
 def _best_device_name(has_mps: bool) -> str:

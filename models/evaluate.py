@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.base import SequenceModel
+from models.base import SequenceModel, in_eval_mode
 from models.hooks import residual_name
 from models.lm import LanguageModel
 from othello import replay, to_array, to_xy, unpack
@@ -99,10 +99,11 @@ def _score_games(
 ) -> _GameScores:
     games = to_array(games)
     require((games[:, 1] >= 0).any(), "these games have no position with a next move to score")
-    batches = [
-        _score_batch(model, games[start : start + batch_size], lens_layers)
-        for start in range(0, len(games), batch_size)
-    ]
+    with in_eval_mode(model):
+        batches = [
+            _score_batch(model, games[start : start + batch_size], lens_layers)
+            for start in range(0, len(games), batch_size)
+        ]
     scores = _GameScores(
         has_next_move=np.concatenate([batch.has_next_move for batch in batches]),
         top_is_legal=np.concatenate([batch.top_is_legal for batch in batches]),

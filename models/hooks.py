@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules import module as torch_module
 
 from othello.support.config import suggestion
 from othello.support.errors import OthelloError, require
@@ -18,6 +19,8 @@ Hooks = Sequence[tuple[Names, HookFn]]
 Tap = Callable[[str, int, Tensor], Tensor]
 """`tap(name, move, value)`. A recurrence calls it with each named value (B, ...) at each move, and
 continues with the tensor that it returns."""
+
+_GRADIENT_ADVICE = "Read the gradient with run_with_hooks(tokens, bwd_hooks=[(name, function)])."
 
 
 class HookPoint(nn.Module):
@@ -32,14 +35,7 @@ class HookPoint(nn.Module):
     @property
     def is_hooked(self) -> bool:
         """Whether any hook is attached, by `HookedModule.hooks` or torch's `register_*_hook`."""
-        return bool(
-            self.functions
-            or self.backward_functions
-            or self._forward_hooks
-            or self._forward_pre_hooks
-            or self._backward_hooks
-            or self._backward_pre_hooks
-        )
+        return bool(self.functions or self.backward_functions) or _has_torch_hooks(self)
 
     @property
     def wants_gradient(self) -> bool:
@@ -65,6 +61,15 @@ class HookPoint(nn.Module):
             if replacement is not None:
                 x = replacement
         return x
+
+    def through_forward_hooks(self, x: Tensor) -> Tensor:
+        """Pass `x` through the forward hooks alone: both `functions` and torch's own."""
+        backward_functions = self.backward_functions
+        self.backward_functions = []
+        try:
+            return self(x)
+        finally:
+            self.backward_functions = backward_functions
 
     def would_edit(self, functions: Sequence[HookFn], x: Tensor) -> bool:
         """Whether the functions return another tensor or edit in place. They get a copy of `x`."""
@@ -146,8 +151,33 @@ def residual_name(layer: int) -> str:
 
 
 def is_hooked(module: nn.Module) -> bool:
-    """Whether a hook is attached to any hook point inside `module`."""
-    return any(point.is_hooked for point in module.modules() if isinstance(point, HookPoint))
+    """Whether any hook is attached to `module` or to anything inside it.
+
+    A fast path that skips the call of a submodule would skip that submodule's hooks.
+    """
+    return any(
+        part.is_hooked if isinstance(part, HookPoint) else _has_torch_hooks(part)
+        for part in module.modules()
+    )
+
+
+def _has_torch_hooks(module: nn.Module) -> bool:
+    """Whether torch runs any hook when `module` is called: the module's own, or a global one."""
+    return _has_torch_backward_hooks(module) or bool(
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or torch_module._global_forward_hooks
+        or torch_module._global_forward_pre_hooks
+    )
+
+
+def _has_torch_backward_hooks(module: nn.Module) -> bool:
+    return bool(
+        module._backward_hooks
+        or module._backward_pre_hooks
+        or torch_module._global_backward_hooks
+        or torch_module._global_backward_pre_hooks
+    )
 
 
 def run_recurrence(run: Callable[[Tap], Tensor], points: Mapping[str, HookPoint]) -> Tensor:
@@ -157,7 +187,13 @@ def run_recurrence(run: Callable[[Tap], Tensor], points: Mapping[str, HookPoint]
     is then called at each move, on the whole game with that move's value up to date, and only that
     move of its result is kept. A backward hook gets the whole game's gradient once, and can only
     read it.
+
+    torch's own forward hooks follow the same rules. Its backward hooks are refused.
     """
+    require(
+        not (torch.is_grad_enabled() and any(map(_has_torch_backward_hooks, points.values()))),
+        f"torch's backward hooks cannot run inside a recurrence. {_GRADIENT_ADVICE}",
+    )
     values_by_move: dict[str, list[Tensor]] = {
         name: [] for name, point in points.items() if point.is_hooked
     }
@@ -169,10 +205,7 @@ def run_recurrence(run: Callable[[Tap], Tensor], points: Mapping[str, HookPoint]
 
     output = run(record)
     whole_games = {name: torch.stack(values, dim=1) for name, values in values_by_move.items()}
-    is_edited = any(
-        points[name].would_edit(points[name].functions, activation)
-        for name, activation in whole_games.items()
-    )
+    is_edited = any(_is_edited(points[name], values) for name, values in whole_games.items())
     zeros_by_move = {
         name: _watched_zeros(points[name], activation).unbind(1)
         for name, activation in whole_games.items()
@@ -183,15 +216,32 @@ def run_recurrence(run: Callable[[Tap], Tensor], points: Mapping[str, HookPoint]
 
     def through_hooks(name: str, move: int, value: Tensor) -> Tensor:
         point = points[name]
-        if is_edited and point.functions:
+        if is_edited and name in values_by_move:
             values_by_move[name][move] = value
-            edited = point.through(point.functions, torch.stack(values_by_move[name], dim=1))
+            edited = point.through_forward_hooks(torch.stack(values_by_move[name], dim=1))
+            _require_gradient_unwatched(edited)
             value = edited[:, move].clone()
         if name in zeros_by_move:
             return value + zeros_by_move[name][move]
         return value
 
     return run(through_hooks)
+
+
+def _is_edited(point: HookPoint, activation: Tensor) -> bool:
+    """Whether a point's forward hooks return another tensor or edit in place. They get a copy."""
+    copy = activation.clone()
+    result = point.through_forward_hooks(copy)
+    _require_gradient_unwatched(copy)
+    return result is not copy or not torch.equal(copy, activation)
+
+
+def _require_gradient_unwatched(copy: Tensor) -> None:
+    """Refuse a hook that waits for the gradient of its copy, which the recurrence does not use."""
+    require(
+        not copy.retains_grad and not copy._backward_hooks,
+        f"a hook inside a recurrence gets a copy, which has no gradient. {_GRADIENT_ADVICE}",
+    )
 
 
 def _watched_zeros(point: HookPoint, like: Tensor) -> Tensor:

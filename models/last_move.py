@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from models.base import SequenceModel
+from models.base import SequenceModel, in_eval_mode
 from models.hooks import is_hooked
 from models.layers.layer import Last, Layer
 from models.lm import LanguageModel
@@ -25,7 +25,7 @@ Editor = Callable[[int, Tensor], Tensor]
 class LastMove:
     """A batch of games, ready to be run with edits at each game's last move.
 
-    `games` are (B, 60) squares, of 1 to 59 moves each. The model must be in eval mode.
+    `games` are (B, 60) squares, of 1 to 59 moves each.
 
     `continued` are the same games with further moves. If they are given, the edits are still made
     at the last move of `games`, but the logits are read at the last move of `continued`.
@@ -42,7 +42,8 @@ class LastMove:
             self._continued = _tokens_and_last_move(continued, model.device)
 
         points = [model.point(layer) for layer in model.layers]
-        _, cache = model.run_with_cache(self._tokens, points)
+        with in_eval_mode(model):
+            _, cache = model.run_with_cache(self._tokens, points)
         self._blocks: list[Callable[[Tensor], Tensor]] = []
         if isinstance(model, LanguageModel) and not is_hooked(model):
             # The input of the block at `index` is layer `index`.
@@ -58,6 +59,10 @@ class LastMove:
     @torch.no_grad()
     def logits(self, layers: Collection[int] = (), edit: Editor = lambda _, x: x) -> Tensor:
         """The logits (B, 65), with `edit` applied at each of `layers` in turn."""
+        with in_eval_mode(self._model):
+            return self._logits(layers, edit)
+
+    def _logits(self, layers: Collection[int], edit: Editor) -> Tensor:
         edited: dict[int, Tensor] = {}
 
         def edit_and_remember(layer: int, activations: Tensor) -> Tensor:

@@ -6,15 +6,15 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from models.base import SequenceModel
+from models.base import SequenceModel, in_eval_mode
 from models.config import ModelConfig
-from models.hooks import HookPoint, residual_name
+from models.hooks import HookPoint, is_hooked, residual_name
 from models.layers.layer import layers_of
 from models.layers.parts import parts_of
 from othello.data.vocabulary import IMPOSSIBLE, VOCAB_SIZE
 from othello.engine.notation import CONTEXT, PAD
 from othello.engine.rules import STANDARD, Rules
-from othello.support.errors import OthelloError
+from othello.support.errors import OthelloError, require
 
 CENTRE_LOGIT = IMPOSSIBLE
 """The logit of a token that no game plays, such as a centre square under the standard rules."""
@@ -39,6 +39,8 @@ class LanguageModel(SequenceModel):
 
     is_impossible: Tensor
     """(65,): whether a token is never played under the training rules."""
+    start: Tensor | None
+    """(D,): layer 0 at the start token, or None if the model has none. See `begin_with`."""
     blocks: Any
     head: Any
 
@@ -64,6 +66,23 @@ class LanguageModel(SequenceModel):
         possible_tokens = torch.tensor([PAD, *rules.possible_moves]) + 1
         is_impossible = ~torch.isin(torch.arange(VOCAB_SIZE), possible_tokens)
         self.register_buffer("is_impossible", is_impossible, persistent=False)
+        self.register_buffer("start", None)
+
+    @torch.no_grad()
+    def begin_with(self, start: Tensor) -> None:
+        """Give the model a start token, whose activations at layer 0 are `start`, (D,).
+
+        The model goes on taking and giving one position for each move. What the start token passes
+        to the moves is the same in every game, so it is computed here, once, and kept in buffers.
+        """
+        require(self.start is None, "the model has a start token already")
+        self.start = start.clone()
+        residual = start[None, None]
+        with in_eval_mode(self):
+            for block in self.blocks:
+                output = block(residual)
+                block.remember_start(residual)
+                residual = output
 
     def forward(self, tokens: Tensor) -> Tensor:
         residual = self.dropout(self.embeddings(tokens))
@@ -91,6 +110,11 @@ class LanguageModel(SequenceModel):
         return self.is_impossible
 
     @property
+    def has_hooks(self) -> bool:
+        """Whether any hook is attached, at a hook point or to any other module."""
+        return is_hooked(self)
+
+    @property
     def device(self) -> torch.device:
         return self.is_impossible.device
 
@@ -105,6 +129,7 @@ class LanguageModel(SequenceModel):
         return residual_name(layer)
 
     def untrained(self) -> Self:
+        """This model with its initial weights, and with no start token."""
         model = type(self)(self.config, self.seed, self.trained_under)
         return model.to(self.device).eval().under(self.rules)
 

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from models.base import SequenceModel
+from models.base import SequenceModel, in_eval_mode
 from models.layers.detector_head import SCORE_OFFSET, DetectorHead
 from models.layers.latch import Latch
 from models.layers.mlp import MLP
@@ -41,7 +41,8 @@ class Neurons:
         They are the activations of the K channels (B, T, K), the hook point's raw values
         (B, T, K), and the channels' owner (B, T), which is negative where there is none.
         """
-        _, cache = self.model.run_with_cache(tokens, self.point)
+        with in_eval_mode(self.model):
+            _, cache = self.model.run_with_cache(tokens, self.point)
         values = cache[self.point]
         require(
             values.shape[:2] == tokens.shape, f"{self.point} has no value for each game and move"
@@ -112,7 +113,8 @@ class HeadDetectors(Neurons):
     def read(self, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         model = self.model
         state_point = model.point(self.layer)
-        _, cache = model.run_with_cache(tokens, [self.point, state_point])
+        with in_eval_mode(model):
+            _, cache = model.run_with_cache(tokens, [self.point, state_point])
         detectors = cache[self.point]  # (B, T, detectors for each move, 64)
         shared_score = model.head.direct(model.ln_final(cache[state_point])) - SCORE_OFFSET
         is_possible = ~model.is_impossible[1:]

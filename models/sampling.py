@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.base import SequenceModel
+from models.base import SequenceModel, in_eval_mode
 from models.hooks import is_hooked
 from models.last_move import block_at_last_move
 from models.lm import LanguageModel
@@ -33,7 +33,7 @@ def sample_games(
 
     A model must read at least one move, so the first move is drawn from `openings`, a list of
     single squares: by default, the legal first moves. A game that legally ends early is padded
-    with -1. The model must be in eval mode.
+    with -1.
     """
     require(n_games >= 1, f"n_games must be at least 1, not {n_games}")
     if openings is None:
@@ -109,6 +109,17 @@ def move_by_move(model: SequenceModel, tokens: Tensor, first: int = 0) -> Callab
     Call it for each index in turn from `first`, and fill in `tokens` in place between the calls.
     Where the model allows, each call computes only the new move.
     """
+    with in_eval_mode(model):
+        logits_after = _move_by_move(model, tokens, first)
+
+    def evaluated(move: int) -> Tensor:
+        with in_eval_mode(model):
+            return logits_after(move)
+
+    return evaluated
+
+
+def _move_by_move(model: SequenceModel, tokens: Tensor, first: int) -> Callable[[int], Tensor]:
     # Computing only the new move skips the hook points, so a hooked model runs whole games.
     if not isinstance(model, LanguageModel) or is_hooked(model):
         return lambda move: model(tokens[:, : move + 1])[:, -1]

@@ -14,9 +14,12 @@ from models import (
     Trainer,
     TrainerConfig,
     evaluate_model,
+    sample_games,
 )
 from models.config import LI_FORM
+from models.evaluate import evaluate_in_depth
 from models.hooks import residual_name
+from models.last_move import LastMove
 from models.losses import legal_moves_loss, next_move_loss
 from models.training.data import ShuffledTensors
 from models.training.optimizers import make_optimizers
@@ -165,3 +168,33 @@ def test_evaluation_matches_a_loop_over_boards():
     scores = evaluate_model(model, games, batch_size=4)
     assert scores[:2] == (6, len(rows))
     assert scores[2:] == pytest.approx(np.mean(rows, axis=0), abs=1e-5)
+
+
+def train_loss(model):
+    optimizer = torch.optim.SGD(model.parameters())
+    config = TrainerConfig(batch_size=4, device="cpu", dtype="float32")
+    trainer = Trainer(model, optimizer, next_move_loss, ShuffledTensors(X, Y), config=config)
+    return trainer.evaluate()
+
+
+@pytest.mark.parametrize(
+    "score",
+    [
+        lambda model: evaluate_model(model, GAMES),
+        lambda model: evaluate_in_depth(model, GAMES)["loss"],
+        lambda model: sample_games(model, 2).tolist(),
+        lambda model: LastMove(model, to_array(["f5d6c3"])).logits([0]).tolist(),
+        train_loss,
+    ],
+)
+def test_scoring_turns_dropout_off_and_restores_every_modules_mode(score):
+    model = scrambled(dropout=0.5)
+    expected = score(model)
+    model.train().blocks[1].eval()
+    modes = [module.training for module in model.modules()]
+    assert score(model) == expected
+    assert [module.training for module in model.modules()] == modes
+    model.head.register_forward_hook(lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        score(model)
+    assert [module.training for module in model.modules()] == modes

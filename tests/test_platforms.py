@@ -22,6 +22,7 @@ from models.layers.attention import Attention, SharedQKAttention
 from models.losses import next_move_loss
 from models.recipe import Recipe
 from models.runs import Run
+from models.training import session
 from models.training.data import ShuffledTensors
 from models.training.optimizers import make_optimizers
 from othello import OthelloError
@@ -81,6 +82,17 @@ def test_a_gpu_that_torch_cannot_use_gets_a_remedy(
         device.choose_device("cuda")
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: (9, 0))
     assert bool(device._why_no_cuda()) != is_available
+
+
+def test_the_latch_says_when_a_device_takes_it_off_its_kernels(data_dir, monkeypatch, capsys):
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(session, "_require_trainable", lambda *_: 1 / 0)  # before MPS is used
+    device._notice_once.cache_clear()
+    for architecture, name in (("latch", "cpu"), ("transformer", "auto"), ("latch", "auto")):
+        assert "--device cpu" not in capsys.readouterr().err
+        with pytest.raises(ZeroDivisionError):
+            session.train_run(Recipe(architecture=architecture, device=name, data_dir=data_dir))
+    assert "On mps it runs move by move" in capsys.readouterr().err
 
 
 def test_data_on_another_drive(run_dir, data_dir, monkeypatch):

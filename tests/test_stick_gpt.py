@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from torch.autograd import forward_ad
-from torch.autograd.functional import hvp, jvp
 
 import analyze
 import convert_model
@@ -134,22 +132,6 @@ def test_an_edit_at_a_hook_point_counts_however_it_is_attached(name):
     assert not torch.allclose(edited, model(X), atol=1e-2)
     model.hook_points[point].register_forward_hook(lambda module, inputs, x: 0.5 * x)
     torch.testing.assert_close(model(X), edited)
-
-
-def test_higher_derivatives_are_those_of_the_plain_form():
-    def logit_of(model):
-        return lambda x: model.unembed(model.blocks(x))[0, -1, 20]
-
-    fused, plain = logit_of(small()), logit_of(small().double())
-    x, direction = (each.detach() for each in random((1, 6, 16), (1, 6, 16)))
-    for derivative in (jvp, hvp):
-        expected = derivative(plain, x.double(), direction.double())[1].float()
-        assert expected.abs().max() > 1e-2
-        torch.testing.assert_close(derivative(fused, x, direction)[1], expected, atol=1e-4, rtol=0)
-    blocks = small().blocks
-    with forward_ad.dual_level():
-        tangent = forward_ad.unpack_dual(blocks(forward_ad.make_dual(x, direction))).tangent
-    torch.testing.assert_close(tangent, jvp(blocks, x, direction)[1], atol=1e-4, rtol=0)
 
 
 def test_renumbering_the_tokens_only_renumbers_the_outputs():

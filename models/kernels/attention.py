@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from models.kernels import attention_loops
+from models.kernels import attention_loops, derivatives
 from models.kernels.launch import launch_by_game
 from models.kernels.simd import LANES
 from othello.engine.notation import CONTEXT
@@ -20,15 +20,27 @@ from othello.support.errors import require
 def can_fuse(q: Tensor) -> bool:
     """Whether `fused_attention` accepts tensors of this device, dtype and shape."""
     is_cpu_float32 = q.device.type == "cpu" and q.dtype == torch.float32
-    return is_cpu_float32 and q.shape[1] <= CONTEXT and q.shape[-1] % LANES == 0
+    return is_cpu_float32 and q.ndim == 4 and q.shape[1] <= CONTEXT and q.shape[-1] % LANES == 0
+
+
+def plain_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """Return z = softmax(q . k / sqrt(P)) v, under the causal mask, in plain PyTorch."""
+    length = q.shape[1]
+    future = torch.ones(length, length, dtype=torch.bool, device=q.device).triu(1)
+    scores = torch.einsum("bthp,bshp->bhts", q, k) * q.shape[-1] ** -0.5
+    pattern = scores.masked_fill(future, -torch.inf).softmax(dim=-1)
+    return torch.einsum("bhts,bshp->bthp", pattern, v)
 
 
 @torch.library.custom_op("othello::attention", mutates_args=())
-def fused_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    """Return z = softmax(q . k / sqrt(P)) v, under the causal mask. First derivatives only."""
+def _attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
     z = q.new_empty(q.shape)
     _launch(attention_loops.forward, q, k, v, z)
     return z
+
+
+fused_attention = derivatives.fused_or_plain(_attend, plain_attention)
+"""`plain_attention` as a kernel, for inputs that pass `can_fuse`."""
 
 
 @torch.library.custom_op("othello::attention_backward", mutates_args=())
@@ -55,8 +67,10 @@ def _save_inputs(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
     ctx.save_for_backward(*inputs)
 
 
-def _backward(ctx: Any, dz: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _backward(ctx: Any, dz: Tensor) -> tuple[Tensor, ...]:
     q, k, v = ctx.saved_tensors
+    if derivatives.needs_plain_backward():
+        return derivatives.plain_backward(plain_attention, (q, k, v), dz)
     return _gradients(q, k, v, dz)
 
 
@@ -69,6 +83,6 @@ def _fake_gradients(q: Tensor, *_: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return q.new_empty(q.shape), q.new_empty(q.shape), q.new_empty(q.shape)
 
 
-fused_attention.register_fake(_fake_output)
+_attend.register_fake(_fake_output)
 _gradients.register_fake(_fake_gradients)
-fused_attention.register_autograd(_backward, setup_context=_save_inputs)
+_attend.register_autograd(_backward, setup_context=_save_inputs)

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from models.hooks import Tap
-from models.kernels import latch_loops
+from models.kernels import derivatives, latch_loops
 from models.kernels.launch import can_fuse, launch
 from models.kernels.simd import LANES
 from othello.support.errors import require
@@ -58,7 +57,9 @@ def plain_latch(tokens: Tensor, values: Tensor, weights: Weights, tap: Tap = _no
 
 
 def fused_latch(tokens: Tensor, values: Tensor, weights: Weights) -> Tensor:
-    """`plain_latch` as a kernel, for float32 on a CPU. It has first derivatives only."""
+    """`plain_latch` as a kernel, for float32 on a CPU."""
+    if derivatives.is_transformed():
+        return plain_latch(tokens, values, weights)
     n_tokens, K, D = weights.W.shape
     shapes = [tensor.shape for tensor in (values, *weights)]
     expected_shapes = [
@@ -97,9 +98,15 @@ class _Fused(torch.autograd.Function):
         return states
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, dstates: Tensor) -> tuple[Tensor | None, ...]:
         tokens, values, states, gates, detectors, *parameters = ctx.saved_tensors
+        if derivatives.needs_plain_backward():
+
+            def plain_form(values: Tensor, *parameters: Tensor) -> Tensor:
+                return plain_latch(tokens, values, Weights(*parameters))
+
+            return None, *derivatives.plain_backward(plain_form, (values, *parameters), dstates)
+
         weights = Weights(*parameters)
         n_games = len(tokens)
         n_tokens = len(weights.W)

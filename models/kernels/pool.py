@@ -10,8 +10,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.kernels import pool_loops
-from models.kernels.launch import launch
+from models.kernels import derivatives, pool_loops
+from models.kernels.launch import can_fuse, launch
+from models.kernels.simd import LANES
+from othello.support.errors import require
 
 N_SQUARES = 64
 """The number of moves that the head scores: one for each square."""
@@ -24,14 +26,33 @@ def plain_pool(detectors: Tensor) -> Tensor:
     return detectors.logsumexp(dim=-2)
 
 
+def can_fuse_pool(h: Tensor, U: Tensor, a: Tensor) -> bool:
+    """Whether `fused_pool` accepts tensors of these devices, dtypes and shapes."""
+    return (
+        can_fuse(h, U, a)
+        and a.ndim == 1
+        and len(a) > 0
+        and len(a) % N_SQUARES == 0
+        and h.ndim > 0
+        and U.shape == (len(a), h.shape[-1])
+        and h.shape[-1] % LANES == 0
+    )
+
+
 def fused_pool(h: Tensor, U: Tensor, a: Tensor, quantum: float = 0.0) -> Tensor:
-    """Compute the detectors and pool them into (..., 64). For float32 on a CPU, with D a multiple
-    of 16.
+    """Compute the detectors and pool them into (..., 64), for inputs that pass `can_fuse_pool`.
 
     With a `quantum`, the backward pass rounds each detector's gradient that is smaller than the
     quantum, at random and without bias, to either the quantum or 0. Nearly all of them become 0,
     and so cost nothing.
     """
+    require(  # the loops check no bounds
+        can_fuse_pool(h, U, a),
+        f"the fused pooling takes float32 CPU tensors: h (..., D) with D a multiple of {LANES}, "
+        "U (G * 64, D) and a (G * 64,)",
+    )
+    if derivatives.is_transformed():
+        return _plain_form(h, U, a)
     positions = h.reshape(-1, h.shape[-1])
     scores = _Fused.apply(positions, U, a, quantum)
     return scores.view(*h.shape[:-1], N_SQUARES)
@@ -59,9 +80,8 @@ class _Fused(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, dpooled: Tensor) -> tuple[Tensor | None, ...]:
         h, U, a, shares, sums = ctx.saved_tensors
-        if torch.is_grad_enabled():  # a higher derivative is to follow
-            pull_back = torch.func.vjp(_plain_form, h, U, a)[1]
-            return *pull_back(dpooled), None
+        if derivatives.needs_plain_backward():
+            return *derivatives.plain_backward(_plain_form, (h, U, a), dpooled), None
 
         # Each thread takes one part of the positions, and adds to its own copy of dU and da.
         n_parts = torch.get_num_threads()

@@ -15,8 +15,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from models.kernels import scan_loops
-from models.kernels.launch import launch_by_game
+from models.kernels import derivatives, scan_loops
+from models.kernels.launch import can_fuse, launch_by_game
+from othello.support.errors import require
 
 _CHUNK_LENGTH = 8
 
@@ -76,11 +77,29 @@ def _scan(decays: Tensor, inputs: Tensor, dim: int) -> Tensor:
 
 # As custom operators, the kernels pass through torch.compile and autograd like built-in ones.
 @torch.library.custom_op("othello::scan", mutates_args=())
-def fused_scan(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) -> Tensor:
-    """Return y, computed by the kernel. For float32 on a CPU."""
+def _run_kernel(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) -> Tensor:
+    _require_fit(u, delta, A, B, C)
     y = u.new_empty(u.shape)
     _launch(scan_loops.forward, A, u, delta, B, C, y)
     return y
+
+
+fused_scan = derivatives.fused_or_plain(_run_kernel, chunked_scan)
+"""`chunked_scan` as a kernel, for float32 on a CPU."""
+
+
+def _require_fit(u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor) -> None:
+    """Refuse inputs that the loops, which check no bounds, would overrun."""
+    shapes = ", ".join(str(tuple(tensor.shape)) for tensor in (u, delta, A, B, C))
+    require(
+        can_fuse(u, delta, A, B, C)
+        and (u.ndim, A.ndim) == (3, 2)
+        and delta.shape == u.shape
+        and len(A) == u.shape[2]
+        and B.shape == C.shape == (*u.shape[:2], A.shape[1]),
+        "the fused scan takes float32 CPU tensors: u and delta (B, T, E), A (E, N), and B and C "
+        f"(B, T, N). These are {shapes}",
+    )
 
 
 @torch.library.custom_op("othello::scan_backward", mutates_args=())
@@ -110,6 +129,8 @@ def _save_inputs(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
 
 def _backward(ctx: Any, dy: Tensor) -> tuple[Tensor, ...]:
     u, delta, A, B, C = ctx.saved_tensors
+    if derivatives.needs_plain_backward():
+        return derivatives.plain_backward(chunked_scan, (u, delta, A, B, C), dy)
     return _gradients(u, delta, A, B, C, dy)
 
 
@@ -124,6 +145,6 @@ def _fake_gradients(
     return tuple(tensor.new_empty(tensor.shape) for tensor in (u, delta, A, B, C))
 
 
-fused_scan.register_fake(_fake_output)
+_run_kernel.register_fake(_fake_output)
 _gradients.register_fake(_fake_gradients)
-fused_scan.register_autograd(_backward, setup_context=_save_inputs)
+_run_kernel.register_autograd(_backward, setup_context=_save_inputs)

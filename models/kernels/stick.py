@@ -12,9 +12,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
 
-from models.kernels import launch, stick_loops
+from models.kernels import derivatives, launch, stick_loops
 from models.kernels.simd import LANES
 from othello.support.errors import require
 
@@ -63,21 +62,13 @@ def weighted_values(pattern: Tensor, v: Tensor) -> Tensor:
 
 
 def can_fuse(q: Tensor, k: Tensor, v: Tensor, n_heads: int) -> bool:
-    """Whether `fused_attention` accepts these inputs.
-
-    The kernel would drop forward-mode derivatives, so inputs that carry them are not accepted.
-    """
+    """Whether `fused_attention` accepts these inputs."""
     return (
         launch.can_fuse(q, k, v)
         and q.shape == k.shape == v.shape
         and n_heads % LANES == 0
         and q.shape[2:] == (FUSED_HEAD_WIDTH * n_heads,)
-        and (torch.compiler.is_compiling() or not _has_tangent(q, k, v))
     )
-
-
-def _has_tangent(*tensors: Tensor) -> bool:
-    return any(unpack_dual(tensor).tangent is not None for tensor in tensors)
 
 
 def fused_attention(q: Tensor, k: Tensor, v: Tensor, n_heads: int, kind: str) -> Tensor:
@@ -87,6 +78,8 @@ def fused_attention(q: Tensor, k: Tensor, v: Tensor, n_heads: int, kind: str) ->
         f"fused attention takes float32 CPU tensors of one shape, with a multiple of {LANES} "
         f"heads of width {FUSED_HEAD_WIDTH}",
     )
+    if derivatives.is_transformed():
+        return _plain_form(kind)(q, k, v)
     return _attend(q, k, v, kind)
 
 
@@ -140,9 +133,8 @@ def _save(ctx: Any, inputs: tuple[Tensor, Tensor, Tensor, str], output: Tensor) 
 
 def _backward(ctx: Any, dz: Tensor) -> tuple[Tensor | None, ...]:
     q, k, v, z = ctx.saved_tensors
-    if torch.is_grad_enabled():  # a higher derivative is to follow
-        pull_back = torch.func.vjp(_plain_form(ctx.kind), q, k, v)[1]
-        return *pull_back(dz), None
+    if derivatives.needs_plain_backward():
+        return *derivatives.plain_backward(_plain_form(ctx.kind), (q, k, v), dz), None
     return *_gradients(q, k, v, z, dz, ctx.kind), None
 
 

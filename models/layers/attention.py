@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from models.config import ModelConfig
-from models.hooks import HookPoint
+from models.hooks import HookPoint, is_hooked
 from models.kernels.attention import can_fuse, fused_attention
 from models.layers.layer import Last, Layer
 from models.layers.norm import EPSILON
@@ -26,12 +26,15 @@ class Attention(Layer):
     """Whether the mask is the standard causal mask: a move sees itself and all earlier moves."""
     mask: Tensor
     """(59, 59), indexed [query, key] and added to the scores: 0 if visible, and -inf if hidden."""
+    start_key: Tensor | None
+    """(H, P): the key of a start token, which every move sees. None if the model has none."""
+    start_value: Tensor | None
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__()
         self.n_heads = config.n_heads
         self.fused = False
-        """Use the fused CPU kernel where it applies. The kernel has first derivatives only."""
+        """Use the fused CPU kernel where it applies."""
         self.query = nn.Linear(width, config.d_attention, bias=config.bias)
         self.key = nn.Linear(width, config.d_attention, bias=config.bias)
         self.value = nn.Linear(width, config.d_attention, bias=config.bias)
@@ -44,6 +47,8 @@ class Attention(Layer):
         self.out = nn.Linear(config.d_attention, width, bias=config.bias)
         causal_mask = torch.full((CONTEXT, CONTEXT), -torch.inf).triu(1)
         self.register_buffer("mask", causal_mask, persistent=False)
+        self.register_buffer("start_key", None)
+        self.register_buffer("start_value", None)
 
     def forward(self, x: Tensor) -> Tensor:
         q, k = self.queries_and_keys(x)
@@ -55,19 +60,51 @@ class Attention(Layer):
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         """Each head's weighted sum of values. The inputs and the result are (B, T, H, P)."""
-        if not self.hook_pattern.is_hooked:
+        if self.start_key is None and not self._pattern_is_hooked:
             if self.fused and can_fuse(q) and not self.dropout.p:
                 return fused_attention(q, k, v)
             if not q.is_cpu:
                 return self.attend_in_one_call(q, k, v)
         length = q.shape[1]
+        mask = self.mask[:length, :length]
+        if self.start_key is not None:
+            k, v = self._with_start(k, v)
+            mask = F.pad(mask, (0, 1))
         scale = q.shape[-1] ** -0.5
         scores = q.transpose(1, 2) @ k.permute(0, 2, 3, 1) * scale  # (B, H, T, T)
-        scores = scores + self.mask[:length, :length]
-        pattern = self.hook_pattern(scores.softmax(dim=-1))
+        scores = scores + mask
+        pattern = self._through_pattern_hooks(scores.softmax(dim=-1))
         pattern = self.dropout(pattern)
         z = pattern @ v.transpose(1, 2)  # (B, H, T, P)
         return z.transpose(1, 2)
+
+    @property
+    def _pattern_is_hooked(self) -> bool:
+        """Whether a hook is on either of the modules that the pattern passes through."""
+        return self.hook_pattern.is_hooked or is_hooked(self.dropout)
+
+    def _through_pattern_hooks(self, pattern: Tensor) -> Tensor:
+        """A start token's column has its own hook point, so that `hook_pattern` stays square."""
+        if self.start_key is None:
+            return self.hook_pattern(pattern)
+        on_moves = self.hook_pattern(pattern[..., :-1])
+        on_start = self.hook_start_pattern(pattern[..., -1:])
+        return torch.cat([on_moves, on_start], dim=-1)
+
+    def _with_start(self, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+        """Keys and values (B, T + 1, H, P). The start's are last, so moves keep their index."""
+        assert self.start_key is not None
+        assert self.start_value is not None
+        one_more = (len(k), 1, -1, -1)
+        return (
+            torch.cat([k, self.start_key.expand(one_more)], dim=1),
+            torch.cat([v, self.start_value.expand(one_more)], dim=1),
+        )
+
+    def remember_start(self, x: Tensor) -> None:
+        self.hook_start_pattern = HookPoint()  # (B, H, T, 1)
+        self.start_key = self.by_head(self.key(x))[0, 0]
+        self.start_value = self.by_head(self.value(x))[0, 0]
 
     def attend_in_one_call(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         """`attend`, computed by torch's built-in attention, which skips `hook_pattern`."""
@@ -95,8 +132,13 @@ class Attention(Layer):
         """See `Layer.at_last_move`. The earlier moves' keys and values are computed once."""
         games, moves = last
         all_moves = torch.arange(inputs.shape[1], device=moves.device)
-        keys = self.by_head(self.key(inputs)).transpose(1, 2).contiguous()  # (B, H, T, P)
-        values = self.by_head(self.value(inputs)).transpose(1, 2).contiguous()
+        keys = self.by_head(self.key(inputs))
+        values = self.by_head(self.value(inputs))
+        if self.start_key is not None:
+            keys, values = self._with_start(keys, values)
+            all_moves = F.pad(all_moves, (0, 1), value=-1)  # the start comes before every move
+        keys = keys.transpose(1, 2).contiguous()  # (B, H, T, P)
+        values = values.transpose(1, 2).contiguous()
 
         def run(x: Tensor) -> Tensor:
             q = self.by_head(self.query(x))  # (B, H, P)
@@ -121,6 +163,7 @@ class SharedQKAttention(Attention):
     is_causal = False
     prepare_to_train = Layer.prepare_to_train
     at_last_move = Layer.at_last_move
+    remember_start = Layer.remember_start
 
     def __init__(self, config: ModelConfig, width: int) -> None:
         super().__init__(config, width)

@@ -53,6 +53,9 @@ class Block(Layer):
             additions["hook_mlp_out"] = all_channels
         return additions
 
+    def remember_start(self, x: Tensor) -> None:
+        getattr(self, self.mixer_name).remember_start(self.ln1(x))
+
     def at_last_move(self, inputs: Tensor, last: Last, *_: Tensor) -> Callable[[Tensor], Tensor]:
         mixer = getattr(self, self.mixer_name)
         if not isinstance(mixer, Layer):

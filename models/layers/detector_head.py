@@ -6,8 +6,7 @@ from torch import Tensor, nn
 
 from models.config import ModelConfig
 from models.hooks import HookPoint, is_hooked
-from models.kernels.launch import can_fuse
-from models.kernels.pool import N_SQUARES, fused_pool, plain_pool
+from models.kernels.pool import N_SQUARES, can_fuse_pool, fused_pool, plain_pool
 from models.layers.layer import Group, Layer
 from othello.data.vocabulary import IMPOSSIBLE
 
@@ -42,7 +41,7 @@ class DetectorHead(Layer):
 
     def forward(self, h: Tensor) -> Tensor:
         with torch.autocast(h.device.type, enabled=False):
-            if can_fuse(h, self.detectors.weight) and not is_hooked(self):
+            if can_fuse_pool(h, self.detectors.weight, self.detectors.bias) and not is_hooked(self):
                 scores = self._fused_scores(h)
             else:
                 scores = self._plain_scores(h)

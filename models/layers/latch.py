@@ -96,7 +96,7 @@ class LatchBlock(Layer):
 
     reads_tokens = True
     running_state = "latch.hook_state"
-    edit_methods = ("regression",)  # the model does not read the state along a probe's direction
+    edit_methods = ("regression",)
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()

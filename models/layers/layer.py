@@ -8,6 +8,8 @@ from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
+from othello.support.errors import OthelloError
+
 Last = tuple[Tensor, Tensor]
 """(games, moves), each (B,): an index into (B, T, ...) that picks one move of each game."""
 
@@ -61,6 +63,13 @@ class Layer(nn.Module):
 
         `compiled` says whether the blocks will be compiled.
         """
+
+    def remember_start(self, x: Tensor) -> None:
+        """From here on, act as though the input `x`, (1, 1, D), came before each game's first move.
+
+        See `LanguageModel.begin_with`. Only the layers of imported models can do this.
+        """
+        raise OthelloError(f"a {type(self).__name__} cannot have a start token")
 
     def at_last_move(
         self, inputs: Tensor, last: Last, *tokens: Tensor

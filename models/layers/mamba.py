@@ -29,16 +29,22 @@ class CausalConvolution(nn.Module):
     It is written as a sum of shifted copies of the input, which compiles to one loop.
     """
 
+    start: Tensor | None
+    """(channels,): the input at a start token, before the first move. None if there is none."""
+
     def __init__(self, channels: int, span: int) -> None:
         super().__init__()
         bound = span**-0.5
         self.weight = nn.Parameter(_uniform(bound, span, channels))
         self.bias = nn.Parameter(_uniform(bound, channels))
+        self.register_buffer("start", None)
 
     def forward(self, x: Tensor) -> Tensor:
         length = x.shape[1]
         span = len(self.weight)
-        padded = F.pad(x, (0, 0, span - 1, 0))  # zeros before the first move
+        if self.start is not None:
+            x = _after(self.start, x)
+        padded = F.pad(x, (0, 0, length + span - 1 - x.shape[1], 0))  # zeros before the game
         y: Tensor = self.bias
         for shift, weight in enumerate(self.weight.unbind()):
             y = torch.addcmul(y, padded[:, shift : shift + length], weight)
@@ -51,6 +57,11 @@ class Mamba(Layer):
     The step sizes' weights, A and D are bare parameters, not `nn.Linear` layers, so that the
     model's general initialisation and weight decay skip them.
     """
+
+    start_u: Tensor | None
+    """(E,): the scan's input at a start token, before the first move. None if there is none."""
+    start_delta: Tensor
+    start_B: Tensor
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -71,19 +82,46 @@ class Mamba(Layer):
         self.hook_delta = HookPoint()  # (B, T, E)
         self.hook_scan_out = HookPoint()  # (B, T, E)
         self.out = nn.Linear(channels, config.d_model, bias=False)
+        for name in ("start_u", "start_delta", "start_B"):
+            self.register_buffer(name, None)
 
     def forward(self, x: Tensor) -> Tensor:
+        u, delta, B, C = self._scan_inputs(x)
+        y = self._scan(u, self.hook_delta(delta), B, C) + self.D * u
+        y = self.hook_scan_out(y)
+        return self.out(y * F.silu(self.gate(x)))
+
+    def _scan_inputs(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The input u and the step sizes, each (B, T, E), and B and C, each (B, T, N)."""
         u = F.silu(self.convolution(self.up(x)))
         low_rank, B, C = self.select(u).split(self.sizes, dim=-1)
         low_rank = self.norms[0](low_rank)
         B = self.norms[1](B)
         C = self.norms[2](C)
         delta = F.softplus(F.linear(low_rank, self.dt_weight) + self.dt_bias)
-        delta = self.hook_delta(delta)
+        return u, delta, B, C
+
+    def _scan(self, u: Tensor, delta: Tensor, B: Tensor, C: Tensor) -> Tensor:
         A = -self.A_log.exp()
-        y = selective_scan(u, delta, A, B, C) + self.D * u
-        y = self.hook_scan_out(y)
-        return self.out(y * F.silu(self.gate(x)))
+        if self.start_u is None:
+            return selective_scan(u, delta, A, B, C)
+        u = _after(self.start_u, u)
+        delta = _after(self.start_delta, delta)
+        B = _after(self.start_B, B)
+        C = F.pad(C, (0, 0, 1, 0))  # the start's own output is not needed
+        return selective_scan(u, delta, A, B, C)[:, 1:]
+
+    def remember_start(self, x: Tensor) -> None:
+        u, delta, B, _ = self._scan_inputs(x)
+        self.start_u = u[0, 0]
+        self.start_delta = delta[0, 0]
+        self.start_B = B[0, 0]
+        self.convolution.start = self.up(x)[0, 0]
+
+
+def _after(start: Tensor, x: Tensor) -> Tensor:
+    """Put `start` (channels,) before the first move of each game in `x` (B, T, channels)."""
+    return torch.cat([start.expand(len(x), 1, -1), x], dim=1)
 
 
 def step_size_bias(size: int) -> Tensor:

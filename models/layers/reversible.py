@@ -11,12 +11,14 @@ from torch import Tensor, nn
 
 from models.config import ModelConfig
 from models.hooks import HookPoint, is_hooked
+from models.kernels import derivatives
 from models.layers.attention import SharedQKAttention
 from models.layers.block import Stack
 from models.layers.layer import Layer
 from models.layers.mlp import MLP
 from models.layers.norm import make_norm
 from models.layers.parts import Parts, repeated
+from othello.support.errors import require
 
 
 class ReversibleBlock(Layer):
@@ -48,7 +50,9 @@ class ReversibleBlock(Layer):
         return self.hook_resid_post(torch.cat([y1, y2], dim=-1))
 
     def _mlp_in_chunks(self, y1: Tensor) -> Tensor:
-        n_chunks = 1 if is_hooked(self.mlp) else self.chunks  # a hook must see all moves at once
+        n_chunks = self.chunks
+        if is_hooked(self.mlp) or is_hooked(self.ln2):  # a hook must see all moves at once
+            n_chunks = 1
         outputs = [self.mlp(self.ln2(chunk)) for chunk in y1.chunk(n_chunks, dim=1)]
         return torch.cat(outputs, dim=1)
 
@@ -93,7 +97,8 @@ class ReversibleStack(Stack):
     grow with depth."""
 
     def forward(self, x: Tensor, tokens: Tensor | None = None) -> Tensor:
-        if not self.training or is_hooked(self):  # an edit by a hook cannot be undone
+        # An edit by a hook cannot be undone, and `torch.func` cannot follow the undoing.
+        if not self.training or is_hooked(self) or derivatives.is_transformed():
             return super().forward(x)
         return _Reversible.apply(x, self, *self.parameters())
 
@@ -118,6 +123,10 @@ class _Reversible(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *output_grads: Tensor) -> tuple[Tensor | None, ...]:
+        require(
+            not derivatives.needs_plain_backward(),
+            "in training mode a reformer has first derivatives only: call model.eval()",
+        )
         (y,) = ctx.saved_tensors
         (dy,) = output_grads
         grads: dict[Tensor, Tensor] = {}

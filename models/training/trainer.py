@@ -199,12 +199,17 @@ class Trainer:
 
     @contextmanager
     def _evaluating(self) -> Iterator[None]:
-        was_training = self.model.training
+        modes = {module: module.training for module in self.model.modules()}
         self.model.eval()
-        # Compiling a second graph, for these few batches, would cost more than it saves.
-        with torch.no_grad(), torch.compiler.set_stance("force_eager"):
-            yield
-        self.model.train(was_training)
+        try:
+            # Compiling a second graph, for these few batches, would cost more than it saves.
+            with torch.no_grad(), torch.compiler.set_stance("force_eager"):
+                yield
+        finally:
+            # `train` also sets a module's children, but they come later and get their own modes.
+            for module, was_training in modes.items():
+                if module.training != was_training:
+                    module.train(was_training)
 
     def autocast(self) -> torch.autocast:
         """A context in which matrix products use the trainer's `dtype`."""
