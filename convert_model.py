@@ -7,6 +7,7 @@ from typing import Literal
 
 from models.runs import Run, Step
 from othello.data.numberings import NumberingName
+from othello.engine.rules import BOARD_SIZES
 from othello.support.cli import clean_exit, parse_command
 from othello.support.config import Settings
 from othello.support.errors import require
@@ -37,10 +38,23 @@ class ImportConfig(Settings):
     square names were read in Li's way."""
     seed: int = 0
     """The seed for the weights of the untrained model, which is saved as step 0."""
+    mirror: bool = False
+    """Reflect the board left to right, for a model whose first player starts on d4 and e5."""
+    start_token: int | None = None
+    """The token that the model was trained to read before the first move."""
+    vocabulary: Path | None = None
+    """A vocab.json or tokenizer.json that gives each square's token, in place of a numbering."""
+    board_size: int | None = None
+    """The size of the model's board: 8, as by default, or 6."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.at_least(1, "n_heads")
+        self.at_least(0, "start_token")
+        require(
+            self.board_size in (None, *BOARD_SIZES),
+            f"--board_size must be 8 or 6, not {self.board_size}",
+        )
         require(self.source or self.hf_repo, "give --source, or --hf_repo and --hf_file")
         require(bool(self.hf_repo) == bool(self.hf_file), "--hf_repo and --hf_file go together")
         require(self.hf_repo or not self.hf_revision, "--hf_revision goes with --hf_repo")
@@ -102,6 +116,10 @@ def _import(config: ImportConfig) -> None:
         source=source,
         tokens=config.tokens,
         transpose=config.transpose,
+        mirror=config.mirror,
+        start_token=config.start_token,
+        vocabulary=config.vocabulary,
+        board_size=config.board_size,
     )
     print(
         f"Imported {source} as {imported.path}: step 1 is the model, and step 0 an untrained model"

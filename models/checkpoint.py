@@ -1,19 +1,23 @@
 """Loads a run's checkpoints as models, and saves a model trained elsewhere as a run."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from models import outputs
 from models.base import SequenceModel
 from models.config import ModelConfig
-from models.device import choose_device
+from models.device import choose_device, note_lost_kernels
 from models.lm import LanguageModel
 from models.runs import Run, Step
-from models.tensor_files import digest, load_weights, read_tensors, save_tensors
-from othello.support.errors import OthelloError, require
+from models.tensor_files import digest, read_tensors, require_fit, save_tensors
+from othello.support.errors import OthelloError, notice, require
 from othello.support.storage import PathLike, atomic_folder, write_bytes
+
+_notice_once = cache(notice)
 
 
 def load_model(
@@ -25,8 +29,15 @@ def load_model(
     # The weights are replaced below, but `model.untrained()` needs the seed to rebuild step 0.
     seed = run.record()["settings"].get("seed", 0)
     model = LanguageModel(config, seed, run.rules)
-    load_weights(model, run.weights(run.resolve_step(step)))
-    return model.to(choose_device(str(device))).eval()
+    path = run.weights(run.resolve_step(step))
+    weights, _ = read_tensors(path)
+    if "start" in weights:  # an imported model with a start token has further buffers to fill
+        model.begin_with(torch.zeros(config.d_model))
+    require_fit(weights, model.state_dict(), str(path))
+    model.load_state_dict(weights)
+    chosen_device = choose_device(str(device))
+    note_lost_kernels(config.architecture, chosen_device)
+    return model.to(chosen_device).eval()
 
 
 def model_config(run: Run) -> ModelConfig:
@@ -41,17 +52,67 @@ def model_config(run: Run) -> ModelConfig:
 
 
 def step_of(model: SequenceModel, run: Run) -> int:
-    """The step of the run's latest checkpoint that has exactly this model's weights."""
+    """The step of the run's latest checkpoint that has exactly this model's weights.
+
+    A wrapped model must also compute what the run's model did.
+    """
     model_digest = digest(model.weights())
     saved_config = run.record()["model"] if run.is_wrapped else model_config(run).to_json()
     if model.form() == saved_config and model.trained_under == run.rules:
         for step in reversed(run.steps()):
             if digest(read_tensors(run.weights(step))[0]) == model_digest:
+                if run.is_wrapped:
+                    _require_same_outputs(model, run, step)
                 return step
     raise OthelloError(
         f"{run.path} holds another model: none of its checkpoints has this model's config, rules "
         "and weights"
     )
+
+
+def _require_same_outputs(model: SequenceModel, run: Run, step: int) -> None:
+    if not run.outputs(step).is_file():
+        _notice_once(
+            f"{run.path} has no record of its model's outputs, so only the weights are checked: "
+            "make sure that the module's code and settings are the same"
+        )
+        return
+    difference = outputs.difference(model, run.outputs(step))
+    require(
+        not difference,
+        f"{run.path} holds another model: this one has the same weights, but {difference}. Has "
+        "the module's code changed, or a setting such as its number of heads?",
+    )
+
+
+def store_model(model: SequenceModel, run: Run) -> None:
+    """Make the run hold a model from Python, and its untrained model if it has one.
+
+    A new run has the model at step 1. An existing run of another model is refused.
+    """
+    if not run.exists():
+        settings = model.form() | {"seed": getattr(model, "seed", 0)}
+        origin: dict[str, Any] = {"imported": {"source": "Python"}, "targets": None}
+        origin |= model.trained_under.to_json()
+        create_run(run, {1: model.weights()}, settings, model=model.form(), **origin)
+        if run.is_wrapped:
+            outputs.save_outputs(model, run.outputs(1))
+    step_of(model, run)  # refuses a model that is none of the run's checkpoints
+
+    untrained = model.untrained()
+    if untrained is None:
+        return
+    if 0 not in run.steps():
+        save_tensors(run.weights(0), untrained.weights())
+        if run.is_wrapped:
+            outputs.save_outputs(untrained, run.outputs(0))
+    stored, _ = read_tensors(run.weights(0))
+    require(
+        digest(stored) == digest(untrained.weights()),
+        f"Step 0 in {run.path} differs from this model's initial weights. Save to a new folder.",
+    )
+    if run.is_wrapped:
+        _require_same_outputs(untrained, run, 0)
 
 
 def create_run(

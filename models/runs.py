@@ -151,6 +151,10 @@ class Run:
         """The path of a checkpoint's weights file."""
         return step_folder(self.checkpoints, step) / WEIGHTS
 
+    def outputs(self, step: int) -> Path:
+        """The path of the file that holds a wrapped model's outputs at a checkpoint."""
+        return step_folder(self.checkpoints, step) / "outputs.safetensors"
+
     def resolve_step(self, step: Step = "last") -> int:
         """The number of the checkpoint that `step` names. "best" is by validation loss."""
         steps = self.steps()

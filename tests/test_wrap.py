@@ -9,6 +9,8 @@ from torch import nn
 
 import analyze
 from models import evaluate_model, sample_games, wrap_model
+from models.checkpoint import step_of, store_model
+from models.runs import Run
 from othello import OthelloError, generate_games, to_xy
 from othello.engine.notation import CENTRE
 from probing import probe_model
@@ -139,3 +141,65 @@ def test_games_that_mix_and_an_untrained_model_that_is_no_control_are_refused():
     module.forward = lambda tokens: module.head(module.mlp(module.gru(module.embed(tokens))[0]))
     with pytest.raises(OthelloError, match="batch_first"):
         wrap_model(module, ["gru"])
+
+
+class Returning(nn.Module):
+    """A model whose logits pass through `change`."""
+
+    def __init__(self, change=lambda logits: logits, inner=None):
+        super().__init__()
+        self.inner, self.change = inner or scrambled(), change
+
+    def forward(self, tokens):
+        return self.change(self.inner(tokens))
+
+
+def test_a_run_knows_a_wrapped_model_by_what_it_computes(tmp_path, capsys):
+    def wrapped(*arguments, **settings):
+        return wrap_model(Returning(*arguments, **settings), ["inner.blocks.0"])
+
+    run = Run(tmp_path / "run")
+    store_model(wrapped(), run)
+    assert step_of(wrapped(lambda logits: logits * (1 + 1e-5)), run) == 1  # as on another machine
+    half_the_heads = wrapped(inner=scrambled(n_heads=1))
+    for other in (half_the_heads, wrapped(lambda logits: logits * 1.05)):
+        with pytest.raises(OthelloError, match="has the same weights, but its probabilities"):
+            analyze.run(analyze.EvaluateConfig(load_dir=run.path), other)
+
+    run.outputs(1).unlink()  # as in a run that was saved with no outputs
+    assert step_of(wrapped(), run) == 1
+    assert "only the weights are checked" in capsys.readouterr().err
+
+
+def test_saving_a_study_records_what_its_model_computes(tmp_path):
+    model = wrap_model(Recurrent(), ["gru"], untrained=Recurrent(seed=1))
+    run = Run(probe_model(model, GAMES[:10], probe_steps=1).save(tmp_path / "run"))
+    assert [run.outputs(step).is_file() for step in (0, 1)] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda x: x.softmax(dim=-1), "probabilities, not logits"),
+        (lambda x: x.softmax(dim=-1).bfloat16(), "probabilities, not logits"),
+        (lambda x: nn.functional.pad(x, (0, 50257 - 65)), "50,257 tokens, like a model of text"),
+        (lambda x: x * torch.nan, "not finite"),
+        (lambda x: x.long(), "torch.int64, not logits"),
+        (lambda x: x.mT, "not logits"),
+        (lambda x: x[:, -1], "not logits"),
+        (lambda x: nn.functional.dropout(x), "each time that it runs"),
+    ],
+)
+def test_what_a_module_returns_is_checked(change, message):
+    with pytest.raises(OthelloError, match=message):
+        wrap_model(Returning(change), ["inner.blocks.0"])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda x: {"logits": x.log_softmax(dim=-1)}, lambda x: x.masked_fill(x < -99, -torch.inf)],
+)
+def test_other_forms_of_logits_give_the_same_loss(change, capsys):
+    found = evaluate_model(wrap_model(Returning(change), ["inner.blocks.0"]), GAMES)
+    assert found.loss == pytest.approx(evaluate_model(scrambled(), GAMES).loss)
+    assert not capsys.readouterr().err

@@ -15,8 +15,9 @@ from models.config import ModelConfig
 from models.layers.norm import EPSILON
 from models.lm import LanguageModel
 from models.tensor_files import require_fit
-from othello.data.vocabulary import LI_TO_TOKEN
+from othello.data.vocabulary import PAD_TOKEN
 from othello.engine.notation import CONTEXT
+from othello.engine.rules import STANDARD, Rules
 from othello.support.errors import OthelloError, require
 
 State = dict[str, Tensor]
@@ -25,6 +26,8 @@ BY_TOKEN = ("embed.weight", "head.weight", "head.bias")
 """Our tensors whose first axis is the vocabulary."""
 BUFFERS = (".attn.mask", ".attn.IGNORE")
 """The endings of other toolkits' keys that hold constants, not weights."""
+MAX_POSITIONS = CONTEXT + 1
+"""The most position embeddings that are of use: one for a start token, and one for each move."""
 _LI_N_HEADS = 8
 _SPELLINGS = {
     "n_heads": ("n_head", "num_attention_heads"),
@@ -44,7 +47,7 @@ class Found(NamedTuple):
 
     config: ModelConfig
     state: State
-    """The weights under our names, but still in the file's own numbering of the tokens."""
+    """The weights under our names, but still with the file's own tokens and positions."""
     states_heads: bool
     """Whether the file or its config gives the number of heads."""
 
@@ -75,10 +78,9 @@ class Taker:
         return {f"{ours}.weight": weight, f"{ours}.bias": bias}
 
     def positions(self, key: str, width: int) -> Tensor:
-        """Take the position embeddings, (59, width). The file may have more, but not fewer."""
+        """Take the position embeddings, (at most 60, width). The file may have more."""
         n_positions, _ = shape_of(self.left, key, 2)
-        embeddings = self.take(key, max(CONTEXT, n_positions), width)
-        return embeddings[:CONTEXT]
+        return self.take(key, n_positions, width)[:MAX_POSITIONS]
 
     def finish(self) -> None:
         """Raise an error if any tensor has not been taken."""
@@ -87,22 +89,29 @@ class Taker:
             raise OthelloError(f"it does not fit the model: unexpected key {key!r}")
 
 
-def to_li_vocabulary(state: State) -> State:
-    """Drop the tokens of the four centre squares, which no game plays and no model predicts."""
-    return {key: value[LI_TO_TOKEN] if key in BY_TOKEN else value for key, value in state.items()}
+def to_li_vocabulary(state: State, rules: Rules = STANDARD) -> State:
+    """Drop the tokens that no game plays and no model predicts: on 8 x 8, the centre squares."""
+    kept = [PAD_TOKEN, *(1 + square for square in rules.possible_moves)]
+    return {key: value[kept] if key in BY_TOKEN else value for key, value in state.items()}
 
 
 def require_layout(
-    state: State, config: ModelConfig, tokens: int, to_foreign: Callable[[State], State]
+    state: State,
+    config: ModelConfig,
+    tokens: int,
+    to_foreign: Callable[[State], State],
+    positions: int = CONTEXT,
 ) -> None:
     """Check that a file's `state` has exactly the keys and shapes that an export would have.
 
-    The export is that of a model with this config and `tokens` tokens, made by `to_foreign`.
+    The export is that of a model with this config and so many `tokens` and `positions`, made by
+    `to_foreign`.
     """
     template = LanguageModel(config).state_dict()
     for key in BY_TOKEN:
         if key in template:
             template[key] = torch.zeros(tokens, *template[key].shape[1:])
+    template["pos_embed.weight"] = torch.zeros(positions, config.d_model)
     exported = to_foreign(template)
     wanted = {key: value for key, value in exported.items() if not key.endswith(BUFFERS)}
     require_fit(state, wanted, "it")

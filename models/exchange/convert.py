@@ -1,5 +1,6 @@
 """Imports a checkpoint as a run, and exports a run as a checkpoint."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -10,9 +11,13 @@ import torch
 from models.checkpoint import create_run, load_model
 from models.config import ModelConfig
 from models.exchange import common, files, gpt2, mingpt, othello_mamba, readings, transformer_lens
+from models.exchange.tokens import Reading, Vocabulary, stated_start
+from models.exchange.vocabulary import FILE_NAMES, VocabularySource, read_vocabulary
 from models.lm import LanguageModel
 from models.runs import Run, Step
-from othello.engine.rules import STANDARD, Rules
+from othello.data.vocabulary import PAD_TOKEN
+from othello.engine.notation import CENTRE
+from othello.engine.rules import Rules
 from othello.support.errors import OthelloError, notice, require
 from othello.support.storage import atomic_folder, checksum, read_json, write_json
 
@@ -23,38 +28,90 @@ _IMPORTERS = (othello_mamba, gpt2, mingpt, transformer_lens)
 
 
 def read_model(
-    path: Path, n_heads: int | None = None, tokens: str | None = None, transpose: bool = False
+    path: Path,
+    n_heads: int | None = None,
+    tokens: str | None = None,
+    transpose: bool = False,
+    *,
+    mirror: bool = False,
+    start_token: int | None = None,
+    vocabulary: VocabularySource | None = None,
+    board_size: int | None = None,
 ) -> LanguageModel:
     """Read another toolkit's checkpoint as a model over our 65 tokens.
 
-    It prints how often the model's top move is legal, since a misread model still runs.
+    The arguments are the flags of `convert_model.py import`. It prints how often the model's top
+    move is legal, since a misread model still runs.
     """
+    model, _ = _read(path, n_heads, tokens, transpose, mirror, start_token, vocabulary, board_size)
+    return model
+
+
+def _read(
+    path: Path,
+    n_heads: int | None,
+    tokens: str | None,
+    transpose: bool,
+    mirror: bool,
+    start_token: int | None,
+    vocabulary: VocabularySource | None,
+    board_size: int | None,
+) -> tuple[LanguageModel, Reading]:
+    """The model of `read_model`, and the reading that gave it."""
+    path = files.find_weights(Path(path))
+    origin = _origin_beside(path)
+    rules = Rules.of(origin)
+    if board_size is not None:
+        rules = replace(rules, board_size=board_size)
+    if start_token is None:
+        start_token = origin.get("start_token")
+    listed = None if vocabulary is None else read_vocabulary(vocabulary, rules, tokens)
+    beside = _vocabulary_beside(path, rules) if listed is None else None
+
     state, embedded_settings = files.read_checkpoint(path)
     converter = _converter_for(state, path)
     state = {key: value.float() for key, value in state.items() if not key.endswith(common.BUFFERS)}
     settings = _settings_beside(path) | embedded_settings
-    rules = Rules.of(_origin_beside(path))
     try:
         for key, value in state.items():
             require(value.isfinite().all(), f"{key!r} holds values that are not finite")
         found = converter.read(state, settings, n_heads)
-        if not settings and converter in FORMATS.values():
-            notice(f"No config beside {path}: assuming Li's form (GELU, LayerNorm)")
         if not found.states_heads and n_heads is None:
             notice(f"Nothing gives the number of heads: assuming {found.config.n_heads}")
-        reading = readings.first_reading(found, tokens, transpose)
-        legality = readings.checked_legality(found, reading, rules)
+        if settings.keys() <= {"n_heads"} and converter in FORMATS.values():
+            notice(f"No config beside {path}: assuming Li's form (GELU, LayerNorm)")
+        reading = readings.first_reading(
+            found, tokens, transpose, mirror, start_token, listed, rules
+        )
+        legality = readings.checked_legality(found, reading, rules, stated_start(settings), beside)
     except OthelloError as error:
         raise OthelloError(f"{path}: {error}") from None
+
+    if (
+        beside
+        and reading._replace(vocabulary=beside).token_of_square() != reading.token_of_square()
+    ):
+        notice(
+            f"{beside.source} gives the squares other tokens than --tokens {reading.tokens}. If it "
+            f"is this model's, pass {readings.flags({'vocabulary': beside.source})}."
+        )
     print(
-        f"Read with --tokens {reading.tokens}, its top move is legal {legality:.1%} of the time, "
+        f"Read with {_flags_of(reading)}, its top move is legal {legality:.1%} of the time, "
         f"on {readings.N_GAMES} random games"
     )
-    model = readings.build(found, reading)
-    # The model's mask of impossible tokens stays right: all rules that can be exported share it.
-    model.trained_under = rules
-    model.rules = rules
-    return model
+    return readings.build(found, reading), reading
+
+
+def _flags_of(reading: Reading) -> str:
+    """The flags that give a reading, apart from its number of heads."""
+    settings: dict[str, Any] = {"tokens": reading.tokens}
+    if reading.vocabulary is not None:
+        settings = {"vocabulary": reading.vocabulary.source or True}
+    if reading.rules.board_size == 6:
+        settings["board_size"] = 6
+    for name in ("transpose", "mirror", "start_token"):
+        settings[name] = getattr(reading, name)
+    return readings.flags(settings)
 
 
 def _converter_for(state: common.State, path: Path) -> ModuleType:
@@ -75,12 +132,21 @@ def import_model(
     source: str = "",
     tokens: str | None = None,
     transpose: bool = False,
+    mirror: bool = False,
+    start_token: int | None = None,
+    vocabulary: VocabularySource | None = None,
+    board_size: int | None = None,
 ) -> Run:
     """Make a run whose step 1 is the file's model, and step 0 a freshly initialised model."""
-    model = read_model(path, n_heads, tokens, transpose)
+    path = files.find_weights(Path(path))
+    if run_dir:
+        Run(Path(run_dir)).require_unused("Choose another --run_dir.")
+    model, reading = _read(
+        path, n_heads, tokens, transpose, mirror, start_token, vocabulary, board_size
+    )
     origin = _origin_beside(path)
     config = replace(model.config, init=origin.get("init", model.config.init))
-    run = Run(run_dir) if run_dir else Run.new("imported")
+    run = Run(Path(run_dir)) if run_dir else Run.new("imported")
     untrained = LanguageModel(config, seed)
     create_run(
         run,
@@ -94,13 +160,14 @@ def import_model(
             "sha256": checksum(path),
             "tokens": tokens,
             "transpose": transpose,
+            **reading.to_json(),
         },
     )
     return run
 
 
 def export_model(run: Run, format: str, output: Path, step: Step = "last") -> None:
-    """Write a folder with the weights, in Li's 61 tokens, and the config that they need."""
+    """Write a folder with the weights, in Li's numbering, and the config that they need."""
     require(format in FORMATS, f"unknown format {format!r}: use {' or '.join(FORMATS)}")
     if output.exists():
         is_empty_folder = output.is_dir() and not any(output.iterdir())
@@ -113,19 +180,34 @@ def export_model(run: Run, format: str, output: Path, step: Step = "last") -> No
     _require_exportable(run, config, format)
 
     converter = FORMATS[format]
-    state = converter.to_foreign(common.to_li_vocabulary(model.state_dict()), config)
+    ours = common.to_li_vocabulary(_exported_weights(model), model.trained_under)
+    sizes = len(ours["embed.weight"]), len(ours["pos_embed.weight"])
+    state = converter.to_foreign(ours, config)
     with atomic_folder(output) as folder:
         weights_path = folder / files.WEIGHTS
         with weights_path.open("wb") as file:
             torch.save({key: value.contiguous().clone() for key, value in state.items()}, file)
-        write_json(folder / files.CONFIG, converter.write_config(config))
+        write_json(folder / files.CONFIG, converter.write_config(config, *sizes))
         origin = {
             "format": format,
             "sha256": checksum(weights_path),
             "init": config.init,
             **run.describe_model(step),
         }
+        if model.start is not None:
+            origin["start_token"] = PAD_TOKEN
         write_json(folder / files.ORIGIN, origin)
+    if model.start is not None:
+        notice(f"The exported model needs token {PAD_TOKEN} before the first move of each game")
+
+
+def _exported_weights(model: LanguageModel) -> common.State:
+    """The model's parameters. A start token becomes token 0, at a position before all the moves."""
+    state = {name: parameter.detach() for name, parameter in model.named_parameters()}
+    if model.start is not None:
+        first_position = model.start - state["embed.weight"][PAD_TOKEN]
+        state["pos_embed.weight"] = torch.cat([first_position[None], state["pos_embed.weight"]])
+    return state
 
 
 def _require_exportable(run: Run, config: ModelConfig, format: str) -> None:
@@ -142,9 +224,9 @@ def _require_exportable(run: Run, config: ModelConfig, format: str) -> None:
     )
     rules = run.rules
     require(
-        rules.possible_moves == STANDARD.possible_moves,
-        f"{format} gets Li's 60 squares, which are not the moves under {rules}: it cannot "
-        "express this model",
+        set(rules.possible_moves).isdisjoint(CENTRE),
+        f"{format} gets Li's numbering, without the centre squares that are played under {rules}: "
+        "it cannot express this model",
     )
 
 
@@ -158,8 +240,16 @@ def _settings_beside(path: Path) -> dict[str, Any]:
     return settings
 
 
+def _vocabulary_beside(path: Path, rules: Rules) -> Vocabulary | None:
+    """A vocabulary of the squares that a tokenizer saved beside a weights file, if there is one."""
+    for name in FILE_NAMES:
+        with suppress(OthelloError):
+            return read_vocabulary(path.with_name(name), rules)
+    return None
+
+
 def _origin_beside(path: Path) -> dict[str, Any]:
-    """The initialisation, training targets and rules that `export_model` saved with the weights.
+    """The initialisation, training targets, rules and start token that `export_model` saved.
 
     It is {} if there is no such record, or if the record is about other weights.
     """

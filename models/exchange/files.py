@@ -9,7 +9,8 @@ from typing import Any
 
 import torch
 
-from models.exchange.common import CONFIG_KEYS, State
+from models.exchange.common import CONFIG_KEYS, State, stated
+from models.exchange.stand_ins import attributes, stand_ins_for
 from models.tensor_files import read_tensors
 from othello.support.errors import OthelloError, notice, require
 from othello.support.extras import import_extra
@@ -27,7 +28,10 @@ _NOT_A_MODEL = re.compile(r"probe|optimizer|scheduler|scaler|training_args|rng_s
 _WRAPPER_PREFIXES = re.compile(r"^(?:module\.|model\.|_orig_mod\.)+|(?<=\.)_orig_mod\.")
 """What DataParallel, a trainer's own module and torch.compile add to a state dict's keys."""
 _SETTINGS_KEYS = ("model_args", "config", "cfg")
+_ARGUMENTS_KEYS = ("args", "hyper_parameters", "hparams")
+"""Where trainers keep all their flags, in which a name such as `eps` may be the optimizer's."""
 _STATE_DICT_KEYS = ("state_dict", "model_state_dict", "model")
+_SAVING_ADVICE = 'Save the model with torch.save({"model": model.state_dict(), ...}, path).'
 _GIT_LFS_HEADER = b"version https://git-lfs"
 
 
@@ -102,19 +106,37 @@ def read_checkpoint(path: Path) -> tuple[State, dict[str, Any]]:
         content, _ = read_tensors(path)
     else:
         content = _unpickle(path)
-    settings = _embedded_settings(content)
+    settings = _embedded_settings(content) or _heads_among_arguments(content)
 
     # A trainer's checkpoint holds the state dict under a key, sometimes at more than one level.
     for wrapper in _STATE_DICT_KEYS:
         if isinstance(content, dict) and isinstance(content.get(wrapper), dict):
             content = content[wrapper]
-    require(isinstance(content, dict) and content, f"{path} does not hold a state dict")
+    require(
+        isinstance(content, dict) and content,
+        f"{path} does not hold a state dict, and loading more than that could run code. "
+        f"{_SAVING_ADVICE}",
+    )
+    content = _only_state_dict_in(content)
     for key, value in content.items():
-        require(isinstance(key, str) and torch.is_tensor(value), f"{path}: {key!r} is not a tensor")
+        require(
+            isinstance(key, str) and torch.is_tensor(value),
+            f"{path}: {key!r} is not a tensor. {_SAVING_ADVICE}",
+        )
 
     state = {_WRAPPER_PREFIXES.sub("", key): value.detach() for key, value in content.items()}
     require(len(state) == len(content), f"{path} has a key both with a prefix and without it")
     return state, settings
+
+
+def _only_state_dict_in(content: dict[Any, Any]) -> dict[Any, Any]:
+    """The one dict of tensors among the values, under any key. Without one, `content` itself."""
+    state_dicts = [
+        value
+        for value in content.values()
+        if isinstance(value, dict) and value and all(map(torch.is_tensor, value.values()))
+    ]
+    return state_dicts[0] if len(state_dicts) == 1 else content
 
 
 def _embedded_settings(content: Any) -> dict[str, Any]:
@@ -122,24 +144,36 @@ def _embedded_settings(content: Any) -> dict[str, Any]:
     if not isinstance(content, dict):
         return {}
     for key in _SETTINGS_KEYS:
-        settings = content.get(key)
+        settings = attributes(content.get(key))
         if isinstance(settings, dict) and not CONFIG_KEYS.isdisjoint(settings):
             return settings
     return {}
 
 
+def _heads_among_arguments(content: Any) -> dict[str, Any]:
+    """The number of heads, as a setting, if it is among a trainer's saved flags."""
+    if not isinstance(content, dict):
+        return {}
+    for key in _ARGUMENTS_KEYS:
+        arguments = attributes(content.get(key))
+        if isinstance(arguments, dict) and isinstance(stated(arguments, "n_heads"), int):
+            return {"n_heads": stated(arguments, "n_heads")}
+    return {}
+
+
 def _unpickle(path: Path) -> Any:
-    """Load a file that `torch.save` wrote, allowing only tensors and plain data."""
+    """Load a file that `torch.save` wrote, with stand-ins for all but tensors and plain data."""
     with path.open("rb") as file:
         header = file.read(len(_GIT_LFS_HEADER))
     require(header != _GIT_LFS_HEADER, f"{path} is a Git LFS pointer, not the file")
     try:
-        with warnings.catch_warnings(action="ignore"):
+        stand_ins: list[Any] = stand_ins_for(path)
+        with warnings.catch_warnings(action="ignore"), torch.serialization.safe_globals(stand_ins):
             return torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise OthelloError(
             f"{path} is not a plain state dict, and loading more than that could run code. "
-            "Save the model with torch.save(model.state_dict(), ...)."
+            f"{_SAVING_ADVICE}"
         ) from None
     except Exception:  # a damaged file can fail anywhere inside torch.load
         raise OthelloError(f"{path} is cut short, damaged or not a PyTorch file") from None

@@ -51,20 +51,24 @@ def read(state: State, settings: Mapping[str, Any], n_heads: int | None) -> Foun
     )
 
     common.shape_of(state, "pos_emb", 3)  # raises unless it has the three axes of (1, T, D)
-    positions = state["pos_emb"][:, :CONTEXT]
+    positions = state["pos_emb"][:, : common.MAX_POSITIONS]
     state = state | {"pos_emb": positions}
-    common.require_layout(state, config, n_tokens, lambda template: to_foreign(template, config))
+    common.require_layout(
+        state, config, n_tokens, lambda template: to_foreign(template, config), positions.shape[1]
+    )
 
     ours = {common.rename(key, _OUR_NAMES): value for key, value in state.items()}
     ours["pos_embed.weight"] = positions[0]
     return Found(config, ours, states_heads=stated_heads is not None)
 
 
-def write_config(config: ModelConfig) -> dict[str, Any]:
+def write_config(
+    config: ModelConfig, n_tokens: int = len(LI_TO_TOKEN), n_positions: int = CONTEXT
+) -> dict[str, Any]:
     """The keyword arguments of minGPT's `GPTConfig`."""
     return {
-        "vocab_size": len(LI_TO_TOKEN),
-        "block_size": CONTEXT,
+        "vocab_size": n_tokens,
+        "block_size": n_positions,
         "n_layer": config.n_layers,
         "n_head": config.n_heads,
         "n_embd": config.d_model,
@@ -93,9 +97,10 @@ def to_foreign(state: State, config: ModelConfig) -> State:
         head_bias = state.pop("head.bias")
         shift = _input_shift_for(state["head.weight"], head_bias)
         state["ln_final.bias"] = state["ln_final.bias"] + shift
+    n_positions = len(state["pos_embed.weight"])
     state["pos_embed.weight"] = state["pos_embed.weight"][None]
     for index in range(config.n_layers):
-        state[f"blocks.{index}.attn.mask"] = torch.ones(1, 1, CONTEXT, CONTEXT).tril()
+        state[f"blocks.{index}.attn.mask"] = torch.ones(1, 1, n_positions, n_positions).tril()
     return {common.rename(key, _THEIR_NAMES): value for key, value in state.items()}
 
 

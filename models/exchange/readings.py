@@ -1,85 +1,110 @@
-"""Settles what a file leaves open: the numbering of its tokens, and perhaps its number of heads.
+"""Settles what a file leaves open, such as the numbering of its tokens, and builds its model.
 
-One choice of these is a "reading". A wrong reading still gives a model that plays, only worse. So
-the chosen reading is compared with every other one that fits, by how often the top move is legal.
+`tokens.py` says what a reading is, and `misreading.py` finds out whether one is wrong.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any
 
-import numpy as np
 import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
 
+from models.exchange import misreading
 from models.exchange.common import BY_TOKEN, Found
+from models.exchange.misreading import Foreign, Rival
+from models.exchange.tokens import (
+    N_PLAYABLE,
+    SMALL_BOARD,
+    TEXT_SIZE,
+    Reading,
+    Vocabulary,
+    is_compact,
+    require_token,
+)
 from models.lm import LanguageModel
-from othello import generate_games, replay, to_xy, unpack
-from othello.data.numberings import NUMBERINGS, numbering
+from othello.data.numberings import NUMBERINGS
 from othello.data.vocabulary import IMPOSSIBLE, PAD_TOKEN, VOCAB_SIZE
+from othello.engine.notation import CONTEXT
 from othello.engine.rules import STANDARD, Rules
-from othello.engine.symmetry import SYMMETRIES, TRANSPOSE
+from othello.support.cli import shell_command
 from othello.support.errors import OthelloError, notice, require
 
 N_GAMES = 300
 """The number of random games on which a reading's legality is measured."""
-_N_SCREENING_GAMES = 16
-"""The number of those games that are used to pick the best rival reading."""
-_FIRST_GAME = 2**61
-"""The index of the first of those games, far beyond the games of any data folder."""
-_BATCH_SIZE = 32
-
-_TRAINED_LEGALITY = 0.35
-"""Below this a model counts as untrained. One that knows nothing is legal about 14% of the time."""
-_CERTAIN_LEGALITY = 0.995
-"""A reading that reaches this legality is accepted without trying any other."""
-# A rival reading is clearly better if its lead exceeds both of these.
-_MIN_STANDARD_ERRORS = 4
-_MIN_SHARE_OF_MISTAKES = 0.05
-
-# The limits of the search for rival readings.
 _MAX_HEADS = 32
-_MAX_SHIFT = 4
+"""The most heads that are tried, for a file that does not say how many it has."""
+_POSITIONS = "pos_embed.weight"
+_SMALL_BOARD_ADVICE = "If it plays on a 6 x 6 board, pass --board_size 6."
 
 
-class Reading(NamedTuple):
-    """One way to interpret a file's weights."""
-
-    tokens: str
-    """The name of the numbering of the moves."""
-    n_heads: int
-    transpose: bool = False
-    """Whether the board's rows and columns are swapped."""
-    shift: int = 0
-    """The number of extra special tokens before all the others. No flag sets this: it is tried
-    only so that the error can say what is wrong."""
-
-
-def first_reading(found: Found, tokens: str | None, transpose: bool) -> Reading:
+def first_reading(
+    found: Found,
+    tokens: str | None,
+    transpose: bool,
+    mirror: bool = False,
+    start_token: int | None = None,
+    vocabulary: Vocabulary | None = None,
+    rules: Rules = STANDARD,
+) -> Reading:
     """The reading that the flags ask for. With no `tokens`, it takes the likeliest numbering."""
     n_tokens = _n_tokens(found)
-    fitting = _fitting_numberings(found)
-    require(fitting, f"it has {n_tokens} tokens, fewer than the 60 squares that can be played")
-    tokens = tokens or fitting[0]
-    theirs = numbering(tokens)
-    require(
-        theirs.end <= n_tokens,
-        f"it has {n_tokens} tokens, and --tokens {tokens} needs {theirs.end}",
+    reading = Reading(
+        tokens or "ours",
+        found.config.n_heads,
+        transpose,
+        mirror=mirror,
+        start_token=start_token,
+        vocabulary=vocabulary,
+        rules=rules,
+        is_compact=is_compact(rules, n_tokens),
     )
-    n_kept = theirs.end
-    if theirs.first == 0:  # the padding token then comes after the squares
-        n_kept += 1
-    if n_tokens > n_kept:
-        notice(
-            f"Leaving out its tokens from {n_kept} on. If it was trained with one for a pass, it "
-            "will play worse after a pass: our games have none."
-        )
-    return Reading(tokens, found.config.n_heads, transpose)
+    if vocabulary is None:
+        likeliest = _likeliest_numbering(reading, n_tokens)
+        reading = reading._replace(tokens=tokens or likeliest)
+    source = "its vocabulary" if vocabulary else f"--tokens {reading.tokens}"
+    require(reading.end <= n_tokens, f"it has {n_tokens} tokens, and {source} needs {reading.end}")
+    if start_token is not None:
+        require_token(start_token, n_tokens, "--start_token")
+    _require_positions(found, reading)
+    return reading
+
+
+def _likeliest_numbering(reading: Reading, n_tokens: int) -> str:
+    """The largest of the numberings that the file's vocabulary has room for."""
+    ends = {name: reading._replace(tokens=name).end for name in NUMBERINGS}
+    fitting = [name for name, end in ends.items() if end <= n_tokens]
+    if not fitting:
+        n_needed = min(ends.values())
+        message = f"it has {n_tokens} tokens, fewer than the {n_needed} squares that can be played."
+        if len(SMALL_BOARD.possible_moves) <= n_tokens < N_PLAYABLE:
+            message += f" {_SMALL_BOARD_ADVICE}"
+        raise OthelloError(message)
+    return max(fitting, key=lambda name: ends[name])
+
+
+def _require_positions(found: Found, reading: Reading) -> None:
+    """Refuse a file that has no position embedding for a move whose successor must be predicted."""
+    if _POSITIONS not in found.state:
+        return
+    n_positions = len(found.state[_POSITIONS])
+    n_moves = reading.rules.max_moves - 1
+    if n_positions >= n_moves + _n_starts(reading):
+        return
+    message = f"it has {n_positions} positions, too few for the {n_moves} moves that a model reads"
+    if reading.start_token is not None:
+        message += " after a start token"
+    if reading.rules.board_size == 8 and SMALL_BOARD.max_moves - 1 <= n_positions < CONTEXT:
+        message += f". {_SMALL_BOARD_ADVICE}"
+    raise OthelloError(message)
 
 
 def build(found: Found, reading: Reading) -> LanguageModel:
     """The file's model under this reading, over our 65 tokens and in eval mode."""
     state = dict(found.state)
     config = found.config
-    their_token_of = _token_map(reading, _n_tokens(found))
+    their_token_of = reading.token_map(_n_tokens(found))
     has_padding = PAD_TOKEN in their_token_of
     if not has_padding:
         state.setdefault("head.bias", torch.zeros(_n_tokens(found)))
@@ -91,96 +116,136 @@ def build(found: Found, reading: Reading) -> LanguageModel:
             renumbered = state[key].new_zeros(VOCAB_SIZE, *state[key].shape[1:])
             renumbered[our_tokens] = state[key][their_tokens]
             state[key] = renumbered
+    if _POSITIONS in state:
+        state[_POSITIONS] = _one_for_each_move(state[_POSITIONS][_n_starts(reading) :])
 
     if not has_padding:  # the model must never predict a token that it did not have
         state["head.bias"][PAD_TOKEN] = IMPOSSIBLE
         config = replace(config, head_bias=True)
-    model = LanguageModel(replace(config, n_heads=reading.n_heads))
+    model = LanguageModel(replace(config, n_heads=reading.n_heads), rules=reading.rules)
     # `state` may also hold biases of zero, for which the model has no parameter.
     model.load_state_dict({key: state[key] for key in model.state_dict()})
+    if reading.start_token is not None:
+        start = found.state["embed.weight"][reading.start_token]
+        if _POSITIONS in found.state:
+            start = start + found.state[_POSITIONS][0]
+        model.begin_with(start)
     return model.eval()
 
 
-def _token_map(reading: Reading, n_tokens: int) -> dict[int, int]:
-    """The file's token for each of our tokens that it has.
-
-    If the file has a token next to its squares, that token becomes our padding: token 0 if the
-    squares start later, and otherwise the token after the last square.
-    """
-    theirs = numbering(reading.tokens)
-    theirs = theirs._replace(first=theirs.first + reading.shift)
-    squares = theirs.squares
-    if reading.transpose:
-        squares = SYMMETRIES[TRANSPOSE, squares]
-    our_tokens = (squares + 1).tolist()
-    their_token_of = dict(zip(our_tokens, range(theirs.first, theirs.end), strict=True))
-
-    their_padding = 0 if theirs.first > 0 else theirs.end
-    if their_padding < n_tokens:
-        their_token_of[PAD_TOKEN] = their_padding
-    return their_token_of
+def _one_for_each_move(positions: Tensor) -> Tensor:
+    """Position embeddings cut to 59, or filled up with zeros for moves that a 6 x 6 game lacks."""
+    return F.pad(positions, (0, 0, 0, CONTEXT - len(positions)))
 
 
-def checked_legality(found: Found, chosen: Reading, rules: Rules = STANDARD) -> float:
+def checked_legality(
+    found: Found,
+    chosen: Reading,
+    rules: Rules = STANDARD,
+    stated_start: int | None = None,
+    vocabulary_beside: Vocabulary | None = None,
+) -> float:
     """How often the model's top move is legal on random games, under the `chosen` reading.
 
-    It is an error if another reading does clearly better.
+    It is an error if another reading does clearly better. The config's start token and a
+    vocabulary that was saved with the weights are among the readings that are tried.
     """
-    games = generate_games(N_GAMES, seed=0, start=_FIRST_GAME, rules=rules)
-    chosen_by_game = _legality_by_game(build(found, chosen), games, rules)
-    legality = chosen_by_game.mean()
-    rivals = [reading for reading in _fitting_readings(found, chosen) if reading != chosen]
-    if rivals and legality < _CERTAIN_LEGALITY:
-        rival = _best_reading(found, rivals, games[:_N_SCREENING_GAMES], rules)
-        rival_by_game = _legality_by_game(build(found, rival), games, rules)
-        if _is_clearly_better(rival_by_game, chosen_by_game):
-            raise OthelloError(_misreading_message(chosen, legality, rival, rival_by_game.mean()))
-    if legality < _TRAINED_LEGALITY:
-        notice("It plays little better than chance: it is untrained, or read with the wrong config")
-    return float(legality)
+    if rules != STANDARD:
+        chosen = chosen._replace(rules=rules)
+    model = _in_its_own_tokens(found, stated_start, vocabulary_beside)
+    diagnosis = misreading.diagnose(model, chosen, N_GAMES)
+    if diagnosis.rival:
+        raise OthelloError(_misreading_message(chosen, diagnosis.rival))
 
-
-def _best_reading(
-    found: Found, candidates: list[Reading], games: np.ndarray, rules: Rules
-) -> Reading:
-    def legality(reading: Reading) -> float:
-        return _legality_by_game(build(found, reading), games, rules).mean()
-
-    return max(candidates, key=legality)
-
-
-def _is_clearly_better(rival_by_game: np.ndarray, chosen_by_game: np.ndarray) -> bool:
-    """Whether the rival plays like a trained model, and leads by more than noise could explain."""
-    if rival_by_game.mean() < _TRAINED_LEGALITY:
-        return False
-    lead = rival_by_game - chosen_by_game
-    sampling_noise = _MIN_STANDARD_ERRORS * lead.std() / np.sqrt(N_GAMES)
-    negligible_lead = _MIN_SHARE_OF_MISTAKES * (1 - chosen_by_game.mean())
-    return bool(lead.mean() > max(sampling_noise, negligible_lead))
-
-
-def _misreading_message(
-    chosen: Reading, legality: float, rival: Reading, rival_legality: float
-) -> str:
-    """Say how much better the rival reading plays, and how to import the file under it."""
-    differing = [
-        name for name in ("tokens", "n_heads") if getattr(chosen, name) != getattr(rival, name)
-    ]
-    if not differing:  # only the shift differs
-        differing = ["tokens"]
-
-    def flags(reading: Reading) -> str:
-        return " ".join(f"--{name} {getattr(reading, name)}" for name in differing)
-
-    if rival.shift:
-        a1_token = numbering(rival.tokens).first + rival.shift
-        advice = f"if a1 is token {a1_token}, as in no numbering that is read. Use wrap_model."
-    else:
-        advice = f"with {flags(rival)}. Pass {flags(rival)}."
-    return (
-        f"its top move is legal {legality:.1%} of the time as it was read ({flags(chosen)}), but "
-        f"{rival_legality:.1%} {advice}"
+    is_trained = diagnosis.legality >= misreading.TRAINED_LEGALITY
+    require(
+        is_trained or diagnosis.shuffled or chosen.vocabulary or model.n_tokens <= TEXT_SIZE,
+        f"it has {model.n_tokens:,} tokens, like a model of text, and plays no better than chance. "
+        "If some of its tokens are moves, list them with --vocabulary.",
     )
+    if diagnosis.shuffled:
+        notice(f"{diagnosis.shuffled} Give each square's token with --vocabulary vocab.json.")
+    elif not is_trained:
+        notice("It plays little better than chance: it is untrained, or read with the wrong config")
+    _note_what_is_left_out(found, chosen)
+    return diagnosis.legality
+
+
+def _in_its_own_tokens(
+    found: Found, stated_start: int | None, vocabulary: Vocabulary | None
+) -> Foreign:
+    """The file's model with no token renumbered, so that each reading need not build its own."""
+    state = found.state
+
+    @lru_cache(maxsize=1)
+    def with_heads(n_heads: int) -> LanguageModel:
+        model = LanguageModel(replace(found.config, n_heads=n_heads))
+        shared = {key: state[key] for key in model.state_dict() if key not in BY_TOKEN}
+        if _POSITIONS in shared:
+            shared[_POSITIONS] = _one_for_each_move(shared[_POSITIONS])
+        model.load_state_dict(shared, strict=False)
+        model.embed = nn.Embedding.from_pretrained(state["embed.weight"])
+        return model.eval()
+
+    def run(tokens: Tensor, n_heads: int) -> Tensor:
+        model = with_heads(n_heads)
+        residual = model.ln_final(model.blocks(model.embeddings(tokens), tokens))
+        return F.linear(residual, state["head.weight"], state.get("head.bias"))
+
+    head_counts = []
+    if not found.states_heads:
+        width = found.config.d_attention
+        head_counts = [count for count in range(1, _MAX_HEADS + 1) if width % count == 0]
+    return Foreign(run, _n_tokens(found), CONTEXT - 1, head_counts, stated_start, vocabulary)
+
+
+def _misreading_message(chosen: Reading, rival: Rival) -> str:
+    """Say how much better the rival reading plays, and how to import the file under it."""
+    changes = misreading.changes(chosen, rival.reading)
+    to_pass = flags(changes)
+    to_drop = " and ".join(f"--{name}" for name, value in changes.items() if _is_unset(value))
+    message = f"{rival.evidence} {misreading.explain(chosen, rival.reading)}."
+    if rival.reading.shift:
+        message += " No numbering has that order: list the tokens in a file for --vocabulary."
+    elif to_drop:
+        message += f" Leave out {to_drop}."
+    if to_pass:
+        message += f" Pass {to_pass}."
+    return message
+
+
+def flags(settings: dict[str, Any]) -> str:
+    """Settings as they are typed on the command line. Those that are None or False are left out."""
+    words = []
+    for name, value in settings.items():
+        if value is True:
+            words.append(f"--{name}")
+        elif not _is_unset(value):
+            words += [f"--{name}", str(value)]
+    return shell_command(words)
+
+
+def _is_unset(value: Any) -> bool:
+    return value is None or value is False
+
+
+def _note_what_is_left_out(found: Found, reading: Reading) -> None:
+    """Say which of the file's tokens, and which of our positions, the model does without."""
+    n_tokens = _n_tokens(found)
+    kept = {*reading.token_map(n_tokens).values(), reading.start_token}
+    left_out = [token for token in range(n_tokens) if token not in kept]
+    if left_out:
+        notice(
+            f"Leaving out its tokens that are no squares: {len(left_out):,}, from {left_out[0]} "
+            "on. If it was trained with one for a pass, it will play worse after a pass: our games "
+            "have none."
+        )
+    n_moves = min(reading.rules.max_moves, CONTEXT)
+    if _POSITIONS in found.state and len(found.state[_POSITIONS]) < n_moves + _n_starts(reading):
+        notice(
+            f"It has no position embedding for move {n_moves}, which fills the board, so zeros "
+            "stand in. No prediction depends on that move, but probes read it too."
+        )
 
 
 def _n_tokens(found: Found) -> int:
@@ -188,46 +253,6 @@ def _n_tokens(found: Found) -> int:
     return len(found.state["embed.weight"])
 
 
-def _fitting_numberings(found: Found) -> list[str]:
-    """The numberings that the file's vocabulary has room for. The largest, and likeliest, first."""
-    fitting = [name for name, theirs in NUMBERINGS.items() if theirs.end <= _n_tokens(found)]
-    return sorted(fitting, key=lambda name: -NUMBERINGS[name].end)
-
-
-def _fitting_readings(found: Found, chosen: Reading) -> list[Reading]:
-    """Every numbering, shift and number of heads that fits the file, transposed as `chosen` is."""
-    if found.states_heads:
-        head_counts = [chosen.n_heads]
-    else:
-        width = found.config.d_attention
-        head_counts = [count for count in range(1, _MAX_HEADS + 1) if width % count == 0]
-
-    readings = []
-    for tokens in _fitting_numberings(found):
-        theirs = NUMBERINGS[tokens]
-        n_spare_tokens = _n_tokens(found) - theirs.end
-        # Only the numberings that already begin with a special token are tried with more.
-        max_shift = min(_MAX_SHIFT, n_spare_tokens) if theirs.first > 0 else 0
-        for shift in range(max_shift + 1):
-            for n_heads in head_counts:
-                readings.append(Reading(tokens, n_heads, chosen.transpose, shift))
-    return readings
-
-
-@torch.no_grad()
-def _legality_by_game(model: LanguageModel, games: np.ndarray, rules: Rules) -> np.ndarray:
-    """(games,): each game's count of legal top moves, divided by the mean number of positions.
-
-    The mean of the result is thus the share of all positions at which the top move is legal.
-    """
-    tokens, targets = to_xy(games)
-    batches = torch.from_numpy(tokens).split(_BATCH_SIZE)
-    top_tokens = torch.cat([model(batch).argmax(dim=-1) for batch in batches]).numpy()
-
-    legal_squares = unpack(replay(games, rules=rules).legal)
-    legal_tokens = np.pad(legal_squares, [(0, 0), (0, 0), (1, 0)])  # token 0 is never legal
-    top_is_legal = np.take_along_axis(legal_tokens, top_tokens[..., None], axis=-1)[..., 0]
-
-    has_next_move = targets != PAD_TOKEN
-    n_legal = (top_is_legal & has_next_move).sum(axis=1)
-    return n_legal / has_next_move.sum(axis=1).mean()
+def _n_starts(reading: Reading) -> int:
+    """The number of tokens that come before the first move."""
+    return 0 if reading.start_token is None else 1

@@ -100,11 +100,12 @@ def read(state: State, settings: Mapping[str, Any], n_heads: int | None) -> Foun
     n_tokens, _ = common.shape_of(state, their_names["embed.weight"], 2)
     positions_key = their_names["pos_embed.weight"]
     common.shape_of(state, positions_key, 2)  # raises unless it has the two axes of (T, D)
-    state = state | {positions_key: state[positions_key][:CONTEXT]}
+    positions = state[positions_key][: common.MAX_POSITIONS]
+    state = state | {positions_key: positions}
 
     config = _read_config(state, settings, n_heads)
     common.require_layout(
-        state, config, n_tokens, lambda template: _layout(template, state, config)
+        state, config, n_tokens, lambda template: _layout(template, state, config), len(positions)
     )
     states_heads = _is_classic(state) or common.stated(settings, "n_heads") is not None
     return Found(config, _from_foreign(state, config), states_heads)
@@ -272,7 +273,9 @@ def _from_foreign(state: State, config: ModelConfig) -> State:
     return common.with_zero_biases(ours)
 
 
-def write_config(config: ModelConfig) -> dict[str, Any]:
+def write_config(
+    config: ModelConfig, n_tokens: int = len(LI_TO_TOKEN), n_positions: int = CONTEXT
+) -> dict[str, Any]:
     """The keyword arguments of `TransformerBridgeConfig`, and of `HookedTransformerConfig`."""
     is_gated = _exports_as_gated(config)
     act_fn: str = config.activation
@@ -284,8 +287,8 @@ def write_config(config: ModelConfig) -> dict[str, Any]:
         "n_heads": config.n_heads,
         "d_head": config.d_attention // config.n_heads,
         "d_mlp": config.d_mlp,
-        "d_vocab": len(LI_TO_TOKEN),
-        "n_ctx": CONTEXT,
+        "d_vocab": n_tokens,
+        "n_ctx": n_positions,
         "act_fn": act_fn,
         "gated_mlp": is_gated,
         "normalization_type": _THEIR_NORMS[config.norm],
@@ -305,7 +308,8 @@ def to_foreign(state: State, config: ModelConfig) -> State:
         complete = {key: value for key, value in complete.items() if not _is_mlp_bias(key)}
 
     theirs = _to_classic(complete, config)
-    causal_mask = torch.ones(CONTEXT, CONTEXT).tril().bool()
+    n_positions = len(state["pos_embed.weight"])
+    causal_mask = torch.ones(n_positions, n_positions).tril().bool()
     masked_score = torch.tensor(-torch.inf)
     for index in range(config.n_layers):
         theirs[f"blocks.{index}.attn.mask"] = causal_mask
