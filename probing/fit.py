@@ -1,19 +1,18 @@
-"""Fits probes by multinomial logistic regression, for all layers and targets side by side."""
+"""Fits probes by logistic or least-squares regression, for all layers and targets side by side."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, product
 from typing import NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
 from othello.support.errors import require
 from probing.config import ProbeConfig, ProbeKind
+from probing.objective import Objective
 from probing.positions import Positions
 from probing.probes import Probe
-from probing.targets import target_named
 
 Key = tuple[int, str, ProbeKind]
 """A probe's layer, target and kind."""
@@ -119,13 +118,14 @@ def _fit(
     first_batches = list(islice(batches, n_whitening_batches))
     first = first_batches[0]
     whitenings = {layer: _whitening(first_batches, layer, device) for layer in first.activations}
+    objectives = {target: _objective(first_batches, target, device) for target in first.labels}
 
     kinds = dict.fromkeys(config.probe)  # a kind that is named twice is fitted once
     trainees = []
     for layer, target, kind, shift in product(whitenings, first.labels, kinds, label_shifts):
         probe = _new_probe(
             width=len(whitenings[layer].mean),
-            classes=len(target_named(target).classes),
+            classes=objectives[target].target.n_scores,
             hidden=config.probe_hidden if kind == "mlp" else 0,
             outputs=first.labels[target].shape[1],
             seed=seed,
@@ -133,11 +133,13 @@ def _fit(
         trainees.append(_Trainee(probe.to(device), layer, target, kind, shift))
 
     all_batches = chain(first_batches, batches)
-    _train(trainees, all_batches, whitenings, label_shifts, config.probe_steps, device)
+    _train(trainees, all_batches, whitenings, objectives, label_shifts, config.probe_steps, device)
 
     fitted: dict[int, dict[Key, Probe]] = {shift: {} for shift in label_shifts}
     for probe, layer, target, kind, shift in trainees:
         probe.fold_in(whitenings[layer].mean, whitenings[layer].matrix)
+        if probe.is_numeric:
+            probe.fold_out(objectives[target].mean, objectives[target].scale)
         fitted[shift][layer, target, kind] = probe.cpu().eval().requires_grad_(False)
     return fitted
 
@@ -145,6 +147,11 @@ def _fit(
 def _whitening(batches: list[Positions], layer: int, device: torch.device | str) -> Whitening:
     sample = torch.cat([batch.activations[layer] for batch in batches]).to(device)
     return Whitening.of(sample)
+
+
+def _objective(batches: list[Positions], target: str, device: torch.device | str) -> Objective:
+    sample = torch.cat([batch.labels[target] for batch in batches]).to(device)
+    return Objective.of(target, sample)
 
 
 def _new_probe(width: int, classes: int, hidden: int, outputs: int, seed: int) -> Probe:
@@ -158,6 +165,7 @@ def _train(
     trainees: list[_Trainee],
     batches: Iterable[Positions],
     whitenings: dict[int, Whitening],
+    objectives: dict[str, Objective],
     label_shifts: list[int],
     n_steps: int,
     device: torch.device | str,
@@ -177,27 +185,20 @@ def _train(
             layer: (batch.activations[layer].to(device) - mean) @ matrix
             for layer, (mean, matrix) in whitenings.items()
         }
-        one_hot_labels = {}
+        expected = {}
         for target, labels in batch.labels.items():
             for shift in label_shifts:
-                one_hot_labels[target, shift] = _one_hot(labels.to(device).roll(shift, 0), target)
+                shifted = labels.to(device).roll(shift, 0)
+                expected[target, shift] = objectives[target].expected(shifted)
 
         for trainee in trainees:
             scores = trainee.probe.by_class(inputs[trainee.layer])
-            _backward_cross_entropy(scores, one_hot_labels[trainee.target, trainee.label_shift])
+            objective = objectives[trainee.target]
+            objective.backward(scores, expected[trainee.target, trainee.label_shift])
             _add_penalty_gradient(trainee.probe, quietness[trainee.layer])
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
-
-
-def _backward_cross_entropy(scores: Tensor, one_hot: Tensor) -> None:
-    """Backpropagate the cross-entropy of scores (n, classes, outputs), averaged over n.
-
-    The gradient, (softmax - one_hot) / n, is written out because autograd would do twice the work.
-    """
-    gradient = F.softmax(scores.detach(), dim=1).sub_(one_hot).div_(len(scores))
-    scores.backward(gradient)
 
 
 @torch.no_grad()
@@ -220,9 +221,3 @@ def _add_penalty_gradient(probe: Probe, quietness: Tensor) -> None:
     size = quietness * weight.square().sum(dim=1) / n_outputs
     strength = PENALTY * quietness / (1 + size)
     probe.by_input(parameter.grad).addcmul_(weight, strength[:, None])
-
-
-def _one_hot(labels: Tensor, target: str) -> Tensor:
-    """Class indices (n, outputs) as one-hot floats (n, classes, outputs)."""
-    classes = torch.arange(len(target_named(target).classes), device=labels.device)
-    return (labels[:, None] == classes[:, None]).float()

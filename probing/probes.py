@@ -25,6 +25,11 @@ class Probe(nn.Module):
             return len(self.weight)
         return self.hidden.in_features
 
+    @property
+    def is_numeric(self) -> bool:
+        """Whether it predicts numbers. It then has one "class", whose score is the number."""
+        return self.bias.shape[1] == 1
+
     def forward(self, activations: Tensor) -> Tensor:
         return self.by_class(activations).mT.contiguous()
 
@@ -40,8 +45,13 @@ class Probe(nn.Module):
         return scores.unflatten(-1, (-1, n_outputs))
 
     def predict(self, activations: Tensor) -> Tensor:
-        """The likeliest class of each output, (..., outputs): `argmax`, but many times faster."""
+        """The likeliest class of each output, (..., outputs): `argmax`, but many times faster.
+
+        A probe of a numeric target gives its predicted numbers.
+        """
         best_scores, *other_classes = self.by_class(activations).unbind(dim=-2)
+        if self.is_numeric:
+            return best_scores
         predicted = torch.zeros_like(best_scores, dtype=torch.long)
         for class_index, scores in enumerate(other_classes, start=1):
             # Indices only grow, so the maximum takes this class wherever it beats the best so far.
@@ -70,3 +80,12 @@ class Probe(nn.Module):
             bias = self.hidden.bias
         weight.copy_(matrix @ weight)
         bias.sub_(mean @ weight)
+
+    @torch.no_grad()
+    def fold_out(self, mean: Tensor, scale: Tensor) -> None:
+        """Make a probe of standardised numbers give them in their own units, in place.
+
+        `mean` and `scale` are (outputs,).
+        """
+        self.weight.mul_(scale[:, None])
+        self.bias.mul_(scale[:, None]).add_(mean[:, None])

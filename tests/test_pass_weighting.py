@@ -44,7 +44,8 @@ def test_a_weight_of_two_counts_as_two_copies():
     copies = [0, 1, 1]
     total, count = next_move_loss(model, (tokens, targets, weights))
     expected_total, expected_count = next_move_loss(model, (tokens[copies], targets[copies]))
-    assert (total.item(), count.item()) == pytest.approx((expected_total.item(), expected_count))
+    assert total.item() == pytest.approx(expected_total.item())
+    assert count == expected_count
 
 
 def test_the_setting_changes_training_and_is_saved_only_when_it_is_used(

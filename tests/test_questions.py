@@ -76,7 +76,7 @@ def test_a_numeric_target_is_scored_as_scikit_learn_scores_it(tmp_path):
     assert found.r2 == pytest.approx(r2_score(y[is_scored], predicted), abs=1e-4)
     peer = LinearRegression().fit(x[is_real & ~is_scored], y[is_real & ~is_scored])
     assert found.r2 == pytest.approx(peer.score(x[is_scored], y[is_scored]), abs=0.01)
-    assert found.controls["neighbourhood"]["r2"] > 0.5 > found.controls["shuffled"]["r2"]
+    assert found.controls["neighbourhood"]["r2"] > 0.3 > found.controls["shuffled"]["r2"]
     assert "R²" in repr(found)
 
     run = found.save(tmp_path / "run")

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from othello.engine.rules import Rules
 from probing.analyses.interventions import figures
 from probing.analyses.interventions.captions import describe_source
+from probing.analyses.interventions.headline import first_screen
 from probing.analyses.interventions.tables import comparison_entry, printed_table, report_sheets
 from probing.analyses.interventions.verdict import (
     LACKS_CONTROLS,
@@ -35,6 +36,7 @@ def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
         yield Part(
             group,
             findings=[finding(group)],
+            headline=first_screen(group),
             pictures=_pictures(group, number, run.is_deep),
             sheets=report_sheets(group, number, run),
             compared=map(comparison_entry, group),
