@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.base import SequenceModel
+from models.base import SequenceModel, in_eval_mode
 from othello import to_xy
 from othello.engine.notation import CONTEXT, PAD
 from othello.support.errors import require
@@ -22,7 +22,8 @@ def residuals(
     """
     tokens = torch.from_numpy(to_xy(games)[0]).to(model.device)
     hook_names = {layer: model.point(layer, hook) for layer in layers}
-    _, cache = model.run_with_cache(tokens, list(hook_names.values()))
+    with in_eval_mode(model):
+        _, cache = model.run_with_cache(tokens, list(hook_names.values()))
     for name in hook_names.values():
         require(
             name in cache and cache[name].shape[:2] == tokens.shape,

@@ -136,7 +136,7 @@ def test_a_flip_is_interventions_edit_with_the_lowest_calibration_error(edited_r
             assert answer["probabilities"] != answer["before"]["probabilities"]
             legal = unpack(case.edited_legal)
             assert answer["legal"] == np.flatnonzero(legal).tolist() != answer["before"]["legal"]
-            assert answer["error"] == top_n_error(logits, legal)[0]
+            assert answer["top_n_error"] == top_n_error(logits, legal)[0]
             assert answer["null_error"] == top_n_error(trial.unedited(), legal)[0]
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from models.checkpoint import create_run
 from models.config import ModelConfig
-from models.device import choose_device
+from models.device import choose_device, note_lost_kernels
 from models.exchange.convert import read_model
 from models.lm import LanguageModel
 from models.pretrained import published
@@ -48,7 +48,9 @@ def load_pretrained(device: str | torch.device = "cpu", name: str = "gpt") -> La
     )
     require_fit(weights, model.state_dict(), str(weights_file(name)))
     model.load_state_dict(weights)
-    return model.to(choose_device(str(device))).eval()
+    chosen = choose_device(str(device))
+    note_lost_kernels(model.config.architecture, chosen)
+    return model.to(chosen).eval()
 
 
 def pretrained_run(run_dir: PathLike, name: str = "gpt") -> Run:

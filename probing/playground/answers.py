@@ -107,7 +107,7 @@ def _moves_on(position: Position, board: Board, logits: Tensor | None) -> Answer
     """A board with its legal moves, and the model's moves judged against them."""
     described = position.describe_board(board)
     if logits is None:
-        no_prediction = {"top_move": None, "why_illegal": None, "error": None}
+        no_prediction = {"top_move": None, "why_illegal": None, "top_n_error": None}
         return described | {"probabilities": [0.0] * 64, **no_prediction}
     probabilities = logits[0].cpu().double().softmax(dim=-1)[1:]  # token 0 is padding
     top_move = int(probabilities.argmax())
@@ -115,7 +115,7 @@ def _moves_on(position: Position, board: Board, logits: Tensor | None) -> Answer
         "probabilities": probabilities.tolist(),
         "top_move": top_move,
         "why_illegal": position.why_illegal(top_move, board),
-        "error": _error(logits, described["legal"]),
+        "top_n_error": _error(logits, described["legal"]),
     }
 
 

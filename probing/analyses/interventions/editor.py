@@ -17,6 +17,8 @@ from probing.analyses.interventions.regression import (
 )
 from probing.analyses.interventions.trial import Probes
 from probing.config import ProbeKind, choose_layers
+from probing.names import ProbeName
+from probing.probe_results import PROBES
 from probing.subject import Subject
 
 _LOGIT_REGRESSION_GAMES = 500
@@ -125,7 +127,17 @@ class Editor:
                 f"Only layers {saved_layers} have {kind} probes of these weights, so no other "
                 "layer is edited"
             )
+        if self._lacks_penalty(kind, layers):
+            notice(
+                "These probes were fitted with no penalty, so an edit through them can fail even "
+                f"if the model uses its board. Fit them again with {self._fit_command(kind)}"
+            )
         return {layer: self.subject.probe(layer, probe=kind) for layer in layers}
+
+    def _lacks_penalty(self, kind: ProbeKind, layers: list[int]) -> bool:
+        used = {ProbeName(self.subject.step, layer, "mine_yours", kind) for layer in layers}
+        rows = [row for row in self.subject.store.read_once(PROBES) if row["step"] is not None]
+        return any("penalty" not in row["settings"] for row in rows if ProbeName.of(row) in used)
 
     def _fit_command(self, kind: ProbeKind) -> str:
         """The command that fits probes of this kind for this checkpoint."""

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from models.base import SequenceModel
+from models.base import SequenceModel, in_eval_mode
 from othello import BLACK, WHITE, replay, to_xy, unpack
 from othello.engine.notation import CONTEXT, to_squares
 from othello.engine.replay import MINE, YOURS
@@ -37,7 +37,8 @@ def example_games(
     legal = unpack(states.legal)
     to_play = states.to_play
     tokens = torch.from_numpy(to_xy(games)[0]).to(model.device)
-    logits = model(tokens).cpu()
+    with in_eval_mode(model):
+        logits = model(tokens).cpu()
     probabilities = move_probabilities(logits)
     top_moves = logits[..., 1:].argmax(dim=-1).tolist()  # rounded probabilities can tie
     predicted_boards = {

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from models.base import SequenceModel, in_eval_mode
-from models.checkpoint import create_run, step_of
+from models.checkpoint import store_model
 from models.runs import Run
-from models.tensor_files import digest, read_tensors, save_tensors
+from models.tensor_files import digest
 from othello.engine.notation import Moves
 from othello.support.errors import notice, require
 from othello.support.storage import PathLike, checksum
@@ -177,7 +177,7 @@ class ProbeStudy:
             "the model has changed since it was probed",
         )
         run = Run(Path(run_dir))
-        _store_model(self.model, run)
+        store_model(self.model, run)
         subject = Subject(AnalysisConfig(load_dir=run.path, tag=tag), self.model)
         overlap = overlap_with_training(run, self.games) if run.record()["data"] else None
         result = replace(
@@ -258,24 +258,3 @@ def _weight_digests(model: SequenceModel) -> list[str] | None:
         return None
     models = [model, model.untrained()]
     return [digest(each.weights()) for each in models if each is not None]
-
-
-def _store_model(model: SequenceModel, run: Run) -> None:
-    """Make the run hold this model's trained and initial weights. Refuse another model's run."""
-    if not run.exists():
-        settings = model.form() | {"seed": getattr(model, "seed", 0)}
-        origin: dict[str, Any] = {"imported": {"source": "Python"}, "targets": None}
-        origin |= model.trained_under.to_json()
-        weights = {_STEPS["trained"]: model.weights()}
-        create_run(run, weights, settings, model=model.form(), **origin)
-    step_of(model, run)  # refuses a model that is none of the run's checkpoints
-    untrained = model.untrained()
-    if untrained is None:
-        return
-    if 0 not in run.steps():
-        save_tensors(run.weights(0), untrained.weights())
-    stored, _ = read_tensors(run.weights(0))
-    require(
-        digest(stored) == digest(untrained.weights()),
-        f"Step 0 in {run.path} differs from this model's initial weights. Save to a new folder.",
-    )

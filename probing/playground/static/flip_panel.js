@@ -40,7 +40,7 @@ function describeFlips(answer) {
   return [
     changes.length ? `${flips} makes ${changes.join(", and ")}.` : `${flips} changes no legal move.`,
     answer.to_play !== answer.before.to_play && `On this board, ${describeTurn(answer.to_play, answer.mover)}`,
-    `The error on this board is ${answer.null_error} before the edit, and ${answer.error} after it.`,
+    `The error on this board is ${answer.null_error} before the edit, and ${answer.top_n_error} after it.`,
     answer.why_illegal && describeTopMove(answer),
   ];
 }
