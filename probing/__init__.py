@@ -11,6 +11,7 @@ from probing.targets import define_target
 
 if TYPE_CHECKING:
     from probing.analyses.coherence.scores import score_coherence
+    from probing.analyses.errors.positions import score_positions
     from probing.analyses.neurons.study import study_neurons
     from probing.analyses.patching.contributions import logit_contributions, probe_contributions
     from probing.analyses.patching.figures import show_patching
@@ -34,6 +35,7 @@ __getattr__ = lazy_exports(
     probe_model="analyses.probes.study",
     score_coherence="analyses.coherence.scores",
     score_features="analyses.sae.study",
+    score_positions="analyses.errors.positions",
     show_attention="display.show",
     show_boards="display.show",
     show_patching="analyses.patching.figures",
@@ -58,6 +60,7 @@ __all__ = [
     "register",
     "score_coherence",
     "score_features",
+    "score_positions",
     "show_attention",
     "show_boards",
     "show_patching",

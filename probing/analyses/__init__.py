@@ -6,6 +6,7 @@ torch nor matplotlib. `measure.py` computes the results, and `present.py` shows 
 
 from probing.analyses import (
     coherence,
+    errors,
     evaluation,
     interventions,
     neurons,
@@ -20,6 +21,7 @@ register(evaluation.ANALYSIS)
 register(probes.ANALYSIS)
 register(interventions.ANALYSIS)
 register(saliency.ANALYSIS)
+register(errors.ANALYSIS)
 register(patching.ANALYSIS)
 register(neurons.ANALYSIS)
 register(sae.ANALYSIS)
