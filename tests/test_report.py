@@ -176,13 +176,14 @@ def test_the_commands_for_what_is_missing_add_it(run_dir):
         "intervene": {"n_cases": 3, "n_calibration": 3, "scale": 1, "method": "add"},
         "saliency": {"n_calibration": 3, "scale": 1},
         "patch": {},
+        "errors": {"n_games": 2, "n_searches": 1, "beam_width": 1},
         "sae": {"n_games": 4, "sae_steps": 1},
         "coherence": {"n_trials": 1, "n_suffixes": 1},
         "neurons": {"n_games": 25},
         "--stream": {"probe_steps": 1, "layer": 1},
     }
     missing = RunReport(Run(run_dir), tag="a b").missing()
-    assert len(missing) == 11
+    assert len(missing) == 12
     for command in missing.values():
         _, script, *words = shlex.split(command)
         {"analyze.py": analyze, "train_probe.py": train_probe}[script].main(
