@@ -1,7 +1,7 @@
 """The everyday helpers, sweeps as frames, and the tutorial."""
 
 import base64
-import json
+import re
 from xml.etree import ElementTree
 
 import nbclient
@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from matplotlib.figure import Figure
+from nbformat.v4 import new_code_cell
 
 import analyze
 import train
@@ -24,6 +25,7 @@ from probing.report.run_report import RunReport
 from tests.helpers import ROOT, TINY, flags, read_json, scrambled
 
 BOARD = Board.from_moves("f5d6c3")
+TUTORIAL = ROOT / "docs/tutorial.ipynb"
 
 
 def test_a_typed_game_has_no_padding():
@@ -104,12 +106,123 @@ def test_a_sweep_is_a_frame_and_its_runs_are_named_by_what_differs(data_dir, tmp
     assert all(any(x in label for label in labels) for x in ("transcript", "untrained", "common"))
 
 
-def test_the_tutorial_is_stored_without_outputs_and_runs(tmp_path):
-    notebook = nbformat.read(ROOT / "docs/tutorial.ipynb", 4)
+WRONG_ANSWERS = [
+    "def to_colours(relative, mover): return relative",
+    "coin_toss_score = 0.75",
+    "salient_discs = {'c4', 'd4'}",
+    "e6_head = (5, 9)",  # the head of f5
+    "policy = 'greedy'",
+]
+"""A plausible mistake in each of the tutorial's exercises."""
+
+CLAIMS = """
+def undoing_flips(move):
+    square = parse_square(move)
+    undoing = set()
+    for disc in np.flatnonzero(board.cells):
+        cells = list(board.cells)
+        cells[disc] = 3 - cells[disc]
+        if not Board(tuple(cells), board.to_play).flips(square, board.to_play):
+            undoing.add(square_name(disc))
+    return undoing
+
+def lead(study):
+    return study.cell_accuracy - study.controls["neighbourhood"]["cell_accuracy"]
+
+assert (abs(probabilities[board.legal_moves()] - 1 / 7) < 0.03).all()
+
+# 1. Probes
+assert black_white.scores["occupied_accuracy"] < 0.56
+assert 0.73 < black_white.cell_accuracy < 0.77
+assert mine_yours.scores["occupied_accuracy"] > 0.95
+assert abs(one_side.cell_accuracy - mine_yours.cell_accuracy) < 0.015
+
+# 2. Controls
+controls = {name: row["cell_accuracy"] for name, row in mine_yours.controls.items()}
+assert len(controls) == 5 and max(controls, key=controls.get) == "neighbourhood"
+assert 0.88 < controls["neighbourhood"] < 0.9 and controls["untrained"] > 0.8
+assert 0.085 < lead(mine_yours) < 0.1
+assert "neighbourhood control has not converged" in mine_yours.verdict
+assert in_gpt.cell_accuracy > 0.88 and -0.015 < lead(in_gpt) < 0
+assert 0.975 < score_positions(gpt, games[:100]).is_legal.mean() < 0.985
+assert lead(in_stick_gpt) > 0.03
+
+# 3. Edits
+no_edit = mean_errors["no edit"]
+assert mean_errors["the edit"] < 0.4 * no_edit and gain.low > 0.1
+assert 0.4 * no_edit < mean_errors["the logits alone"] < 0.6 * no_edit
+assert min(mean_errors["a random direction"], mean_errors["the wrong disc"]) > no_edit
+assert board.flips(parse_square("f3")) == [parse_square("e4")]
+salient = {square_name(square) for square in np.flatnonzero(saliency_of("f3") > 0.05)}
+assert salient == undoing_flips("f3") == {"e4", "d5"}
+assert undoing_flips("b4") == {"c4", "f4"}
+assert parse_square("b3") in board.legal_moves() and not undoing_flips("b3")
+
+# 4. The circuit
+pair = Board.from_moves(with_g5), Board.from_moves(without_g5)
+assert np.flatnonzero(np.subtract(pair[0].cells, pair[1].cells)).tolist() == [f5]
+assert patched["is_legal"] and not patched["other_is_legal"]
+assert (layer, head) == (5, 9) and np.max(patched["parts"]["head"]["restored"]) > 0.9
+flipped, played = attention[with_g5], attention[without_g5]
+assert (flipped["attends to"], played["attends to"]) == ("f4", "f5")
+assert min(flipped["weight"], played["weight"]) > 0.9
+assert flipped["first output channel"] > 0 > played["first output channel"]
+lost, lost_to_others = losses.values()
+assert lost[f5] > 15 and np.delete(lost, f5).max() < 2 and without_head[f5] > 55
+assert lost_to_others[f5] < 2 and (lost_to_others > 10).sum() > 10
+assert e6_head == (5, 15)
+
+# 5. The failure
+before, after = errors_by_pass(positions).to_dict("records")
+assert positions.is_legal.mean() > 0.995 and 0.005 < positions["after a pass"].mean() < 0.015
+assert after["illegal"] > before["illegal"] and after["%"] > 50 * before["%"]
+assert positions[positions["after a pass"]].move.median() > 50
+before, after = errors_by_pass(positions[positions.move > 50]).to_dict("records")
+assert after["%"] > 20 * before["%"]
+assert accuracy_by_passes[0] > 95 and accuracy_by_passes[1] < 40 and accuracy_by_passes[2] > 70
+"""
+"""What the tutorial's prose says of its outputs. It runs in the notebook, after the solutions."""
+
+
+def tagged(notebook, tag):
+    return [cell for cell in notebook.cells if tag in cell.metadata.get("tags", [])]
+
+
+def hidden_solutions(notebook):
+    prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
+    return re.findall(r"<details>.*?```python\n(.*?)```.*?</details>", prose, re.DOTALL)
+
+
+def mark_of(cell):
+    """The first words of the last line that a check printed: "Correct", "Wrong" or "Not yet"."""
+    printed = "".join(output.text for output in cell.outputs if output.get("name") == "stdout")
+    return re.split("[.:]", printed.splitlines()[-1])[0]
+
+
+def test_the_tutorial_is_stored_without_outputs():
+    notebook = nbformat.read(TUTORIAL, 4)
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert not any(cell.outputs or cell.execution_count for cell in cells)
+    assert len(tagged(notebook, "exercise")) == len(hidden_solutions(notebook)) >= 3
+
+
+def test_the_tutorial_runs_marks_its_exercises_and_says_what_is_true(tmp_path):
+    notebook = nbformat.read(TUTORIAL, 4)
+    lesson = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    checks = tagged(notebook, "check")
+
+    def attempts(answers):
+        pairs = zip(answers, checks, strict=True)
+        return [new_code_cell(f"{answer}\n{check.source}") for answer, check in pairs]
+
+    # All share one kernel, since the lesson's fits are too slow to repeat.
+    wrong = attempts(WRONG_ANSWERS)
+    solved = attempts(hidden_solutions(notebook))
+    notebook.cells += [*wrong, *solved, new_code_cell(CLAIMS)]
     nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
-    shown = [output.get("data", {}) for cell in cells for output in cell.outputs]
-    assert sum(len(base64.b64decode(data.get("image/png", ""))) > 5000 for data in shown) >= 6
-    assert any("image/svg+xml" in data for data in shown)
-    assert " empty, " in json.dumps(shown)
+
+    for cells, mark in ((checks, "Not yet"), (wrong, "Wrong"), (solved, "Correct")):
+        assert [mark_of(cell) for cell in cells] == [mark] * len(checks)
+    shown = [output.get("data", {}) for cell in lesson for output in cell.outputs]
+    assert sum(len(base64.b64decode(data.get("image/png", ""))) > 5000 for data in shown) == 4
+    assert sum("image/svg+xml" in data for data in shown) == 3
