@@ -2,7 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: reproduce test
+.PHONY: play reproduce test
+
+play: .venv/has-toolkit
+	$(BIN)/python reproduce.py --pretrained latch --run_dir runs/latch
+	$(BIN)/python analyze.py play --load_dir runs/latch $(ARGS)
 
 # For example: make reproduce ARGS="--preset smoke"
 reproduce: .venv/has-toolkit
