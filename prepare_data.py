@@ -9,14 +9,13 @@ from typing import Any, ClassVar, Literal
 from othello.data.export import export_games
 from othello.data.folder import DataFolder
 from othello.data.generated import describe_generated, write_generated
-from othello.data.numberings import NumberingName
 from othello.data.shards import in_chunks
 from othello.data.split import Split, distinct
 from othello.data.writer import SKIPPED, require_writable, write_data_folder
 from othello.engine.policies import PolicyName
 from othello.engine.rules import Rules, RulesName, VariantName
 from othello.records.importer import ImportReport, import_games, tally
-from othello.records.record import Format
+from othello.records.record import Format, RecordNumbering
 from othello.records.sources import checksum_sources
 from othello.support.cli import clean_exit, parse_flags
 from othello.support.config import Pairs, Settings
@@ -44,7 +43,7 @@ class GamesConfig(Settings):
     """The format of every --source file. By default it is detected for each file."""
     moves_column: str | None = None
     """The CSV column (a name, or a number from 1) or the JSON field that holds the moves."""
-    tokens: NumberingName | None = None
+    tokens: RecordNumbering | None = None
     """How moves are numbered, in records that give them as numbers. By default, the numbering
     under which the games are legal."""
     transpose: bool = False
