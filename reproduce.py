@@ -18,11 +18,12 @@ from models.stages import stage
 from othello.data.folder import DataFolder
 from othello.data.generated import require_room
 from othello.data.split import Split
-from othello.engine.rules import MixedRulesError, Rules, RulesName
+from othello.engine.rules import Rules, RulesName
 from othello.support.cli import clean_exit, parse_flags
 from othello.support.errors import OthelloError, notice, require
 from othello.support.storage import checksum, require_writable
 from probing.analyses.interventions.config import DEFAULT_CASES
+from probing.analyses.mixture.config import games_for
 from probing.analysis import ANALYSES, Analysis, NothingToMeasure
 from probing.config import DEFAULT_GAMES, ProbeConfig, choose_layers
 from probing.dump import FOLDER as DUMP
@@ -37,8 +38,6 @@ _SMOKE_ANALYSIS = {
     "n_cases": 30,
     "n_calibration": 20,
 }
-_NEED_BOARD_PROBES = ("probes", "interventions", "saliency")
-"""A mixture has no such probes. These would only say that, and not why, so they are not started."""
 _TOO_FEW = (
     "{} leaves fewer than two validation games, to fit probes on and to score. "
     "Use more games or a larger --val_fraction."
@@ -67,7 +66,7 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
     eval_games: int = analyze.EvaluateConfig.n_games
     """Games on which to score loss and legality."""
     total_games: int = DEFAULT_GAMES
-    """Games for the probes, fitting and scoring together."""
+    """Games for the probes, fitting and scoring together. A mixture takes 2.5 times as many."""
     checkpoints: int = 4
     """Earlier checkpoints in which the best layer is probed too."""
     n_cases: int = DEFAULT_CASES
@@ -147,19 +146,21 @@ def run(config: ReproduceConfig) -> Run:
         "seed": config.seed,
         "device": config.device,
     }
+    if rules.is_mixture:
+        notice(
+            "Leaving out the analyses that need one board, which a mixture's moves do not give. "
+            "To run one, give its command --data_dir with games of one rule set."
+        )
     for analysis in ANALYSES.values():
+        if not analysis.applies_to(rules):
+            continue
         try:
-            if analysis.name in _NEED_BOARD_PROBES:
-                rules.require_single()
             if analysis.file is PROBES:
                 _activations_stage(config, folder, layers, shared)
             _analysis_stage(analysis, config, folder, shared)
-        except (NothingToMeasure, MixedRulesError) as error:  # the report is still worth having
+        except NothingToMeasure as error:  # the report is still worth having
             notice(f"Leaving out the {analysis.name}: {error}")
-    try:
-        _report_stage(folder, step)
-    except MixedRulesError as error:
-        notice(f"Leaving out the report: {error}")
+    _report_stage(folder, step)
     return folder
 
 
@@ -370,6 +371,8 @@ def _n_games(config: ReproduceConfig) -> int | None:
         return config.n_games
     for_training = config.max_steps * config.batch_size / (1 - config.val_fraction)
     for_studying = config.total_games + config.n_cases + config.n_calibration
+    if config.mix_with:
+        for_studying = games_for(config.total_games)
     for_scoring = max(config.eval_games, for_studying) / config.val_fraction
     with_margin = math.ceil(1.1 * max(for_training, for_scoring)) + 1000
     return min(with_margin, prepare_data.PAPER_GAMES)

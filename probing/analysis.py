@@ -9,8 +9,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from othello.engine.rules import Rules
 from othello.support.errors import OthelloError, require
 from othello.support.storage import require_writable
 from probing.config import AnalysisConfig
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from probing.subject import Subject
 
 _RESERVED_NAMES = ("report", "examples")
+RuleSets = Literal["one", "mixture", "any"]
 
 
 class NothingToMeasure(OthelloError):
@@ -50,6 +52,9 @@ class Analysis:
     games, seed and settings."""
     tables: str = ""
     """A regular expression for its CSV files' names, so that a new report can remove old ones."""
+    rule_sets: RuleSets = "one"
+    """The games that it takes: of "one" rule set, of a "mixture", or "any". On other games its
+    command is refused, `reproduce.py` leaves it out, and the report does not ask for it."""
 
     def __init__(
         self,
@@ -67,6 +72,7 @@ class Analysis:
         layout: ResultFile | None = None,
         save: Callable[[Store, list[Row]], None] | None = None,
         tables: str = "",
+        rule_sets: RuleSets | None = None,
     ) -> None:
         self.name = name or self.name
         require(
@@ -78,13 +84,18 @@ class Analysis:
         self.command = command or self.command or self.name
         self.layout = layout or self.layout
         self.tables = tables or self.tables or rf"{self.name}(_\d+)?"
-        methods = {
+        self.rule_sets = rule_sets or self.rule_sets
+        require(
+            self.rule_sets in get_args(RuleSets),
+            f"rule_sets must be {' or '.join(get_args(RuleSets))}, not {self.rule_sets!r}",
+        )
+        methods: dict[str, Callable[..., Any] | None] = {
             "measure": measure,
             "present": present,
             "announce": announce,
             "stage": stage,
             "recap": recap,
-            "missing": missing,
+            "missing": partial(self._missing_if_it_applies, missing or self.missing),
             "tabulate": tabulate,
             "save": save,
         }
@@ -94,6 +105,21 @@ class Analysis:
         for method, function in methods.items():
             if function is not None:
                 setattr(self, method, function)
+
+    def applies_to(self, rules: Rules) -> bool:
+        """Whether it can measure games of these rules: see `rule_sets`."""
+        return self.rule_sets in ("any", "mixture" if rules.is_mixture else "one")
+
+    def require_rules(self, rules: Rules) -> None:
+        """Refuse games that it cannot measure, with the reason."""
+        if self.applies_to(rules):
+            return
+        rules.require_single()
+        raise NothingToMeasure(
+            f"analyze.py {self.command} needs games of a mixture of rule sets, and these follow "
+            f"{rules}. Train on a mixture with reproduce.py --mix_with no_middle_flip, or name a "
+            "folder from prepare_data.py --mix_with with --data_dir."
+        )
 
     def measure(self, subject: Subject, config: Any) -> list[Row]:
         """Compute the results, as rows of numbers and text. It must write no file."""
@@ -127,6 +153,14 @@ class Analysis:
         if run.has_current(self.file):
             return {}
         return {self.title: run.command("analyze", self.command)}
+
+    def _missing_if_it_applies(
+        self, missing: Callable[[Any], dict[str, str]], run: RunResults
+    ) -> dict[str, str]:
+        """So that the report never suggests a command that would be refused."""
+        if not self.applies_to(run.rules):
+            return {}
+        return missing(run)
 
     def stage(self, config: Any) -> dict[str, Any] | None:
         """Its own settings, given those of `reproduce.py`. With None, that script leaves it out."""
@@ -162,13 +196,14 @@ class Analysis:
         return rows
 
     def open(self, config: AnalysisConfig, model: SequenceModel | None) -> Subject:
-        """Load the checkpoint and the old results. A folder that cannot be written to, or a damaged
-        results file, is refused here, before the work."""
+        """Load the checkpoint and the old results. Games of the wrong rules, a folder that cannot
+        be written to, or a damaged results file, is refused here, before the work."""
         from models.device import keep_freed_memory
         from probing.subject import Subject
 
         keep_freed_memory()
         subject = Subject(config, model)
+        self.require_rules(subject.model.rules)
         require_writable(subject.store.folder)
         subject.store.read_once(self.file)
         return subject

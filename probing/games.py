@@ -14,7 +14,8 @@ from othello.data.folder import DataFolder
 from othello.data.sampler import Sampler
 from othello.data.shards import Shards
 from othello.data.split import distinct
-from othello.engine.generate import generate_games
+from othello.engine.generate import MixedGames, generate_games
+from othello.engine.mixture import mixture_truth
 from othello.engine.notation import CONTEXT, PAD, Moves, to_squares
 from othello.engine.rules import STANDARD, Rules
 from othello.engine.symmetry import canonical, game_hashes
@@ -38,6 +39,19 @@ class HeldOut(NamedTuple):
     @property
     def rules(self) -> Rules:
         return Rules.of(self.description)
+
+    def with_rules(self) -> MixedGames:
+        """The games of a mixture, each with the rule set that it was played under.
+
+        A data folder stores that. Any other game gets the likelier rule set after its last move,
+        which for all but the rarest whole games is the only one that allows them.
+        """
+        if self.description["dir"]:
+            return DataFolder(self.description["dir"]).with_rules(self.games)
+        posterior = mixture_truth(self.games, self.rules).posterior
+        last_moves = (self.games[:, :CONTEXT] != PAD).sum(axis=1) - 1
+        at_the_end = posterior[np.arange(len(self.games)), last_moves]
+        return MixedGames(self.games, at_the_end.argmax(axis=1).astype(np.int8))
 
 
 def describe_rules(rules: Rules, trained_under: Rules) -> dict[str, Any]:

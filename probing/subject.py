@@ -82,7 +82,7 @@ class Subject:
         `model` follows these games' rules, so read it afterwards.
         """
         fitted_on = None
-        if unprobed:
+        if unprobed and not self.model.rules.is_mixture:
             try:
                 fitted_on, _ = self.probed_games
             except OthelloError:
@@ -102,12 +102,14 @@ class Subject:
 
     def probed_layers(self, target: str = "mine_yours", probe: ProbeKind = "linear") -> list[int]:
         """The layers that have a saved probe of this checkpoint."""
+        self.model.rules.require_single()
         saved = {ProbeName.of(row) for row in self._probe_rows}
         names = [ProbeName(self.step, layer, target, probe) for layer in self.model.layers]
         return [name.layer for name in names if name in saved and self._path(name).is_file()]
 
     def probe(self, layer: int, target: str = "mine_yours", probe: ProbeKind = "linear") -> Probe:
         """A saved probe, on the model's device."""
+        self.model.rules.require_single()
         require(
             self._probe_rows or not self.store.read_once(PROBES),
             f"{self.store.folder} has no probes of these weights under {self.model.rules}: fit "
@@ -129,6 +131,7 @@ class Subject:
     @cached_property
     def probed_games(self) -> tuple[np.ndarray, np.ndarray]:
         """The games that the saved probes were fitted on, and those that they were scored on."""
+        self.model.rules.require_single()
         require(self._probe_rows, f"{self.store.folder} has no probes: run train_probe.py")
         data = self._probe_rows[0]["data"]
         file = self.store.folder / PROBED_GAMES

@@ -1,7 +1,6 @@
 """Mixtures of rule sets: their games, their data folders, and the exact truth about them."""
 
 import math
-import re
 import shutil
 from fractions import Fraction
 
@@ -11,8 +10,6 @@ import pytest
 import prepare_data
 import reproduce
 import train
-from models import load_model
-from models.runs import Run
 from othello import (
     Board,
     IllegalMoveError,
@@ -254,17 +251,3 @@ def test_what_assumes_one_rule_set_is_refused_before_any_work(mixed_dir, tmp_pat
     for other in ({"rules": "standard"}, {"mix_with": "no_middle_flip"}):
         assert str(DELETING) in refusal(reproduce, data_dir=mixed_dir, **other, **run)
     assert not contents(tmp_path)
-
-
-def test_a_run_knows_its_mixture_and_leaves_out_what_needs_one_board(mixed_dir, tmp_path, capsys):
-    command = flags(run_dir=tmp_path, data_dir=mixed_dir, **TINY | {"eval_iters": 5})
-    reproduce.main([*command, *flags(eval_games=20, total_games=20, probe_steps=5)])
-    notices = capsys.readouterr().err
-    for name in ("probes", "interventions", "saliency"):
-        assert f"Leaving out the {name}: this needs each game's board" in notices
-    assert Run(tmp_path).rules == DELETING
-    assert not load_model(tmp_path).is_impossible.any()
-    val_games = DataFolder(mixed_dir).mixed_games("val").games
-    assert len(val_games) <= 5 * TINY["batch_size"]  # so all of them are evaluated
-    floor = mixture_truth(val_games, DELETING).loss_floor
-    assert re.search(r"loss floor.* (\d\.\d+)", notices)[1] == f"{floor:.4f}"

@@ -248,8 +248,8 @@ def test_other_rules_games_can_be_scored_but_are_never_mixed(small_run, probed, 
     assert "The loss means little" in printed
     for games in ({"load_dir": probed}, other):
         analyze.main(["coherence", *flags(**games, n_trials=1, n_suffixes=1)])
-    (kept,) = probed.rglob("earlier_*/results/coherence.json")
-    assert Rules.of(read_json(kept)["results"][0]["data"]).is_standard
+    kept = read_json(probed / "results/coherence.json")["results"]
+    assert [Rules.of(x["data"]).is_standard for x in kept] == [True, False]
     assert "fit them with train_probe.py" in refusal(analyze, "intervene", **other).lower()
     create_data_probing.main(flags(**other, total_games=10, layer=1))
     train_probe.main(flags(load_dir=probed, probe_steps=2, checkpoints=1))

@@ -9,6 +9,7 @@ from probing.analyses import (
     errors,
     evaluation,
     interventions,
+    mixture,
     neurons,
     patching,
     probes,
@@ -18,6 +19,7 @@ from probing.analyses import (
 from probing.analysis import register
 
 register(evaluation.ANALYSIS)
+register(mixture.ANALYSIS)
 register(probes.ANALYSIS)
 register(interventions.ANALYSIS)
 register(saliency.ANALYSIS)

@@ -22,6 +22,7 @@ class Evaluation(Analysis):
     title = "Playing"
     command = "evaluate"
     layout = EVALUATION
+    rule_sets = "any"
     tables = r"(prediction|logit_lens|legality_by_move|first_illegal_move)(_\d+)?"
 
     def measure(self, subject: Subject, config: EvaluateConfig) -> list[Row]:

@@ -20,7 +20,7 @@ def plot_loss(ax: Axes, evaluation: dict[str, Any]) -> Axes:
     """Plot the training and validation loss against the training step.
 
     The loss floor is drawn only if the training games and the scored games are both random games
-    under the same rules.
+    under the same rules. A mixture's floor is that of the validation curve's own games.
     """
     history = evaluation["history"]
     if len(history) > _SHORT_HISTORY:
@@ -34,9 +34,15 @@ def plot_loss(ax: Axes, evaluation: dict[str, Any]) -> Axes:
     if both_random and same_rules:
         label = "floor: uniform over the legal moves"
         ax.axhline(evaluation["loss_floor"], color=GREY, linestyle=":", label=label)
+    elif "val_loss_floor" in evaluation:
+        label = "floor: the best possible prediction"
+        ax.axhline(evaluation["val_loss_floor"], color=GREY, linestyle=":", label=label)
     ax.set_xlim(left=0)
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    return tidy(ax, "Training step", "Loss (nats)", legend=True)
+    tidy(ax, "Training step", "Loss (nats)", legend=True)
+    if legend := ax.get_legend():
+        legend.set_loc("upper right")  # left to itself, it can cover the floor
+    return ax
 
 
 def plot_legality_by_move(ax: Axes, evaluation: dict[str, Any]) -> Axes:

@@ -1,7 +1,10 @@
 """Scores a checkpoint on held-out games, and on games that it plays by itself."""
 
+from typing import Any
+
 from models.evaluate import evaluate_in_depth
 from models.sampling import sample_games, score_whole_games
+from probing.analyses.evaluation import mixed
 from probing.analyses.evaluation.config import EvaluateConfig
 from probing.store import FORMAT_VERSION, Row
 from probing.subject import Subject
@@ -11,14 +14,20 @@ def measure(subject: Subject, config: EvaluateConfig) -> list[Row]:
     """Return one row, with both sets of scores and the run's training log."""
     held_out = subject.games(config.n_games)
     model = subject.model
-    held_out_scores = evaluate_in_depth(model, held_out.games, config.seed)
 
     # Sampled games start with the held-out games' first moves, because a model that was trained on
     # tournament records may know no first move but f5.
     first_moves = held_out.games[:, 0]
     n_sampled = min(config.n_sampled, config.n_games)
-    sampled_games = sample_games(model, n_sampled, config.seed, openings=first_moves)
-    sampled_scores = score_whole_games(sampled_games, model.rules)
+    held_out_scores: dict[str, Any]
+    if held_out.rules.is_mixture:
+        held_out_scores = mixed.score_games(model, held_out.with_rules(), config.seed)
+        held_out_scores |= mixed.val_loss_floor(subject.run, held_out.description)
+        sampled_scores = mixed.play_whole_games(model, n_sampled, config.seed, first_moves)
+    else:
+        held_out_scores = evaluate_in_depth(model, held_out.games, config.seed)
+        sampled_games = sample_games(model, n_sampled, config.seed, openings=first_moves)
+        sampled_scores = score_whole_games(sampled_games, model.rules)
 
     row = {
         "format_version": FORMAT_VERSION,

@@ -1,5 +1,6 @@
 """Presents saved evaluations: the report's finding and figures, and the printed summary."""
 
+import textwrap
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -18,6 +19,10 @@ from probing.store import Row
 
 if TYPE_CHECKING:
     from probing.subject import Subject
+
+_TEXT_WIDTH = 100
+_KINDS_WITH_A_FLOOR = ("random", "mixture")
+"""Only in these games is the probability of each move known."""
 
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
@@ -96,12 +101,14 @@ def recap(rows: list[Row], step: int) -> str:
     if "logit_lens" in row:
         by_layer = " ".join(f"{100 * point['legal_top1']:.1f}" for point in row["logit_lens"])
         lines.append(f"  logit lens         {by_layer}  (% legal, from layer 0)")
+    if "best_possible" in row:
+        lines.append(textwrap.fill(_legality_in_a_mixture(row), _TEXT_WIDTH))
     return "\n".join(lines)
 
 
 def _loss_floor_text(row: Row) -> str:
     floor = row["loss_floor"]
-    if row["data"]["kind"] == "random":
+    if row["data"]["kind"] in _KINDS_WITH_A_FLOOR:
         return f"{floor:.4f}  ({row['loss'] - floor:+z.4f} over it)"
     # People do not choose uniformly among the legal moves, so a model of their games can go lower.
     return f"{floor:.4f}  (a floor only for random games)"
@@ -130,7 +137,7 @@ def _finding(row: Row) -> str:
         f"{describe_games(row['data'])}, and it puts {row['legal_mass']:.1%} of its probability on "
         f"legal moves. Its loss is {row['loss']:.3f}"
     )
-    if row["data"]["kind"] == "random":
+    if row["data"]["kind"] in _KINDS_WITH_A_FLOOR:
         text += f", {_against_the_floor(row['loss'] - row['loss_floor'])}"
     text += f".{masked_squares_warning(row)}"
     if "whole_games_legal" in row:
@@ -141,7 +148,19 @@ def _finding(row: Row) -> str:
         median = row["first_illegal_move"]["median"]
         if median:
             text += f" Half of the games with an illegal move have made one by move {median}."
+    if "best_possible" in row:
+        text += f" {_legality_in_a_mixture(row)}"
     return text
+
+
+def _legality_in_a_mixture(row: Row) -> str:
+    best = row["best_possible"]
+    return (
+        "A move counts as legal only under its own game's rules, which the first moves do not "
+        f"reveal. The best possible prediction's top move is legal {best['legal_top1']:.2%} "
+        f"of the time, and its legal mass is {best['legal_mass']:.2%}. A game that the model plays "
+        "by itself must keep to one rule set, which may be either."
+    )
 
 
 def _against_the_floor(excess: float) -> str:

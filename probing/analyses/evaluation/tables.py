@@ -124,6 +124,8 @@ def _prediction_sheet(shown: list[Measurement], run: RunResults) -> Sheet:
 def _prediction_note(shown: list[Measurement], run: RunResults) -> str:
     evaluations = [measurement.rows[0] for measurement in shown]
     note = "The floor is the best loss possible on random games, and is not a bound on other games."
+    if any("best_possible" in row for row in evaluations):
+        note += " For a mixture, it is the loss of the exact best prediction."
     if any("whole_games_legal" in row for row in evaluations):
         note += " The range for whole games is a Wilson interval, over the sampled games."
     for row in evaluations:

@@ -1,0 +1,75 @@
+"""Mixtures of rule sets: whether one model keeps one board, or two."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from probing.analyses.mixture.config import MixtureConfig, games_for
+from probing.analyses.mixture.saved import MIXTURE
+from probing.analysis import Analysis
+from probing.store import Row
+
+if TYPE_CHECKING:
+    from models.base import SequenceModel
+    from probing.display.parts import Part, Picture
+    from probing.display.results import RunResults
+    from probing.subject import Subject
+
+
+class Mixture(Analysis):
+    """Its result holds probes as well as a row, so it has a `run` of its own."""
+
+    name = "mixture"
+    settings = MixtureConfig
+    title = "Two rule sets in one model"
+    layout = MIXTURE
+    tables = r"mixture_(alpha|probes|layers|differing|cosines|edits|rules)(_\d+)?"
+    rule_sets = "mixture"
+
+    def run(self, config: Any, model: SequenceModel | None = None) -> list[Row]:
+        """Measure, save the row together with its board probes, and print."""
+        from models.base import in_eval_mode
+        from probing.analyses.mixture.measure import study_mixture
+        from probing.analyses.mixture.probe_files import save_with_probes
+
+        subject = self.open(config, model)
+        with in_eval_mode(subject.model):
+            result = study_mixture(subject, config)
+        rows = [save_with_probes(subject, result.row, result.probes)]
+        text, pictures = self.announce(rows, subject)
+        self.print_result(subject, text, pictures)
+        return rows
+
+    def measure(self, subject: Subject, config: MixtureConfig) -> list[Row]:
+        """The row alone, for a program that calls the steps one by one."""
+        from probing.analyses.mixture.measure import study_mixture
+
+        self.require_rules(subject.model.rules)
+        return [study_mixture(subject, config).row]
+
+    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
+        from probing.analyses.mixture.present import present
+
+        return present(rows, run)
+
+    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
+        from probing.analyses.mixture.present import announce
+
+        return announce(rows[0])
+
+    def recap(self, rows: list[Row], step: int) -> str:
+        from probing.analyses.mixture.present import summary
+
+        return summary([row for row in rows if row["step"] == step][-1])
+
+    def stage(self, config: Any) -> dict[str, Any]:
+        return {
+            "n_games": games_for(config.total_games),
+            "layer": config.layer,
+            "probe_steps": config.probe_steps,
+            "probe_batch_size": config.probe_batch_size,
+        }
+
+
+ANALYSIS = Mixture()

@@ -1,0 +1,117 @@
+"""Judges a row of `mixture.json`: does the model hold the board, and one board or two?"""
+
+from othello import Rules
+from probing.analyses.interventions.config import FEWEST_CASES_TO_JUDGE
+from probing.analyses.mixture.saved import ALL_GAMES, BOTH_POSSIBLE, MODEL, ONE_POSSIBLE
+from probing.analyses.probes.convergence import recent_gain, why_not_converged
+from probing.display.headline import NOT_JUDGED, Answer
+from probing.store import Row
+
+CONTROL_NAMES = {
+    "untrained": "the untrained model",
+    "transcript": "the transcript",
+    "neighbourhood": "the neighbourhood",
+}
+STAGES = {
+    BOTH_POSSIBLE: "while both rule sets are possible",
+    ONE_POSSIBLE: "after the moves have ruled one out",
+}
+_CLEAR_ERROR_SHARE = 0.25
+"""As for any probe, a clear lead removes at least this share of the control's errors."""
+
+
+def control_name(key: str) -> str:
+    return CONTROL_NAMES.get(key, f"the control {key}")
+
+
+def is_ahead(contrast: Row) -> bool:
+    """Whether the whole interval of the lead over the strongest control is above zero."""
+    interval = contrast["intervals"]["lead"]
+    return interval is not None and interval[0] > 0
+
+
+def is_clearly_ahead(contrast: Row) -> bool:
+    return is_ahead(contrast) and contrast["lead"] >= _CLEAR_ERROR_SHARE * (1 - contrast["control"])
+
+
+def own_probes(row: Row) -> list[Row]:
+    """Each rule set's probe on its own games, the standard one first."""
+    return [each for each in row["board_probes"] if each["probe"] == each["games"]]
+
+
+def crossed_probes(row: Row) -> list[Row]:
+    """Each rule set's probe on the other's games, the standard games first."""
+    return [each for each in row["board_probes"] if each["probe"] != each["games"]]
+
+
+def differing_squares(row: Row) -> list[Row]:
+    """The scores on all the games, for each stage that has squares that differ."""
+    return [each for each in row["differing_squares"] if each["games"] == ALL_GAMES]
+
+
+def reads_two_boards(squares: Row) -> bool:
+    return squares["n_games"] >= FEWEST_CASES_TO_JUDGE and is_clearly_ahead(squares["two_boards"])
+
+
+def answer(row: Row) -> Answer:
+    """The first screen's answer. Only clear leads with no reason for doubt give a firm one."""
+    own = own_probes(row)
+    weaker = min(own, key=lambda each: (is_ahead(each), is_clearly_ahead(each), each["lead"]))
+    evidence = (
+        f"in {weaker['games']} games, where the lead is smaller, a linear probe reads "
+        f"{weaker['accuracy']:.1%} of squares right, against {_control(weaker)}"
+    )
+    if not is_ahead(weaker):
+        return Answer("is not shown to hold the board under both rule sets", evidence)
+    if reason := doubt(row):
+        return Answer(NOT_JUDGED, f"{evidence}, but {reason}")
+    if not is_clearly_ahead(weaker):
+        return Answer("is only a little ahead of its control", evidence)
+
+    for squares in differing_squares(row):
+        if reads_two_boards(squares):
+            both = squares["two_boards"]
+            return Answer(
+                "holds two boards at once",
+                f"where the two rule sets' boards differ, {STAGES[squares['stage']]}, each probe "
+                f"reads its own board on {both['accuracy']:.1%} of squares, against "
+                f"{_control(both)}",
+            )
+    crossed = [each["over_own_controls"] for each in crossed_probes(row)]
+    worse = min(crossed, key=lambda each: (is_clearly_ahead(each), each["lead"]))
+    in_other_games = f"{worse['accuracy']:.1%} of squares right in the other's games"
+    if is_clearly_ahead(worse):
+        return Answer(
+            "appears to hold one board for both rule sets",
+            f"one rule set's probe reads {in_other_games}, against {_control(worse)}, and where "
+            "the two boards differ the probes do not clearly read both",
+        )
+    return Answer(
+        "holds the board under each rule set",
+        f"{evidence}. But one rule set's probe reads only {in_other_games}, so the two are not "
+        "shown to share it",
+    )
+
+
+def doubt(row: Row) -> str:
+    """A reason to doubt the board probes' leads, or "" if there is none."""
+    data = row["data"]
+    if data["overlap_with_training"]:
+        return f"{data['overlap_with_training']:,} of the games are training games"
+    if Rules.of(row) != Rules.of(data):
+        return f"the model was trained under {Rules.of(row)}"
+    for own in own_probes(row):
+        for name, quarter_fit in own["quarter_fits"].items():
+            accuracy = own["accuracy"] if name == MODEL else own["controls"][name]
+            fit = {"cell_accuracy": accuracy, "quarter_fit": quarter_fit}
+            could_matter = name == MODEL or accuracy + max(0, recent_gain(fit)) >= own["control"]
+            reason = why_not_converged(fit | {"settings": row["settings"]})
+            if could_matter and reason:
+                fitted = "the probe" if name == MODEL else control_name(name)
+                return f"the fit of {fitted} has not converged ({reason})"
+    return ""
+
+
+def _control(contrast: Row) -> str:
+    name = control_name(contrast["strongest_control"])
+    return f"{contrast['control']:.1%} for its strongest control, {name}"
