@@ -80,13 +80,17 @@ def test_only_scripts_import_from_the_probing_package_itself():
     assert {module for module in IMPORTS if "probing" in IMPORTS[module]} <= set(SCRIPTS)
 
 
-def test_analyses_do_not_import_each_other_except_saliency_which_makes_edits():
+def test_analyses_do_not_import_each_other_except_to_make_edits_and_fit_controls():
     def analysis(module):
         return module.split(".")[2] if module.startswith("probing.analyses.") else None
 
     pairs = {(analysis(module), analysis(other)) for module in IMPORTS for other in IMPORTS[module]}
     crossing = {(one, other) for one, other in pairs if one and other and one != other}
-    assert crossing == {("saliency", "interventions")}
+    assert crossing == {
+        ("saliency", "interventions"),
+        ("mixture", "interventions"),
+        ("mixture", "probes"),
+    }
 
 
 def test_measuring_imports_nothing_that_draws():

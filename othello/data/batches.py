@@ -84,7 +84,7 @@ class GameBatches:
             games = transform(games, np.array(symmetries))
         return games
 
-    def batch(self, positions: np.ndarray) -> tuple[np.ndarray, ...]:
+    def batch(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The input tokens (B, 59) and the targets of the games at these indices of the stream.
 
         The targets are the next tokens (B, 59), or booleans for the legal squares (B, 59, 64).

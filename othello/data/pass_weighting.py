@@ -53,7 +53,7 @@ class PassWeightedBatches(GameBatches):
     def _game_indices(self, stream_indices: np.ndarray) -> np.ndarray:
         return np.searchsorted(self._ends, self.sampler(stream_indices), side="right")
 
-    def batch(self, positions: np.ndarray) -> tuple[np.ndarray, ...]:
+    def batch(self, positions: np.ndarray) -> tuple[np.ndarray, ...]:  # type: ignore[override]
         """The input tokens, the next tokens, and each position's weight, all (B, 59)."""
         first_pass = first_passes(self.games(positions), self.rules)[:, None]
         is_before_pass = np.arange(CONTEXT) < first_pass

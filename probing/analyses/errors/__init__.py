@@ -40,11 +40,6 @@ class Errors(Analysis):
 
         return announce(rows, subject)
 
-    def missing(self, run: RunResults) -> dict[str, str]:
-        if run.rules.is_mixture:  # the command would refuse it
-            return {}
-        return super().missing(run)
-
     def tabulate(self, rows: list[Row]) -> list[Row]:
         return [table_row for row in rows for table_row in by_slice(row)]
 

@@ -91,7 +91,7 @@ def _best_probes(found: ProbeCurves) -> Sheet:
         "and any layer."
     )
     defined = sorted({name for curve in found.curves for name in curve.defined})
-    columns = _BEST_PROBE_COLUMNS
+    columns: tuple[Column, ...] = _BEST_PROBE_COLUMNS
     columns += tuple(Column(control_column(name), f"{name} %", ".1%") for name in defined)
     return Sheet(
         "best_probes", "Each probe at its best layer", table, columns, note, published.PROBES_NOTE
