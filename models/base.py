@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from models.hooks import HookedModule
 from models.layers.layer import Layer
-from othello import replay, to_array
+from othello import mixture_truth, replay, to_array
 from othello.engine.notation import CONTEXT, PAD, Moves
 from othello.engine.rules import STANDARD, Rules, checked
 from othello.support.errors import require
@@ -103,7 +103,10 @@ class SequenceModel(HookedModule):
         games of the same length.
         """
         squares = to_array(_as_several_games(games))
-        replay(squares, rules=self.rules)  # raises if a move is illegal
+        if self.rules.is_mixture:
+            mixture_truth(squares, self.rules)  # raises if a game is legal under neither rule set
+        else:
+            replay(squares, rules=self.rules)  # raises if a move is illegal
         lengths = (squares != PAD).sum(axis=1)
         shortest = int(lengths.min())
         longest = int(lengths.max())

@@ -346,7 +346,6 @@ def test_no_function_takes_a_mixed_models_games_for_standard_ones(reproduced):
         lambda: probing.study_neurons(model, games),
         lambda: probing.study_sae(model, games),
         lambda: probing.patch_games(model, "f5d6c3", "f5d6c4"),
-        lambda: model.to_tokens("f5d6"),
         lambda: subject.probe(1),
         subject.probed_layers,
     ):
@@ -354,6 +353,13 @@ def test_no_function_takes_a_mixed_models_games_for_standard_ones(reproduced):
             attempt()
     with pytest.raises(MixedRulesError):
         subject.use_games(games)
+
+
+def test_a_mixed_model_has_tokens_for_a_game_of_either_rule_set():
+    model = mixed_model(Rules.mixture("delete_flanked"))
+    assert model.to_tokens(["f5f6", "f5b7"]).tolist() == [[38, 46], [38, 50]]
+    with pytest.raises(OthelloError, match="move 1: b2"):
+        model.to_tokens("b2h1")
 
 
 def test_a_mixed_model_is_studied_on_games_of_one_rule_set(mixed_run, tmp_path):

@@ -13,6 +13,7 @@ from probing.analyses.interventions.trial import top_n_error
 from probing.analyses.saliency.latent import latent_saliency
 from probing.diagrams import as_diagram
 from probing.playground.checkpoint import Checkpoint
+from probing.playground.mixture import with_mixture
 from probing.playground.position import Position
 from probing.playground.question import Question
 
@@ -35,7 +36,7 @@ def position_answer(checkpoint: Checkpoint, question: Question) -> Answer:
     reading = _read(checkpoint, position) if position.is_readable else None
     before = _moves_on(position, position.board, reading.logits_before if reading else None)
     after = _moves_on(position, position.edited_board, reading.logits if reading else None)
-    return {
+    answer = {
         **position.describe(),
         **after,
         "before": before,
@@ -46,6 +47,9 @@ def position_answer(checkpoint: Checkpoint, question: Question) -> Answer:
         "has_prediction": reading is not None,
         "checkpoint": checkpoint.describe(),
     }
+    if checkpoint.mixture is None:
+        return answer
+    return with_mixture(answer, position, checkpoint.mixture)
 
 
 def saliency_answer(checkpoint: Checkpoint, question: Question) -> Answer:

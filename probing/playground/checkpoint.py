@@ -2,17 +2,16 @@
 
 from typing import Any
 
-from models.base import SequenceModel
+from othello.engine.rules import Rules
 from othello.support.errors import OthelloError, require
 from probing.analyses import interventions
 from probing.analyses.probes.probed import ProbeCurves
 from probing.analyses.probes.verdict import judge
-from probing.config import AnalysisConfig
 from probing.display.results import RunResults
 from probing.playground.flipping import Flipper, best_flipper
 from probing.probe_results import PROBES
 from probing.probes import Probe
-from probing.store import Row
+from probing.store import ResultFile, Row
 from probing.subject import Subject
 
 _PATTERN_HOOK = "hook_pattern"
@@ -21,11 +20,19 @@ _PATTERN_HOOK = "hook_pattern"
 class Checkpoint:
     """Play needs only the model. Probes that are missing or damaged leave the rest working."""
 
-    def __init__(self, config: AnalysisConfig, model: SequenceModel | None = None) -> None:
-        self.subject = Subject(config, model)
-        self.model = self.subject.model
-        self.step = self.subject.step
-        self._results = RunResults(self.subject.run, self.step, config.tag, config.data_dir)
+    mixture: Rules | None = None
+    """The mixture, if the model's rules are only one of its two: see `MixtureCheckpoint`."""
+    _RESULT_FILES: tuple[ResultFile, ...] = (PROBES, interventions.ANALYSIS.file)
+    """The results that the probes and the flip come from."""
+    _EDIT_ANALYSIS = "intervene"
+    """The command of `analyze.py` that calibrates and scores the flip."""
+
+    def __init__(self, subject: Subject) -> None:
+        config = subject.config
+        self.subject = subject
+        self.model = subject.model
+        self.step = subject.step
+        self._results = RunResults(subject.run, self.step, config.tag, config.data_dir)
         self._file_times = self._read_file_times()
         self._flipper: Flipper | None = None
 
@@ -63,7 +70,7 @@ class Checkpoint:
             f"flipping a disc needs a probe of a layer, which this makes: {self._probe_command}",
         )
         if self._flipper is None:
-            self._flipper = best_flipper(self.subject)
+            self._flipper = self._best_flipper()
         return self._flipper
 
     def describe(self) -> dict[str, Any]:
@@ -73,7 +80,7 @@ class Checkpoint:
             "attention_layers": list(self.attention_points),
             "can_flip": self.can_flip,
             "edit": self._flipper.describe() if self._flipper else None,
-            "edit_command": self._results.command("analyze", "intervene"),
+            "edit_command": self._results.command("analyze", self._EDIT_ANALYSIS),
             "probe_command": self._probe_command,
             "probe_problem": None if self.probes else self._probe_problem,
             "probe_scores": self._scores,
@@ -88,13 +95,12 @@ class Checkpoint:
             # With no data folder, since probes of any games under these rules are used.
             self._scores = _probe_scores(RunResults(subject.run, self.step, subject.store.tag))
 
+    def _best_flipper(self) -> Flipper:
+        return best_flipper(self.subject)
+
     def _read_file_times(self) -> list[int | None]:
-        folder = self.subject.store.folder
-        files = [
-            self.subject.run.weights(self.step),
-            folder / PROBES.path,
-            folder / interventions.ANALYSIS.file.path,
-        ]
+        results = [self.subject.store.folder / file.path for file in self._RESULT_FILES]
+        files = [self.subject.run.weights(self.step), *results]
         return [file.stat().st_mtime_ns if file.exists() else None for file in files]
 
 

@@ -6,11 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from models.base import SequenceModel
 from othello.engine.replay import MINE, YOURS
 from othello.engine.rules import Rules
 from othello.support.errors import notice
 from probing.analyses import interventions
-from probing.analyses.interventions.cases import arbitrary_cases
+from probing.analyses.interventions.calibration import Calibration
+from probing.analyses.interventions.cases import Cases, arbitrary_cases
 from probing.analyses.interventions.config import PAPERS_METHODS, CalibrationConfig, Plan
 from probing.analyses.interventions.editor import Editor
 from probing.analyses.interventions.edits import apply_plan
@@ -19,7 +21,7 @@ from probing.playground.position import Position
 from probing.store import Row
 from probing.subject import Subject
 
-_QUICK_GAMES = 64
+QUICK_GAMES = 64
 """The games on which a run with no saved edits is calibrated. Few, since the user is waiting."""
 _SCORES = "n_cases", "error", "null_error", "logit_edit_error"
 
@@ -31,7 +33,7 @@ class Flipper:
     plan: Plan
     probes: Probes
     is_saved: bool
-    """Whether the plan is from `analyze.py intervene`, rather than from a quick calibration."""
+    """Whether the plan is from a saved result, rather than from a quick calibration."""
     scores: Row
     """The plan's mean error and its baselines'. A quick calibration's are optimistic, since they
     are of the cases that chose the plan."""
@@ -66,8 +68,23 @@ def best_flipper(subject: Subject) -> Flipper:
     probes = Editor(subject, config).probes(plan.method)
     scores = {}
     if not best.get("play_on"):
-        scores = {key: best[key] for key in _SCORES if best.get(key) is not None}
+        scores = saved_scores(best)
     return Flipper(plan, probes, is_saved=True, scores=scores)
+
+
+def saved_scores(row: Row) -> Row:
+    """A `Flipper`'s scores, from the saved row of its edit."""
+    return {key: row[key] for key in _SCORES if row.get(key) is not None}
+
+
+def quick_flipper(
+    model: SequenceModel, probes: Probes, cases: Cases, calibration: Calibration
+) -> Flipper:
+    """The calibration's best plan, scored on the cases that chose it."""
+    no_edit = calibration.best._replace(layers=())
+    (null_error,) = mean_errors(model, probes, cases, [no_edit]).tolist()
+    scores = {"n_cases": len(cases), "error": calibration.error, "null_error": null_error}
+    return Flipper(calibration.best, probes, is_saved=False, scores=scores)
 
 
 def _saved_flips(subject: Subject) -> list[Row]:
@@ -100,10 +117,10 @@ def _calibrate_quickly(subject: Subject) -> Flipper:
     """Calibrate each method that `analyze.py intervene` tries by default. Nothing is saved."""
     config = CalibrationConfig.taken_from(subject.config)
     if config.data_dir:
-        games = subject.games(_QUICK_GAMES, unprobed=True).games
+        games = subject.games(QUICK_GAMES, unprobed=True).games
     else:
         _, held_out = subject.probed_games  # kept in the run, so they need no data folder
-        games = held_out[:_QUICK_GAMES]
+        games = held_out[:QUICK_GAMES]
     cases = arbitrary_cases(games, "flip", config.seed + 1, rules=subject.model.rules)
     notice(
         f"Step {subject.step} has no current result of analyze.py intervene: calibrating the flip "
@@ -113,9 +130,5 @@ def _calibrate_quickly(subject: Subject) -> Flipper:
     methods = (*editor.own_methods, *PAPERS_METHODS)
     calibrations = [editor.calibrate(method, cases) for method in methods]
     best = min(calibrations, key=lambda calibration: calibration.error)
-
     probes = editor.probes(best.best.method)
-    no_edit = best.best._replace(layers=())
-    (null_error,) = mean_errors(subject.model, probes, cases, [no_edit]).tolist()
-    scores = {"n_cases": len(cases), "error": best.error, "null_error": null_error}
-    return Flipper(best.best, probes, is_saved=False, scores=scores)
+    return quick_flipper(subject.model, probes, cases, best)

@@ -14,16 +14,19 @@ from othello.support.errors import OthelloError, require
 from probing.analyses.interventions.cases import Cases
 
 
+def read_moves(transcript: str) -> list[int]:
+    """A transcript's squares. Whether the moves are legal is not checked."""
+    moves = to_squares(transcript)
+    require(len(moves) <= MAX_MOVES, f"a game has at most {MAX_MOVES} moves, not {len(moves)}")
+    return moves
+
+
 class Position:
     """The position after the transcript `moves`. An illegal game or flip raises `OthelloError`."""
 
     def __init__(self, moves: str, flips: Sequence[str], rules: Rules) -> None:
         self.rules = rules
-        self.moves = to_squares(moves)
-        require(
-            len(self.moves) <= MAX_MOVES,
-            f"a game has at most {MAX_MOVES} moves, not {len(self.moves)}",
-        )
+        self.moves = read_moves(moves)
         self.board = Board(rules=rules)
         self.mover = WHITE
         """The side that made the last move. White at the start, so that Black is next."""

@@ -20,6 +20,9 @@ class Question(Settings):
     """The squares of the discs to flip inside the model."""
     step: int | None = None
     """The checkpoint. By default, the one that the playground was started with."""
+    rules: str | None = None
+    """For a mixture: the rule set to answer under, if the moves are legal under both. By default,
+    the standard rules."""
     move: str | None = None
     """For saliency: the move to explain. By default, the model's top move."""
     layer: int | None = None

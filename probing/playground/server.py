@@ -26,9 +26,9 @@ _MAX_REQUEST_BYTES = 4096
 _BOARD_FOLDER = Path(probing.report.__file__).with_name("templates")
 
 _ENDPOINTS: dict[str, tuple[Answerer, tuple[str, ...]]] = {
-    "position": (position_answer, ("moves", "flips", "step")),
-    "saliency": (saliency_answer, ("moves", "move", "step")),
-    "attention": (attention_answer, ("moves", "flips", "layer", "step")),
+    "position": (position_answer, ("moves", "flips", "step", "rules")),
+    "saliency": (saliency_answer, ("moves", "move", "step", "rules")),
+    "attention": (attention_answer, ("moves", "flips", "layer", "step", "rules")),
 }
 """For each name under /api/, the function that answers and the keys that a request may have."""
 

@@ -9,15 +9,18 @@ import torch
 
 from models.base import SequenceModel, in_eval_mode
 from models.device import keep_freed_memory
-from othello import generate_games, square_name, to_transcript
+from othello import Rules, generate_games, square_name, to_transcript
 from othello.support.errors import OthelloError, notice, require
 from probing.playground.answers import Answer, position_answer
 from probing.playground.checkpoint import Checkpoint
 from probing.playground.config import PlayConfig
+from probing.playground.mixture import rules_to_show
+from probing.playground.mixture_checkpoint import MixtureCheckpoint
 from probing.playground.question import Question
+from probing.subject import Subject
 
 _MAX_LOADED = 4
-"""The number of checkpoints kept in memory."""
+"""The number of checkpoints kept in memory. A mixture has one for each step and rule set."""
 _N_RANDOM_GAMES = 32
 _FRESH_START = 2**61
 """Far along the seed's sequence of games, where no data folder reaches."""
@@ -36,29 +39,32 @@ class Session:
         keep_freed_memory()
         self._given_model = model
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="model")
-        first = self._thread.submit(Checkpoint, config, model).result()
+        first = self._thread.submit(_open, config, model).result()
         self.run = first.subject.run
         self.first_step = first.step
-        self.rules = first.model.rules
+        self.rules = first.mixture or first.model.rules
         # Fixed here, so that a run or a checkpoint that appears later does not change the default.
         self._config = replace(config, load_dir=self.run.path, step=first.step)
-        self._loaded = {first.step: first}
-        games = generate_games(_N_RANDOM_GAMES, config.seed, start=_FRESH_START, rules=self.rules)
-        self._random_games = [to_transcript(game) for game in games]
+        self._loaded = {(first.step, first.model.rules): first}
+        self._random_games = {
+            rules.name: _random_games(rules, config.seed) for rules in self.rules.components
+        }
 
     def ask(self, answerer: Answerer, question: Question) -> Answer:
         return self._thread.submit(self._answer, answerer, question).result()
 
     def warm_up(self) -> None:
         """Load the kernels and prepare the edit, so that the first click is quick too."""
-        first_move = self._random_games[0][:2]
-        answer = self.ask(position_answer, Question(moves=first_move))
-        black_squares, _ = self.rules.start
-        disc = next(square for square in black_squares if answer["board"][square] == "X")
-        try:
-            self.ask(position_answer, Question(moves=first_move, flips=(square_name(disc),)))
-        except OthelloError as error:
-            notice(f"Play works, but flips do not: {error}")
+        for rules in self.rules.components:
+            question = Question(moves=self._random_games[rules.name][0][:2], rules=rules.name)
+            answer = self.ask(position_answer, question)
+            black_squares, _ = rules.start
+            disc = next(square for square in black_squares if answer["board"][square] == "X")
+            try:
+                self.ask(position_answer, replace(question, flips=(square_name(disc),)))
+            except OthelloError as error:
+                notice(f"Play works, but flips do not: {error}")
+                return
 
     def describe(self) -> dict[str, Any]:
         """What the page needs before its first question."""
@@ -67,6 +73,7 @@ class Session:
             "tag": self._config.tag,
             "architecture": self.run.record()["model"]["architecture"],
             "rules": str(self.rules),
+            "rule_sets": [rules.name for rules in self.rules.components],
             "trained_under": str(self.run.rules),
             "step": self.first_step,
             "steps": self.run.steps() if self._given_model is None else [self.first_step],
@@ -78,19 +85,39 @@ class Session:
 
     @torch.no_grad()
     def _answer(self, answerer: Answerer, question: Question) -> Answer:
-        checkpoint = self._checkpoint(self.first_step if question.step is None else question.step)
+        step = self.first_step if question.step is None else question.step
+        rules = rules_to_show(self.rules, question.moves, question.rules)
+        checkpoint = self._checkpoint(step, rules)
         with in_eval_mode(checkpoint.model):
-            return answerer(checkpoint, question)
+            answer = answerer(checkpoint, question)
+        if self.rules.is_mixture:
+            answer["rules"] = rules.name
+        return answer
 
-    def _checkpoint(self, step: int) -> Checkpoint:
+    def _checkpoint(self, step: int, rules: Rules) -> Checkpoint:
         require(
             self._given_model is None or step == self.first_step,
             f"the model that was passed in is step {self.first_step}, so no other can be shown",
         )
-        checkpoint = self._loaded.pop(step, None)
+        checkpoint = self._loaded.pop((step, rules), None)
         if checkpoint is None or not checkpoint.is_current:
-            checkpoint = Checkpoint(replace(self._config, step=step), self._given_model)
-        self._loaded[step] = checkpoint  # last, as the most recently used
+            checkpoint = _open(replace(self._config, step=step), self._given_model, rules)
+        self._loaded[step, rules] = checkpoint  # last, as the most recently used
         if len(self._loaded) > _MAX_LOADED:
             del self._loaded[next(iter(self._loaded))]
         return checkpoint
+
+
+def _open(
+    config: PlayConfig, model: SequenceModel | None, rules: Rules | None = None
+) -> Checkpoint:
+    """A mixture's checkpoint is opened under `rules`, by default the first of its rule sets."""
+    subject = Subject(config, model)
+    if not subject.model.rules.is_mixture:
+        return Checkpoint(subject)
+    return MixtureCheckpoint(subject, rules or subject.model.rules.components[0])
+
+
+def _random_games(rules: Rules, seed: int) -> list[str]:
+    games = generate_games(_N_RANDOM_GAMES, seed, start=_FRESH_START, rules=rules)
+    return [to_transcript(game) for game in games]

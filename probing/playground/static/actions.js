@@ -1,13 +1,15 @@
 // What the user can do. An action takes the state and the server's answer for that state, and
 // returns the next state. It may throw an Error, whose message is shown.
 
-import { RUN, movesOf, showMessage } from "./page.js";
+import { RUN, legalUnderOther, movesOf, onlyUnderOther, showMessage } from "./page.js";
 
 const RANDOM_GAME_START = 20;
 let nRandomGames = 0;
 
-function nextRandomGame() {
-  return RUN.random_games[nRandomGames++ % RUN.random_games.length];
+/** A game of the rule set that is shown. */
+function nextRandomGame(state) {
+  const games = RUN.random_games[state.rules || RUN.rule_sets[0]];
+  return games[nRandomGames++ % games.length];
 }
 
 function atPosition(state, moves, later) {
@@ -45,7 +47,7 @@ export const choosing = (square) => (state, answer) => {
 };
 
 export function randomGame(state) {
-  const game = nextRandomGame();
+  const game = nextRandomGame(state);
   const count = Math.min(RANDOM_GAME_START, Math.floor(movesOf(game).length / 2));
   return goingTo(count)(atPosition(state, "", game));
 }
@@ -67,7 +69,11 @@ export function modelMove(state, answer) {
   if (!legal.length) throw new Error("The game is over.");
   if (!answer.has_prediction) {
     showMessage("The model reads at least one move, so the first was drawn at random.");
-    return playing(movesOf(nextRandomGame())[0])(state);
+    return playing(movesOf(nextRandomGame(state))[0])(state);
+  }
+  if (legalUnderOther(answer.before).includes(top)) {
+    showMessage(`The model's top move was not played: ${squareName(top)} is ${onlyUnderOther(answer)}. Switch to them to play it.`);
+    return state;
   }
   if (whyIllegal) throw new Error(`The model's top move was not played. ${whyIllegal}.`);
   return playing(squareName(top))(state);

@@ -6,6 +6,7 @@ export const START = Object.freeze({
   flips: [],
   later: "", // the moves that "Next" steps through
   step: "",
+  rules: "", // the rule set of a mixture that the boards are under
   you: "", // the side that the user plays
   layer: "",
   explain: "", // the move whose saliency is shown
@@ -32,8 +33,13 @@ export function writeAddress(state, isNewEntry) {
   else history.replaceState(null, "", location.pathname + search);
 }
 
-/** The state's checkpoint, for a request. Text that is no number is sent as it is, to be refused. */
-export function stepOf(state) {
+/** The keys that every request has. */
+export function questionAbout(state) {
+  return { moves: state.moves, step: stepOf(state), rules: state.rules || null };
+}
+
+/** The state's checkpoint. Text that is no number is sent as it is, to be refused. */
+function stepOf(state) {
   if (!state.step) return null;
   return /^\d+$/.test(state.step) ? Number(state.step) : state.step;
 }

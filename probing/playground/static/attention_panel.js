@@ -1,7 +1,7 @@
 // Which earlier moves an attention head reads, from the last move and with the flips made.
 
 import { changing } from "./actions.js";
-import { stepOf } from "./address.js";
+import { questionAbout } from "./address.js";
 import { LatestRequest } from "./api.js";
 import { byId, listed, movesOf, onChange, setOptions, setText, whyNoPrediction } from "./page.js";
 
@@ -79,7 +79,7 @@ export function attentionPanel(game) {
     if (!layers.length) return;
     const layer = layers.find((each) => String(each) === state.head_layer) ?? layers[0];
     setOptions("head-layer", layers.map((each) => [each, each]), layer);
-    request.set(answer.has_prediction ? { moves: state.moves, flips: state.flips, layer, step: stepOf(state) } : null);
+    request.set(answer.has_prediction ? { ...questionAbout(state), flips: state.flips, layer } : null);
 
     byId("heads").classList.toggle("empty", !request.answer);
     if (!request.answer) {

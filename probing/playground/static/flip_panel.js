@@ -1,7 +1,7 @@
 // The flipped board, with the probabilities of the edited model.
 
 import { changing, choosing, flipping, randomFlip, randomGameIfNoDiscTells } from "./actions.js";
-import { byId, listed, onClick, setText, showMessage } from "./page.js";
+import { byId, listed, onClick, otherRules, setText, showMessage } from "./page.js";
 import { describeTopMove, flipsOverlay, modelOverlay } from "./real_panel.js";
 
 const METHODS = {
@@ -41,7 +41,9 @@ function describeFlips(answer) {
     changes.length ? `${flips} makes ${changes.join(", and ")}.` : `${flips} changes no legal move.`,
     answer.to_play !== answer.before.to_play && `On this board, ${describeTurn(answer.to_play, answer.mover)}`,
     `The error on this board is ${answer.null_error} before the edit, and ${answer.top_n_error} after it.`,
-    answer.why_illegal && describeTopMove(answer),
+    answer.why_illegal && describeTopMove(answer, answer),
+    answer.posterior?.[otherRules(answer)] > 0 &&
+      `Caution: the error counts ${answer.rules} moves alone, but the model may rightly expect ${otherRules(answer)} moves too.`,
   ];
 }
 

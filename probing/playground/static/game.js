@@ -4,7 +4,7 @@
 // clicks all count, answers cannot overtake one another, and a refused action changes nothing.
 
 import { modelMove } from "./actions.js";
-import { START, readAddress, stepOf, writeAddress } from "./address.js";
+import { START, questionAbout, readAddress, writeAddress } from "./address.js";
 import { ask } from "./api.js";
 import { byId, showMessage } from "./page.js";
 
@@ -12,7 +12,7 @@ const REPLY_PAUSE_MS = 450;
 const SLOW_MS = 500;
 
 function questionOf(state) {
-  return { moves: state.moves, flips: state.flips, step: stepOf(state) };
+  return { ...questionAbout(state), flips: state.flips };
 }
 
 export class Game {
@@ -47,7 +47,8 @@ export class Game {
   /** Shows the state in the address, or as much of it as the server accepts. */
   openAddress() {
     const state = readAddress();
-    const fallbacks = [{ ...state, flips: [] }, { ...state, flips: [], step: "" }, START];
+    const unflipped = { ...state, flips: [] };
+    const fallbacks = [unflipped, { ...unflipped, step: "" }, { ...unflipped, step: "", rules: "" }, START];
     showMessage("");
     this.#visit++;
     this.#queue = [{ action: () => state, fallbacks, isNewEntry: false }];
@@ -96,7 +97,12 @@ export class Game {
     if (this.state.flips.length && hasMovedOn && !isFromAddress) {
       showMessage("The flips were dropped, since they belong to one position. The browser's Back restores them.");
     }
-    this.state = { ...state, moves: answer.moves, flips: answer.flips };
+    // Only a mixture's answer names its rules. They are kept, so that stepping back keeps the board.
+    const rules = answer.rules ?? state.rules;
+    if (state.rules && rules !== state.rules && !task.isFallback) {
+      showMessage(`These moves are legal only under ${rules} rules, so the board has switched to those.`);
+    }
+    this.state = { ...state, moves: answer.moves, flips: answer.flips, rules };
     this.answer = answer;
     const continuesGroup = task.group && task.group === this.#lastGroup;
     this.#lastGroup = task.group;

@@ -6,6 +6,21 @@ export const byId = (id) => document.getElementById(id);
 /** The run's name, checkpoints and random games: see `Session.describe`. */
 export const RUN = JSON.parse(byId("run").textContent);
 
+/** The name of the rule set of a mixture that the answer is not under. */
+export function otherRules(answer) {
+  return RUN.rule_sets.find((name) => name !== answer.rules);
+}
+
+/** The moves that only a mixture's other rule set allows, on the answer or on its "before". */
+export function legalUnderOther(side) {
+  return side.legal_under_other ?? [];
+}
+
+/** The verdict on one of those moves. */
+export function onlyUnderOther(answer) {
+  return `legal only under ${otherRules(answer)} rules, which are still possible`;
+}
+
 /** Leaves equal text alone, which a screen reader would otherwise announce again. */
 export function setText(id, ...sentences) {
   const text = sentences.filter(Boolean).join(" ");

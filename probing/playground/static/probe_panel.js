@@ -13,12 +13,17 @@ function confidenceOverlay(confidence) {
   });
 }
 
-function describeScore(scores, layer) {
-  if (scores.accuracy?.[layer] === undefined) return "";
+function describeScore(answer, layer) {
+  const scores = answer.checkpoint.probe_scores;
+  // For each rule set of a mixture, only the best layer is scored.
+  const scored = answer.rules ? String(scores.best_layer) : layer;
+  if (scores.accuracy?.[scored] === undefined) return "";
+  const games = answer.rules ? `${answer.rules} games` : "games";
+  const probe = scored === layer ? "this probe" : `only layer ${scored}'s probe was scored, and it`;
   const share = (fraction) => `${(100 * fraction).toFixed(1)}%`;
   const warning = scores.warning ? ` Caution: ${scores.warning}.` : "";
   return (
-    `On held-out games, this probe reads ${share(scores.accuracy[layer])} of squares. The strongest ` +
+    `On held-out ${games}, ${probe} reads ${share(scores.accuracy[scored])} of squares. The strongest ` +
     `baseline with no trained model, ${scores.control}, reads ${share(scores.control_accuracy)}.${warning}`
   );
 }
@@ -43,9 +48,10 @@ export function probePanel(game) {
 
     const size = truth.replaceAll("#", "").length;
     const nWrong = [...truth].filter((symbol, square) => symbol !== read[square]).length;
+    const probe = answer.rules ? `${answer.rules} probe` : "probe";
     setText(
       "reading",
-      `The probe reads ${size - nWrong} of the ${isEdited ? "flipped" : "real"} board's ${size} squares right.`,
+      `The ${probe} reads ${size - nWrong} of the ${isEdited ? "flipped" : "real"} board's ${size} squares right.`,
       hasFlips && !isEdited && "The edit is made after this layer.",
       isEdited && "The real test is whether the moves follow.",
     );
@@ -57,7 +63,7 @@ export function probePanel(game) {
     for (const id of ["probe-board", "layer-label", "probe-key"]) byId(id).hidden = !layer;
     byId("probe-command").hidden = checkpoint.can_flip;
     setText("probe-command", checkpoint.probe_command);
-    setText("probe-score", describeScore(checkpoint.probe_scores, layer));
+    setText("probe-score", describeScore(answer, layer));
     setOptions("layer", checkpoint.probed_layers.map((each) => [each, each]), layer);
     byId("probe-board").inert = !answer.has_prediction;
 

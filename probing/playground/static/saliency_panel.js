@@ -1,22 +1,24 @@
 // Which discs make the model choose a move. It is computed on request, as it flips every disc.
 
 import { changing } from "./actions.js";
-import { stepOf } from "./address.js";
+import { questionAbout } from "./address.js";
 import { LatestRequest } from "./api.js";
-import { byId, listed, onChange, setOptions, setText, squareNumber, whyNoPrediction } from "./page.js";
+import { byId, legalUnderOther, listed, onChange, onlyUnderOther, setOptions, setText, squareNumber, whyNoPrediction } from "./page.js";
 
 const N_NAMED_DISCS = 3;
 const LIKELY = 0.01;
 const NOTABLE = 0.03;
 
 /** The legal moves, and any others that the model finds likely or the user has chosen. */
-function moveOptions({ probabilities, legal }, chosen) {
+function moveOptions(side, chosen) {
+  const { probabilities, legal } = side;
   const squares = [...probabilities.keys()].filter(
     (square) => legal.includes(square) || probabilities[square] >= LIKELY || squareName(square) === chosen,
   );
   return squares.map((square) => {
-    const illegal = legal.includes(square) ? "" : ", illegal";
-    return [squareName(square), `${squareName(square)} (${percent(probabilities[square])}${illegal})`];
+    let verdict = legal.includes(square) ? "" : ", illegal";
+    if (legalUnderOther(side).includes(square)) verdict = ", other rules";
+    return [squareName(square), `${squareName(square)} (${percent(probabilities[square])}${verdict})`];
   });
 }
 
@@ -42,7 +44,8 @@ function strongest(saliency, sign) {
   return squares.slice(0, N_NAMED_DISCS).map(squareName);
 }
 
-function describeSaliency({ move, probability, is_legal: isLegal, flips, saliency }) {
+function describeSaliency({ move, probability, is_legal: isLegal, flips, saliency }, answer) {
+  const verdict = legalUnderOther(answer.before).includes(squareNumber(move)) ? onlyUnderOther(answer) : "illegal";
   const supporting = strongest(saliency, 1);
   const opposing = strongest(saliency, -1);
   return [
@@ -50,7 +53,7 @@ function describeSaliency({ move, probability, is_legal: isLegal, flips, salienc
     // A move with no probability has none to lose: its positive values come from the mean alone.
     probability >= LIKELY && (supporting.length ? `It leans most on ${listed(supporting)}.` : "No one disc stands out."),
     opposing.length > 0 && `Most against it: ${listed(opposing)}.`,
-    !isLegal && "The move is illegal.",
+    !isLegal && `The move is ${verdict}.`,
     flips.length > 0 && `By the rules, the move flanks ${listed(flips.map(squareName))}.`,
   ];
 }
@@ -69,13 +72,13 @@ export function saliencyPanel(game) {
     byId("saliency").hidden = !answer.checkpoint.can_flip;
     byId("saliency-board").inert = !canExplain;
     setOptions("explain", [["", "choose a move"], ...(canExplain ? moveOptions(before, state.explain) : [])], state.explain);
-    request.set(canExplain && state.explain ? { moves: state.moves, move: state.explain, step: stepOf(state) } : null);
+    request.set(canExplain && state.explain ? { ...questionAbout(state), move: state.explain } : null);
 
     if (request.answer) {
       const isExplained = (square) => square === squareNumber(request.answer.move);
       const explained = (square) => isExplained(square) && { marks: ["legal", "top"], text: "?", words: "the move explained" };
       board.draw(before.board, explained, saliencyOverlay(request.answer));
-      setText("saliency-result", ...describeSaliency(request.answer));
+      setText("saliency-result", ...describeSaliency(request.answer, answer));
       return;
     }
     board.draw(before.board, marking(before.legal, "legal", "legal"));
