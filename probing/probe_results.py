@@ -17,6 +17,7 @@ _CONTROL_SECTIONS = {
     TRANSCRIPT_KEYS["linear"]: ("transcript", "linear"),
     TRANSCRIPT_KEYS["mlp"]: ("transcript", "mlp"),
     "neighbourhood": ("neighbourhood", "linear"),
+    "neighbourhood_mlp": ("neighbourhood", "mlp"),
 }
 """The file's keys that hold model-free controls, each with its rows' `weights` and `probe`."""
 DEFINED_KEYS = {"linear": "controls", "mlp": "controls_mlp"}
@@ -136,9 +137,10 @@ def beside_controls(rows: list[Row]) -> list[Row]:
         target = row["target"]
         probe = row["probe"]
         place = row.get("layer"), row.get("hook")
+        linear = controls.get(("neighbourhood", target, "linear", None, None), {})
         by_name = {
             "transcript": controls.get(("transcript", target, probe, None, None), {}),
-            "neighbourhood": controls.get(("neighbourhood", target, "linear", None, None), {}),
+            "neighbourhood": controls.get(("neighbourhood", target, probe, None, None), linear),
             "untrained": controls.get(("untrained", target, probe, *place), {}),
             "most_common": controls.get(("most_common", target, None, None, None), {}),
             "shuffled": row.get("shuffled", {}),

@@ -84,6 +84,22 @@ def test_the_neighbourhood_reads_what_it_is_known_to_and_converges():
     assert not verdict.unconverged
 
 
+def test_an_mlp_probe_of_colours_is_judged_against_a_neighbourhood_that_knows_the_colours(dumped):
+    targets = ["black_white", "parity"]
+    settings = flags(load_dir=dumped, probe_steps=30, layer=1, target=targets)
+    train_probe.main([*settings, "--probe", "linear", "mlp"])
+    results = read_json(dumped / "results/probes.json")
+    by_colour = results["neighbourhood_mlp"]["black_white"]["cell_accuracy"]
+    assert by_colour == pytest.approx(results["neighbourhood"]["parity"]["cell_accuracy"])
+    assert by_colour > results["neighbourhood"]["black_white"]["cell_accuracy"] + 0.05
+
+    colours = {curve.probe: curve for curve in curves(results) if curve.target == "black_white"}
+    assert colours["mlp"].neighbourhood["cell_accuracy"] == by_colour
+    assert judge(colours["linear"]).row["cell_accuracy"] >= by_colour
+    frame = load_results(dumped, "probes").query("target == 'black_white' and probe == 'mlp'")
+    assert set(frame.filter(regex="neighbourhood.cell_accuracy").values.flat) == {by_colour}
+
+
 def test_a_small_sample_gets_a_warning():
     config = ProbeConfig(target=("mine_yours",), probe_steps=100)
     verdict = verdict_on(control_rows(generate_games(200, seed=11), config, 0, CPU, Rules()))

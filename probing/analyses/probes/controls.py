@@ -50,6 +50,12 @@ def control_rows(
     rows += _rows("transcript", probe_features, TranscriptPositions(*split), config)
     probe_neighbourhood = partial(_probe_neighbourhood, device=device)
     rows += _rows("neighbourhood", probe_neighbourhood, NeighbourhoodPositions(*split), config)
+    if "black_white" in config.target and "mlp" in config.probe:
+        # An MLP can turn mine and yours into colours by the move number, so its control may too.
+        # That is the same as reading `parity`, square for square.
+        by_parity = NeighbourhoodPositions(games, ["parity"], *split[2:])
+        (row,) = _rows("neighbourhood", probe_neighbourhood, by_parity, config)
+        rows.append(row | control_row("neighbourhood", "black_white", "mlp"))
     return rows
 
 

@@ -68,7 +68,7 @@ class Curve(NamedTuple):
     number: int = 0
     """Selects a spare colour, for a curve with a hook or whose target has no fixed colour."""
     neighbourhood: Row | None = None
-    """The control that reads the order of play around each square. It is always linear."""
+    """The control that reads the order of play around each square."""
     defined: Mapping[str, Row] = {}
     """The controls from `define_control`, by name."""
     of_other_kinds: tuple[ControlFit, ...] = ()
@@ -164,7 +164,7 @@ def curves(results: dict[str, Any], step: int | None = None) -> list[Curve]:
             transcript=transcript_row(results, key.target, key.probe),
             hook=key.hook or None,
             number=spare_colours.get((key.target, key.hook), 0),
-            neighbourhood=results.get("neighbourhood", {}).get(key.target),
+            neighbourhood=_neighbourhood_row(results, key),
             defined=_defined_controls(results, key),
             of_other_kinds=_controls_of_other_kinds(results, untrained, key),
         )
@@ -177,6 +177,13 @@ def transcript_row(results: dict[str, Any], target: str, probe: str) -> Row | No
     return results.get(TRANSCRIPT_KEYS[probe], {}).get(target)
 
 
+def _neighbourhood_row(results: dict[str, Any], key: _CurveKey) -> Row | None:
+    """MLP probes share the linear control, unless they have one of their own."""
+    controls = model_free_controls(results)
+    linear = controls.get(("neighbourhood", key.target, "linear"))
+    return controls.get(("neighbourhood", key.target, key.probe), linear)
+
+
 def _defined_controls(results: dict[str, Any], key: _CurveKey) -> dict[str, Row]:
     by_name = results.get(DEFINED_KEYS[key.probe], {})
     return {name: rows[key.target] for name, rows in by_name.items() if key.target in rows}
@@ -187,8 +194,12 @@ def _controls_of_other_kinds(
 ) -> tuple[ControlFit, ...]:
     fits = []
     for (name, target, kind), row in model_free_controls(results).items():
-        if target == key.target and kind and kind != key.probe and name != "neighbourhood":
+        if target != key.target or kind is None or kind == key.probe:
+            continue
+        if name != "neighbourhood":
             fits.append(ControlFit(name, row, PROBE_NAMES[kind]))
+        elif kind == "mlp":
+            fits.append(ControlFit(name, row, "signed by colour"))
     for row in untrained:
         if row["probe"] != key.probe and _key(row)._replace(probe=key.probe) == key:
             difference = f"{PROBE_NAMES[row['probe']]}, layer {row['layer']}"
