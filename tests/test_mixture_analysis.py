@@ -318,6 +318,12 @@ def test_the_answer_follows_the_leads(reproduced):
     assert answer(0.3, 0.3, 0.05) == "appears to hold one board for both rule sets"
     assert answer(0.3, 0.05, 0.05) == "holds the board under each rule set"
 
+    # These scores are a real latch's, on squares that the controls read almost perfectly.
+    for each in verdict.differing_squares(row):
+        each["two_boards"].update(accuracy=0.999, control=0.995, lead=0.004)
+        each["two_boards"]["intervals"]["lead"] = [0.003, 0.005]
+    assert verdict.answer(row).verdict == "holds the board under each rule set"
+
 
 def test_every_command_takes_a_mixture_or_refuses_it_with_the_reason(mixed_run, tmp_path):
     probing.register(probing.Analysis("mine", type("Mine", (probing.AnalysisConfig,), {})))

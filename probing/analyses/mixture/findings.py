@@ -9,9 +9,6 @@ from probing.analyses.mixture.verdict import control_name
 from probing.display.captions import describe_games, percent
 from probing.store import Row
 
-_NEAR_PERFECT = 0.95
-"""A control that reads both boards this often leaves the test nothing to show."""
-
 
 def findings(row: Row) -> list[str]:
     paragraphs = [_alpha(row), _boards(row), _differing(row), _cosines(row), _edits(row)]
@@ -69,7 +66,7 @@ def _differing(row: Row) -> str:
 
 def _two_boards(squares: Row) -> str:
     both = squares["two_boards"]
-    if both["control"] >= _NEAR_PERFECT:
+    if verdict.are_too_easy(squares):
         return "these squares are too easy to tell one board from two"
     if verdict.reads_two_boards(squares):
         return "clear evidence of two boards"

@@ -18,6 +18,8 @@ STAGES = {
 }
 _CLEAR_ERROR_SHARE = 0.25
 """As for any probe, a clear lead removes at least this share of the control's errors."""
+_NEAR_PERFECT = 0.95
+"""A control that reads both boards this often leaves the test nothing to show."""
 
 
 def control_name(key: str) -> str:
@@ -49,8 +51,14 @@ def differing_squares(row: Row) -> list[Row]:
     return [each for each in row["differing_squares"] if each["games"] == ALL_GAMES]
 
 
+def are_too_easy(squares: Row) -> bool:
+    return squares["two_boards"]["control"] >= _NEAR_PERFECT
+
+
 def reads_two_boards(squares: Row) -> bool:
-    return squares["n_games"] >= FEWEST_CASES_TO_JUDGE and is_clearly_ahead(squares["two_boards"])
+    if squares["n_games"] < FEWEST_CASES_TO_JUDGE or are_too_easy(squares):
+        return False
+    return is_clearly_ahead(squares["two_boards"])
 
 
 def answer(row: Row) -> Answer:
