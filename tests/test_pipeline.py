@@ -19,6 +19,7 @@ from tests.helpers import ARCHITECTURES, TINY, contents, flags, narrow, read_jso
 SMALL = TINY | {
     "eval_games": 20,
     "total_games": 20,
+    "target": "mine_yours",
     "probe_steps": 5,
     "n_cases": 4,
     "n_calibration": 4,
@@ -46,7 +47,7 @@ def test_the_scripts_find_each_others_output_by_default(tmp_path, monkeypatch, c
     assert output.out.count("trained on legal_moves targets") == 2
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES[1:])
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_every_architecture_goes_through(tmp_path, capsys, architecture):
     form = {"architecture": architecture, "d_model": narrow(architecture)}
     assert stages_run(capsys, run_dir=tmp_path, **form) == STAGES
@@ -55,17 +56,15 @@ def test_every_architecture_goes_through(tmp_path, capsys, architecture):
         (architecture, i) for i in range(ModelConfig(**form, n_layers=2).n_layers + 1)
     }
 
+    def methods(name):
+        return {row["method"] for row in read_json(tmp_path / f"results/{name}.json")["results"]}
 
-def test_the_latch_alone_is_edited_by_regression_unasked(tmp_path, capsys):
-    for architecture, edits, saliency in (
-        ("latch", {"regression", "add", "gradient"}, "regression"),
-        ("transformer", {"add", "gradient"}, "gradient"),
-    ):
-        run = tmp_path / architecture
-        stages_run(capsys, run_dir=run, architecture=architecture, d_model=32)
-        for name, methods in (("interventions", edits), ("saliency", {saliency})):
-            rows = read_json(run / f"results/{name}.json")["results"]
-            assert {row["method"] for row in rows} == methods
+    if architecture == "latch":
+        assert methods("interventions") == {"regression", "add", "gradient"}
+        assert methods("saliency") == {"regression"}
+    else:
+        assert methods("interventions") == {"add", "gradient"}
+        assert methods("saliency") == {"gradient"}
 
 
 def test_only_what_changed_is_redone(tmp_path, capsys):

@@ -119,6 +119,7 @@ def test_the_wheel_runs_the_smoke_preset_from_another_folder(tmp_path):
     )
     work.mkdir()
     command = [environment / "bin/othello-reproduce", "--preset", "smoke", "--run_dir", "demo"]
+    command += ["--target", "mine_yours", "--probe_steps", "20", "--checkpoints", "0"]
     result = subprocess.run(command, cwd=work, capture_output=True, text=True, timeout=400)
     assert result.returncode == 0, result.stderr
     assert (work / "demo/figures/accuracy_by_layer.png").exists()

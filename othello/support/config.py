@@ -116,7 +116,8 @@ class Settings(metaclass=_FillsDefaults):
         hints = _field_types(cls)
         try:
             for name in values:
-                require(name in hints, f"unknown setting {name!r}.{suggestion(name, hints)}")
+                if name not in hints:
+                    raise OthelloError(f"unknown setting {name!r}.{suggestion(name, hints)}")
             return {name: _convert(name, value, hints[name]) for name, value in values.items()}
         except OthelloError as error:
             message = f"{source}: {error}" if source else str(error)

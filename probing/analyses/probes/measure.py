@@ -31,6 +31,12 @@ class _Checkpoint(NamedTuple):
     """What a result records of it."""
 
 
+class _Dumped(NamedTuple):
+    trained: DumpedPositions
+    untrained: DumpedPositions
+    untrained_checkpoint: str
+
+
 def probe_checkpoint(subject: Subject, config: TrainProbeConfig, old: list[Row]) -> ProbeResult:
     """Fit and score the probes that `config` asks for, and all their controls.
 
@@ -52,32 +58,37 @@ def probe_checkpoint(subject: Subject, config: TrainProbeConfig, old: list[Row])
     n_fitting = config.n_fitting(len(games))
     data = description | {"n_fitting": n_fitting, "n_scored": len(games) - n_fitting}
 
-    # These come first, so that a fault in a user's target or control shows before the long work.
+    # These come first, so that a fault in the dump, a target or a control shows before long work.
+    dumped = None if dump is None else _open_dump(dump, n_fitting, config)
     controls = control_rows(games, config, config.seed, device, rules)
-    if dump is None:
+    if dumped is None:
         probes = _probe_by_streaming(subject, games, config)
     else:
-        probes = _probe_dump(subject, dump, n_fitting, config)
+        probes = _probe_dump(subject, dumped, config)
     kept = _kept_with_controls(subject, old, [probe.to_row() | {"data": data} for probe in probes])
     probes += _probe_earlier_checkpoints(subject, games, config, _best(probes, config), kept)
     return ProbeResult(games=games, data=data, probes=probes, controls=controls)
 
 
-def _probe_dump(
-    subject: Subject, dump: Dump, n_fitting: int, config: TrainProbeConfig
-) -> list[ScoredProbe]:
+def _open_dump(dump: Dump, n_fitting: int, config: TrainProbeConfig) -> _Dumped:
+    shared = list(config.layer), config.target, n_fitting, config.seed
+    return _Dumped(
+        trained=DumpedPositions(dump, "trained", *shared),
+        untrained=DumpedPositions(dump, "untrained", *shared),
+        untrained_checkpoint=dump.record["untrained_checkpoint"],
+    )
+
+
+def _probe_dump(subject: Subject, dumped: _Dumped, config: TrainProbeConfig) -> list[ScoredProbe]:
     """The trained model's probes, and then the untrained model's."""
     device = choose_device(config.device)
-    shared = list(config.layer), config.target, n_fitting, config.seed
-    trained = DumpedPositions(dump, "trained", *shared)
-    untrained = DumpedPositions(dump, "untrained", *shared)
     untrained_facts = subject.facts | {
         "step": 0,
-        "checkpoint": dump.record["untrained_checkpoint"],
+        "checkpoint": dumped.untrained_checkpoint,
         "weights": "untrained",
     }
-    probes = fit_and_score(trained, config, subject.facts, device, in_full=True)
-    return probes + fit_and_score(untrained, config, untrained_facts, device)
+    probes = fit_and_score(dumped.trained, config, subject.facts, device, in_full=True)
+    return probes + fit_and_score(dumped.untrained, config, untrained_facts, device)
 
 
 def _probe_by_streaming(
