@@ -87,7 +87,10 @@ def _first_screen(row: Row) -> Headline:
     ]
     for squares in verdict.differing_squares(row)[:1]:
         detail = f"of {squares['n_squares']:,} squares on which they differ"
-        key_figures.append(_key_figure("Two boards read", squares["two_boards"], detail, games))
+        two_boards = _key_figure("Two boards read", squares["two_boards"], detail, games)
+        if verdict.are_too_easy(squares):
+            two_boards = two_boards._replace(warning="too easy to show two boards")
+        key_figures.append(two_boards)
     rule_probe = row["rule_probe"]
     detail = f"the exact posterior gets {rule_probe['posterior']:.1%}"
     key_figures.append(_key_figure("Rules named right", rule_probe, detail, games))
