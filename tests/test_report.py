@@ -3,7 +3,6 @@
 import csv
 import html
 import json
-import os
 import re
 import shlex
 import shutil
@@ -15,7 +14,6 @@ from urllib.request import url2pathname
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from playwright.sync_api import sync_playwright
 
 import analyze
 import prepare_data
@@ -46,6 +44,7 @@ from probing.report.groups import group_by_seed
 from probing.report.overview import overview_picture
 from probing.report.run_report import RunReport
 from probing.report.settings import settings_sheet
+from tests.chromium import chromium
 from tests.helpers import ROOT, TINY, flags, read_json, really_drawing, refusal
 
 pytestmark = pytest.mark.xdist_group("report")  # they share one slow fixture
@@ -507,12 +506,8 @@ def test_mistakes(run_dir):
 
 @pytest.fixture(scope="module")
 def browser():
-    names = os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome"
-    path = next(filter(None, map(shutil.which, filter(None, names))), None)
-    if path is None and "CHROMIUM" not in os.environ:
-        pytest.skip("no Chromium on the PATH; set CHROMIUM to name one")
-    with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path)
+    with chromium() as launched:
+        yield launched
 
 
 def visit(browser, file, width):
