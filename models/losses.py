@@ -15,17 +15,10 @@ from othello.data.vocabulary import PAD_TOKEN
 def next_move_loss(model: nn.Module, batch: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """Cross-entropy against the move that was played, with padding masked.
 
-    `batch` is the tokens (B, T) and the next tokens (B, T). If it has weights (B, T) as well, the
-    sum and the number of positions are both weighted.
+    `batch` is the tokens (B, T) and the next tokens (B, T).
     """
-    tokens, targets = batch[:2]
+    tokens, targets = batch
     logits = model(tokens).float().flatten(0, 1)
-    if len(batch) == 3:
-        weights = batch[2] * (targets != PAD_TOKEN)
-        losses = F.cross_entropy(
-            logits, targets.flatten(), ignore_index=PAD_TOKEN, reduction="none"
-        )
-        return (losses * weights.flatten()).sum(), weights.sum()
     total = F.cross_entropy(logits, targets.flatten(), ignore_index=PAD_TOKEN, reduction="sum")
     return total, (targets != PAD_TOKEN).sum()
 

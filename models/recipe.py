@@ -12,7 +12,7 @@ from models.runs import Run
 from models.training.config import OptimizerConfig, TrainerConfig
 from othello.data.batches import TrainingTargets
 from othello.engine.notation import MAX_MOVES
-from othello.support.errors import OthelloError, notice, require
+from othello.support.errors import OthelloError, notice
 
 Bundled = Literal["gpt", "latch", "stick_gpt"]
 Pretrained = Literal[Bundled, "li_synthetic", "li_championship"]
@@ -101,7 +101,7 @@ INCIDENTAL = CHANGEABLE - {"max_steps", "epochs", "patience"}
 """The settings that decide how training is carried out, and not which model it gives."""
 _LATER = {
     *("n_detectors", "n_head_detectors", "l1_decay", "d_head", "inner_norms"),
-    *("attention", "alternating_values", "pass_weight"),
+    *("attention", "alternating_values"),
 }
 """Settings that format 1 began without. They are saved only where they are in use, so that other
 runs keep their default folders and still compare as equal to older ones."""
@@ -117,9 +117,6 @@ class _RunSettings:
     """What to predict. legal_moves tells the model more than transcripts do; random games only."""
     augment: bool = False
     """Turn or mirror each training game at random. Tournament records all open f5."""
-    pass_weight: float = 0.0
-    """Train more on positions after a pass. A game is drawn this many times more for each position
-    from its first pass on, with weights that keep the next-move targets unbiased."""
     checkpoint_interval: int = 1000
     """Steps between checkpoints. There is also one at step 0 and at the end."""
     patience: int | None = None
@@ -143,11 +140,6 @@ class Recipe(OptimizerConfig, TrainerConfig, ModelConfig, _RunSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.at_least(1, "checkpoint_interval", "patience")
-        self.at_least(0, "pass_weight")
-        require(
-            not self.pass_weight or self.targets == "next_move",
-            "--pass_weight goes with next-move targets",
-        )
 
     def require_memory(self) -> None:
         """Refuse a batch whose games alone would not fit in memory. The array is never written to,

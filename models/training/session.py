@@ -25,7 +25,6 @@ from models.training.optimizers import make_optimizers, muon_dtype
 from models.training.trainer import Callback, Trainer
 from othello.data.batches import GameBatches
 from othello.data.folder import DataFolder
-from othello.data.pass_weighting import PassWeightedBatches
 from othello.data.shards import Shards
 from othello.engine.mixture import mixture_truth
 from othello.support.cli import shell_command
@@ -111,10 +110,6 @@ def _require_trainable(recipe: Recipe, data: DataFolder) -> None:
         f"moves are uniform over the legal ones. The games in {data.path} are of kind {data.kind}.",
     )
     require(
-        not (recipe.pass_weight and data.rules.is_mixture),
-        f"--pass_weight needs games of one rule set, but {data.path} has {data.rules}",
-    )
-    require(
         not recipe.patience or data.val, f"--patience needs validation games: {data.path} has none"
     )
     require(
@@ -182,10 +177,6 @@ def _make_trainer(model: LanguageModel, recipe: Recipe, data: DataFolder, run: R
     train_batches = GameBatches(
         data.train, recipe.seed, augment=recipe.augment, targets=recipe.targets, rules=data.rules
     )
-    if recipe.pass_weight:
-        train_batches = PassWeightedBatches(
-            data.train, recipe.seed, recipe.pass_weight, augment=recipe.augment, rules=data.rules
-        )
     val_batches = None
     if data.val:
         val_batches = GameBatches(data.val, recipe.seed, targets=recipe.targets, rules=data.rules)

@@ -73,11 +73,8 @@ class GameBatches:
             self._window = window
         return window.games.take(positions - window.first, axis=0)
 
-    def _game_indices(self, stream_indices: np.ndarray) -> np.ndarray:
-        return self.sampler(stream_indices)
-
     def _read(self, stream_indices: np.ndarray) -> np.ndarray:
-        games = self.shards.take(self._game_indices(stream_indices))
+        games = self.shards.take(self.sampler(stream_indices))
         if self.augment:
             # The symmetry depends on the index and the seed alone, so it is reproducible too.
             symmetries = [draw(self._symmetry_key, index) % 4 for index in stream_indices]
