@@ -251,7 +251,7 @@ def test_whatever_happens_a_number_is_fresh_or_marked(data_dir, finished_run, tm
             assert fresh[figures[name]] == row[figures[name]]
 
     limits = settings(
-        max_examples=6,
+        max_examples=12,
         stateful_step_count=4,
         phases=[Phase.generate],
         suppress_health_check=[*HealthCheck],
