@@ -52,7 +52,8 @@ def control_rows(
     rows += _rows("neighbourhood", probe_neighbourhood, NeighbourhoodPositions(*split), config)
     if "black_white" in config.target and "mlp" in config.probe:
         # An MLP can turn mine and yours into colours by the move number, so its control may too.
-        # That is the same as reading `parity`, square for square.
+        # The `parity` labels are the colours, swapped at every other move. So a control that reads
+        # `parity` gets exactly the same squares right, and it is saved as the MLP's control.
         by_parity = NeighbourhoodPositions(games, ["parity"], *split[2:])
         (row,) = _rows("neighbourhood", probe_neighbourhood, by_parity, config)
         rows.append(row | control_row("neighbourhood", "black_white", "mlp"))

@@ -198,7 +198,7 @@ def _controls_of_other_kinds(
             continue
         if name != "neighbourhood":
             fits.append(ControlFit(name, row, PROBE_NAMES[kind]))
-        elif kind == "mlp":
+        elif kind == "mlp":  # the linear one is among every curve's own controls already
             fits.append(ControlFit(name, row, "signed by colour"))
     for row in untrained:
         if row["probe"] != key.probe and _key(row)._replace(probe=key.probe) == key:
