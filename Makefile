@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: play reproduce test
+.PHONY: play reproduce gpt test
 
 play: .venv/has-toolkit
 	$(BIN)/python reproduce.py --pretrained latch --run_dir runs/latch
@@ -11,6 +11,10 @@ play: .venv/has-toolkit
 # For example: make reproduce ARGS="--preset smoke"
 reproduce: .venv/has-toolkit
 	$(BIN)/python reproduce.py $(ARGS)
+
+# Nine minutes on one GPU. To rehearse: make gpt ARGS="--device cpu --minutes 2 --n_games 100000 --batch_size 32"
+gpt: .venv/has-toolkit
+	$(BIN)/python -m benchmarks.make_gpt $(ARGS)
 
 test: .venv/has-dev-tools
 	$(BIN)/ruff check .

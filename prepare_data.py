@@ -175,7 +175,7 @@ class PrepareConfig(GamesConfig):
         "latch_hour": {"n_games": 6_500_000},
         "stick_gpt": {},
         "stick_gpt_long": {"n_games": 2_200_000},
-        "gpu": {"n_games": 13_000_000},
+        "gpu": {"n_games": PAPER_GAMES},
         "paper": {"n_games": PAPER_GAMES},
     }
 

@@ -57,14 +57,15 @@ PRESETS: dict[str, dict[str, Any]] = {
         "lr": 0.012,
         "weight_decay": 0.02,
     },
-    "gpu": {
+    "gpu": LI_FORM
+    | {
+        "init": "tuned",
         "d_model": 256,
         "n_layers": 8,
         "n_heads": 8,
-        "mlp_ratio": 2.0,
-        "batch_size": 512,
+        "batch_size": 1024,
         "lr": 0.006,
-        "max_steps": 24_000,
+        "max_steps": 16_000,
         "checkpoint_interval": 2_000,
     },
     "paper": LI_FORM
@@ -89,19 +90,21 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
-CHANGEABLE = frozenset(
+LENGTH = frozenset({"max_steps", "epochs", "max_minutes", "patience"})
+"""The settings that decide when a run ends."""
+CHANGEABLE = LENGTH | frozenset(
     {
-        *("data_dir", "run_dir", "resume", "max_steps", "epochs", "patience"),
+        *("data_dir", "run_dir", "resume"),
         *("device", "dtype", "compile", "micro_batch_size", "recompute_activations"),
         *("eval_interval", "checkpoint_interval", "tensorboard", "wandb"),
     }
 )
 """The settings that may change on a resume. Any other change makes a different experiment."""
-INCIDENTAL = CHANGEABLE - {"max_steps", "epochs", "patience"}
+INCIDENTAL = CHANGEABLE - LENGTH
 """The settings that decide how training is carried out, and not which model it gives."""
 _LATER = {
     *("n_detectors", "n_head_detectors", "l1_decay", "d_head", "inner_norms"),
-    *("attention", "alternating_values"),
+    *("attention", "alternating_values", "max_minutes"),
 }
 """Settings that format 1 began without. They are saved only where they are in use, so that other
 runs keep their default folders and still compare as equal to older ones."""

@@ -82,7 +82,7 @@ def restore(trainer: Trainer, folder: Path) -> None:
     same_batch_size = record["position"] == record["step"] * trainer.config.batch_size
     require(same_seed and same_batch_size, f"{path} was trained with another seed or batch size")
     require(
-        record["step"] <= trainer.total_steps,
+        trainer.clock or record["step"] <= trainer.total_steps,
         f"{path} is already past the {trainer.total_steps} steps asked for",
     )
 
@@ -90,14 +90,25 @@ def restore(trainer: Trainer, folder: Path) -> None:
     _load_optimizer_states(trainer, tensors | record["optimizer_values"])
     trainer.step = record["step"]
     trainer.history = record["history"]
+    if trainer.clock:
+        if "clock" in record:
+            trainer.clock.carry_on(record["clock"])
+        trainer.follow_clock()
 
-    planned_steps = record["schedule"]["total_steps"]
-    if planned_steps != trainer.total_steps and trainer.rank == 0:
+    planned = _length(record["schedule"]["total_steps"], record.get("clock"))
+    wanted = _length(trainer.total_steps, trainer.clock.state() if trainer.clock else None)
+    if planned != wanted and trainer.rank == 0:
         notice(
-            f"The run was planned for {planned_steps} steps. From here the learning rate follows "
-            f"the schedule of a {trainer.total_steps}-step run, so it can jump, and the result "
-            "will differ from that of a run planned so from the start."
+            f"The run was planned for {planned}. From here the learning rate follows the schedule "
+            f"of a run of {wanted}, so it can jump, and the result will differ from that of a run "
+            "planned so from the start."
         )
+
+
+def _length(total_steps: int, clock: dict[str, float] | None) -> str:
+    if clock:
+        return f"{clock['limit_seconds'] / 60:g} minutes"
+    return f"{total_steps} steps"
 
 
 def _optimizer_states(trainer: Trainer) -> dict[str, Any]:
@@ -127,7 +138,7 @@ def _trainer_state(trainer: Trainer) -> tuple[dict[str, torch.Tensor], dict[str,
     states = _optimizer_states(trainer)
     tensors = {key: value for key, value in states.items() if torch.is_tensor(value)}
     plain_values = {key: value for key, value in states.items() if key not in tensors}
-    record = {
+    record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "step": trainer.step,
         "position": trainer.step * trainer.config.batch_size,  # in the stream of examples
@@ -136,4 +147,6 @@ def _trainer_state(trainer: Trainer) -> tuple[dict[str, torch.Tensor], dict[str,
         "history": trainer.history,
         "optimizer_values": plain_values,
     }
+    if trainer.clock:
+        record["clock"] = trainer.clock.state()
     return tensors, record

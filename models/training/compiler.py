@@ -14,6 +14,8 @@ from othello.support.errors import notice
 
 _WORTHWHILE_EXAMPLES = 50_000
 """After this many training examples, a CPU has won back the half minute that compiling takes."""
+_WORTHWHILE_MINUTES = 3
+"""The same, for a run whose length is a time."""
 
 
 def compile_blocks(model: LanguageModel, trainer: Trainer, wanted: bool | None) -> bool:
@@ -55,9 +57,12 @@ def _should_compile(model: LanguageModel, trainer: Trainer, wanted: bool | None)
         return False
     if wanted is not None:
         return wanted
-    # Count the whole run, not the steps that are left, so that a resumed run makes the same choice.
-    n_examples = trainer.total_steps * trainer.config.batch_size
-    return n_examples >= _WORTHWHILE_EXAMPLES and trainer.device.type != "mps"
+    if trainer.device.type == "mps":
+        return False
+    # Count the whole run, not what is left of it, so that a resumed run makes the same choice.
+    if trainer.config.max_minutes:
+        return trainer.config.max_minutes >= _WORTHWHILE_MINUTES
+    return trainer.total_steps * trainer.config.batch_size >= _WORTHWHILE_EXAMPLES
 
 
 def _first_micro_batch_size(trainer: Trainer) -> int:

@@ -16,12 +16,19 @@ _DEFAULT_LR = {"muon": 0.011, "adamw": 0.002}
 class TrainerConfig(Settings):
     """How long to train, in what batches, and on what schedule."""
 
-    ALTERNATIVES: ClassVar[Pairs] = (("max_steps", "epochs"),)
+    ALTERNATIVES: ClassVar[Pairs] = (
+        ("max_steps", "epochs"),
+        ("max_steps", "max_minutes"),
+        ("epochs", "max_minutes"),
+    )
 
     max_steps: int | None = None
-    """The length of the run in optimizer steps. 10,000 if neither this nor --epochs is given."""
+    """The length of the run in optimizer steps. 10,000 if no length is given."""
     epochs: float | None = None
     """The length of the run in passes over the training data, rounded up to a whole step."""
+    max_minutes: float | None = None
+    """The length of the run by the clock, compiling included. The learning rate's schedule follows
+    the clock too, so the number of steps depends on the machine."""
     batch_size: int = 48
     """The number of examples in a step, over all processes."""
     micro_batch_size: int | None = None
@@ -52,18 +59,27 @@ class TrainerConfig(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.max_steps is None and self.epochs is None:
+        if self.max_steps is None and self.epochs is None and self.max_minutes is None:
             object.__setattr__(self, "max_steps", DEFAULT_STEPS)
         self.at_least(
             1, "batch_size", "micro_batch_size", "steps_per_cycle", "eval_interval", "eval_iters"
         )
         self.at_least(0, "max_steps", "epochs", "warmup_steps", "grad_clip")
+        require(
+            self.max_minutes is None or self.max_minutes > 0,
+            f"--max_minutes must be above 0, not {self.max_minutes}",
+        )
         self.fractions("final_lr_fraction")
         require(0 < self.decay_fraction <= 1, "--decay_fraction must be above 0 and at most 1")
         parse_factors(self.schedule)
 
     def total_steps(self, n_examples: int) -> int:
-        """The length of the run in steps, for a training split of `n_examples`."""
+        """The length of the run in steps, for a training split of `n_examples`.
+
+        With `max_minutes` it is a first guess, which a `Trainer` corrects after every step.
+        """
+        if self.max_minutes is not None:
+            return max(DEFAULT_STEPS, 2 * self.warmup_steps)
         if self.max_steps is not None:
             return self.max_steps
         epochs = self.epochs or 0

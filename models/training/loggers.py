@@ -34,11 +34,13 @@ class Progress(Callback):
 
     def on_step(self, trainer: Trainer) -> None:
         if self._bar is not None:
+            self._bar.total = trainer.total_steps
             self._bar.set_postfix_str(f"loss {trainer.loss:.3f}", refresh=False)
             self._bar.update(trainer.step - self._bar.n)
 
     def on_eval(self, trainer: Trainer, metrics: Metrics) -> None:
-        parts = [f"step {trainer.step}/{trainer.total_steps}"]
+        total = "" if trainer.clock else f"/{trainer.total_steps}"
+        parts = [f"step {trainer.step}{total}"]
         for name in ("train_loss", "val_loss"):
             if name in metrics:
                 parts.append(f"{name} {metrics[name]:.4f}")

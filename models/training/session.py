@@ -169,6 +169,14 @@ def _fit(recipe: Recipe, data: DataFolder, run: Run, resume: bool) -> Trainer:
         if trainer.rank == 0:
             _record_execution(run, trainer, compiled)
     trainer.fit()
+    if trainer.clock and trainer.rank == 0:
+        run.update_record(
+            clock={
+                "steps": trainer.step,
+                "seconds": round(trainer.clock.seconds, 1),
+                "is_finished": trainer.step == trainer.total_steps,
+            }
+        )
     return trainer
 
 
@@ -194,12 +202,16 @@ def _make_trainer(model: LanguageModel, recipe: Recipe, data: DataFolder, run: R
 def _announce_start(
     model: LanguageModel, recipe: Recipe, data: DataFolder, run: Run, trainer: Trainer
 ) -> None:
-    epochs = trainer.total_steps * recipe.batch_size / len(data.train)
+    if recipe.max_minutes:
+        length = f"From step {trainer.step} to minute {recipe.max_minutes:g}, in steps of "
+        length += f"{recipe.batch_size} games"
+    else:
+        length = f"Steps {trainer.step} to {trainer.total_steps} of {recipe.batch_size} games "
+        length += f"({_epochs(trainer):.2f} epochs)"
     message = (
         f"{run.path}: {recipe.architecture} of {model.n_parameters():,} parameters on "
         f"{trainer.device} in {_dtype_name(trainer.dtype)}\n"
-        f"Steps {trainer.step} to {trainer.total_steps} of {recipe.batch_size} games "
-        f"({epochs:.2f} epochs), on {recipe.targets} targets"
+        f"{length}, on {recipe.targets} targets"
     )
     if not data.rules.is_standard:
         message += f", under {data.rules}"
@@ -207,6 +219,10 @@ def _announce_start(
         floor = _mixture_loss_floor(recipe, data, data.val)
         message += f"\nThe loss floor on the games of val_loss is {floor:.4f}"
     notice(message)
+
+
+def _epochs(trainer: Trainer) -> float:
+    return trainer.total_steps * trainer.config.batch_size / len(trainer.train_data)
 
 
 def _mixture_loss_floor(recipe: Recipe, data: DataFolder, val: Shards) -> float:
@@ -220,6 +236,8 @@ def _announce_end(run: Run, trainer: Trainer) -> None:
     message = f"Trained {run.path} to step {trainer.step}"
     if trainer.step < trainer.total_steps:
         message += f" (stopped early: {trainer.stop_reason})"
+    elif trainer.clock:
+        message += f" ({_epochs(trainer):.2f} epochs)"
     print(message)
 
 

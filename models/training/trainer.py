@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -15,6 +16,7 @@ from torch.optim import Optimizer
 
 from models.device import choose_device, choose_dtype
 from models.training import distributed
+from models.training.clock import Clock
 from models.training.config import TrainerConfig
 from models.training.data import BatchSource, prefetch, to_device
 from othello.engine.hashing import derive_key
@@ -25,7 +27,8 @@ LossFn = Callable[[nn.Module, Sequence[Tensor]], tuple[Tensor, Tensor | int]]
 the total sum over the total count, however its batch is divided between processes and forward
 passes."""
 Metrics = dict[str, Any]
-"""One evaluation: "step", "train_loss", "val_loss", "examples" and "lr", where measured."""
+"""One evaluation: "step", "train_loss", "val_loss", "examples" and "lr", where measured. A run with
+`max_minutes` also has "seconds": the time spent so far, apart from setting up."""
 
 # After each step, every rank votes on what to do next, and the highest vote wins.
 _CONTINUE = 0
@@ -66,7 +69,8 @@ class Trainer:
     """Trains `model`, in several processes if a process group has been joined.
 
     A step's batch, learning rate and random numbers follow from the seed and the step alone. So the
-    weights, the optimizers' states and `step` are all that an exact resume needs.
+    weights, the optimizers' states and `step` are all that an exact resume needs. With
+    `max_minutes` the learning rate follows the clock, and no two runs are exactly alike.
     """
 
     def __init__(
@@ -82,6 +86,8 @@ class Trainer:
     ) -> None:
         config = config or TrainerConfig()
         self.config = config
+        self.clock = Clock(60 * config.max_minutes) if config.max_minutes else None
+        """The clock of a run with `max_minutes`. It starts here."""
         self.device = choose_device(config.device)
         self.dtype = choose_dtype(config.dtype, self.device)
         self.model = model.to(self.device)
@@ -98,6 +104,7 @@ class Trainer:
             callback for callback in callbacks if self.rank == 0 or callback.on_every_rank
         ]
         self.total_steps = config.total_steps(len(train_data))
+        """The length of the run. With `max_minutes`, it is an estimate until the run ends."""
         self.schedule = config.make_schedule(self.total_steps)
 
         self.step = 0
@@ -115,6 +122,7 @@ class Trainer:
             group.setdefault("initial_lr", group["lr"])
         self._failure: Exception | None = None
         self._interrupted = False
+        self._latest_lr: float | None = None
 
     @property
     def _parameter_groups(self) -> list[dict[str, Any]]:
@@ -135,12 +143,18 @@ class Trainer:
             for callback in self.callbacks:
                 stack.callback(callback.close)
             stack.enter_context(torch.random.fork_rng(devices=[]))
-            steps = range(self.step, self.total_steps)
+            steps = itertools.count(self.step) if self.clock else range(self.step, self.total_steps)
             batches = stack.enter_context(closing(prefetch(self._load_step, steps)))
             self._run_callbacks("on_start")
             self._evaluate_if_due()
+            if self.clock:
+                self.clock.count_setup()
+                self.follow_clock()
             while not self._agree_to_stop() and self.step < self.total_steps:
                 self._train_step(model, next(batches))
+                if self.clock:
+                    self.clock.count_training()
+                    self.follow_clock()
                 self._evaluate_if_due()
                 self._run_callbacks("on_step")
             # An interrupted run has to save quickly, and must leave no trace in `history`.
@@ -149,6 +163,22 @@ class Trainer:
             self._run_callbacks("on_end")
             self._agree_to_stop()  # raises if a callback has failed since the last vote
         return self.history
+
+    def follow_clock(self) -> None:
+        """Plan as many steps as will fill `max_minutes`, at the pace so far.
+
+        The share of the steps that are done is then the share of the time that has passed.
+        """
+        assert self.clock is not None
+        progress = self.clock.progress
+        if progress >= 1:
+            total_steps = self.step
+        elif progress > 0:
+            total_steps = math.ceil(self.step / progress)
+        else:  # there is no pace to go by yet
+            total_steps = self.step + self.config.total_steps(len(self.train_data))
+        self.total_steps = distributed.max_over_ranks(total_steps, self.device)
+        self.schedule = self.config.make_schedule(self.total_steps)
 
     def stop(self, reason: str = "a callback asked") -> None:
         """End the run after this step, in every process."""
@@ -242,6 +272,7 @@ class Trainer:
         lr_factor = self.schedule(self.step)
         for group in self._parameter_groups:
             group["lr"] = group["initial_lr"] * lr_factor
+        self._latest_lr = self._parameter_groups[0]["lr"]
         for optimizer in self.optimizers:
             optimizer.step()
         self.step += 1
@@ -267,9 +298,10 @@ class Trainer:
             return
         metrics: Metrics = {"step": self.step, **self.evaluate()}
         metrics["examples"] = self.step * self.config.batch_size
-        if self.step > 0:  # the first parameter group's learning rate, at the latest update
-            peak_lr = self._parameter_groups[0]["initial_lr"]
-            metrics["lr"] = peak_lr * self.schedule(self.step - 1)
+        if self._latest_lr is not None:
+            metrics["lr"] = self._latest_lr
+        if self.clock:
+            metrics["seconds"] = round(self.clock.training_seconds, 3)
         self.history.append(metrics)
         self._run_callbacks("on_eval", metrics)
 
