@@ -10,11 +10,11 @@ import tyro
 from benchmarks.measure import print_header, print_row, run_python
 from benchmarks.quality import TITLES, model_free_controls, quality
 from models import Callback, LanguageModel, ModelConfig, Trainer
-from models.device import keep_freed_memory
+from models.device import choose_dtype, keep_freed_memory
 from models.losses import next_move_loss
 from models.recipe import Recipe
 from models.training.compiler import compile_blocks
-from models.training.optimizers import make_optimizers, muon_dtype
+from models.training.optimizers import make_optimizers
 from othello import generate_games
 from othello.data.batches import GameBatches
 from othello.data.folder import DataFolder
@@ -57,7 +57,7 @@ def train_for(seconds: float, recipe: Recipe, data: DataFolder) -> tuple[Languag
     model = LanguageModel(ModelConfig.taken_from(recipe), recipe.seed)
     trainer = Trainer(
         model,
-        make_optimizers(model, recipe, muon_dtype(recipe, model.device)),
+        make_optimizers(model, recipe, choose_dtype(recipe.dtype, model.device)),
         next_move_loss,
         GameBatches(data.train, recipe.seed),
         config=recipe,

@@ -21,8 +21,6 @@ class Design(NamedTuple):
     """`d_model` must be a multiple of this."""
     caveat: str = ""
     """A warning that a report must show with any result on this architecture."""
-    muon_follows_dtype: bool = False
-    """Whether Muon's matrix products use --dtype too. Otherwise they are always in float32."""
     without_kernels: str = ""
     """What the architecture loses on any device but the CPU, where it has no fused kernels."""
 
@@ -102,7 +100,6 @@ ARCHITECTURES = {
         defaults=_STICK_DEFAULTS,
         width_step=16,
         caveat=_STICK_CAVEAT,
-        muon_follows_dtype=True,
         without_kernels="it stores every head's attention pattern",
     ),
 }

@@ -101,7 +101,8 @@ class LanguageModel(SequenceModel):
 
     def unembed(self, residual: Tensor) -> Tensor:
         """Turn the residual stream (..., D), at any layer, into logits (..., 65)."""
-        logits = self.head(self.ln_final(residual))
+        normalised = self.blocks.call(self.ln_final, residual)  # compiled if the blocks are
+        logits = self.head(normalised)
         return logits.masked_fill(self.is_impossible, CENTRE_LOGIT)
 
     @property

@@ -19,8 +19,8 @@ from othello.support.errors import require
 
 def can_fuse(q: Tensor) -> bool:
     """Whether `fused_attention` accepts tensors of this device, dtype and shape."""
-    is_cpu_float32 = q.device.type == "cpu" and q.dtype == torch.float32
-    return is_cpu_float32 and q.ndim == 4 and q.shape[1] <= CONTEXT and q.shape[-1] % LANES == 0
+    is_readable = q.device.type == "cpu" and q.dtype in (torch.float32, torch.bfloat16)
+    return is_readable and q.ndim == 4 and q.shape[1] <= CONTEXT and q.shape[-1] % LANES == 0
 
 
 def plain_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
@@ -56,7 +56,8 @@ def _launch(kernel: Callable[..., None], *tensors: Tensor) -> None:
     shape = tensors[0].shape
     require(  # the kernels check no bounds
         all(can_fuse(tensor) and tensor.shape == shape for tensor in tensors),
-        f"fused attention takes float32 CPU tensors of one shape, with heads a multiple of {LANES}",
+        "fused attention takes float32 or bfloat16 CPU tensors of one shape, with heads a "
+        f"multiple of {LANES}",
     )
     head_width = shape[-1]
     with_heads_joined = [tensor.flatten(2) for tensor in tensors]

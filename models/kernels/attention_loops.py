@@ -1,4 +1,6 @@
-"""Causal attention's CPU kernels, in float32. q, k, v and z are (B, T, H * P), with T <= 64.
+"""Causal attention's CPU kernels. q, k, v and z are (B, T, H * P), with T <= 64.
+
+Those may be float32 or bfloat16. Either way, the arithmetic is in float32.
 
 The kernels work on one head of one game at a time, which fits in the CPU's first-level cache. So
 the whole pattern (B, H, T, T) is never stored, and its masked half is mostly skipped. A head's
@@ -12,7 +14,7 @@ import math
 import numpy as np
 from numba import njit
 
-from models.kernels.simd import LANES, broadcast, exp2, full, load, maximum, store
+from models.kernels.simd import LANES, broadcast, exp2, full, load, maximum, store, transpose_block
 
 _PADDED_LENGTH = 64
 """The moves of a game, rounded up to a whole number of vectors."""
@@ -61,9 +63,9 @@ def _dot_products(
 
     `transposed` is scratch space for `by_query.T`.
     """
-    for t in range(_PADDED_LENGTH):
-        for p in range(len(transposed)):
-            transposed[p, t] = by_query[t, p]
+    for t in range(0, _PADDED_LENGTH, LANES):
+        for p in range(0, len(transposed), LANES):
+            transpose_block(by_query, t, p, transposed)
     for query in range(0, _PADDED_LENGTH, LANES):
         for key in range(0, query + LANES, 4):
             _multiply_tile(out, by_key, transposed, key, query, 0, len(transposed))
@@ -136,14 +138,23 @@ def _write_head(game: np.ndarray, head: np.ndarray, first: int) -> None:
 
 
 @njit(cache=True, nogil=True)
+def _scratch(count: int, height: int, width: int) -> np.ndarray:
+    """`count` matrices of zeros, placed so that no vector lies across two cache lines."""
+    size = count * height * width
+    memory = np.zeros(size + LANES, np.float32)
+    skipped = -(np.int64(memory.ctypes.data) // memory.itemsize) % LANES
+    return memory[skipped : skipped + size].reshape(count, height, width)
+
+
+@njit(cache=True, nogil=True)
 def _forward_game(width: int, q: np.ndarray, k: np.ndarray, v: np.ndarray, z: np.ndarray) -> None:
-    buffers = np.zeros((4, _PADDED_LENGTH, width), np.float32)
+    buffers = _scratch(4, _PADDED_LENGTH, width)
     Q = buffers[0]
     K = buffers[1]
     V = buffers[2]
     out = buffers[3]
-    transposed = np.empty((width, _PADDED_LENGTH), np.float32)
-    pattern = np.empty((_PADDED_LENGTH, _PADDED_LENGTH), np.float32)
+    transposed = _scratch(1, width, _PADDED_LENGTH)[0]
+    pattern = _scratch(1, _PADDED_LENGTH, _PADDED_LENGTH)[0]
     for first in range(0, q.shape[1], width):
         _read_head(Q, q, first)
         _read_head(K, k, first)
@@ -165,14 +176,14 @@ def _backward_game(
     dk: np.ndarray,
     dv: np.ndarray,
 ) -> None:
-    buffers = np.zeros((5, _PADDED_LENGTH, width), np.float32)
+    buffers = _scratch(5, _PADDED_LENGTH, width)
     Q = buffers[0]
     K = buffers[1]
     V = buffers[2]
     dZ = buffers[3]
     out = buffers[4]
-    transposed = np.empty((width, _PADDED_LENGTH), np.float32)
-    matrices = np.empty((2, _PADDED_LENGTH, _PADDED_LENGTH), np.float32)
+    transposed = _scratch(1, width, _PADDED_LENGTH)[0]
+    matrices = _scratch(2, _PADDED_LENGTH, _PADDED_LENGTH)
     pattern = matrices[0]
     dscores = matrices[1]
     for first in range(0, q.shape[1], width):

@@ -59,7 +59,10 @@ def launch_by_game(kernel: Callable[..., None], *tensors: Tensor) -> None:
 
 
 def _as_array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().contiguous().numpy()
+    tensor = tensor.detach().contiguous()
+    if tensor.dtype == torch.bfloat16:  # numpy has no such type, so `simd.py` takes the bits
+        tensor = tensor.view(torch.uint16)
+    return tensor.numpy()
 
 
 def _run_in_parallel(work: Callable[[int, int], None], n: int, grain: int) -> None:

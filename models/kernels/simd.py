@@ -21,6 +21,9 @@ LANES = 16
 """The number of floats in a vector."""
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+_HALVES = ir.VectorType(ir.IntType(16), LANES)
+_BFLOAT16 = types.uint16
+"""numba has no bfloat16, so an array of them is passed as its bits: the top half of a float32's."""
 _FUSED = ("contract",)  # lets a * b + c be one instruction
 
 # A float32 keeps its exponent, plus a bias, above the bits of its mantissa.
@@ -82,12 +85,32 @@ def _constant(value: float) -> Any:
     return _FLOATS([value] * LANES)
 
 
+def _integers(value: int) -> Any:
+    return _INTEGERS([value] * LANES)
+
+
+def _from_bfloat16(builder: Any, halves: Any) -> Any:
+    bits = builder.shl(builder.zext(halves, _INTEGERS), _integers(16))
+    return builder.bitcast(bits, _FLOATS)
+
+
+def _to_bfloat16(builder: Any, floats: Any) -> Any:
+    """Round to the nearest bfloat16, and a tie to the even one, as torch does."""
+    bits = builder.bitcast(floats, _INTEGERS)
+    is_odd = builder.and_(builder.lshr(bits, _integers(16)), _integers(1))
+    rounded = builder.add(bits, builder.add(is_odd, _integers(0x7FFF)))
+    return builder.trunc(builder.lshr(rounded, _integers(16)), _HALVES)
+
+
 @intrinsic
 def load(_: Any, array: Any, row: Any, column: Any) -> Any:
-    """`array[row, column : column + 16]`."""
+    """`array[row, column : column + 16]`, from an array of float32 or bfloat16."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, signature, args)
+        if array.dtype == _BFLOAT16:
+            halves = builder.load(builder.bitcast(address, _HALVES.as_pointer()), align=2)
+            return _from_bfloat16(builder, halves)
         return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4)
 
     return _VECTOR(array, row, column), generate
@@ -95,11 +118,15 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def store(_: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
-    """`array[row, column : column + 16] = vector`."""
+    """`array[row, column : column + 16] = vector`, in an array of float32 or bfloat16."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args)
-        builder.store(args[3], builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+        if array.dtype == _BFLOAT16:
+            halves = _to_bfloat16(builder, args[3])
+            builder.store(halves, builder.bitcast(address, _HALVES.as_pointer()), align=2)
+        else:
+            builder.store(args[3], builder.bitcast(address, _FLOATS.as_pointer()), align=4)
 
     return types.void(array, row, column, vector), generate
 
@@ -138,6 +165,43 @@ def maximum(_: Any, a: Any, b: Any) -> Any:
 
 
 @intrinsic
+def transpose_block(_: Any, source: Any, row: Any, column: Any, out: Any) -> Any:
+    """Copy the 16 x 16 block at `source[row, column]`, transposed, to `out[column, row]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        first_row = context.cast(builder, args[1], row, types.intp)
+        first_column = context.cast(builder, args[2], column, types.intp)
+
+        def vector_at(argument: int, top: Any, left: Any, line: int) -> Any:
+            array_type = signature.args[argument]
+            array = context.make_array(array_type)(context, builder, args[argument])
+            index = [builder.add(top, top.type(line)), left]
+            address = cgutils.get_item_pointer(context, builder, array_type, array, index)
+            return builder.bitcast(address, _FLOATS.as_pointer())
+
+        lines = range(LANES)
+        vectors = [builder.load(vector_at(0, first_row, first_column, i), align=4) for i in lines]
+        for _round in range(4):  # four perfect shuffles of 16 x 16 numbers make a transpose
+            vectors = _interleave(builder, vectors)
+        for i in lines:
+            builder.store(vectors[i], vector_at(3, first_column, first_row, i), align=4)
+
+    return types.void(source, row, column, out), generate
+
+
+def _interleave(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Riffle the first half of the vectors' numbers with the second half, as with cards."""
+    half = LANES // 2
+    low = [index for lane in range(half) for index in (lane, LANES + lane)]
+    high = [index + half for index in low]
+    return [
+        builder.shuffle_vector(first, second, _INTEGERS(lanes))
+        for first, second in zip(vectors[:half], vectors[half:], strict=True)
+        for lanes in (low, high)
+    ]
+
+
+@intrinsic
 def exp2(_: Any, x: Any) -> Any:
     """2**x for x < 127, to about 2e-7. Below 2**-60 it is 0, since denormal numbers are slow."""
 
@@ -160,7 +224,7 @@ def exp2(_: Any, x: Any) -> Any:
 
         # 2**whole, by moving `whole + 127` into the exponent bits of a float.
         bits = builder.bitcast(shifted, _INTEGERS)
-        bits = builder.shl(bits, _INTEGERS([_MANTISSA_BITS] * LANES))
+        bits = builder.shl(bits, _integers(_MANTISSA_BITS))
         power = builder.fmul(series, builder.bitcast(bits, _FLOATS))
 
         is_tiny = builder.fcmp_ordered("<", exponent, _constant(_SMALLEST_EXPONENT))

@@ -6,11 +6,8 @@ import torch
 from torch import nn
 from torch.optim import AdamW, Optimizer
 
-from models.architectures import ARCHITECTURES
-from models.device import choose_dtype
 from models.layers.layer import Group, layers_of
 from models.lm import LanguageModel
-from models.recipe import Recipe
 from models.training.config import OptimizerConfig
 from models.training.muon import Muon
 from models.training.shrink import Shrink
@@ -28,13 +25,6 @@ class _Parameters(NamedTuple):
     embeddings: list[nn.Parameter]
     head_matrices: list[nn.Parameter]
     others: list[nn.Parameter]
-
-
-def muon_dtype(recipe: Recipe, device: torch.device) -> torch.dtype:
-    """The dtype of Muon's matrix products: float32, unless the architecture follows `--dtype`."""
-    if ARCHITECTURES[recipe.architecture].muon_follows_dtype:
-        return choose_dtype(recipe.dtype, device)
-    return torch.float32
 
 
 def make_optimizers(

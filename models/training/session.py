@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from models.config import ModelConfig
-from models.device import choose_device, keep_freed_memory, note_lost_kernels
+from models.device import choose_device, choose_dtype, keep_freed_memory, note_lost_kernels
 from models.lm import LanguageModel
 from models.losses import LOSSES
 from models.recipe import Recipe
@@ -21,7 +21,7 @@ from models.training.callbacks import EarlyStopping, StopOnSignal
 from models.training.checkpoints import Checkpointer, restore
 from models.training.compiler import compile_blocks
 from models.training.loggers import MetricsLog, Progress, TensorBoard, WeightsAndBiases
-from models.training.optimizers import make_optimizers, muon_dtype
+from models.training.optimizers import make_optimizers
 from models.training.trainer import Callback, Trainer
 from othello.data.batches import GameBatches
 from othello.data.folder import DataFolder
@@ -181,7 +181,7 @@ def _fit(recipe: Recipe, data: DataFolder, run: Run, resume: bool) -> Trainer:
 
 
 def _make_trainer(model: LanguageModel, recipe: Recipe, data: DataFolder, run: Run) -> Trainer:
-    optimizers = make_optimizers(model, recipe, muon_dtype(recipe, model.device))
+    optimizers = make_optimizers(model, recipe, choose_dtype(recipe.dtype, model.device))
     train_batches = GameBatches(
         data.train, recipe.seed, augment=recipe.augment, targets=recipe.targets, rules=data.rules
     )
