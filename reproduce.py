@@ -38,6 +38,9 @@ _SMOKE_ANALYSIS = {
     "n_cases": 30,
     "n_calibration": 20,
 }
+_CPU_GAMES_A_MINUTE = 150_000
+_GPU_GAMES_A_MINUTE = 3_000_000
+"""More games than the presets' models get through, for sizing the data of --max_minutes."""
 _TOO_FEW = (
     "{} leaves fewer than two validation games, to fit probes on and to score. "
     "Use more games or a larger --val_fraction."
@@ -89,10 +92,11 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
         require(
             0 < self.val_fraction < 1, "--val_fraction must leave games to train and to score on"
         )
+        is_random = self.game_policy == "random" and not (self.mix_with or self.source)
         require(
-            self.targets == "next_move" or (self.game_policy == "random" and not self.mix_with),
+            self.targets == "next_move" or is_random or self.pretrained,
             "--targets legal_moves needs random games of one rule set, whose moves are uniform "
-            "over the legal ones: leave out --policy and --mix_with",
+            "over the legal ones. With --source, --policy or --mix_with, pass --targets next_move.",
         )
 
     @property
@@ -292,12 +296,7 @@ def _default_run_dir(config: ReproduceConfig) -> Path:
     """Named by a hash of the settings, so that the same command finds its run again."""
     recipe = {name: value for name, value in config.to_saved().items() if name not in INCIDENTAL}
     digest = checksum(json.dumps([recipe, config.to_name(), str(config.data_dir)]).encode())
-    if not config.pretrained:
-        model = config.architecture
-    elif config.bundled == "gpt":
-        model = "pretrained"
-    else:
-        model = f"pretrained_{config.bundled}"
+    model = f"pretrained_{config.bundled}" if config.pretrained else config.architecture
     games = "records" if config.source else "games"
     return RUNS / f"{model}_{games}_{digest[:6]}"
 
@@ -367,15 +366,31 @@ def _data_differences(
 
 def _n_games(config: ReproduceConfig) -> int | None:
     """By default, enough for training to repeat no game and for every analysis, with a margin."""
-    if config.source or config.n_games or config.max_steps is None:
+    if config.source or config.n_games or config.epochs is not None:
         return config.n_games
-    for_training = config.max_steps * config.batch_size / (1 - config.val_fraction)
+    for_training = _games_to_be_seen(config) / (1 - config.val_fraction)
     for_studying = config.total_games + config.n_cases + config.n_calibration
     if config.mix_with:
         for_studying = games_for(config.total_games)
     for_scoring = max(config.eval_games, for_studying) / config.val_fraction
     with_margin = math.ceil(1.1 * max(for_training, for_scoring)) + 1000
     return min(with_margin, prepare_data.PAPER_GAMES)
+
+
+def _games_to_be_seen(config: ReproduceConfig) -> float:
+    from models.device import choose_device
+
+    if config.max_minutes is None:
+        return (config.max_steps or 0) * config.batch_size
+    if choose_device(config.device).type == "cuda":
+        return config.max_minutes * _GPU_GAMES_A_MINUTE
+    return config.max_minutes * _CPU_GAMES_A_MINUTE
+
+
+def _is_trained(config: ReproduceConfig, folder: Run, data: DataFolder) -> bool:
+    if config.max_minutes:
+        return bool(folder.record().get("clock"))
+    return config.total_steps(len(data.train)) in folder.steps()
 
 
 def _training_stage(config: ReproduceConfig, folder: Run, data_dir: Path) -> None:
@@ -389,7 +404,7 @@ def _training_stage(config: ReproduceConfig, folder: Run, data_dir: Path) -> Non
         )
         if remembered != folder.describe_data(data):  # the folder has been moved
             folder.update_record(data=folder.describe_data(data))
-        if config.total_steps(len(data.train)) in folder.steps():
+        if _is_trained(config, folder, data):
             notice(f"== training: skipped, {folder.path} is finished")
             return
     notice("== training")

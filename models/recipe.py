@@ -117,7 +117,9 @@ class _RunSettings:
     run_dir: Path | None = None
     """The run folder. By default a new one in runs/."""
     targets: TrainingTargets = "next_move"
-    """What to predict. legal_moves tells the model more than transcripts do; random games only."""
+    """What to predict: the move that was played, or the exact distribution that it was drawn from,
+    which is uniform over the legal moves. legal_moves learns from fewer games, and needs random
+    ones."""
     augment: bool = False
     """Turn or mirror each training game at random. Tournament records all open f5."""
     checkpoint_interval: int = 1000
@@ -188,10 +190,14 @@ class Recipe(OptimizerConfig, TrainerConfig, ModelConfig, _RunSettings):
 def was_replanned(run: Run) -> bool:
     """Whether the run's length was changed on a resume. Its logged learning rates then differ from
     those of a run that was planned at that length from the start."""
+    if run.record().get("replanned"):  # recorded for --max_minutes, whose rates cannot be checked
+        return True
     logged = [row for row in run.metrics() if row.get("lr")]
     if len(logged) < 2:
         return False
     recipe = _recipe_of(run)
+    if recipe.max_minutes:
+        return False
     if recipe.max_steps:
         total_steps = recipe.max_steps
     else:

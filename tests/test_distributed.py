@@ -14,6 +14,7 @@ from models import load_model
 from models.runs import Run
 from tests.gradient_worker import BATCH, gradient
 from tests.helpers import ARCHITECTURES, TINY, flags, python, scrambled
+from tests.test_clock import TIMED
 from tests.test_train import reached, start
 
 ON_LOOPBACK = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
@@ -95,3 +96,10 @@ def test_a_signal_to_one_rank_stops_them_all(data_dir, tmp_path):
     assert [process.returncode for process in ranks] == [128 + signal.SIGTERM] * 2
     assert f"Saved step {Run(tmp_path).resolve_step()}." in errors[0]
     assert "Saved" not in errors[1]
+
+
+def test_two_ranks_end_a_timed_run_at_the_same_step(data_dir, tmp_path):
+    settings = flags(data_dir=data_dir, run_dir=tmp_path, max_minutes=0.02, **TIMED)
+    result = torchrun("train.py", *settings)
+    assert result.returncode == 0, result.stderr
+    assert Run(tmp_path).record()["clock"]["steps"] == Run(tmp_path).resolve_step() > 0

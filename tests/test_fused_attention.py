@@ -31,8 +31,22 @@ def test_values_and_gradients(length, width, size):
     )
 
 
-def test_a_nan_spreads_so_that_training_notices():
-    q, k, v = torch.ones(3, 1, 9, 1, 16)
+@pytest.mark.parametrize(("length", "width"), [(5, 16), (59, 32)])
+def test_bfloat16_is_the_float32_result_rounded_as_torch_rounds(length, width):
+    generator = torch.Generator().manual_seed(length)
+    *inputs, dz = torch.randn(4, 3, length, 2, width, generator=generator).bfloat16()
+    results = []
+    for dtype in (torch.bfloat16, torch.float32):
+        q, k, v = (each.detach().to(dtype).requires_grad_() for each in inputs)
+        z = fused_attention(q, k, v)
+        results.append([z, *torch.autograd.grad(z, (q, k, v), dz.to(dtype))])
+    rounded = [each.bfloat16() for each in results[1]]
+    torch.testing.assert_close(results[0], rounded, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_nan_spreads_so_that_training_notices(dtype):
+    q, k, v = torch.ones(3, 1, 9, 1, 16, dtype=dtype)
     q[0, 4, 0, 0] = torch.nan
     assert fused_attention(q, k, v)[0, 4].isnan().all()
 

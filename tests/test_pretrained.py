@@ -41,8 +41,8 @@ def test_names_choose_the_model_and_none_gives_the_gpt():
         with pytest.raises(OthelloError, match=message):
             load_pretrained(*arguments)
     for words, chosen, folder in (
-        ("--pretrained --seed 0", True, "pretrained_games_661552"),  # as the first release named it
-        ("--pretrained gpt", "gpt", "pretrained_games_661552"),
+        ("--pretrained --seed 0", True, "pretrained_gpt_games_661552"),
+        ("--pretrained gpt", "gpt", "pretrained_gpt_games_661552"),
         ("--pretrained=latch", "latch", "pretrained_latch_games_661552"),
         ("--pretrained stick_gpt", "stick_gpt", "pretrained_stick_gpt_games_661552"),
         ("--no_pretrained", False, "transformer_games_661552"),
@@ -64,7 +64,7 @@ def test_the_latch_is_studied_through_training_and_its_edits_last(tmp_path, draw
     assert all(
         words in page for words in ("clearly ahead, with", "regression at layer 1", "not a GPT")
     )
-    assert "--preset stick_gpt" not in page  # only a probe that is not ahead gets that advice
+    assert "--preset gpt" not in page  # only a probe that is not ahead gets that advice
     assert "holds another model" in refusal(reproduce, pretrained=True, run_dir=tmp_path)
     edits = {"edit": "flip", "method": "regression", "n_cases": 40, "n_calibration": 20}
     analyze.main(["intervene", *flags(load_dir=tmp_path, play_on=3, **edits)])

@@ -207,7 +207,7 @@ def test_every_command_takes_it_under_other_rules_and_no_export_does(tmp_path):
     assert np.shape(patched["parts"]["head"]["restored"]) == (2, 16)
     page = (run / "report.html").read_text()
     assert "GPT-2 form" in page
-    assert "with --preset stick_gpt" in page  # so short a run is behind its controls
+    assert "with --preset gpt" in page  # so short a run is behind its controls
     for format in ("mingpt", "transformer_lens"):
         message = refusal(convert_model, "export", load_dir=run, format=format, output=run / "out")
         assert "cannot express its stick-breaking attention" in message

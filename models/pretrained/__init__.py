@@ -18,7 +18,7 @@ from models.runs import Run
 from models.tensor_files import read_tensors, require_fit, save_tensors
 from othello.engine.rules import Rules
 from othello.support.config import suggestion
-from othello.support.errors import require
+from othello.support.errors import notice, require
 from othello.support.storage import PathLike, check_version, checksum
 
 FORMAT_VERSION = 1
@@ -63,10 +63,8 @@ def pretrained_run(run_dir: PathLike, name: str = "gpt") -> Run:
     run = Run(Path(run_dir))
     digest = checksum(weights_file(name))
     if run.exists():
-        require(
-            run.record().get("pretrained", {}).get("sha256") == digest,
-            f"{run.path} holds another model, not the bundled {name}. Use a new --run_dir.",
-        )
+        if run.record().get("pretrained", {}).get("sha256") != digest:
+            _require_earlier_version(run, name)
         return run
     checkpoints, record = _read(name)
     settings = record["settings"]
@@ -83,6 +81,20 @@ def pretrained_run(run_dir: PathLike, name: str = "gpt") -> Run:
         **Rules.of(record).to_json(),
     )
     return run
+
+
+def _require_earlier_version(run: Run, name: str) -> None:
+    """A run keeps its weights when the bundled ones are replaced, and can still be studied."""
+    architecture = _read(name)[1]["model"]["architecture"]
+    record = run.record()
+    require(
+        "pretrained" in record and record["model"]["architecture"] == architecture,
+        f"{run.path} holds another model, not the bundled {name}. Use a new --run_dir.",
+    )
+    notice(
+        f"{run.path} holds an earlier bundled {name}, so that is the model that is studied. "
+        "For the present one, use a new --run_dir."
+    )
 
 
 def bundle(

@@ -81,22 +81,19 @@ def restore(trainer: Trainer, folder: Path) -> None:
     same_seed = record["seed"] == trainer.config.seed
     same_batch_size = record["position"] == record["step"] * trainer.config.batch_size
     require(same_seed and same_batch_size, f"{path} was trained with another seed or batch size")
-    require(
-        trainer.clock or record["step"] <= trainer.total_steps,
-        f"{path} is already past the {trainer.total_steps} steps asked for",
-    )
+
+    if trainer.clock and "clock" in record:
+        trainer.clock.carry_on(record["clock"])
+    planned = _length(record["schedule"]["total_steps"], record.get("clock"))
+    wanted = _length(trainer.total_steps, trainer.clock.state() if trainer.clock else None)
+    is_past = trainer.is_finished if trainer.clock else record["step"] > trainer.total_steps
+    require(planned == wanted or not is_past, f"{path} is already past the {wanted} asked for")
 
     load_weights(trainer.model, path / WEIGHTS)
     _load_optimizer_states(trainer, tensors | record["optimizer_values"])
     trainer.step = record["step"]
     trainer.history = record["history"]
-    if trainer.clock:
-        if "clock" in record:
-            trainer.clock.carry_on(record["clock"])
-        trainer.follow_clock()
 
-    planned = _length(record["schedule"]["total_steps"], record.get("clock"))
-    wanted = _length(trainer.total_steps, trainer.clock.state() if trainer.clock else None)
     if planned != wanted and trainer.rank == 0:
         notice(
             f"The run was planned for {planned}. From here the learning rate follows the schedule "
@@ -106,6 +103,7 @@ def restore(trainer: Trainer, folder: Path) -> None:
 
 
 def _length(total_steps: int, clock: dict[str, float] | None) -> str:
+    """A run's planned length, in words."""
     if clock:
         return f"{clock['limit_seconds'] / 60:g} minutes"
     return f"{total_steps} steps"

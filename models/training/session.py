@@ -6,6 +6,7 @@ import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -160,24 +161,28 @@ def _fit(recipe: Recipe, data: DataFolder, run: Run, resume: bool) -> Trainer:
             f"the machines see different checkpoints in {run.path}: resuming needs a shared folder",
         )
     if trainer.rank == 0:
-        if resume:  # save any changed settings, so that the next resume uses them too
-            write_json(run.path / "config.json", recipe.to_saved())
-            run.update_record(data=run.describe_data(data), settings=recipe.to_saved())
+        if resume:
+            _record_resume(run, recipe, data, trainer.step)
         _announce_start(model, recipe, data, run, trainer)
-    if trainer.step < trainer.total_steps:
+    if not trainer.is_finished:
         compiled = compile_blocks(model, trainer, recipe.compile)
         if trainer.rank == 0:
             _record_execution(run, trainer, compiled)
     trainer.fit()
-    if trainer.clock and trainer.rank == 0:
-        run.update_record(
-            clock={
-                "steps": trainer.step,
-                "seconds": round(trainer.clock.seconds, 1),
-                "is_finished": trainer.step == trainer.total_steps,
-            }
-        )
+    if trainer.clock and trainer.is_finished and trainer.rank == 0:
+        seconds = round(trainer.clock.seconds, 1)
+        run.update_record(clock={"steps": trainer.step, "seconds": seconds})
     return trainer
+
+
+def _record_resume(run: Run, recipe: Recipe, data: DataFolder, step: int) -> None:
+    """Save any changed settings, so that the next resume uses them too."""
+    facts: dict[str, Any] = {"data": run.describe_data(data), "settings": recipe.to_saved()}
+    if recipe.max_minutes != run.record()["settings"].get("max_minutes"):
+        facts["clock"] = None  # the run is no longer finished
+        facts["replanned"] = step > 0
+    write_json(run.path / "config.json", recipe.to_saved())
+    run.update_record(**facts)
 
 
 def _make_trainer(model: LanguageModel, recipe: Recipe, data: DataFolder, run: Run) -> Trainer:

@@ -131,6 +131,13 @@ class Trainer:
             groups.extend(optimizer.param_groups)
         return groups
 
+    @property
+    def is_finished(self) -> bool:
+        """Whether the run has reached its planned length."""
+        if self.clock:
+            return self.clock.progress >= 1
+        return self.step >= self.total_steps
+
     def fit(self) -> list[Metrics]:
         """Train until the last step, a stop or an interruption, and return the evaluations."""
         self.stop_reason = None
@@ -149,12 +156,12 @@ class Trainer:
             self._evaluate_if_due()
             if self.clock:
                 self.clock.count_setup()
-                self.follow_clock()
+                self._follow_clock(self.clock)
             while not self._agree_to_stop() and self.step < self.total_steps:
                 self._train_step(model, next(batches))
                 if self.clock:
                     self.clock.count_training()
-                    self.follow_clock()
+                    self._follow_clock(self.clock)
                 self._evaluate_if_due()
                 self._run_callbacks("on_step")
             # An interrupted run has to save quickly, and must leave no trace in `history`.
@@ -163,22 +170,6 @@ class Trainer:
             self._run_callbacks("on_end")
             self._agree_to_stop()  # raises if a callback has failed since the last vote
         return self.history
-
-    def follow_clock(self) -> None:
-        """Plan as many steps as will fill `max_minutes`, at the pace so far.
-
-        The share of the steps that are done is then the share of the time that has passed.
-        """
-        assert self.clock is not None
-        progress = self.clock.progress
-        if progress >= 1:
-            total_steps = self.step
-        elif progress > 0:
-            total_steps = math.ceil(self.step / progress)
-        else:  # there is no pace to go by yet
-            total_steps = self.step + self.config.total_steps(len(self.train_data))
-        self.total_steps = distributed.max_over_ranks(total_steps, self.device)
-        self.schedule = self.config.make_schedule(self.total_steps)
 
     def stop(self, reason: str = "a callback asked") -> None:
         """End the run after this step, in every process."""
@@ -289,6 +280,21 @@ class Trainer:
                 loss.backward()
             sums += self._loss_and_count(loss, count)
         return sums
+
+    def _follow_clock(self, clock: Clock) -> None:
+        """Plan as many steps as will fill `max_minutes`, at the pace so far.
+
+        The share of the steps that are done is then the share of the time that has passed.
+        """
+        progress = clock.progress
+        if progress >= 1:
+            total_steps = self.step
+        elif progress > 0:
+            total_steps = math.ceil(self.step / progress)
+        else:  # there is no pace to go by yet
+            total_steps = self.step + self.config.total_steps(len(self.train_data))
+        self.total_steps = distributed.max_over_ranks(total_steps, self.device)
+        self.schedule = self.config.make_schedule(self.total_steps)
 
     def _evaluate_if_due(self, is_last: bool = False) -> None:
         is_at_interval = self.step % self.config.eval_interval == 0

@@ -72,6 +72,7 @@ class Session:
             "name": self.run.path.resolve().name,
             "tag": self._config.tag,
             "architecture": self.run.record()["model"]["architecture"],
+            "targets": self.run.record().get("targets"),
             "rules": str(self.rules),
             "rule_sets": [rules.name for rules in self.rules.components],
             "trained_under": str(self.run.rules),

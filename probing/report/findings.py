@@ -8,7 +8,10 @@ from probing.report.run_report import RunReport
 
 _TRAINING_TARGETS = {
     "next_move": " to predict the next move",
-    "legal_moves": " on legal_moves targets, which tell it more than transcripts do",
+    "legal_moves": (
+        " on legal_moves targets: the exact distribution of the next move, which says which moves "
+        "are legal, and never what is on a square"
+    ),
 }
 """The words that follow "trained", by the run's training targets."""
 

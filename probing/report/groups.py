@@ -19,6 +19,7 @@ _LEADING_SETTINGS = (
     "targets",
     "max_steps",
     "epochs",
+    "max_minutes",
 )
 """These settings come first in a label, in this order."""
 _MAX_FACTS_NAMED_IN_FULL = 3

@@ -24,6 +24,8 @@ def settings_in_use(run: RunResults) -> dict[str, Any]:
     for name in sorted(own_settings(run) - ignored - settings.keys()):
         if hasattr(ModelConfig, name):  # a run does not record some settings that are off
             settings[name] = getattr(ModelConfig, name)
+    if "max_steps" in settings:
+        settings.setdefault("max_minutes", None)
     settings["rules"] = run.run.rules.name
     settings["board_size"] = run.run.rules.board_size
     return settings

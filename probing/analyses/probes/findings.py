@@ -9,9 +9,9 @@ from probing.display.captions import describe_games, percent
 from probing.store import Row
 
 _PRESETS_THAT_ARE_AHEAD = (
-    "For a transformer whose probe is ahead of its controls on standard Othello, run reproduce.py "
-    "with --preset stick_gpt. For a small recurrence that is further ahead, use --preset latch. "
-    "Each trains in about ten minutes of two cores."
+    "For a plain GPT whose probe is ahead of its controls on standard Othello, run reproduce.py "
+    "with --preset gpt. It trains on legal_moves targets, in about half an hour of two cores. "
+    "For a small recurrence that is further ahead in ten minutes, use --preset latch."
 )
 _BOARD_PROBES = {
     ("mine_yours", "linear", None),
