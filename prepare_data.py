@@ -171,6 +171,8 @@ class PrepareConfig(GamesConfig):
         "smoke": {"n_games": 4_000},
         "quick": {},
         "hour": {"n_games": 2_000_000},
+        "gpt": {"n_games": 1_200_000},
+        "gpt_long": {"n_games": 5_000_000},
         "latch": {},
         "latch_hour": {"n_games": 6_500_000},
         "stick_gpt": {},

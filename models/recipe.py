@@ -18,6 +18,8 @@ Bundled = Literal["gpt", "latch", "stick_gpt"]
 Pretrained = Literal[Bundled, "li_synthetic", "li_championship"]
 _PAPER_STEPS = 250 * 20_000_000 // 4096
 
+_GPT = {"targets": "legal_moves", "d_model": 160, "n_layers": 6, "n_heads": 5, "mlp_ratio": 2.0}
+
 PRESETS: dict[str, dict[str, Any]] = {
     "smoke": {
         "d_model": 32,
@@ -37,6 +39,26 @@ PRESETS: dict[str, dict[str, Any]] = {
         "batch_size": 96,
         "lr": 0.01,
         "max_steps": 7_000,
+    },
+    "gpt": _GPT
+    | {
+        "batch_size": 96,
+        "micro_batch_size": 48,
+        "lr": 0.014,
+        "weight_decay": 0.03,
+        "max_steps": 10_500,
+    },
+    "gpt_long": _GPT
+    | {
+        "d_model": 192,
+        "n_layers": 8,
+        "n_heads": 6,
+        "batch_size": 128,
+        "micro_batch_size": 64,
+        "lr": 0.01,
+        "weight_decay": 0.02,
+        "max_steps": 36_000,
+        "checkpoint_interval": 2_000,
     },
     "latch": {"architecture": "latch", "batch_size": 128, "max_steps": 5_500},
     "latch_hour": {
@@ -64,7 +86,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "n_layers": 8,
         "n_heads": 8,
         "batch_size": 1024,
-        "lr": 0.006,
+        "lr": 0.008,
+        "weight_decay": 0.03,
         "max_steps": 16_000,
         "checkpoint_interval": 2_000,
     },
