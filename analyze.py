@@ -102,9 +102,6 @@ def report(config: ReportConfig) -> dict[str, Any]:
     return {"output": output}
 
 
-evaluate = intervene = saliency = run  # released names
-
-
 def main(argv: Sequence[str] | None = None, model: "SequenceModel | None" = None) -> None:
     commands: dict[str, type[Settings]] = {
         analysis.command: analysis.settings for analysis in ANALYSES.values()

@@ -16,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.measure import print_header, print_row, run_python
 from models.device import keep_freed_memory
 from models.runs import Run
+from othello.engine.notation import CONTEXT
 from probing import ProbeConfig, ProbingDataset
 from probing.config import DEFAULT_GAMES
 from probing.dump import FOLDER, Dump
@@ -27,10 +28,9 @@ def against_peers(dump: Dump, layer: int, n_squares: int) -> None:
     config = ProbeConfig(target=("mine_yours",))
     n_fitting = config.n_fitting(DEFAULT_GAMES)
     dataset = ProbingDataset(dump.activations(layer), dump.path)
-    (x, y), (x_scored, y_scored) = (
-        dataset.read(dataset.subset(games).rows)
-        for games in (range(n_fitting), range(n_fitting, DEFAULT_GAMES))
-    )
+    is_fitting = dataset.rows < n_fitting * CONTEXT
+    x, y = dataset.read(dataset.rows[is_fitting])
+    x_scored, y_scored = dataset.read(dataset.rows[~is_fitting])
     squares = np.random.default_rng(0).choice(64, n_squares, replace=False)
     print_header(f"Layer {layer}", "Seconds for 64 squares", "Right %", f"On {n_squares} squares %")
 

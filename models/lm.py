@@ -106,11 +106,6 @@ class LanguageModel(SequenceModel):
         return logits.masked_fill(self.is_impossible, CENTRE_LOGIT)
 
     @property
-    def is_centre(self) -> Tensor:
-        """Another name for `is_impossible`. The standard rules never play the centre squares."""
-        return self.is_impossible
-
-    @property
     def has_hooks(self) -> bool:
         """Whether any hook is attached, at a hook point or to any other module."""
         return is_hooked(self)

@@ -14,12 +14,10 @@ from othello.engine.rules import MixedRulesError, Rules
 from othello.records.importer import read_games
 from othello.support.errors import OthelloError
 from othello.support.lazy import lazy_exports
-from othello.support.moved import keep_old_paths_working
 
 if TYPE_CHECKING:
     from othello.data.dataset import OthelloDataset
 
-keep_old_paths_working()
 __getattr__ = lazy_exports(__name__, OthelloDataset="data.dataset")
 __all__ = [
     "BLACK",

@@ -36,8 +36,8 @@ class Analysis:
     `measure`. The other methods have defaults.
 
     Once registered, it has a command in `analyze.py`, a file in `results/` and a section of the
-    report. The constructor takes the same attributes and methods as arguments, so a short analysis
-    needs no subclass: `Analysis("norms", NormsConfig, measure)`.
+    report. The constructor takes the name, the settings and those methods as arguments, so a short
+    analysis needs no subclass: `Analysis("norms", NormsConfig, measure)`.
     """
 
     name: str = ""
@@ -67,12 +67,6 @@ class Analysis:
         recap: Callable[[list[Row], int], str] | None = None,
         missing: Callable[[Any], dict[str, str]] | None = None,
         tabulate: Callable[[list[Row]], list[Row]] | None = None,
-        title: str = "",
-        command: str = "",
-        layout: ResultFile | None = None,
-        save: Callable[[Store, list[Row]], None] | None = None,
-        tables: str = "",
-        rule_sets: RuleSets | None = None,
     ) -> None:
         self.name = name or self.name
         require(
@@ -80,11 +74,9 @@ class Analysis:
             f"an analysis cannot be named {self.name!r}: use a new name of a to z, 0 to 9 and _",
         )
         self.settings = settings or self.settings
-        self.title = title or self.title or self.name.replace("_", " ").capitalize()
-        self.command = command or self.command or self.name
-        self.layout = layout or self.layout
-        self.tables = tables or self.tables or rf"{self.name}(_\d+)?"
-        self.rule_sets = rule_sets or self.rule_sets
+        self.title = self.title or self.name.replace("_", " ").capitalize()
+        self.command = self.command or self.name
+        self.tables = self.tables or rf"{self.name}(_\d+)?"
         require(
             self.rule_sets in get_args(RuleSets),
             f"rule_sets must be {' or '.join(get_args(RuleSets))}, not {self.rule_sets!r}",
@@ -97,7 +89,6 @@ class Analysis:
             "recap": recap,
             "missing": partial(self._missing_if_it_applies, missing or self.missing),
             "tabulate": tabulate,
-            "save": save,
         }
         has_own_present = present is not None or type(self).present is not Analysis.present
         if has_own_present and self.layout is None:
@@ -174,9 +165,6 @@ class Analysis:
         """The rows that `load_results` gives, from all the saved ones."""
         return rows
 
-    def save(self, store: Store, rows: list[Row]) -> None:
-        store.save(self.file, rows)
-
     @property
     def file(self) -> ResultFile:
         return self.layout or ResultFile(self.name)
@@ -190,7 +178,7 @@ class Analysis:
             measured = list(self.measure(subject, config))
         require(measured, f"the analysis {self.name} gave no rows")
         rows = [subject.stamp(row) for row in measured]
-        self.save(subject.store, rows)
+        subject.store.save(self.file, rows)
         text, pictures = self.announce(rows, subject)
         self.print_result(subject, text, pictures)
         return rows

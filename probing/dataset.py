@@ -1,6 +1,5 @@
 """`ProbingDataset`: pairs of a saved activation and the true board at that position."""
 
-import copy
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -56,21 +55,6 @@ class ProbingDataset(IterableDataset[Example]):
         activations = self._activations.take(rows).astype(np.float32, copy=False)
         return activations, self._boards.take(rows)
 
-    def subset(self, games: range) -> "ProbingDataset":
-        """The dataset of a range of consecutive games, which are numbered across all the files."""
-        first_row = games.start * self._moves_per_game
-        stop_row = games.stop * self._moves_per_game
-        subset = copy.copy(self)
-        subset.rows = self.rows[(self.rows >= first_row) & (self.rows < stop_row)]
-        subset._sampler = Sampler(len(subset.rows), self.seed)
-        return subset
-
-    def __copy__(self) -> "ProbingDataset":
-        """Share the memory maps. The default copy would use `__getstate__` and map them again."""
-        duplicate = object.__new__(type(self))
-        vars(duplicate).update(vars(self))
-        return duplicate
-
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the memory maps: a spawned worker maps the files, and is not sent a copy."""
         return {name: value for name, value in vars(self).items() if not isinstance(value, Rows)}
@@ -96,7 +80,6 @@ class ProbingDataset(IterableDataset[Example]):
                 activations.shape[1:] == game_shape,
                 f"{file} has shape {activations.shape}, unlike {first_file.name}",
             )
-        self._moves_per_game = game_shape[0]
         self._activations = _as_rows(activation_arrays)
         self._boards = _as_rows(board_arrays)
 

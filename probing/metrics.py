@@ -285,19 +285,12 @@ def score_probes(
     return scorer.scores(seed)
 
 
-def score_most_common(
-    fitting: np.ndarray, scoring: np.ndarray, target: str, seed: int = 0, rules: Rules = STANDARD
-) -> Scores:
-    """Score a baseline that needs no model on the `scoring` games (N, 60).
-
-    For each move number and output, it predicts the most common class in the `fitting` games.
-    """
-    source = PositionSource(np.concatenate([fitting, scoring]), [target], len(fitting), seed, rules)
-    return score_baseline(source, target)
-
-
 def score_baseline(source: PositionSource, target: str) -> Scores:
-    """`score_most_common`, on a source's two splits. For a numeric target, it predicts the mean."""
+    """Score a baseline that needs no model, on the source's test split.
+
+    For each move number and output, it predicts the most common class in the train split, or for
+    a numeric target the mean.
+    """
     if target_named(target).is_numeric:
         guesses = _means_by_move(source, target)
     else:

@@ -32,7 +32,7 @@ from othello.support.storage import (
     read_json,
     write_together,
 )
-from probing.names import ProbeName
+from probing.upgrade import upgrade
 
 FORMAT_VERSION = 1
 RESULTS = Path("results")
@@ -161,12 +161,12 @@ class Store:
         self._parsed: dict[tuple[str, Callable[..., Any]], _Parsed] = {}
 
     def read(self, file: ResultFile) -> list[Row]:
-        """The rows as they are stored, oldest first."""
+        """The stored rows, oldest first, each with the keys that results have now."""
         path = self._settled_path(file)
         if not path.exists():
             return []
         content = check_version(read_json(path), FORMAT_VERSION, path, *file.required)
-        return file.to_rows(content)
+        return [upgrade(file.name, row) for row in file.to_rows(content)]
 
     def read_once(self, file: ResultFile) -> list[Row]:
         """`read`, but the file is parsed again only if it has changed. The rows are shared between
@@ -294,7 +294,7 @@ class Store:
             return NO_STEP
         if weights and checksum_now(self.run.weights(row["step"])) != weights:
             return OTHER_WEIGHTS
-        for name, recorded in _probe_files(row).items():
+        for name, recorded in row.get("probe_files", {}).items():
             now = checksum_now(self.folder / name)
             if now is None or recorded not in (None, now):
                 return OTHER_PROBES
@@ -377,22 +377,6 @@ def _field_as_json(row: Row, dotted_name: str) -> str:
     for name in dotted_name.split("."):
         value = (value or {}).get(name)
     return json.dumps(value or None, default=_to_plain)
-
-
-def _probe_files(row: Row) -> dict[str, str | None]:
-    """The probe files that a row depends on, each with its checksum if that was recorded."""
-    if "probe_files" in row:
-        return row["probe_files"]
-    if "probe_checksums" in row:  # an edit, as the first release saved it
-        files = [
-            ProbeName(row["step"], layer, "mine_yours", row["probe"]).file
-            for layer in row["layers"]
-        ]
-        return dict(zip(files, row["probe_checksums"], strict=True))
-    is_probe = row.keys() >= {"layer", "target", "probe", "weights", "cell_accuracy"}
-    if is_probe:  # the first release saved no checksum in a probe's row
-        return {ProbeName.of(row).file: None}
-    return {}
 
 
 def _checksum_if_present(path: Path) -> str | None:

@@ -86,6 +86,11 @@ def contents(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
+def findings(report):
+    """The sentences of a `RunReport`'s analyses."""
+    return [sentence for part in report.parts for sentence in part.findings]
+
+
 def scrambled(seed=0, **settings):
     """A small model with no weight at a special value such as 0 or 1, which could hide a fault."""
     sizes = {"d_model": narrow(**settings), "n_layers": 2, "n_heads": 2}

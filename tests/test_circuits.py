@@ -114,7 +114,7 @@ def test_contributions_add_up_to_the_whole(form):
             logit_contributions(model, tokens)
     else:
         parts = logit_contributions(model, tokens)
-        wanted = logits.masked_fill(model.is_centre, torch.nan)[..., 1:]
+        wanted = logits.masked_fill(model.is_impossible, torch.nan)[..., 1:]
         torch.testing.assert_close(sum(parts.values()), wanted, atol=1e-4, rtol=0, equal_nan=True)
         assert len(parts) >= 4
     for layer in model.layers:

@@ -56,7 +56,8 @@ def measure(name, run, **values):
     analysis = ANALYSES[name]
     config = analysis.settings.load(load_dir=run, **SMALL[name] | values)
     subject = Subject(config)
-    analysis.save(subject.store, [subject.stamp(row) for row in analysis.measure(subject, config)])
+    rows = [subject.stamp(row) for row in analysis.measure(subject, config)]
+    subject.store.save(analysis.file, rows)
     return saved(run, name)
 
 

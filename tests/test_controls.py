@@ -22,11 +22,10 @@ from probing.dump import Dump
 from probing.fit import fit_probes
 from probing.metrics import score_probes
 from probing.report import comparison
-from probing.report.findings import findings
 from probing.report.groups import group_by_seed
 from probing.report.run_report import RunReport
 from probing.transcript import TranscriptPositions, transcript_features
-from tests.helpers import ROOT, flags, read_json
+from tests.helpers import ROOT, findings, flags, read_json
 
 
 def test_the_features_by_hand_and_with_no_view_of_later_moves():

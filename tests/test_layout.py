@@ -5,7 +5,6 @@ import graphlib
 
 import pytest
 
-from othello.support.moved import MOVED_MODULES
 from tests.helpers import ROOT
 
 FILES = {
@@ -39,8 +38,7 @@ def imports_of(path):
         elif isinstance(node, ast.ImportFrom):
             for alias in node.names:
                 submodule = f"{node.module}.{alias.name}"
-                is_module = submodule in FILES or submodule in MOVED_MODULES
-                yield submodule if is_module else node.module
+                yield submodule if submodule in FILES else node.module
 
 
 IMPORTS = {module: set(imports_of(path)) for module, path in FILES.items()}
@@ -98,8 +96,3 @@ def test_measuring_imports_nothing_that_draws():
     assert len(measuring) >= 8
     for module in measuring:
         assert not [each for each in IMPORTS[module] if each.startswith("probing.display")], module
-
-
-def test_our_own_code_uses_no_old_path():
-    for module, imported in IMPORTS.items():
-        assert not imported & MOVED_MODULES.keys(), module

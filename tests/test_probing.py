@@ -22,7 +22,7 @@ from othello.engine.symmetry import transform
 from probing import ProbeConfig, ProbingDataset, load_probe, positions
 from probing.activations import residuals
 from probing.fit import fit_probes
-from probing.metrics import GameTally, score_most_common
+from probing.metrics import GameTally, score_baseline
 from probing.positions import Positions, PositionSource, StreamedPositions
 from probing.targets import BUILT_IN
 from tests.helpers import TINY, contents, flags, read_json, refusal, scrambled, shard_games
@@ -67,7 +67,8 @@ def test_the_most_common_state_scores_as_published():
     games = generate_games(4000, seed=8)
     fitting, scoring = np.split(replay(games).boards, [3000])
     guesses = np.stack([(fitting == state).sum(axis=0) for state in range(3)]).argmax(axis=0)
-    found = score_most_common(games[:3000], games[3000:], "mine_yours")["cell_accuracy"]
+    source = PositionSource(games, ["mine_yours"], 3000, 0)
+    found = score_baseline(source, "mine_yours")["cell_accuracy"]
     assert found == pytest.approx((scoring == guesses)[scoring != -100].mean())
     assert found == pytest.approx(0.618, abs=0.005)  # Nanda et al.
 

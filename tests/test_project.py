@@ -14,7 +14,6 @@ import pytest
 
 import train_probe
 from models.recipe import Bundled
-from othello.support.moved import MOVED_MODULES
 from tests.helpers import ROOT, python, read_json
 from tests.signatures import breaks, parameters, resolve
 
@@ -76,7 +75,6 @@ def test_every_name_that_the_docs_import_or_plot_with_is_frozen():
         package = "probing" if module.startswith("display.") else "probing.analyses"
         used.add(f"{package}.{module}:{name}")
     assert len(used) > 40
-    assert not {name.split(":")[0] for name in used} & MOVED_MODULES.keys()
     frozen = [resolve(name) for name in RELEASED["names"]]
     assert [name for name in used if not any(resolve(name) is each for each in frozen)] == []
 

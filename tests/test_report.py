@@ -39,13 +39,12 @@ from probing.display.sheets import Column, Sheet
 from probing.display.show import show_boards
 from probing.display.style import line, tidy
 from probing.report import comparison, opening
-from probing.report.findings import findings
 from probing.report.groups import group_by_seed
 from probing.report.overview import overview_picture
 from probing.report.run_report import RunReport
 from probing.report.settings import settings_sheet
 from tests.chromium import chromium
-from tests.helpers import ROOT, TINY, flags, read_json, really_drawing, refusal
+from tests.helpers import ROOT, TINY, findings, flags, read_json, really_drawing, refusal
 
 pytestmark = pytest.mark.xdist_group("report")  # they share one slow fixture
 
@@ -193,13 +192,13 @@ def test_the_commands_for_what_is_missing_add_it(run_dir):
 
 
 def test_results_of_other_steps_games_or_weights_are_left_out(studied, tmp_path):
-    assert len(findings(RunReport(Run(studied)))) == 9
-    assert len(findings(RunReport(Run(studied), step=0))) == 2
+    assert len(findings(RunReport(Run(studied)))) == 7
+    assert len(findings(RunReport(Run(studied), step=0))) == 0
     prepare_data.main(flags(data_dir=tmp_path / "other", n_games=20))
-    assert len(findings(RunReport(Run(studied), data_dir=tmp_path / "other"))) == 2
+    assert len(findings(RunReport(Run(studied), data_dir=tmp_path / "other"))) == 0
     changed = Run(shutil.copytree(studied, tmp_path / "changed"))
     shutil.copy(changed.weights(8), changed.weights(12))
-    assert len(findings(RunReport(changed))) == 2
+    assert len(findings(RunReport(changed))) == 0
 
 
 def test_figures_of_replaced_weights_are_removed(studied, tmp_path):

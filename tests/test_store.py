@@ -24,11 +24,10 @@ from probing.analyses.interventions import measure
 from probing.analysis import ANALYSES
 from probing.probe_results import PROBES
 from probing.report import comparison
-from probing.report.findings import findings
 from probing.report.groups import group_by_seed
 from probing.report.run_report import RunReport
 from probing.store import OTHER_PROBES, Store
-from tests.helpers import TINY, contents, flags, read_json, refusal
+from tests.helpers import TINY, contents, findings, flags, read_json, refusal
 
 EDITS = {"n_cases": 3, "n_calibration": 3, "scale": 0.5, "method": "add", "edit": "erase"}
 STREAM = {"stream": True, "total_games": 50, "target": "mine_yours"}

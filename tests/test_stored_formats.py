@@ -17,6 +17,8 @@ from models.tensor_files import read_tensors, save_tensors
 from othello import OthelloError, generate_games, to_xy
 from othello.data.folder import DataFolder
 from probing import ProbingDataset, load_probe
+from probing.analysis import ANALYSES
+from probing.store import OTHER_PROBES, Store
 from tests.helpers import ARCHITECTURES, ROOT, contents, flags, read_json, refusal
 
 FIXTURES = ROOT / "tests/fixtures/format_1"
@@ -66,12 +68,15 @@ def test_a_dump_a_probe_and_their_results_open(old):
         for row in read_json(old / "results/probes.json")["probes"]
         if row["weights"] == "trained"
     )
-    dataset = ProbingDataset(old / "data_probing/layer_1", old / "data_probing").subset(range(1, 2))
-    activations, boards = dataset.read(dataset.rows)
+    dataset = ProbingDataset(old / "data_probing/layer_1", old / "data_probing")
+    activations, boards = dataset.read(dataset.rows[dataset.rows // 59 == 1])  # the scored game
     predicted = load_probe(old, layer=1)(torch.from_numpy(activations)).argmax(dim=-1).numpy()
     assert np.mean(predicted == boards) == pytest.approx(recorded["cell_accuracy"], abs=1e-3)
     train_probe.main(flags(load_dir=old, target="legal", probe_steps=2))
-    assert recorded in read_json(old / "results/probes.json")["probes"]
+    upgraded = recorded | {
+        "probe_files": {"probes/step_4/layer_1_mine_yours_linear.safetensors": None}
+    }
+    assert upgraded in read_json(old / "results/probes.json")["probes"]
 
 
 @pytest.mark.parametrize(
@@ -100,6 +105,18 @@ def test_interventions_saliency_and_examples_reach_the_report(tmp_path):
     assert "Step through a game" in page
     bump(run / "results/saliency.json")
     assert "format version 99, which is newer" in refusal(analyze, "report", load_dir=run)
+
+
+def test_the_first_releases_edits_go_out_of_date_with_their_probes(tmp_path):
+    run = shutil.copytree(FIXTURES / "studied", tmp_path / "run")
+
+    def reasons():
+        files = [ANALYSES[name].file for name in ("interventions", "saliency")]
+        return {row["stale"] for file in files for row in Store(Run(run)).rows(file)}
+
+    assert reasons() == {""}
+    bump(run / "probes/step_1/layer_1_mine_yours_linear.safetensors")
+    assert reasons() == {OTHER_PROBES}
 
 
 def test_a_newer_probe_gets_a_clear_message(old):

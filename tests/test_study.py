@@ -17,10 +17,9 @@ from othello import EMPTY, Board, OthelloError, generate_games, replay, to_xy, u
 from othello.engine.symmetry import transform
 from probing import Analysis, AnalysisConfig, define_target, load_probe, probe_model, register
 from probing.dump import Dump
-from probing.report.findings import findings
 from probing.report.run_report import RunReport
 from probing.targets import TARGETS
-from tests.helpers import ROOT, TINY, Recurrent, flags, python, read_json, scrambled
+from tests.helpers import ROOT, TINY, Recurrent, findings, flags, python, read_json, scrambled
 
 GAMES = generate_games(40, seed=5)
 
@@ -164,7 +163,7 @@ def test_a_registered_analysis_gets_a_stage_a_command_and_a_table(tmp_path, caps
     assert (row["moves"], row["settings"]) == (120, {"n_games": 2})
     shutil.copy(Run(tmp_path).weights(8), Run(tmp_path).weights(12))
     assert "analyze.py lengths" in RunReport(Run(tmp_path)).missing()["Lengths"]
-    assert len(findings(RunReport(Run(tmp_path)))) == 2
+    assert len(findings(RunReport(Run(tmp_path)))) == 0
 
 
 def test_an_analysis_of_another_process_is_shown_until_its_weights_go(run_dir):

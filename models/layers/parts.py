@@ -60,8 +60,3 @@ def parts_of(config: ModelConfig) -> Parts:
     """Import the module of the config's architecture, and return its `PARTS`."""
     module_name = ARCHITECTURES[config.architecture].module
     return import_module(f"models.layers.{module_name}").PARTS
-
-
-def build_blocks(config: ModelConfig) -> Stack:
-    """Build the blocks alone, with no embeddings or head."""
-    return parts_of(config).blocks(config)

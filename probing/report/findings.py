@@ -1,4 +1,4 @@
-"""A checkpoint's results in plain sentences, and how its setup differs from the papers'."""
+"""A checkpoint's model and training in words, and how its setup differs from the papers'."""
 
 from models.architectures import ARCHITECTURES
 from probing.display import published
@@ -14,15 +14,6 @@ _TRAINING_TARGETS = {
     ),
 }
 """The words that follow "trained", by the run's training targets."""
-
-
-def findings(run: RunReport) -> list[str]:
-    """The report's sentences: the model, the analyses' findings, and a note on the papers."""
-    sentences = [f"{describe_run(run)} {caveat(run)}".strip()]
-    for part in run.parts:
-        sentences.extend(part.findings)
-    sentences.append(note_on_published_values(run))
-    return sentences
 
 
 def model_in_words(run: RunReport) -> str:

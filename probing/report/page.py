@@ -47,7 +47,7 @@ def write_report(runs: Sequence[RunReport], output: Path) -> None:
     for sheet in files.sheets:
         sheet.write(tables)
     _remove_old_tables(tables, files.sheets, runs)
-    _remove_old_pictures(own_figures, tables, files.pictures)
+    _remove_old_pictures(own_figures, files.pictures)
     write_bytes(output, page.encode(errors="replace"))
 
 
@@ -105,12 +105,9 @@ def _remove_old_tables(folder: Path, sheets: list[Sheet], runs: Sequence[RunRepo
             file.unlink()
 
 
-def _remove_old_pictures(figures: Path, tables: Path, current: set[Path]) -> None:
+def _remove_old_pictures(figures: Path, current: set[Path]) -> None:
     """Delete the pictures that an earlier page of this name saved in the folders beside it."""
     pictures = [*pictured_models(figures), *pictured_models(figures, "run_*/*.png")]
     pictures.extend(figures.glob("comparison_*.png"))
     for png in set(pictures) - current:
         remove_picture(png)
-    for file in tables.glob("comparison_*"):  # where earlier versions saved them
-        if re.fullmatch(r"comparison_\w+_\d+\.(png|pdf)", file.name):
-            file.unlink()

@@ -59,9 +59,3 @@ class RunReport(RunResults):
         for analysis in ANALYSES.values():
             commands |= analysis.missing(self)
         return commands
-
-    def unless_current(self, analysis: Analysis, what: str, flags: str = "") -> dict[str, str]:
-        """A helper for `Analysis.missing`: `{what: command}`, or `{}` if a result is current."""
-        if self.has_current(analysis.file):
-            return {}
-        return {what: self.command("analyze", analysis.command, *flags.split())}

@@ -35,7 +35,7 @@ def describe_variant(row: dict[str, Any]) -> str:
 def describe_calibration(row: dict[str, Any]) -> str:
     """The games that chose the plan, and the layers and scales that they chose among."""
     n_games = row["data"]["n_games"]
-    n_calibrating = row["calibration"].get("n_games")  # older rows do not record it
+    n_calibrating = row["calibration"]["n_games"]
     if row["file"]:
         games = f"{_counted(n_games, 'game')} to calibrate"
     elif n_calibrating is None:

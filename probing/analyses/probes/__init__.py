@@ -9,13 +9,12 @@ from probing.analyses.probes.config import TrainProbeConfig
 from probing.analysis import Analysis
 from probing.config import ProbeConfig
 from probing.probe_results import PROBES, beside_controls
-from probing.store import Row, Store
+from probing.store import Row
 
 if TYPE_CHECKING:
     from models.base import SequenceModel
-    from probing.display.parts import Part, Picture
+    from probing.display.parts import Part
     from probing.display.results import RunResults
-    from probing.subject import Subject
 
 
 class SavedProbes(NamedTuple):
@@ -74,23 +73,6 @@ class Probes(Analysis):
 
     def tabulate(self, rows: list[Row]) -> list[Row]:
         return beside_controls(rows)
-
-    # `fit` does not use the next three. They serve programs that call the steps one by one.
-
-    def measure(self, subject: Subject, config: TrainProbeConfig) -> list[Row]:
-        from probing.analyses.probes.as_rows import measure
-
-        return measure(subject, config)
-
-    def save(self, store: Store, rows: list[Row]) -> None:
-        from probing.analyses.probes.as_rows import save
-
-        save(store, rows)
-
-    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
-        from probing.analyses.probes.as_rows import announce
-
-        return announce(rows, subject)
 
 
 ANALYSIS = Probes()
