@@ -32,7 +32,7 @@ def main(folder: Path = ROOT / "runs/rules_benchmark", max_steps: int = 1500) ->
         found = RunReport(Run(place))
         curve = ProbeCurves(found).curve()
         assert curve is not None
-        control = judge(curve).control
+        control = judge(curve).lead.control
         print_row(
             rules,
             f"{speeds[rules]:,.0f}",

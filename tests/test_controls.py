@@ -121,7 +121,7 @@ def test_the_verdict_is_against_the_strongest_control(probe, untrained, control,
 
     rows = {1: row(probe)}, {1: row(untrained)}, row([62] * 20), row([89, 88] * 10)
     verdict = judge(Curve("mine_yours", "linear", *rows))
-    assert (verdict.control, words in verdict.in_words()) == (control, True)
+    assert (verdict.lead.control, words in verdict.in_words()) == (control, True)
 
 
 def test_the_findings_and_comparisons_name_the_control(probed):

@@ -79,7 +79,7 @@ def test_the_neighbourhood_reads_what_it_is_known_to_and_converges():
     config = ProbeConfig(target=("mine_yours",), probe_steps=200)
     rows = control_rows(generate_games(2000, seed=11), config, 0, CPU, Rules())
     verdict = verdict_on(rows)
-    assert verdict.control == "neighbourhood"
+    assert verdict.lead.control == "neighbourhood"
     assert verdict.row["cell_accuracy"] == pytest.approx(0.910, abs=0.004)
     assert not verdict.unconverged
 
@@ -127,7 +127,7 @@ def test_an_mlp_probe_is_judged_against_controls_of_any_kind_and_layer(stronger,
         "transcript_mlp": {"mine_yours": {"cell_accuracy": 0.8}},
     }
     verdict = judge(curves(results | stronger)[0])
-    assert verdict.lead == pytest.approx(-0.05)
+    assert verdict.lead.margin == pytest.approx(-0.05)
     assert verdict.control_name.endswith(name)
 
 

@@ -13,6 +13,7 @@ from probing.analyses.interventions.config import CalibrationConfig, Plan
 from probing.analyses.interventions.regression import fit_regression
 from probing.analyses.interventions.trial import Probes
 from probing.analyses.mixture import verdict
+from probing.analyses.mixture.contrast import lead_of
 from probing.analyses.mixture.probe_files import load_mixture_probes
 from probing.analyses.mixture.saved import MIXTURE
 from probing.analyses.mixture.split import split_games
@@ -118,7 +119,7 @@ def _probe_scores(result: Row, rules: Rules) -> Row:
     """
     (own,) = (each for each in verdict.own_probes(result) if each["games"] == rules.name)
     warning = verdict.doubt(result)
-    if not warning and not verdict.is_clearly_ahead(own):
+    if not warning and not lead_of(own).is_clear:
         warning = "the probe is not clearly ahead of that baseline"
     return {
         "accuracy": {str(result["layer"]): own["accuracy"]},

@@ -16,6 +16,7 @@ from probing.analyses.errors.saved import NO_FITTING_GAMES, NO_OTHER_GAMES, NO_P
 from probing.analyses.errors.search import search_for_errors
 from probing.analyses.errors.slices import illegal_move_slices, worst_slice
 from probing.config import ProbeConfig
+from probing.lead import strongest
 from probing.probe_results import PROBES
 from probing.probes import Probe
 from probing.store import Row
@@ -123,5 +124,5 @@ def _strongest_saved_control(subject: Subject) -> Row | None:
     controls = [row for row in _saved_scores(subject) if row["weights"] != "trained"]
     if not controls:
         return None
-    strongest = max(controls, key=lambda row: row["cell_accuracy"])
-    return {"name": strongest["weights"], "error": 1 - strongest["cell_accuracy"]}
+    row = controls[strongest({index: row["cell_accuracy"] for index, row in enumerate(controls)})]
+    return {"name": row["weights"], "error": 1 - row["cell_accuracy"]}

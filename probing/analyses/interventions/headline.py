@@ -3,9 +3,9 @@
 from probing.analyses.interventions.captions import describe_plan, describe_play_on
 from probing.analyses.interventions.config import CONTROLS
 from probing.analyses.interventions.verdict import (
-    beats_every_control,
     has_all_controls,
     headline_intervention,
+    lead_of,
 )
 from probing.display.entries import games_of, warning_of
 from probing.display.headline import KeyFigure
@@ -18,12 +18,12 @@ def first_screen(rows: list[Row]) -> Headline:
     best = headline_intervention(rows)
     same_plan = [row for row in rows if _plan(row) == _plan(best)]
     row = max(same_plan, key=lambda row: row["error"])
-    control = min((key for key in CONTROLS if key in row), key=lambda key: row[key])
+    lead = lead_of(row)
 
     warnings = [warning_of(row["data"])["warning"]]
     if not has_all_controls(row):
         warnings.append("stronger controls not measured")
-    elif not beats_every_control(row):
+    elif not lead.is_ahead:
         warnings.append("not clearly better")
     games = games_of(row["data"])
     if row["file"]:
@@ -32,8 +32,8 @@ def first_screen(rows: list[Row]) -> Headline:
     figure = KeyFigure(
         name=f"Wrong moves after {edit}{describe_play_on(row)}",
         value=row["error"],
-        control=row[control],
-        control_name=CONTROLS[control],
+        control=lead.control_score,
+        control_name=CONTROLS[lead.control],
         format=".2f",
         detail=f"mean of {row['n_cases']:,} cases",
         warning="; ".join(filter(None, warnings)),

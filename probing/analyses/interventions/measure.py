@@ -15,7 +15,6 @@ from probing.analyses.interventions.calibration import Calibration
 from probing.analyses.interventions.case_file import read_cases
 from probing.analyses.interventions.cases import Cases, arbitrary_cases, reachable_cases
 from probing.analyses.interventions.config import (
-    CONTROLS,
     DEFAULT_CASES,
     PAPERS_METHODS,
     Edit,
@@ -214,15 +213,7 @@ def _score(
     plans = [calibration.best, *layer_plans]
     errors = score_plans(editor.model, probes, scored, plans, seed, logit_edit)
 
-    best_errors = {
-        "error": errors.edited[0],
-        "null_error": errors.null,
-        "random_error": errors.random[0],
-        "wrong_disc_error": errors.wrong_disc[0],
-        "logit_edit_error": errors.logit_edit,
-    }
-    strongest = min(CONTROLS, key=lambda control: best_errors[control].mean())
-    best_errors["gain"] = best_errors[strongest] - best_errors["error"]  # paired, case by case
+    best_errors, control = errors.against_controls()
     if isinstance(scored, Cases):
         best_errors["unedited_error"] = errors.unedited
 
@@ -240,7 +231,7 @@ def _score(
     return {
         "n_cases": len(cases),
         **_summarise(best_errors, seed),
-        "strongest_control": strongest,
+        "strongest_control": control,
         "logit_edit_scale": logit_edit.scale,
         "moves": [int(cases.lengths.min()), int(cases.lengths.max())],
         "by_layer": by_layer,

@@ -20,11 +20,12 @@ from othello import unpack
 from othello.engine.hashing import derive_key
 from othello.support.errors import require
 from probing.analyses.interventions.cases import Cases
-from probing.analyses.interventions.config import Plan
+from probing.analyses.interventions.config import CONTROLS, Plan
 from probing.analyses.interventions.controls import LogitEdit, wrong_discs
 from probing.analyses.interventions.edits import apply_plan
 from probing.analyses.interventions.play_on import PlayedOn
 from probing.analyses.interventions.regression import Regression
+from probing.lead import strongest
 from probing.probes import Probe
 
 Probes = Mapping[int, Probe | Regression]
@@ -132,6 +133,22 @@ class Errors(NamedTuple):
     """(plans, n): after each plan's edit of another disc, against the same edited board."""
     logit_edit: np.ndarray = _NOT_MEASURED
     """(n,): after an edit of the output logits alone, against the edited board."""
+
+    def against_controls(self) -> tuple[dict[str, np.ndarray], str]:
+        """The first plan's errors by their keys in a saved row, and its strongest control's key.
+
+        `gain` is that control's error minus the edit's, case by case.
+        """
+        by_key = {
+            "error": self.edited[0],
+            "null_error": self.null,
+            "random_error": self.random[0],
+            "wrong_disc_error": self.wrong_disc[0],
+            "logit_edit_error": self.logit_edit,
+        }
+        control = strongest({key: by_key[key].mean() for key in CONTROLS}, is_error=True)
+        by_key["gain"] = by_key[control] - by_key["error"]
+        return by_key, control
 
 
 def score_plans(

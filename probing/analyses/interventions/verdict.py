@@ -2,6 +2,7 @@
 
 from probing.analyses.interventions.captions import describe_cases, describe_plan, describe_source
 from probing.analyses.interventions.config import CONTROLS, FEWEST_CASES_TO_JUDGE
+from probing.lead import Lead, strongest
 from probing.store import Row
 
 LACKS_CONTROLS = "measured without the wrong-disc and logit controls"
@@ -25,12 +26,11 @@ def has_all_controls(row: Row) -> bool:
     return all(control in row for control in CONTROLS)
 
 
-def beats_every_control(row: Row) -> bool:
-    """Whether the interval of the paired gain over the strongest control lies wholly above zero."""
-    interval = row["intervals"].get("gain")
-    if not interval or row["n_cases"] < FEWEST_CASES_TO_JUDGE:
-        return False
-    return interval[0] > 0
+def lead_of(row: Row) -> Lead:
+    """An edit's error against its strongest control's. Its interval is paired case by case."""
+    control = strongest({key: row[key] for key in CONTROLS if key in row}, is_error=True)
+    interval = row["intervals"].get("gain") if row["n_cases"] >= FEWEST_CASES_TO_JUDGE else None
+    return Lead(row["error"], control, row[control], interval, is_error=True)
 
 
 def finding(rows: list[Row]) -> str:
@@ -64,7 +64,7 @@ def verdict(rows: list[Row]) -> str:
     subject = f"{edit} one disc inside the model ({describe_plan(best)})"
     aim = "its predictions towards the edited board's legal moves"
 
-    works = [beats_every_control(row) for row in judged]
+    works = [lead_of(row).is_ahead for row in judged]
     if all(works):
         return f"{subject} moves {aim}, clearly further than any control does."
     if any(works):
@@ -105,7 +105,7 @@ def _gain(row: Row) -> str:
 
 def _error_of_other_plan(row: Row) -> str:
     text = f"By {describe_plan(row)}, the error is {row['error']:.2f} on the {describe_cases(row)}"
-    if beats_every_control(row):
+    if lead_of(row).is_ahead:
         return f"{text}, which clearly beats every control."
     if has_all_controls(row):
         return f"{text}, which is not a clear gain over {CONTROLS[row['strongest_control']]}."

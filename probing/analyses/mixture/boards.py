@@ -11,6 +11,7 @@ from probing.analyses.mixture.contrast import contrast
 from probing.analyses.mixture.other_board import other_boards
 from probing.analyses.mixture.saved import MODEL
 from probing.analyses.mixture.split import Games
+from probing.lead import strongest
 from probing.store import Row
 
 _ByInput = dict[str, np.ndarray]
@@ -64,14 +65,14 @@ def score_layers(by_layer: dict[int, np.ndarray], games: Games, seed: int) -> li
 def score_by_move(by_input: _ByInput, games: Games, seed: int) -> Row:
     """Accuracy by move: of the model's two probes, and of the strongest control's own probe."""
     controls = [name for name in by_input if name != MODEL]
-    strongest = max(controls, key=lambda name: own_accuracy(by_input[name], games))
+    control = strongest({name: own_accuracy(by_input[name], games) for name in controls})
     curves = _own_and_other(by_input[MODEL], games)
-    curves["control"] = games.own(by_input[strongest])
+    curves["control"] = games.own(by_input[control])
     series = {
         name: estimate(_right(boards, games), _squares(games), seed).series()
         for name, boards in curves.items()
     }
-    return series | {"strongest_control": strongest}
+    return series | {"strongest_control": control}
 
 
 def score_differing(by_input: _ByInput, games: Games, seed: int) -> list[Row]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from othello.intervals import Estimate, estimate, with_intervals
 from probing.analyses.mixture.saved import MODEL
+from probing.lead import Lead, strongest
 from probing.store import Row
 
 
@@ -13,14 +14,20 @@ def contrast(hits: dict[str, np.ndarray], counts: np.ndarray, seed: int) -> Row:
     `hits` has an array (games,) for the model and for each control, out of `counts` (games,).
     """
     names = [name for name in hits if name != MODEL]
-    strongest = max(names, key=lambda name: hits[name].sum())
-    columns = [hits[MODEL], hits[MODEL] - hits[strongest], *(hits[name] for name in names)]
+    control = strongest({name: hits[name].sum() for name in names})
+    columns = [hits[MODEL], hits[MODEL] - hits[control], *(hits[name] for name in names)]
     # One bootstrap serves all the columns, and is then taken apart.
     together = estimate(np.stack(columns, axis=1), counts[:, None], seed)
     accuracy, lead, *others = (Estimate(*column) for column in zip(*together, strict=True))
     controls = dict(zip(names, others, strict=True))
     return {
-        **with_intervals({"accuracy": accuracy, "control": controls[strongest], "lead": lead}),
-        "strongest_control": strongest,
+        **with_intervals({"accuracy": accuracy, "control": controls[control], "lead": lead}),
+        "strongest_control": control,
         "controls": with_intervals(controls),
     }
+
+
+def lead_of(contrast: Row) -> Lead:
+    """The lead that a saved `contrast` records."""
+    interval = contrast["intervals"]["lead"]
+    return Lead(contrast["accuracy"], contrast["strongest_control"], contrast["control"], interval)

@@ -18,7 +18,7 @@ from othello.intervals import estimate, with_intervals
 from othello.support.errors import notice
 from probing.analyses.interventions.calibration import calibrate, calibrate_logit_edit
 from probing.analyses.interventions.cases import Cases, arbitrary_cases
-from probing.analyses.interventions.config import CONTROLS, Method
+from probing.analyses.interventions.config import Method
 from probing.analyses.interventions.controls import LogitEdit
 from probing.analyses.interventions.regression import fit_logit_regression, fit_regression
 from probing.analyses.interventions.trial import Probes, score_plans
@@ -126,16 +126,8 @@ def _score(
     calibration = calibrate(task.model, probes, task.calibration, method, config.scale)
     plan = calibration.best
     errors = score_plans(task.model, probes, task.scored, [plan], config.seed, task.logit_edit)
-    by_name = {
-        "error": errors.edited[0],
-        "null_error": errors.null,
-        "random_error": errors.random[0],
-        "wrong_disc_error": errors.wrong_disc[0],
-        "logit_edit_error": errors.logit_edit,
-        "unedited_error": errors.unedited,
-    }
-    strongest = min(CONTROLS, key=lambda control: by_name[control].mean())
-    by_name["gain"] = by_name[strongest] - by_name["error"]
+    by_name, control = errors.against_controls()
+    by_name["unedited_error"] = errors.unedited
     if own_errors is not None:
         by_name["extra_error"] = by_name["error"] - own_errors
     estimates = {name: estimate(each, seed=config.seed) for name, each in by_name.items()}
@@ -143,7 +135,7 @@ def _score(
         **plan._asdict(),
         "n_cases": len(task.scored),
         **with_intervals(estimates),
-        "strongest_control": strongest,
+        "strongest_control": control,
         "calibration": {"n_cases": len(task.calibration), "error": calibration.error},
     }
     return row, by_name["error"]

@@ -2,8 +2,9 @@
 
 from othello import Rules
 from probing.analyses.interventions.config import CONTROLS
-from probing.analyses.interventions.verdict import beats_every_control
+from probing.analyses.interventions.verdict import lead_of as lead_of_edit
 from probing.analyses.mixture import verdict
+from probing.analyses.mixture.contrast import lead_of
 from probing.analyses.mixture.saved import BOTH_POSSIBLE, MODEL, UNTRAINED
 from probing.analyses.mixture.verdict import control_name
 from probing.display.captions import describe_games, percent
@@ -70,7 +71,7 @@ def _two_boards(squares: Row) -> str:
         return "these squares are too easy to tell one board from two"
     if verdict.reads_two_boards(squares):
         return "clear evidence of two boards"
-    if verdict.is_ahead(both):
+    if lead_of(both).is_ahead:
         return "ahead, but by too little to show two boards"
     return "no evidence of two boards"
 
@@ -103,13 +104,13 @@ def _edits(row: Row) -> str:
     sentences = []
     for own, other in zip(own_edits, other_edits, strict=True):
         tool = "regression" if own["method"] == "regression" else f"probe ({own['method']} method)"
-        control = other["strongest_control"]
-        outcome = "clearly beats" if beats_every_control(other) else "does not clearly beat"
+        lead = lead_of_edit(other)
+        outcome = "clearly beats" if lead.is_ahead else "does not clearly beat"
         sentences.append(
             f"In {own['games']} games, flipping a disc with the {other['probe']} {tool} gives a "
             f"top-N error of {_number(other, 'error', 2)}, against {own['error']:.2f} with their "
             f"own and {other['null_error']:.2f} with no edit. That {outcome} its strongest "
-            f"control ({other[control]:.2f} for {CONTROLS[control]})."
+            f"control ({lead.control_score:.2f} for {CONTROLS[lead.control]})."
         )
     return " ".join(sentences) or "No edit was made."
 
@@ -123,7 +124,7 @@ def _rule_probe(row: Row) -> str:
         "for the transcript. "
     )
     control = f"its strongest control ({_control(probe)})"
-    if verdict.is_ahead(probe):
+    if lead_of(probe).is_ahead:
         low, high = probe["intervals"]["lead"]
         interval = f"paired 95% interval {100 * low:+.1f} to {100 * high:+.1f}"
         return f"{text}It is {100 * probe['lead']:.1f} points above {control}, {interval}."

@@ -7,6 +7,7 @@ from functools import partial
 from matplotlib.axes import Axes
 
 from probing.analyses.mixture import figures, tables, verdict
+from probing.analyses.mixture.contrast import lead_of
 from probing.analyses.mixture.findings import findings
 from probing.analyses.mixture.saved import MIXTURE
 from probing.display.captions import describe_games, describe_model
@@ -106,7 +107,7 @@ def _key_figure(name: str, contrast: Row, detail: str, games: tuple[str, str]) -
         control=contrast["control"],
         control_name=verdict.control_name(contrast["strongest_control"]),
         detail=detail,
-        warning="" if verdict.is_clearly_ahead(contrast) else "not clearly ahead",
+        warning="" if lead_of(contrast).is_clear else "not clearly ahead",
         games=games,
     )
 

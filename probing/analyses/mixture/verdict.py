@@ -2,6 +2,7 @@
 
 from othello import Rules
 from probing.analyses.interventions.config import FEWEST_CASES_TO_JUDGE
+from probing.analyses.mixture.contrast import lead_of
 from probing.analyses.mixture.saved import ALL_GAMES, BOTH_POSSIBLE, MODEL, ONE_POSSIBLE
 from probing.analyses.probes.convergence import recent_gain, why_not_converged
 from probing.display.headline import NOT_JUDGED, Answer
@@ -16,24 +17,12 @@ STAGES = {
     BOTH_POSSIBLE: "while both rule sets are possible",
     ONE_POSSIBLE: "after the moves have ruled one out",
 }
-_CLEAR_ERROR_SHARE = 0.25
-"""As for any probe, a clear lead removes at least this share of the control's errors."""
 _NEAR_PERFECT = 0.95
 """A control that reads both boards this often leaves the test nothing to show."""
 
 
 def control_name(key: str) -> str:
     return CONTROL_NAMES.get(key, f"the control {key}")
-
-
-def is_ahead(contrast: Row) -> bool:
-    """Whether the whole interval of the lead over the strongest control is above zero."""
-    interval = contrast["intervals"]["lead"]
-    return interval is not None and interval[0] > 0
-
-
-def is_clearly_ahead(contrast: Row) -> bool:
-    return is_ahead(contrast) and contrast["lead"] >= _CLEAR_ERROR_SHARE * (1 - contrast["control"])
 
 
 def own_probes(row: Row) -> list[Row]:
@@ -58,22 +47,22 @@ def are_too_easy(squares: Row) -> bool:
 def reads_two_boards(squares: Row) -> bool:
     if squares["n_games"] < FEWEST_CASES_TO_JUDGE or are_too_easy(squares):
         return False
-    return is_clearly_ahead(squares["two_boards"])
+    return lead_of(squares["two_boards"]).is_clear
 
 
 def answer(row: Row) -> Answer:
     """The first screen's answer. Only clear leads with no reason for doubt give a firm one."""
     own = own_probes(row)
-    weaker = min(own, key=lambda each: (is_ahead(each), is_clearly_ahead(each), each["lead"]))
+    weaker = min(own, key=_strength)
     evidence = (
         f"in {weaker['games']} games, where the lead is smaller, a linear probe reads "
         f"{weaker['accuracy']:.1%} of squares right, against {_control(weaker)}"
     )
-    if not is_ahead(weaker):
+    if not lead_of(weaker).is_ahead:
         return Answer("is not shown to hold the board under both rule sets", evidence)
     if reason := doubt(row):
         return Answer(NOT_JUDGED, f"{evidence}, but {reason}")
-    if not is_clearly_ahead(weaker):
+    if not lead_of(weaker).is_clear:
         return Answer("is only a little ahead of its control", evidence)
 
     for squares in differing_squares(row):
@@ -86,9 +75,9 @@ def answer(row: Row) -> Answer:
                 f"{_control(both)}",
             )
     crossed = [each["over_own_controls"] for each in crossed_probes(row)]
-    worse = min(crossed, key=lambda each: (is_clearly_ahead(each), each["lead"]))
+    worse = min(crossed, key=_strength)
     in_other_games = f"{worse['accuracy']:.1%} of squares right in the other's games"
-    if is_clearly_ahead(worse):
+    if lead_of(worse).is_clear:
         return Answer(
             "appears to hold one board for both rule sets",
             f"one rule set's probe reads {in_other_games}, against {_control(worse)}, and where "
@@ -118,6 +107,12 @@ def doubt(row: Row) -> str:
                 fitted = "the probe" if name == MODEL else control_name(name)
                 return f"the fit of {fitted} has not converged ({reason})"
     return ""
+
+
+def _strength(contrast: Row) -> tuple[bool, bool, float]:
+    """A sort key, by which a lead that is not ahead comes before one that is not clear."""
+    lead = lead_of(contrast)
+    return lead.is_ahead, lead.is_clear, lead.margin
 
 
 def _control(contrast: Row) -> str:

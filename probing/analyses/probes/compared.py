@@ -18,6 +18,7 @@ from probing.display.entries import games_of, listed, picked, warning_of
 from probing.display.parts import Comparison, Entry, Picture
 from probing.display.sheets import Column, Sheet
 from probing.display.style import new_figure
+from probing.lead import strongest
 from probing.store import Row
 
 
@@ -70,9 +71,9 @@ def _in_words(sheet: Sheet) -> str:
 
 def _against_strongest_control(row: Row) -> str:
     columns = [key for key in row if key in CONTROL_NAMES or key.startswith(DEFINED_PREFIX)]
-    strongest = max(columns, key=lambda column: row[column])
-    name = control_name(strongest.removeprefix(DEFINED_PREFIX))
-    return f" (against {row[strongest]:.2%} for {name})"
+    column = strongest({column: row[column] for column in columns})
+    name = control_name(column.removeprefix(DEFINED_PREFIX))
+    return f" (against {row[column]:.2%} for {name})"
 
 
 def _by_layer(sheet: Sheet) -> Picture:

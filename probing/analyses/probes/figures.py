@@ -166,9 +166,9 @@ def plot_headline_by_layer(ax: Axes, results: dict[str, Any], step: int | None =
         scores = [100 * headline(curve.trained[layer]) for layer in layers]
         (drawn,) = ax.plot(layers, scores, label=describe_probe(curve.best), **_curve_style(curve))
         verdict = judge(curve)
-        style = _unlabelled_style(verdict.control)
+        style = _unlabelled_style(verdict.lead.control)
         ax.axhline(100 * headline(verdict.row), color=drawn.get_color(), **style)
-        controls_shown[verdict.control] = True
+        controls_shown[verdict.lead.control] = True
     for control in controls_shown:
         _add_legend_entry(ax, control)
     return tidy(ax, LAYER_AXIS, _HEADLINE_AXIS)

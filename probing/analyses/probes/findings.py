@@ -58,7 +58,7 @@ def _on_the_board(probes: ProbeCurves, board: Curve) -> list[str]:
         f"layer {best['layer']} reads {percent(best, 'cell_accuracy')} of squares as empty, mine "
         f"or yours. {verdict.in_words()} The controls read {controls}."
     ]
-    if verdict.is_complete and not verdict.is_ahead:
+    if verdict.is_complete and not verdict.lead.is_ahead:
         sentences.append(_PRESETS_THAT_ARE_AHEAD)
     if "by_phase" in best and "by_phase" in verdict.row:
         sentences.append(_on_hard_cases(best, verdict.row, verdict.control_name))

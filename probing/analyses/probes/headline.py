@@ -6,7 +6,7 @@ from othello.engine.rules import Rules
 from probing.analyses.probes.captions import probes_caption
 from probing.analyses.probes.curves import Curve
 from probing.analyses.probes.probed import ProbeCurves
-from probing.analyses.probes.verdict import Verdict, judge
+from probing.analyses.probes.verdict import Verdict, judge, strongest_fit
 from probing.display.captions import under
 from probing.display.entries import games_of, warning_of
 from probing.display.headline import NOT_JUDGED, Answer, KeyFigure
@@ -39,9 +39,9 @@ def answer(curve: Curve, verdict: Verdict, data: Row) -> Answer:
         return Answer(NOT_JUDGED, f"{scores}{verdict.control_name}, but {verdict.warning}")
 
     scores += f"its strongest control, {verdict.control_name.removesuffix(' control')}"
-    if not verdict.is_ahead:
+    if not verdict.lead.is_ahead:
         evidence = scores
-        if verdict.lead > 0:
+        if verdict.lead.margin > 0:
             evidence += ", which is not a clear lead"
         if verdict.unconverged:
             evidence += ", though a fit has not converged"
@@ -50,7 +50,7 @@ def answer(curve: Curve, verdict: Verdict, data: Row) -> Answer:
     if doubt:
         return Answer(NOT_JUDGED, f"{scores}, but {doubt}")
     if not verdict.is_clear:
-        share = f"which removes only {verdict.errors_removed:.0%} of that control's errors"
+        share = f"which removes only {verdict.lead.errors_removed:.0%} of that control's errors"
         return Answer("is only a little ahead of its control", f"{scores}, {share}")
     return Answer("holds the board", scores)
 
@@ -91,7 +91,7 @@ def _whole_boards(curve: Curve, data: Row) -> list[KeyFigure]:
     controls = [fit for fit in curve.all_controls if "board_accuracy" in fit.row]
     if "board_accuracy" not in curve.best or not controls:
         return []
-    strongest = max(controls, key=lambda fit: fit.row["board_accuracy"])
+    strongest = strongest_fit(controls, lambda row: row["board_accuracy"])
     figure = KeyFigure(
         name="Whole boards right",
         value=curve.best["board_accuracy"],

@@ -1,29 +1,24 @@
 """Judges whether a probe's best layer is clearly ahead of its strongest control."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from othello.intervals import paired_difference
 from probing.analyses.probes.convergence import recent_gain, why_not_converged
 from probing.analyses.probes.curves import ControlFit, Curve
+from probing.lead import Lead, strongest
 from probing.probe_results import headline
 from probing.store import Row
 
-_CLEAR_ERROR_SHARE = 0.25
-"""A probe is called clearly ahead only if it removes at least this share of a control's errors."""
-
 
 class Verdict(NamedTuple):
-    """How a probe's best layer compares with the control that has the highest score."""
+    """A probe's lead at its best layer, and the reasons that there may be to doubt it."""
 
-    control: str
-    """That control's key in `CONTROL_NAMES`, or a user's name for it."""
+    lead: Lead
+    """Its `control` is a key of `CONTROL_NAMES`, or a user's name. Its interval is paired by game,
+    and is None unless the results hold counts by game for at least two games."""
     row: Row
-    """That control's scores."""
-    lead: float
-    """The best layer's headline score minus the control's."""
-    interval: list[float] | None
-    """The lead's 95% interval, paired by game. It is None unless the results hold counts by game
-    for at least two games."""
+    """The strongest control's scores."""
     is_complete: bool
     """Whether the transcript control was measured."""
     has_untrained: bool = True
@@ -38,32 +33,21 @@ class Verdict(NamedTuple):
     @property
     def control_name(self) -> str:
         """How a sentence refers to the strongest control."""
-        return ControlFit(self.control, self.row, self.difference).name
-
-    @property
-    def errors_removed(self) -> float:
-        """The share of the control's errors that the probe does not make."""
-        control_errors = 1 - headline(self.row)
-        return self.lead / control_errors if control_errors else 0
+        return ControlFit(self.lead.control, self.row, self.difference).name
 
     @property
     def is_clear(self) -> bool:
         """Whether the probe is clearly ahead, with no reason for doubt."""
-        return not self.warning and self.errors_removed >= _CLEAR_ERROR_SHARE
-
-    @property
-    def is_ahead(self) -> bool:
-        """Whether the lead's whole interval is above zero."""
-        return self.interval is not None and self.interval[0] > 0
+        return self.lead.is_clear and not self.warning
 
     @property
     def warning(self) -> str:
         """A short reason to doubt the lead, or an empty string if there is none."""
         if not self.is_complete:
             return "the transcript control has not been measured"
-        if self.interval is None and self.lead > 0:
+        if self.lead.interval is None and self.lead.margin > 0:
             return "the lead has not been tested"
-        if not self.is_ahead:
+        if not self.lead.is_ahead:
             return "not clearly ahead"
         if not self.has_neighbourhood:
             return "the neighbourhood control has not been measured"
@@ -89,24 +73,25 @@ class Verdict(NamedTuple):
         return text
 
     def _lead_in_words(self) -> str:
-        side = "above" if self.lead >= 0 else "below"
-        points = 100 * abs(self.lead)
+        lead = self.lead
+        side = "above" if lead.margin >= 0 else "below"
+        points = 100 * abs(lead.margin)
         gap = f"The probe is {points:.1f} points {side} {self.control_name}"
         if not self.is_complete:
             return (
                 f"{gap}. The transcript control, often the strongest, has not been measured, "
                 "so this does not show that the model holds the board."
             )
-        if self.interval is None:
+        if lead.interval is None:
             return f"{gap}, its strongest control, with no interval: {self.warning}."
 
-        low, high = self.interval
+        low, high = lead.interval
         interval = f"paired 95% interval {100 * low:+.1f} to {100 * high:+.1f}"
         stated = f"{gap}, its strongest control ({interval})"
-        if not self.is_ahead:
+        if not lead.is_ahead:
             return f"{stated}, so the model is not clearly ahead of that control."
-        share = self.errors_removed
-        if share < _CLEAR_ERROR_SHARE:
+        share = lead.errors_removed
+        if not lead.is_clear:
             return f"{stated}: ahead, but it removes only {share:.0%} of that control's errors."
         return f"{stated}: clearly ahead, with {share:.0%} of that control's errors removed."
 
@@ -118,20 +103,26 @@ def lead_of(verdict: Verdict) -> Row:
     """
     if not verdict.is_complete:
         return {}
-    cells: Row = {"lead": verdict.lead}
-    if verdict.interval:
-        cells["lead_low"], cells["lead_high"] = verdict.interval
-    cells["strongest_control"] = verdict.control
+    lead = verdict.lead
+    cells: Row = {"lead": lead.margin}
+    if lead.interval:
+        cells["lead_low"], cells["lead_high"] = lead.interval
+    cells["strongest_control"] = lead.control
     cells["strongest_control_name"] = verdict.control_name.removeprefix("the ")
-    cells["strongest_control_score"] = headline(verdict.row)
+    cells["strongest_control_score"] = lead.control_score
     return cells
+
+
+def strongest_fit(fits: list[ControlFit], score: Callable[[Row], float]) -> ControlFit:
+    """The fit with the highest score. One control may have several fits."""
+    return fits[strongest({index: score(fit.row) for index, fit in enumerate(fits)})]
 
 
 def judge(curve: Curve) -> Verdict:
     """Compare the curve's best layer with the control, of any kind, that scores highest."""
     best = curve.best
-    strongest = max(curve.all_controls, key=lambda fit: headline(fit.row))
-    control = strongest.row
+    fit = strongest_fit(curve.all_controls, headline)
+    control = fit.row
 
     interval = None
     if "by_game" in best and "by_game" in control:
@@ -139,14 +130,12 @@ def judge(curve: Curve) -> Verdict:
         control_by_game = (control["by_game"]["sums"], control["by_game"]["counts"])
         interval = paired_difference(best_by_game, control_by_game, best["seed"]).interval
     return Verdict(
-        control=strongest.key,
+        lead=Lead(headline(best), fit.key, headline(control), interval),
         row=control,
-        lead=headline(best) - headline(control),
-        interval=interval,
         is_complete=curve.transcript is not None,
         has_untrained="untrained" in curve.controls,
         has_neighbourhood=curve.neighbourhood is not None,
-        difference=strongest.difference,
+        difference=fit.difference,
         unconverged=_unconverged(curve, headline(control)),
     )
 

@@ -21,6 +21,7 @@ from probing.display.parts import Comparison, Entry, Part, Picture
 from probing.display.results import RunResults
 from probing.display.sheets import SOURCE, Column, Sheet, measured, theirs
 from probing.display.show import show_boards
+from probing.lead import Lead, strongest, unpaired_interval
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -35,8 +36,7 @@ _CONTROL_NAMES = {
 }
 _CONTROLS_WITH_MODEL = ("activations", "probe")
 _CONTROLS_WITHOUT_MODEL = ("transcript", "constant")
-_UNKNOWN_INTERVAL = (-1, 2)
-"""Stands in for a missing interval. It overlaps every score, since scores lie from 0 to 1."""
+_STANDINGS = {"ahead": "clearly above", "behind": "below"}
 
 _SCORE_COLUMNS = (
     Column("coverage", "Coverage", ".3f"),
@@ -184,17 +184,12 @@ def _finding(pair: list[Row]) -> str:
 
 def _against_strongest(row: Row, controls: dict[str, Row], metric: str) -> str:
     """Compare the autoencoder with the control that scores highest, by their 95% intervals."""
-    name = max(controls, key=lambda name: controls[name][metric])
+    name = strongest({name: control[metric] for name, control in controls.items()})
     control = controls[name]
-    low, high = row["intervals"][metric] or _UNKNOWN_INTERVAL
-    control_low, control_high = control["intervals"][metric] or _UNKNOWN_INTERVAL
-    if high < control_low:
-        verdict = "below"
-    elif low > control_high:
-        verdict = "clearly above"
-    else:
-        verdict = "not clearly above"
-    return f"{metric} of {row[metric]:.2f}, {verdict} the {control[metric]:.2f} of {name}"
+    interval = unpaired_interval(row["intervals"][metric], control["intervals"][metric])
+    lead = Lead(row[metric], name, control[metric], interval)
+    standing = _STANDINGS.get(lead.verdict, "not clearly above")
+    return f"{metric} of {lead.score:.2f}, {standing} the {lead.control_score:.2f} of {name}"
 
 
 def _pictures(row: Row) -> Iterator[Picture]:
