@@ -3,7 +3,6 @@
 The bootstrap resamples whole games, because the positions of one game are not independent.
 """
 
-import math
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
@@ -19,8 +18,6 @@ _RESAMPLES_AT_ONCE = 100
 _MOST_GAMES_CACHED = 1000
 """The resamples of this many games take 8 MB."""
 _PERCENTILES = (2.5, 97.5)
-_Z_95 = 1.959964
-"""The 97.5th percentile of the standard normal distribution."""
 _DECIMALS = 6
 Ratio = tuple[ArrayLike, ArrayLike]
 """The numerators (sums) and denominators (counts) of a ratio, with games on axis 0."""
@@ -95,12 +92,9 @@ def wilson(hits: int, n: int) -> list[float]:
 
     With no hits, a bootstrap would give the useless interval [0, 0].
     """
-    z = _Z_95
-    centre = hits + z**2 / 2
-    spread = z * math.sqrt(hits * (n - hits) / n + z**2 / 4)
-    low = (centre - spread) / (n + z**2)
-    high = (centre + spread) / (n + z**2)
-    return [min(1.0, max(0.0, end)) for end in (low, high)]
+    from scipy.stats import binomtest  # it takes half a second to import
+
+    return [float(end) for end in binomtest(hits, n).proportion_ci(method="wilson")]
 
 
 def with_intervals(estimates: dict[str, Estimate]) -> dict[str, Any]:

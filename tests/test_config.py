@@ -110,3 +110,9 @@ def test_the_paper_preset_is_lis_recipe():
     assert [
         schedule(int(share * paper.max_steps)) for share in (0.01, 0.02, 0.9999)
     ] == pytest.approx([0.5, 1, 0.1], abs=1e-3)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_an_accented_path_is_read_as_it_was_typed(tmp_path, encoding):
+    (tmp_path / "a.toml").write_bytes('run_dir = "résultats"\n'.encode(encoding))
+    assert configure("--config", tmp_path / "a.toml").run_dir == Path("résultats")

@@ -13,6 +13,7 @@ from othello.data.numberings import NUMBERINGS, numbering
 from othello.engine.notation import NAMES, SQUARES
 from othello.engine.rules import Rules
 from othello.support.errors import OthelloError, require
+from othello.support.text import decode
 
 VocabularySource = str | os.PathLike[str] | Mapping[Any, Any] | Sequence[Any]
 """The path of a vocabulary file, or the dict or list that such a file would hold."""
@@ -55,8 +56,7 @@ def read_vocabulary(
 def _load(path: Path) -> Any:
     """A JSON file's content, or the lines of a text file that has one token on each line."""
     require(path.is_file(), "no such vocabulary file")
-    data = path.read_bytes()
-    text = data.decode(json.detect_encoding(data), errors="replace")
+    text = str(decode(path.read_bytes()))
     if path.suffix.lower() == ".txt":
         return text.splitlines()
     try:

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, BinaryIO, Literal, NamedTuple
 
-import charset_normalizer
 import numpy as np
 
 from othello.data.numberings import NumberingName
 from othello.support.errors import OthelloError
+from othello.support.text import decode
 
 Format = Literal[
     "wthor",
@@ -38,18 +38,6 @@ EMPTY = "empty"
 OTHER_SIZE = "other board size"
 OTHER_START = "random start"
 
-_ENCODINGS = [
-    "utf_16",
-    "utf_16_le",
-    "utf_16_be",
-    "utf_32",
-    "utf_32_le",
-    "utf_32_be",
-    "ascii",
-    "utf_8",
-    "cp1252",
-    "latin_1",
-]
 _ENCODING_SAMPLE_BYTES = 2**22
 _MAX_EXCERPT_LENGTH = 40
 
@@ -148,13 +136,8 @@ class Source:
     @cached_property
     def encoding(self) -> str:
         """The text encoding, guessed from the start of the file."""
-        # Moves are not prose, so the threshold is set to reject no text as too messy. That is safe
-        # because moves are ASCII in every code page.
-        guesses = charset_normalizer.from_bytes(
-            self.head(_ENCODING_SAMPLE_BYTES), cp_isolation=_ENCODINGS, threshold=99
-        )
-        # A file that starts as ASCII may have UTF-8 further on.
-        return guesses[0].encoding.replace("ascii", "utf_8")
+        encoding = decode(self.head(_ENCODING_SAMPLE_BYTES)).encoding
+        return encoding.replace("ascii", "utf_8")  # the rest of the file may not be ASCII
 
     def head(self, size: int) -> bytes:
         """The first `size` bytes. Leaves the file at its start."""

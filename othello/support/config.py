@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, Union, get_args, get_origin, get_type_hints
 
 from othello.support.errors import OthelloError, require
+from othello.support.text import decode
 
 Values = Mapping[str, Any]
 Pairs = tuple[tuple[str, str], ...]
@@ -153,12 +154,11 @@ class Settings(metaclass=_FillsDefaults):
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """The settings in a TOML or JSON file, with each `-` in a key read as `_`."""
+    """The settings in a .json file, or else a TOML one, with each `-` in a key read as `_`."""
     require(path.is_file(), f"{path}: no such settings file")
-    content = path.read_bytes()
+    text = str(decode(path.read_bytes()))
     try:
-        text = content.decode(json.detect_encoding(content), errors="replace")
-        if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
+        if path.suffix.lower() == ".json":
             values = json.loads(text, object_pairs_hook=_unique_keys)
         else:
             with_unix_newlines = "\n".join(text.splitlines())

@@ -4,7 +4,6 @@ import errno
 import hashlib
 import json
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from natsort import natsort_key
 
 from othello.support.errors import OthelloError, require
 
@@ -22,11 +22,9 @@ JOURNAL = ".journal"
 _SPARE_OPEN_FILES = 256
 
 
-def natural_key(name: PathLike) -> tuple[list[str | int], str]:
-    """A sort key that compares numbers by value, so that shard_2 comes before shard_10."""
-    parts = re.split(r"([0-9]+)", str(name))  # text at even indices, and numbers at odd ones
-    key: list[str | int] = [int(part) if index % 2 else part for index, part in enumerate(parts)]
-    return key, str(name)
+def natural_key(name: PathLike) -> tuple[Any, str]:
+    """A sort key by which shard_2 comes before shard_10. The name settles shard_2 and shard_02."""
+    return natsort_key(str(name)), str(name)
 
 
 def list_files(folder: Path, pattern: str) -> list[Path]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from matplotlib.figure import Figure
+from PIL import Image
 
 from probing.display.file_names import FileNames
 from probing.display.plotted import plotted_rows
@@ -16,7 +17,7 @@ from probing.store import Row
 _SUFFIXES = (".png", ".pdf", ".csv")
 _WEIGHTS_NOTE = "Othello weights at step "
 """How the metadata of one checkpoint's picture begins. The step and the checksum follow."""
-_WEIGHTS_PATTERN = re.compile(rf"{_WEIGHTS_NOTE}(\d+) ([0-9a-f]{{64}})".encode())
+_WEIGHTS_PATTERN = re.compile(rf"{_WEIGHTS_NOTE}(\d+) ([0-9a-f]{{64}})")
 
 
 class SavedPicture(NamedTuple):
@@ -55,10 +56,19 @@ def pictured_models(folder: Path, pattern: str = "*.png") -> dict[Path, Row]:
     """The `step` and `checkpoint` of each PNG file that records them. A user's own files do not."""
     models = {}
     for file in folder.glob(pattern):
-        match = _WEIGHTS_PATTERN.search(file.read_bytes())
+        match = _WEIGHTS_PATTERN.fullmatch(_source_of(file))
         if match:
-            models[file] = {"step": int(match[1]), "checkpoint": match[2].decode()}
+            models[file] = {"step": int(match[1]), "checkpoint": match[2]}
     return models
+
+
+def _source_of(png: Path) -> str:
+    """The "Source" in a picture's metadata. It is empty if there is none, or no picture."""
+    try:
+        with Image.open(png) as image:
+            return str(image.info.get("Source", ""))
+    except (OSError, Image.DecompressionBombError):
+        return ""
 
 
 def set_pictures_aside(folder: Path, is_other_step: Callable[[int], bool]) -> None:

@@ -13,6 +13,7 @@ from othello.engine.rules import STANDARD, Rules
 from othello.records.containers.pickles import load_plain
 from othello.records.limits import MAX_PICKLE
 from othello.support.errors import OthelloError, require
+from othello.support.text import decode
 from probing.analyses.interventions.cases import Cases
 
 _FORM = "a list of cases, each with history (the moves) and pos_int (the square of the disc)"
@@ -68,7 +69,7 @@ def _load_entries(content: bytes) -> list[Any]:
 
 def _json_values(content: bytes) -> list[Any]:
     """The top-level values of a JSON file, which has one, or of JSON Lines, which has many."""
-    text = content.decode(json.detect_encoding(content)).strip()
+    text = str(decode(content)).strip()
     decoder = json.JSONDecoder()
     values = []
     while text:
