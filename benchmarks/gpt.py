@@ -11,8 +11,8 @@ from models.runs import Run
 RUNS = {
     "ten_minutes": "--preset gpt --max_minutes 10",
     "preset": "--preset gpt",
-    "legal_moves": "--preset gpt --max_steps 1000",
-    "next_move": "--preset gpt --max_steps 1000 --targets next_move",
+    "legal_moves": "--preset gpt --max_steps 700",
+    "next_move": "--preset gpt --max_steps 700 --targets next_move",
 }
 
 
