@@ -3,8 +3,10 @@ import os
 # Tests run side by side on few cores, and their models are too small to gain from threads.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+import itertools
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -17,6 +19,7 @@ import prepare_data
 import train
 import train_probe
 from models.kernels import launch
+from models.training import clock
 from probing.analysis import ANALYSES
 from probing.controls import CONTROLS
 from probing.targets import TARGETS
@@ -51,6 +54,12 @@ def drawing():
     """For a test that needs its figures rendered."""
     with really_drawing():
         yield
+
+
+@pytest.fixture
+def ticking(monkeypatch):
+    """Each reading of a timed run's clock takes six seconds."""
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=itertools.count(0, 6).__next__))
 
 
 @pytest.fixture(params=["one thread", "torch's threads", "plain threads"])

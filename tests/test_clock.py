@@ -1,6 +1,5 @@
 """--max_minutes, on a clock that the tests move."""
 
-import itertools
 from types import SimpleNamespace
 
 import pytest
@@ -80,12 +79,6 @@ def test_a_resumed_run_uses_only_the_time_that_was_left(tmp_path, monkeypatch, c
     assert (trainer.step, second.now) == (80, 35)
     assert second.rates[5] == pytest.approx(30 / 50, abs=0.02)
     assert capsys.readouterr().err == ""
-
-
-@pytest.fixture
-def ticking(monkeypatch):
-    """Each reading of the clock takes six seconds."""
-    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=itertools.count(0, 6).__next__))
 
 
 def test_a_timed_run_records_its_steps_and_can_be_extended(data_dir, tmp_path, ticking, capsys):

@@ -12,7 +12,7 @@ import analyze
 import convert_model
 import train
 import train_probe
-from models import load_model
+from models import load_model, load_pretrained
 from models.config import LI_FORM
 from models.runs import Run
 from models.tensor_files import save_tensors
@@ -157,6 +157,13 @@ def test_to_transformer_lens_and_back(tmp_path, form):
     name = "blocks.0.hook_resid_post"
     torch.testing.assert_close(model.run_with_cache(X)[1][name], cache[name], atol=1e-4, rtol=0)
     assert_same_probabilities(imported(tmp_path / "out", tmp_path), logits)
+
+
+@pytest.mark.xdist_group("transformer_lens")
+def test_the_bundled_gpt_gives_the_same_probabilities_in_transformer_lens(tmp_path):
+    model = load_pretrained()
+    state, config = export(model, tmp_path, "transformer_lens")
+    assert_same_probabilities(model, boot(config, state)(LI_X))
 
 
 @pytest.mark.xdist_group("transformer_lens")

@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score
 
 import analyze
 import prepare_data
-from models import load_pretrained, wrap_model
+from models import wrap_model
 from models.runs import Run
 from othello import OthelloError, generate_games, replay
 from probing import load_results, probe_model, score_features, study_sae, train_sae
@@ -90,10 +90,11 @@ def test_a_huge_first_position_earns_no_variance_explained():
     def keep_only_the_huge(x):
         return torch.where(x.norm(dim=1, keepdim=True) > 500, x, 0)
 
-    model = load_pretrained()
-    first = model.run_with_cache(model.to_tokens("f5"))[1][model.point(5)][0]
+    model = scrambled()
+    model.pos_embed.weight.data[0] *= 10_000
+    first = model.run_with_cache(model.to_tokens("f5"))[1][model.point(1)][0]
     assert torch.equal(keep_only_the_huge(first), first)
-    found = score_features(model, GAMES[:6], lambda x: x, decode=keep_only_the_huge)
+    found = score_features(model, GAMES[:6], lambda x: x, layer=1, decode=keep_only_the_huge)
     assert found["variance_explained"] < 0
 
 

@@ -96,6 +96,20 @@ def test_a_bundled_run_comes_back_with_its_own_start(finished_run, tmp_path, mon
     assert run.metrics() == Run(finished_run).metrics()
 
 
+def test_a_run_of_earlier_bundled_weights_keeps_them(finished_run, tmp_path, monkeypatch, capsys):
+    bundle(finished_run, tmp_path / "earlier.safetensors")
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("models.pretrained.WEIGHTS", tmp_path / "earlier.safetensors")
+        run = pretrained_run(tmp_path / "run")
+    weights = contents(run.path / "checkpoints")
+
+    reproduce.main(flags(pretrained="gpt", run_dir=run.path, target="mine_yours", **SMALL))
+    assert "use a new --run_dir" in capsys.readouterr().err
+    assert contents(run.path / "checkpoints") == weights
+    evaluation = read_json(run.path / "results/evaluation.json")
+    assert (evaluation["step"], evaluation["trained_on"]) == (12, "next_move")
+
+
 def test_reproduce_studies_it_without_training(tmp_path, capsys):
     run = tmp_path / "run"
     reproduce.main(flags(pretrained=True, run_dir=run, layer=3, **SMALL))
