@@ -16,8 +16,23 @@ __all__ = ["TrainProbeConfig", "main", "run"]
 
 def run(config: TrainProbeConfig, model: "SequenceModel | None" = None) -> dict[str, Any]:
     """Fit, save and print the probes. Returns all that `probes.json` then holds."""
-    saved = ANALYSIS.fit(config, model)
-    return PROBES.content(saved.all_rows)
+    # These load torch, which --help has no need of.
+    from models.device import choose_device
+    from probing.analyses.probes.measure import open_inputs, with_earlier_checkpoints
+    from probing.analyses.probes.method import fit_study
+
+    subject = ANALYSIS.open(config, model)
+
+    # A ProbingDataset for each layer of the dump: pairs of an activation and the true board.
+    inputs = open_inputs(subject, config)
+
+    # Fit probes and their controls on some games, and score them all on the others.
+    result = fit_study(inputs, config, choose_device(config.device))
+    result = with_earlier_checkpoints(result, subject, config)
+
+    # The table sets each probe beside its strongest control.
+    ANALYSIS.save_and_print(subject, result)
+    return PROBES.content(subject.store.read(PROBES))
 
 
 def main(argv: Sequence[str] | None = None, model: "SequenceModel | None" = None) -> None:

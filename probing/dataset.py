@@ -1,8 +1,9 @@
 """`ProbingDataset`: pairs of a saved activation and the true board at that position."""
 
+import copy
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from torch.utils.data import IterableDataset
@@ -43,6 +44,14 @@ class ProbingDataset(IterableDataset[Example]):
 
         return stream_examples(read)
 
+    def of_games(self, games: np.ndarray) -> Self:
+        """The stream of only these games, such as a train split. Games are numbered from 0."""
+        part = copy.copy(self)
+        part.rows = self.rows[np.isin(self.rows // self._n_moves, games)]
+        require(len(part.rows), "none of those games is in the dump")
+        part._sampler = Sampler(len(part.rows), self.seed)
+        return part
+
     def sample(self, positions: np.ndarray) -> np.ndarray:
         """The rows that come at the given indices of the endless shuffled stream.
 
@@ -80,6 +89,7 @@ class ProbingDataset(IterableDataset[Example]):
                 activations.shape[1:] == game_shape,
                 f"{file} has shape {activations.shape}, unlike {first_file.name}",
             )
+        self._n_moves = game_shape[0]
         self._activations = _as_rows(activation_arrays)
         self._boards = _as_rows(board_arrays)
 

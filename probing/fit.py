@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -170,17 +170,13 @@ def _train(
     n_steps: int,
     device: torch.device | str,
 ) -> None:
-    """Train the probes in place on whitened activations, with Adam and linear decay to zero."""
+    """Train the probes in place on whitened activations. The loss is in `Objective.backward`."""
     parameter_groups = [
         {"params": trainee.probe.parameters(), "lr": _LEARNING_RATES[trainee.kind]}
         for trainee in trainees
     ]
-    optimizer = torch.optim.Adam(parameter_groups, betas=_ADAM_BETAS, fused=True)
-    schedule = torch.optim.lr_scheduler.LinearLR(
-        optimizer, start_factor=1.0, end_factor=0.0, total_iters=n_steps
-    )
     quietness = {layer: whitening.quietness() for layer, whitening in whitenings.items()}
-    for batch in tqdm(islice(batches, n_steps), "probes", n_steps, leave=False, disable=None):
+    for batch in adam_steps(parameter_groups, batches, n_steps, "probes"):
         inputs = {
             layer: (batch.activations[layer].to(device) - mean) @ matrix
             for layer, (mean, matrix) in whitenings.items()
@@ -196,6 +192,21 @@ def _train(
             objective = objectives[trainee.target]
             objective.backward(scores, expected[trainee.target, trainee.label_shift])
             _add_penalty_gradient(trainee.probe, quietness[trainee.layer])
+
+
+def adam_steps(
+    parameter_groups: list[dict[str, Any]], batches: Iterable[Positions], n_steps: int, name: str
+) -> Iterator[Positions]:
+    """Yield each step's batch, and then take an Adam step on the gradients that the caller left.
+
+    The learning rates fall linearly to zero. `name` labels the progress bar.
+    """
+    optimizer = torch.optim.Adam(parameter_groups, betas=_ADAM_BETAS, fused=True)
+    schedule = torch.optim.lr_scheduler.LinearLR(
+        optimizer, start_factor=1.0, end_factor=0.0, total_iters=n_steps
+    )
+    for batch in tqdm(islice(batches, n_steps), name, n_steps, leave=False, disable=None):
+        yield batch
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()

@@ -3,19 +3,18 @@
 It knows which squares touch, which no model is told, but it simulates no flip.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from tqdm import tqdm
 
 from othello.engine.notation import CONTEXT, MAX_MOVES
 from othello.engine.rules import STANDARD, Rules
 from probing.config import ProbeConfig
-from probing.fit import Whitening
+from probing.fit import Whitening, adam_steps
 from probing.objective import Objective
 from probing.positions import Positions, PositionSource, Reader
 from probing.transcript import transcript_features
@@ -35,7 +34,6 @@ _NEIGHBOURHOOD = 1
 
 _LEARNING_RATE = 0.02
 _WHITENING_BATCHES = 16
-_ADAM_BETAS = (0.9, 0.95)
 
 
 def neighbourhood_features(games: np.ndarray, moves: np.ndarray, rules: Rules = STANDARD) -> Tensor:
@@ -162,13 +160,17 @@ class NeighbourhoodProbe(nn.Module):
 
 
 def fit_neighbourhood(
-    batches: Iterator[Positions], config: ProbeConfig, device: torch.device | str = "cpu"
+    batches_of_size: Callable[[int], Iterator[Positions]],
+    config: ProbeConfig,
+    device: torch.device | str = "cpu",
 ) -> dict[str, NeighbourhoodProbe]:
-    """Fit the control for each target in the batches of a `NeighbourhoodPositions`.
+    """Fit the control for each target, on batches such as `NeighbourhoodPositions.fitting` gives.
 
     The neighbourhood's features are sparse and all of one scale, so only the transcript's are
     whitened.
     """
+    # The features are wide. Half of the batch takes half of the time, and scores the same.
+    batches = batches_of_size(max(1, config.probe_batch_size // 2))
     first_batches = list(islice(batches, _WHITENING_BATCHES))
     transcript = torch.cat([batch.activations[_TRANSCRIPT] for batch in first_batches])
     whitening = Whitening.of(transcript.to(device))
@@ -179,15 +181,10 @@ def fit_neighbourhood(
         probes[target] = NeighbourhoodProbe(objective, whitening).to(device)
 
     parameters = [parameter for probe in probes.values() for parameter in probe.parameters()]
-    optimizer = torch.optim.Adam(parameters, _LEARNING_RATE, _ADAM_BETAS, fused=True)
-    n_steps = config.probe_steps
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, n_steps)
-    steps = islice(chain(first_batches, batches), n_steps)
-    for batch in tqdm(steps, "neighbourhood", n_steps, leave=False, disable=None):
+    groups = [{"params": parameters, "lr": _LEARNING_RATE}]
+    all_batches = chain(first_batches, batches)
+    for batch in adam_steps(groups, all_batches, config.probe_steps, "neighbourhood"):
         for target, probe in probes.items():
             expected = probe.objective.expected(batch.labels[target].to(device))
             probe.objective.backward(probe(batch), expected.permute(2, 1, 0))
-        optimizer.step()
-        optimizer.zero_grad()
-        schedule.step()
     return probes

@@ -31,6 +31,7 @@ _GAMES_PER_FORWARD_PASS = 64  # few enough for a model's activations to stay in 
 _CACHE_BYTES = 2**27
 _SHORT_GAME_MOVES = 8
 """A buffer of streamed games is made large enough to fill a batch even with games this short."""
+_DUMPED_TARGET = "mine_yours"
 _OCCUPIED = ""
 """The key of the occupied squares among the targets' labels. No target can have this name."""
 
@@ -87,12 +88,11 @@ class PositionSource:
 
     def fitting(self, batch_size: int) -> Iterator[Positions]:
         """An endless stream of shuffled batches from the train split."""
-        indices = self._position_indices(self._train_games)
-        sampler = Sampler(len(indices), self.seed)
+        sample = self._shuffled_train_split()
         batches_per_chunk = max(1, _POSITIONS_LABELLED_AT_ONCE // batch_size)
         chunk_size = batches_per_chunk * batch_size
         for start in itertools.count(0, chunk_size):
-            chunk = indices[sampler(np.arange(start, start + chunk_size))]
+            chunk = sample(np.arange(start, start + chunk_size))
             yield from self._batches(chunk, batch_size)
 
     def scoring(self) -> Iterator[Positions]:
@@ -108,6 +108,16 @@ class PositionSource:
             indices = self._position_indices(np.arange(start, stop))
             if len(indices):
                 yield from self._batches(indices, _SCORING_BATCH)
+
+    def free_cache(self) -> None:
+        """Give back the memory of any activations that were kept between batches."""
+        vars(self).pop("_cache", None)
+
+    def _shuffled_train_split(self) -> Callable[[np.ndarray], np.ndarray]:
+        """Takes places in an endless shuffled stream, and gives the positions that come there."""
+        indices = self._position_indices(self._train_games)
+        sampler = Sampler(len(indices), self.seed)
+        return lambda places: indices[sampler(places)]
 
     def _reader(self, indices: np.ndarray) -> Reader:
         """A reader of the activations at these positions. The base class has no activations."""
@@ -137,7 +147,11 @@ class PositionSource:
 
 
 class DumpedPositions(PositionSource):
-    """Positions whose activations are read from a dump's files."""
+    """Positions from a dump, through a `ProbingDataset` for each layer.
+
+    The datasets give the order, the activations and the `mine_yours` boards. The labels of any
+    other target come from a replay of the games.
+    """
 
     def __init__(
         self,
@@ -148,20 +162,27 @@ class DumpedPositions(PositionSource):
         n_fitting: int,
         seed: int,
     ) -> None:
-        super().__init__(dump.games(), targets, n_fitting, seed, Rules.of(dump.record["data"]))
+        replayed = [target for target in targets if target != _DUMPED_TARGET]
+        super().__init__(dump.games(), replayed, n_fitting, seed, Rules.of(dump.record["data"]))
+        self._target_names = targets
         self._datasets = {
-            layer: ProbingDataset(dump.activations(layer, weights), dump.path) for layer in layers
+            layer: ProbingDataset(dump.activations(layer, weights), dump.path, seed)
+            for layer in layers
         }
 
-    def _reader(self, indices: np.ndarray) -> Reader:
-        def read(part: slice) -> dict[int, Tensor]:
-            by_layer = {}
-            for layer, dataset in self._datasets.items():
-                activations, _ = dataset.read(indices[part])
-                by_layer[layer] = torch.from_numpy(activations)
-            return by_layer
+    def _shuffled_train_split(self) -> Callable[[np.ndarray], np.ndarray]:
+        any_layer = next(iter(self._datasets.values()))
+        return any_layer.of_games(self._train_games).sample
 
-        return read
+    def _batches(self, indices: np.ndarray, batch_size: int) -> Iterator[Positions]:
+        for batch in super()._batches(indices, batch_size):
+            activations = {}
+            for layer, dataset in self._datasets.items():
+                values, boards = dataset.read(np.asarray(batch.rows))
+                activations[layer] = torch.from_numpy(values)
+            labels = batch.labels | {_DUMPED_TARGET: torch.from_numpy(boards).long()}
+            asked_for = {target: labels[target] for target in self._target_names}
+            yield batch._replace(activations=activations, labels=asked_for)
 
 
 class ComputedPositions(PositionSource):

@@ -16,14 +16,24 @@ import prepare_data
 import train
 import train_probe
 from models import load_model
-from othello import Board, OthelloError, generate_games, replay, to_array, to_transcript, to_xy
+from othello import (
+    Board,
+    OthelloError,
+    generate_games,
+    replay,
+    to_array,
+    to_transcript,
+    to_xy,
+    unpack,
+)
 from othello.engine.notation import to_squares
 from othello.engine.symmetry import transform
 from probing import ProbeConfig, ProbingDataset, load_probe, positions
 from probing.activations import residuals
+from probing.dump import Dump
 from probing.fit import fit_probes
 from probing.metrics import GameTally, score_baseline
-from probing.positions import Positions, PositionSource, StreamedPositions
+from probing.positions import DumpedPositions, Positions, PositionSource, StreamedPositions
 from probing.targets import BUILT_IN
 from tests.helpers import TINY, contents, flags, read_json, refusal, scrambled, shard_games
 
@@ -228,6 +238,20 @@ def test_fitting_never_sees_a_scored_game(dumped, how, monkeypatch):
     stream = {} if how == "dump" else {"stream": True, "total_games": 50}
     probe_rows(dumped, layer=1, **stream)
     assert list(fitted_games.values()) == [set(range(40))] * 3  # the model and two controls
+
+
+def test_the_script_fits_on_the_datasets_own_order_and_boards(dumped):
+    dump = Dump(dumped / "data_probing")
+    source = DumpedPositions(dump, "trained", [1], ["legal", "mine_yours"], 40, seed=3)
+    batch = next(source.fitting(500))
+    train_split = ProbingDataset(dump.activations(1), dump.path, seed=3).of_games(np.arange(40))
+    activations, boards = map(np.stack, zip(*itertools.islice(train_split, 500), strict=True))
+    np.testing.assert_array_equal(batch.activations[1], activations)
+    np.testing.assert_array_equal(batch.labels["mine_yours"], boards)
+    states = replay(dump.games())
+    np.testing.assert_array_equal(boards, states.boards.reshape(-1, 64)[batch.rows])
+    legal = unpack(states.legal).reshape(-1, 64)
+    np.testing.assert_array_equal(batch.labels["legal"], legal[batch.rows])
 
 
 def test_activations_too_large_to_cache_are_streamed_with_their_own_labels(monkeypatch):

@@ -61,8 +61,7 @@ def read_by_control(
     """
     both = np.concatenate([fitting, games])
     source = NeighbourhoodPositions(both, [TARGET], len(fitting), seed, rules)
-    batch_size = max(1, config.probe_batch_size // 2)
-    control = fit_neighbourhood(source.fitting(batch_size), config, device)[TARGET]
+    control = fit_neighbourhood(source.fitting, config, device)[TARGET]
     boards = np.zeros((len(games) * CONTEXT, 64), np.int8)
     for batch in source.scoring():
         boards[batch.rows] = control.predict(batch).numpy()

@@ -127,8 +127,7 @@ class Prober:
                 yield Positions(inputs.at(chosen, rules), {target: chosen_labels})
 
         if inputs.is_neighbourhood:
-            half_batches = batches(max(1, config.probe_batch_size // 2))  # as in train_probe.py
-            probe = fit_neighbourhood(half_batches, config, self.device)[target]
+            probe = fit_neighbourhood(batches, config, self.device)[target]
             return Fitted(probe, inputs, rules)
         probes = fit_probes(batches(config.probe_batch_size), config, self.seed, self.device)
         return Fitted(probes[0, target, "linear"], inputs, rules)

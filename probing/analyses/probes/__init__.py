@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from probing.analyses.probes.config import TrainProbeConfig
 from probing.analysis import Analysis
@@ -13,14 +13,10 @@ from probing.store import Row
 
 if TYPE_CHECKING:
     from models.base import SequenceModel
+    from probing.analyses.probes.result import ProbeResult
     from probing.display.parts import Part
     from probing.display.results import RunResults
-
-
-class SavedProbes(NamedTuple):
-    new_rows: list[Row]
-    all_rows: list[Row]
-    """Those of `probes.json` now: the new rows, and the old ones that stayed."""
+    from probing.subject import Subject
 
 
 class Probes(Analysis):
@@ -33,25 +29,28 @@ class Probes(Analysis):
     layout = PROBES
     tables = "best_probes|probes(_by_(layer|move|square|phase))?|probe_transfer"
 
-    def fit(self, config: TrainProbeConfig, model: SequenceModel | None = None) -> SavedProbes:
-        """Read the old results, fit and score the probes, save them, and print their table."""
+    def run(self, config: Any, model: SequenceModel | None = None) -> list[Row]:
+        """The steps of `train_probe.py`, for `analyze.py` and `reproduce.py`."""
+        from models.device import choose_device
+        from probing.analyses.probes.measure import open_inputs, with_earlier_checkpoints
+        from probing.analyses.probes.method import fit_study
+
+        subject = self.open(config, model)
+        result = fit_study(open_inputs(subject, config), config, choose_device(config.device))
+        return self.save_and_print(subject, with_earlier_checkpoints(result, subject, config))
+
+    def save_and_print(self, subject: Subject, result: ProbeResult) -> list[Row]:
+        """Add the probes to the saved ones, and print the table of all. Returns the new rows."""
         from models.base import in_eval_mode
-        from probing.analyses.probes.measure import probe_checkpoint
         from probing.analyses.probes.present import summarise
         from probing.analyses.probes.save import encode_result, write_probes
 
-        subject = self.open(config, model)
-        old = subject.store.read_once(PROBES)
         with in_eval_mode(subject.model):
-            result = probe_checkpoint(subject, config, old)
-            encoded = encode_result(subject, result, old)
+            encoded = encode_result(subject, result, subject.store.read_once(PROBES))
         all_rows = write_probes(subject.store, encoded)
         text, pictures = summarise(subject.store.to_show(PROBES, all_rows), subject.step)
         self.print_result(subject, text, pictures)
-        return SavedProbes(encoded.rows + encoded.examples, all_rows)
-
-    def run(self, config: Any, model: SequenceModel | None = None) -> list[Row]:
-        return self.fit(config, model).new_rows
+        return encoded.rows + encoded.examples
 
     def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
         from probing.analyses.probes.present import present

@@ -94,9 +94,7 @@ def _probe_features(
 def _probe_neighbourhood(
     source: PositionSource, config: ProbeConfig, device: torch.device
 ) -> dict[tuple[str, str], Scores]:
-    # Its features are wide. Half of the batch takes half of the time, and scores the same.
-    batch_size = max(1, config.probe_batch_size // 2)
-    probes = fit_neighbourhood(source.fitting(batch_size), config, device)
+    probes = fit_neighbourhood(source.fitting, config, device)
     tallies = {target: new_tally(target, source.rules) for target in probes}
     for batch in source.scoring():
         for target, tally in tallies.items():

@@ -1,8 +1,9 @@
-"""Probes a run's checkpoint, from its activation dump or straight from the model."""
+"""The inputs of a run's probe study, from its activation dump or straight from the model, and
+the probes of its earlier checkpoints."""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,94 +14,79 @@ from othello.data.folder import DataFolder
 from othello.engine.rules import Rules
 from othello.support.errors import notice, require
 from probing.analyses.probes.config import TrainProbeConfig
-from probing.analyses.probes.controls import control_rows
+from probing.analyses.probes.method import StudyInputs
 from probing.analyses.probes.result import ProbeResult, ScoredProbe
-from probing.analyses.probes.scoring import fit_and_score
+from probing.analyses.probes.scoring import Activations, fit_and_score
 from probing.config import DEFAULT_GAMES, choose_layers
 from probing.dump import FOLDER, REDO, Dump
 from probing.names import ProbeName
 from probing.positions import DumpedPositions, StreamedPositions
-from probing.probe_results import can_join, headline
+from probing.probe_results import PROBES, can_join, headline
 from probing.store import Row
 from probing.subject import Subject
 
 
-class _Checkpoint(NamedTuple):
-    model: SequenceModel
-    facts: dict[str, Any]
-    """What a result records of it."""
-
-
-class _Dumped(NamedTuple):
-    trained: DumpedPositions
-    untrained: DumpedPositions
-    untrained_checkpoint: str
-
-
-def probe_checkpoint(subject: Subject, config: TrainProbeConfig, old: list[Row]) -> ProbeResult:
-    """Fit and score the probes that `config` asks for, and all their controls.
-
-    `old` holds the rows that are saved already. No earlier checkpoint among them is fitted again.
-    """
-    device = choose_device(config.device)
+def open_inputs(subject: Subject, config: TrainProbeConfig) -> StudyInputs:
+    """The trained and the untrained model's activations on held-out games, with their labels."""
     if config.stream:
-        dump = None
-        games, description = subject.games(config.total_games or DEFAULT_GAMES)
-        layers = config.layer
-    else:
-        dump = _current_dump(subject, config.data_dir)
-        games = dump.games()
-        description = dump.record["data"]
-        layers = config.layer or tuple(dump.layers)
-    rules = Rules.of(description)
-    subject.follow(rules)
-    config = replace(config, layer=tuple(choose_layers(layers, subject.model.layers)))
-    n_fitting = config.n_fitting(len(games))
-    data = description | {"n_fitting": n_fitting, "n_scored": len(games) - n_fitting}
-
-    # These come first, so that a fault in the dump, a target or a control shows before long work.
-    dumped = None if dump is None else _open_dump(dump, n_fitting, config)
-    controls = control_rows(games, config, config.seed, device, rules)
-    if dumped is None:
-        probes = _probe_by_streaming(subject, games, config)
-    else:
-        probes = _probe_dump(subject, dumped, config)
-    kept = _kept_with_controls(subject, old, [probe.to_row() | {"data": data} for probe in probes])
-    probes += _probe_earlier_checkpoints(subject, games, config, _best(probes, config), kept)
-    return ProbeResult(games=games, data=data, probes=probes, controls=controls)
+        return _open_streams(subject, config)
+    return _open_datasets(subject, config)
 
 
-def _open_dump(dump: Dump, n_fitting: int, config: TrainProbeConfig) -> _Dumped:
-    shared = list(config.layer), config.target, n_fitting, config.seed
-    return _Dumped(
-        trained=DumpedPositions(dump, "trained", *shared),
-        untrained=DumpedPositions(dump, "untrained", *shared),
-        untrained_checkpoint=dump.record["untrained_checkpoint"],
+def _open_datasets(subject: Subject, config: TrainProbeConfig) -> StudyInputs:
+    """The activations and boards of the run's dump, each layer as a `ProbingDataset`."""
+    dump = _current_dump(subject, config.data_dir)
+    subject.follow(Rules.of(dump.record["data"]))
+    layers = choose_layers(config.layer or dump.layers, subject.model.layers)
+    data = _with_split(dump.record["data"], len(dump.games()), config)
+    shared = layers, config.target, data["n_fitting"], config.seed
+    untrained_facts = subject.facts | {
+        "step": 0,
+        "checkpoint": dump.record["untrained_checkpoint"],
+        "weights": "untrained",
+    }
+    return StudyInputs(
+        trained=Activations(DumpedPositions(dump, "trained", *shared), subject.facts),
+        untrained=Activations(DumpedPositions(dump, "untrained", *shared), untrained_facts),
+        data=data,
     )
 
 
-def _probe_dump(subject: Subject, dumped: _Dumped, config: TrainProbeConfig) -> list[ScoredProbe]:
-    """The trained model's probes, and then the untrained model's."""
-    device = choose_device(config.device)
-    untrained_facts = subject.facts | {
-        "step": 0,
-        "checkpoint": dumped.untrained_checkpoint,
-        "weights": "untrained",
-    }
-    probes = fit_and_score(dumped.trained, config, subject.facts, device, in_full=True)
-    return probes + fit_and_score(dumped.untrained, config, untrained_facts, device)
-
-
-def _probe_by_streaming(
-    subject: Subject, games: np.ndarray, config: TrainProbeConfig
-) -> list[ScoredProbe]:
-    """The trained model's probes, and then the untrained model's if there is one."""
-    probes = _stream(_Checkpoint(subject.model, subject.facts), games, config, in_full=True)
-    untrained = _load_checkpoint(subject, 0)
+def _open_streams(subject: Subject, config: TrainProbeConfig) -> StudyInputs:
+    """Activations that the model computes as they are needed, on held-out games."""
+    games, description = subject.games(config.total_games or DEFAULT_GAMES)
+    config = replace(config, layer=tuple(choose_layers(config.layer, subject.model.layers)))
+    untrained = _stream_of_step(subject, 0, games, config)
     if untrained is not None:
-        facts = untrained.facts | {"weights": "untrained"}
-        probes += _stream(_Checkpoint(untrained.model, facts), games, config)
-    return probes
+        untrained = untrained._replace(model=untrained.model | {"weights": "untrained"})
+    return StudyInputs(
+        trained=_stream(subject.model, subject.facts, games, config),
+        untrained=untrained,
+        data=_with_split(description, len(games), config),
+    )
+
+
+def with_earlier_checkpoints(
+    result: ProbeResult, subject: Subject, config: TrainProbeConfig
+) -> ProbeResult:
+    """Add the best probe again, fitted in up to `config.checkpoints` evenly spaced checkpoints."""
+    best = _best(result.probes, config)
+    kept = _kept_with_controls(subject, result)
+    config = replace(config, layer=(best.layer,), target=config.target[:1], probe=config.probe[:1])
+    earlier_steps = [step for step in subject.run.steps() if 0 < step < subject.step]
+    probes = list(result.probes)
+    for step in _evenly_spaced(earlier_steps, config.checkpoints):
+        if best._replace(step=step) in kept:
+            continue
+        activations = _stream_of_step(subject, step, result.games, config)
+        if activations is not None:
+            probes += fit_and_score(activations, config, choose_device(config.device))
+    return replace(result, probes=probes)
+
+
+def _with_split(description: Row, n_games: int, config: TrainProbeConfig) -> Row:
+    n_fitting = config.n_fitting(n_games)
+    return description | {"n_fitting": n_fitting, "n_scored": n_games - n_fitting}
 
 
 def _best(probes: list[ScoredProbe], config: TrainProbeConfig) -> ProbeName:
@@ -115,60 +101,44 @@ def _best(probes: list[ScoredProbe], config: TrainProbeConfig) -> ProbeName:
     return max(candidates, key=lambda probe: headline(probe.scores)).name
 
 
-def _probe_earlier_checkpoints(
-    subject: Subject,
-    games: np.ndarray,
-    config: TrainProbeConfig,
-    best: ProbeName,
-    kept: set[ProbeName],
-) -> list[ScoredProbe]:
-    """The `best` probe again, in checkpoints that are evenly spaced through training."""
-    config = replace(config, layer=(best.layer,), target=config.target[:1], probe=config.probe[:1])
-    earlier_steps = [step for step in subject.run.steps() if 0 < step < subject.step]
-    probes = []
-    for step in _evenly_spaced(earlier_steps, config.checkpoints):
-        if best._replace(step=step) in kept:
-            continue
-        checkpoint = _load_checkpoint(subject, step)
-        if checkpoint is not None:
-            probes += _stream(checkpoint, games, config)
-    return probes
-
-
 def _stream(
-    checkpoint: _Checkpoint, games: np.ndarray, config: TrainProbeConfig, in_full: bool = False
-) -> list[ScoredProbe]:
+    model: SequenceModel, facts: dict[str, Any], games: np.ndarray, config: TrainProbeConfig
+) -> Activations:
     n_fitting = config.n_fitting(len(games))
-    source = StreamedPositions(
-        checkpoint.model, games, config.layer, config.target, n_fitting, config.seed
-    )
-    return fit_and_score(source, config, checkpoint.facts, choose_device(config.device), in_full)
+    positions = StreamedPositions(model, games, config.layer, config.target, n_fitting, config.seed)
+    return Activations(positions, facts)
 
 
-def _load_checkpoint(subject: Subject, step: int) -> _Checkpoint | None:
+def _stream_of_step(
+    subject: Subject, step: int, games: np.ndarray, config: TrainProbeConfig
+) -> Activations | None:
+    model = _load_checkpoint(subject, step)
+    if model is None:
+        return None
+    return _stream(model, subject.run.describe_model(step), games, config)
+
+
+def _load_checkpoint(subject: Subject, step: int) -> SequenceModel | None:
     """No file holds a wrapped model's code, so of its checkpoints only step 0 can be had, and only
     if the user gave `wrap_model` the untrained module."""
     run = subject.run
     if not run.is_wrapped:
-        facts = run.describe_model(step)
-        model = load_model(run.path, step, subject.config.device)
-        return _Checkpoint(model.under(subject.model.rules), facts)
+        return load_model(run.path, step, subject.config.device).under(subject.model.rules)
     if step != 0 or 0 not in run.steps():
         return None
     untrained = subject.model.untrained()
-    if untrained is None:
-        return None
     require(
-        step_of(untrained, run) == 0,
+        untrained is None or step_of(untrained, run) == 0,
         f"Step 0 in {run.path} differs from this model's initial weights",
     )
-    return _Checkpoint(untrained, run.describe_model(0))
+    return untrained
 
 
-def _kept_with_controls(subject: Subject, old: list[Row], new: list[Row]) -> set[ProbeName]:
+def _kept_with_controls(subject: Subject, result: ProbeResult) -> set[ProbeName]:
     """The saved probes that will stay, and that have the shuffled-label control. Fitting one again
     as an earlier checkpoint would lose that control."""
-    if not can_join(old, subject.store.why_stale(old), new):
+    old = subject.store.read_once(PROBES)
+    if not can_join(old, subject.store.why_stale(old), result.to_rows()):
         return set()
     return {ProbeName.of(row) for row in subject.store.current(old) if "shuffled" in row}
 

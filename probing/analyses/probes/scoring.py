@@ -1,7 +1,7 @@
 """Fits a model's probes on the training games, and scores them on the test games."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -17,18 +17,23 @@ from probing.probe_results import headline
 from probing.targets import target_named
 
 
+class Activations(NamedTuple):
+    """One model's activations, with their labels."""
+
+    positions: PositionSource
+    model: dict[str, Any]
+    """What a result records of the model."""
+
+
 def fit_and_score(
-    source: PositionSource,
-    config: ProbeConfig,
-    model: dict[str, Any],
-    device: torch.device,
-    in_full: bool = False,
+    activations: Activations, config: ProbeConfig, device: torch.device, in_full: bool = False
 ) -> list[ScoredProbe]:
-    """A probe for each layer, target and kind. `model` describes the model behind `source`.
+    """A probe for each layer, target and kind.
 
     `in_full` adds the shuffled-label control, tries each probe on the other layers, and checks
     that the best layer's fit has converged.
     """
+    source, model = activations
     seed = source.seed
     batches = source.fitting(config.probe_batch_size)
     if in_full:
@@ -50,6 +55,7 @@ def fit_and_score(
     if in_full:
         for key, score in _quarter_fits(source, config, scores_by_key, device).items():
             scores_by_key[key]["quarter_fit"] = score
+    source.free_cache()
 
     targets = {target for _, target, _ in probes}
     fitting = {target: _describe_fitting(source, config, target) for target in targets}

@@ -14,11 +14,11 @@ from models.tensor_files import digest
 from othello.engine.notation import Moves
 from othello.support.errors import notice, require
 from othello.support.storage import PathLike, checksum
-from probing.analyses.probes.controls import control_rows
 from probing.analyses.probes.curves import Curve, curves
+from probing.analyses.probes.method import StudyInputs, fit_study
 from probing.analyses.probes.result import ProbeResult, ScoredProbe
 from probing.analyses.probes.save import encode_result, write_probes
-from probing.analyses.probes.scoring import fit_and_score
+from probing.analyses.probes.scoring import Activations
 from probing.analyses.probes.selection import (
     Where,
     describe_selection,
@@ -79,28 +79,25 @@ def probe_model(
     if where is not None:
         selected = select_positions(where, games, n_fitting, model.rules)
 
-    # These come first, so that a fault in a user's target or control shows before the long work.
-    controls = control_rows(games, config, seed, model.device, model.rules, selected)
-    probes = []
-    for weights, probed in (("trained", model), ("untrained", model.untrained())):
-        if probed is None:
-            notice("There is no untrained model, so that control is absent: see wrap_model")
-            continue
-        facts = _describe_in_memory(probed, weights, hook)
-        with in_eval_mode(probed):
-            source = StreamedPositions(
-                probed, games, layers, config.target, n_fitting, seed, hook, selected
-            )
-            probes += fit_and_score(source, config, facts, model.device, in_full=probed is model)
+    def activations_of(probed: SequenceModel, weights: str) -> Activations:
+        positions = StreamedPositions(
+            probed, games, layers, config.target, n_fitting, seed, hook, selected
+        )
+        return Activations(positions, _describe_in_memory(probed, weights, hook))
+
+    untrained = model.untrained()
+    if untrained is None:
+        notice("There is no untrained model, so that control is absent: see wrap_model")
+    inputs = StudyInputs(
+        trained=activations_of(model, "trained"),
+        untrained=None if untrained is None else activations_of(untrained, "untrained"),
+        data=_describe_given_games(model, games, n_fitting, seed),
+    )
+    result = fit_study(inputs, config, model.device)
     if where is not None and selected is not None:
         selection = {"where": describe_selection(where, selected, n_fitting, config.target[0])}
-        probes = [replace(scored, fitting=scored.fitting | selection) for scored in probes]
-    result = ProbeResult(
-        games=games,
-        data=_describe_given_games(model, games, n_fitting, seed),
-        probes=probes,
-        controls=controls,
-    )
+        probes = [replace(scored, fitting=scored.fitting | selection) for scored in result.probes]
+        result = replace(result, probes=probes)
     return ProbeStudy(model, games, result, _weight_digests(model))
 
 
