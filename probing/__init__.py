@@ -7,6 +7,7 @@ from probing import analyses as analyses  # importing it registers the built-in 
 from probing.analysis import Analysis, register
 from probing.config import AnalysisConfig, ProbeConfig
 from probing.controls import define_control
+from probing.scores import Metric
 from probing.targets import define_target
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from probing.analyses.sae.study import score_features, study_sae, train_sae
     from probing.dataset import ProbingDataset
     from probing.display.show import show_attention, show_boards
-    from probing.frame import load_results
+    from probing.frame import load_results, load_scores
     from probing.probe_files import load_probe
 
 __getattr__ = lazy_exports(
@@ -28,6 +29,7 @@ __getattr__ = lazy_exports(
     ProbingDataset="dataset",
     load_probe="probe_files",
     load_results="frame",
+    load_scores="frame",
     logit_contributions="analyses.patching.contributions",
     patch="analyses.patching.patches",
     patch_games="analyses.patching.patches",
@@ -46,12 +48,14 @@ __getattr__ = lazy_exports(
 __all__ = [
     "Analysis",
     "AnalysisConfig",
+    "Metric",
     "ProbeConfig",
     "ProbingDataset",
     "define_control",
     "define_target",
     "load_probe",
     "load_results",
+    "load_scores",
     "logit_contributions",
     "patch",
     "patch_games",

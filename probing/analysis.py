@@ -15,6 +15,7 @@ from othello.engine.rules import Rules
 from othello.support.errors import OthelloError, require
 from othello.support.storage import require_writable
 from probing.config import AnalysisConfig
+from probing.scores import Metric, Score, scores_in
 from probing.store import FIGURES, RESULTS, ResultFile, Row, Store
 
 if TYPE_CHECKING:
@@ -52,6 +53,8 @@ class Analysis:
     games, seed and settings."""
     tables: str = ""
     """A regular expression for its CSV files' names, so that a new report can remove old ones."""
+    metrics: tuple[Metric, ...] = ()
+    """The keys of its rows that are scores. By default, those that hold floats."""
     rule_sets: RuleSets = "one"
     """The games that it takes: of "one" rule set, of a "mixture", or "any". On other games its
     command is refused, `reproduce.py` leaves it out, and the report does not ask for it."""
@@ -164,6 +167,21 @@ class Analysis:
     def tabulate(self, rows: list[Row]) -> list[Row]:
         """The rows that `load_results` gives, from all the saved ones."""
         return rows
+
+    def scores(self, rows: list[Row]) -> Iterable[Score]:
+        """The saved rows as `load_scores` gives them. By default, a row's other numbers and text
+        are the labels of its `metrics`."""
+        from probing.display.sheets import numbers_and_text
+
+        rows_values = [numbers_and_text(row) for row in rows]
+        float_keys = dict.fromkeys(
+            key for values in rows_values for key in values if isinstance(values[key], float)
+        )
+        metrics = self.metrics or [Metric(key, key) for key in float_keys]
+        not_labels = {"step", *(metric.key for metric in metrics)}
+        for row, values in zip(rows, rows_values, strict=True):
+            labels = {key: value for key, value in values.items() if key not in not_labels}
+            yield from scores_in(row, metrics, **labels)
 
     @property
     def file(self) -> ResultFile:

@@ -1,34 +1,76 @@
-"""Loads the saved results of many runs as one tidy pandas table."""
+"""Loads the saved results of many runs as one pandas table, long or wide."""
 
+import json
 import os
 from collections.abc import Iterable
 from typing import Any
+
+import pandas as pd
 
 from models.recipe import INCIDENTAL
 from models.runs import Run
 from othello.engine.rules import Rules
 from othello.support.errors import notice, require
-from othello.support.extras import import_extra
 from othello.support.storage import PathLike
 from probing.analysis import Analysis, analyses_of
+from probing.display.entries import warning_of
 from probing.display.results import RunResults
+from probing.scores import ALL, Score
 from probing.store import Row, Store
 
 _LEFT_OUT = {"format_version", "probe_files", "labels", "games", "by_game", "training_games"}
 """Keys of a saved result that get no column."""
 _NEVER_PREFIXED = {"architecture", "rules", "board_size"}
 """Keys that mean the same in a run and in its results, and so share one column."""
+_DEFAULT_LABELS = {"weights": "trained", "slice": ALL}
+_FIRST_COLUMNS = ("run", "analysis", "step")
+_LAST_COLUMNS = (
+    *("metric", "value", "low", "high", "better"),
+    *("run_dir", "trained_on", "data_kind", "data_dir", "data_n_games"),
+    *("data_rules", "data_board_size", "analysis_seed", "settings", "warning", "stale"),
+)
+"""The long table's own columns. Its labels go between the first and the last."""
+
+
+def load_scores(
+    runs: PathLike | Iterable[PathLike], *, tag: str | None = None, slices: bool = False
+) -> pd.DataFrame:
+    """The long table: a row for each saved score of the given runs, from every analysis and step.
+
+    A row has `run`, `analysis`, `step`, its labels, `metric`, `value`, and its 95% interval as
+    `low` and `high`. The columns after those say how it was measured.
+
+    With `slices`, it also has the scores of parts, such as one phase of the game. They are left
+    out by default, so that an easy part is never taken for the whole.
+    """
+    rows = []
+    for run in _open_runs(runs):
+        results = RunResults(run, tag=tag)
+        found = [
+            _score_row(results, analysis, score)
+            for analysis in analyses_of(results.store)
+            for score in analysis.scores(results.all_rows(analysis.file))
+            if slices or score.labels.get("slice", ALL) == ALL
+        ]
+        if not found:
+            notice(f"{results.store.folder} has no results")
+        rows += found
+    _note_stale(rows)
+
+    names = dict.fromkeys([*_DEFAULT_LABELS, *(name for row in rows for name in row)])
+    labels = [name for name in names if name not in _FIRST_COLUMNS + _LAST_COLUMNS]
+    table = pd.DataFrame(rows, columns=[*_FIRST_COLUMNS, *labels, *_LAST_COLUMNS])
+    return table.astype({"value": float, "low": float, "high": float})
 
 
 def load_results(
     runs: PathLike | Iterable[PathLike], analysis: str = "probes", *, tag: str | None = None
-) -> Any:
-    """A pandas DataFrame of one analysis's saved results, for every step of the given runs.
+) -> pd.DataFrame:
+    """The wide table of one analysis's saved results, for every step of the given runs.
 
     It has a row for each result, and a column for each metric and for each setting of the run and
     of the analysis. The column `stale` says why a row is out of date, if it is.
     """
-    pandas = import_extra("pandas", "pandas")
     rows = []
     for run in _open_runs(runs):
         results = RunResults(run, tag=tag)
@@ -39,10 +81,45 @@ def load_results(
         run_columns = _run_columns(results)
         rows += [_table_row(run_columns, row) for row in saved_rows]
 
+    _note_stale(rows)
+    return pd.DataFrame(rows)
+
+
+def _note_stale(rows: list[Row]) -> None:
     n_stale = sum(1 for row in rows if row["stale"])
     if n_stale:
         notice(f"{n_stale} of these {len(rows)} results are out of date: see the column stale")
-    return pandas.DataFrame(rows)
+
+
+def _score_row(results: RunResults, analysis: Analysis, score: Score) -> Row:
+    """A label that has the name of one of the table's own columns becomes `own_<name>`."""
+    result = score.result
+    data = result.get("data") or {}
+    rules = Rules.of(data)
+    row = {
+        "run": results.name,
+        "analysis": analysis.name,
+        "step": result["step"],
+        "metric": score.metric.key,
+        "value": score.value,
+        "low": score.low,
+        "high": score.high,
+        "better": score.metric.better,
+        "run_dir": results.run.path.as_posix(),
+        "trained_on": results.model["trained_on"],
+        "data_kind": data.get("kind"),
+        "data_dir": data.get("dir"),
+        "data_n_games": data.get("n_games"),
+        "data_rules": rules.name,
+        "data_board_size": rules.board_size,
+        "analysis_seed": result.get("seed"),
+        "settings": json.dumps(result.get("settings") or {}, sort_keys=True),
+        "warning": warning_of(data)["warning"] if "overlap_with_training" in data else "",
+        "stale": result["stale"],
+    }
+    for name, value in (_DEFAULT_LABELS | score.labels).items():
+        row[f"own_{name}" if name in row else name] = value
+    return row
 
 
 def _open_runs(paths: PathLike | Iterable[PathLike]) -> list[Run]:

@@ -3,7 +3,6 @@
 import html
 import json
 import re
-import sys
 from collections import Counter
 
 import numpy as np
@@ -263,10 +262,8 @@ def test_searches_are_seeded_and_differ():
     assert examples(0) == examples(0) != examples(1)
 
 
-def test_the_command_and_its_report(probed, tmp_path, capsys, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "pandas", None)
-        analyze.main(["errors", *flags(load_dir=probed, **SMALL)])
+def test_the_command_and_its_report(probed, tmp_path, capsys):
+    analyze.main(["errors", *flags(load_dir=probed, **SMALL)])
     assert "The slice that holds most errors" in capsys.readouterr().out
     (row,) = read_json(probed / "results/errors.json")["results"]
     subject = Subject(ANALYSIS.settings(load_dir=probed))

@@ -13,7 +13,13 @@ FILES = {
     for path in ROOT.glob(pattern)
 }
 SCRIPTS = [path.stem for path in ROOT.glob("*.py")]
-SAVED_RESULTS = ["probing.store", "probing.subject", "probing.probe_results", "probing.probe_files"]
+SAVED_RESULTS = [
+    "probing.store",
+    "probing.subject",
+    "probing.probe_results",
+    "probing.probe_files",
+    "probing.scores",
+]
 LEVELS = [
     ["othello.support"],
     ["othello"],

@@ -264,6 +264,11 @@ def test_a_mixed_run_goes_through_to_its_report(reproduced, capsys):
     assert verdict.answer(row).evidence in page
     assert len({(edit["games"], edit["probe"]) for edit in row["edits"]}) == 4
     assert probing.load_results(path, "mixture").alpha.tolist() == [row["alpha"]]
+    named = probing.load_scores(path).query("reads == 'rules' and metric == 'accuracy'")
+    rule_probe = row["rule_probe"]
+    expected = rule_probe["controls"] | {"trained": rule_probe["accuracy"]}
+    del expected["intervals"]
+    assert dict(zip(named.weights, named.value, strict=True)) == expected
 
     reproduce.main(reproduced.command)
     printed = capsys.readouterr()

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from tabulate import tabulate
 
 from othello.support.storage import write_bytes
+from probing.scores import Metric
 from probing.store import Row
 
 
@@ -35,6 +36,14 @@ class Column(NamedTuple):
         if low and not low == high == value:  # "3, 3 to 3" would only puzzle
             return value, f"{low} to {high}"
         return value, ""
+
+
+def columns_of(*metrics: Metric) -> tuple[Column, ...]:
+    """A column for each metric. A percentage has its sign in the title, and not in each cell."""
+    return tuple(
+        Column(key, f"{title} %" if specification.endswith("%") else title, specification)
+        for key, title, specification, _ in metrics
+    )
 
 
 SOURCE = Column("source", "Source")
@@ -65,7 +74,7 @@ class Sheet(NamedTuple):
 
         Without `name` and `title`, it appears in the report under those of its analysis.
         """
-        rows = [_numbers_and_text(result) for result in results]
+        rows = [numbers_and_text(result) for result in results]
         return cls(name, title, rows, _default_columns(rows))
 
     def as_text(self) -> str:
@@ -139,7 +148,8 @@ def _formatted(value: Any, specification: str) -> str:
     return text
 
 
-def _numbers_and_text(result: Row) -> Row:
+def numbers_and_text(result: Row) -> Row:
+    """A result's plain values, without those that say where it came from."""
     return {
         key: value
         for key, value in result.items()

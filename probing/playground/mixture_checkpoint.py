@@ -13,9 +13,8 @@ from probing.analyses.interventions.config import CalibrationConfig, Plan
 from probing.analyses.interventions.regression import fit_regression
 from probing.analyses.interventions.trial import Probes
 from probing.analyses.mixture import verdict
-from probing.analyses.mixture.contrast import lead_of
 from probing.analyses.mixture.probe_files import load_mixture_probes
-from probing.analyses.mixture.saved import MIXTURE
+from probing.analyses.mixture.saved import MIXTURE, lead_of
 from probing.analyses.mixture.split import split_games
 from probing.display.results import RunResults
 from probing.games import HeldOut, draw_again

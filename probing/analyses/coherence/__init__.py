@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from probing.analyses.coherence.config import CoherenceConfig
-from probing.analyses.coherence.saved import COHERENCE
+from probing.analyses.coherence.saved import COHERENCE, to_scores
 from probing.analysis import Analysis
+from probing.scores import Score
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -39,6 +40,9 @@ class Coherence(Analysis):
         from probing.analyses.coherence.present import announce
 
         return announce(rows, subject)
+
+    def scores(self, rows: list[Row]) -> Iterable[Score]:
+        return to_scores(rows)
 
 
 ANALYSIS = Coherence()

@@ -4,25 +4,21 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from probing.analyses.coherence.saved import COHERENCE
+from probing.analyses.coherence.saved import COHERENCE, METRICS
 from probing.config import PHASES
 from probing.display.captions import describe_games, describe_model, percent
 from probing.display.entries import games_of, warning_of
 from probing.display.measurements import entries, measurements
 from probing.display.parts import Comparison, Entry, Part, Picture
 from probing.display.results import RunResults
-from probing.display.sheets import Column, Sheet, measured
+from probing.display.sheets import Column, Sheet, columns_of, measured
 from probing.store import Row
 
 if TYPE_CHECKING:
     from probing.subject import Subject
 
 _TEXT_WIDTH = 100
-_SCORE_COLUMNS = (
-    Column("compression_precision", "Compression precision %", ".1%"),
-    Column("distinction_precision", "Distinction precision %", ".1%"),
-    Column("distinction_recall", "Distinction recall %", ".1%"),
-)
+_SCORE_COLUMNS = columns_of(*METRICS)
 _METRICS = [column.key for column in _SCORE_COLUMNS]
 _COLUMNS = (
     Column("moves", "Moves played"),

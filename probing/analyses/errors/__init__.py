@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from probing.analyses.errors.config import ErrorsConfig
-from probing.analyses.errors.saved import ERRORS, by_slice
+from probing.analyses.errors.saved import ERRORS, by_slice, to_scores
 from probing.analysis import Analysis
+from probing.scores import Score
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -42,6 +43,9 @@ class Errors(Analysis):
 
     def tabulate(self, rows: list[Row]) -> list[Row]:
         return [table_row for row in rows for table_row in by_slice(row)]
+
+    def scores(self, rows: list[Row]) -> Iterable[Score]:
+        return to_scores(rows)
 
 
 ANALYSIS = Errors()

@@ -13,7 +13,6 @@ from models.base import SequenceModel, in_eval_mode
 from othello import Replay, replay, to_array, to_xy, unpack
 from othello.engine.notation import CONTEXT, NAMES, PAD, Moves
 from othello.support.errors import require
-from othello.support.extras import import_extra
 
 DISTANCES = range(1, 7)
 """How many squares from a move a flipped disc can be, along its line."""
@@ -66,7 +65,8 @@ def score_positions(model: SequenceModel, games: Iterable[Moves] | np.ndarray) -
     `game` is an index into `games`, and `move` is the number of moves played, so a row's position
     is `games[game][:move]`. Squares are numbers. `docs/errors.md` describes all the columns.
     """
-    pandas = import_extra("pandas", "pandas")
+    import pandas as pd  # slow to load, and the command has no need of it
+
     require(
         isinstance(model, SequenceModel),
         f"expected one of the toolkit's models, not {type(model).__name__}: use wrap_model",
@@ -82,7 +82,7 @@ def score_positions(model: SequenceModel, games: Iterable[Moves] | np.ndarray) -
     for name in ("move", *Scores._fields, *Facts._fields):
         columns[name] = _widened(fields[name][can_play])
     columns["top_move_name"] = np.array(TOKEN_NAMES)[columns["top_move"]]
-    return pandas.DataFrame(columns)
+    return pd.DataFrame(columns)
 
 
 def _widened(values: np.ndarray) -> np.ndarray:

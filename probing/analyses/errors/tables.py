@@ -2,10 +2,11 @@
 
 from probing.analyses.errors.findings import limits, playground_address
 from probing.analyses.errors.rates import ENOUGH_GAMES
+from probing.analyses.errors.saved import ILLEGAL, MISREAD, SEARCH
 from probing.display.captions import describe_games
 from probing.display.entries import games_of, listed, picked, warning_of
 from probing.display.parts import Comparison, Entry
-from probing.display.sheets import Column, Sheet, measured
+from probing.display.sheets import Column, Sheet, columns_of, measured
 from probing.store import Row
 
 _EXAMPLES_SHOWN = 5
@@ -19,7 +20,7 @@ _ILLEGAL_COLUMNS = (
     _SLICE,
     Column("n_positions", "Positions", ",d"),
     Column("n_errors", "Illegal", ",d"),
-    Column("illegal_top1", "Illegal %", ".3%"),
+    *columns_of(ILLEGAL),
     Column("share_of_errors", "% of errors", ".1%"),
     Column("share_of_positions", "% of positions", ".1%"),
 )
@@ -27,8 +28,7 @@ _PROBE_COLUMNS = (
     _SLICE,
     Column("n_squares", "Squares", ",d"),
     Column("n_errors", "Misread", ",d"),
-    Column("probe_error", "Probe %", ".2%"),
-    Column("control_error", "Control %", ".2%"),
+    *columns_of(*MISREAD),
     Column("share_of_errors", "% of errors", ".1%"),
     Column("share_of_squares", "% of squares", ".2%"),
 )
@@ -36,9 +36,8 @@ _SEARCH_COLUMNS = (
     Column("opponent", "Opponent"),
     Column("n_tries", "Tries", ",d"),
     Column("n_broken", "Drew an illegal move", ",d"),
-    Column("success_rate", "Success %", ".1%"),
     Column("n_positions", "Positions tried", ",d"),
-    Column("positions_per_success", "Positions per success", ",.0f"),
+    *columns_of(*SEARCH),
 )
 _EXAMPLE_COLUMNS = (
     Column("n_moves", "Moves", "d"),

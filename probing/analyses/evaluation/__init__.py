@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from probing.analyses.evaluation.config import EvaluateConfig
-from probing.analyses.evaluation.saved import EVALUATION
+from probing.analyses.evaluation.saved import EVALUATION, to_scores
 from probing.analysis import Analysis
+from probing.scores import Score
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -52,6 +53,9 @@ class Evaluation(Analysis):
 
     def stage(self, config: Any) -> dict[str, Any]:
         return {"n_games": config.eval_games}
+
+    def scores(self, rows: list[Row]) -> Iterable[Score]:
+        return to_scores(rows)
 
 
 ANALYSIS = Evaluation()

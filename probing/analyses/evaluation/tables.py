@@ -5,6 +5,7 @@ from functools import partial
 
 from models.config import ModelConfig
 from othello.engine.notation import CONTEXT
+from probing.analyses.evaluation.saved import MAIN_METRICS, METRICS
 from probing.display import published
 from probing.display.captions import describe_games
 from probing.display.entries import games_of, listed, picked, warning_of
@@ -12,30 +13,25 @@ from probing.display.losses import masked_squares_warning
 from probing.display.measurements import Measurement, protocol_if_needed
 from probing.display.parts import Comparison, Entry
 from probing.display.results import RunResults
-from probing.display.sheets import SOURCE, Column, Sheet, fraction, measured, spread, theirs
+from probing.display.sheets import (
+    SOURCE,
+    Column,
+    Sheet,
+    columns_of,
+    fraction,
+    measured,
+    spread,
+    theirs,
+)
 from probing.store import Row
 
-_SCORE_KEYS = (
-    "legal_top1",
-    "legal_mass",
-    "whole_games_legal",
-    "loss",
-    "loss_floor",
-    "kl_from_uniform",
-)
-_SCORE_COLUMNS = (
-    Column("legal_top1", "Top move legal %", ".2%"),
-    Column("legal_mass", "Legal mass %", ".2%"),
-    Column("whole_games_legal", "Whole games legal %", ".1%"),
-    Column("loss", "Loss", ".3f"),
-    Column("loss_floor", "Floor", ".3f"),
-)
+_SCORE_KEYS = [metric.key for metric in METRICS]
+_SCORE_COLUMNS = columns_of(*MAIN_METRICS)
 _REPORT_COLUMNS = (
     SOURCE,
     Column("model", "Model"),
     Column("games", "Scored on"),
-    *_SCORE_COLUMNS,
-    Column("kl_from_uniform", "KL from uniform", "z.3f"),
+    *columns_of(*METRICS),
 )
 
 

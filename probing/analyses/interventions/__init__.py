@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from probing.analyses.interventions.config import InterveneConfig, require_editable
+from probing.analyses.interventions.saved import INTERVENTIONS, to_scores
 from probing.analysis import Analysis
-from probing.store import ResultFile, Row
+from probing.scores import Score
+from probing.store import Row
 
 if TYPE_CHECKING:
     from probing.display.parts import Part, Picture
@@ -20,9 +22,7 @@ class Interventions(Analysis):
     settings = InterveneConfig
     title = "Editing the board"
     command = "intervene"
-    layout = ResultFile(
-        "interventions", key=("source", "cases", "edit", "method", "probe", "play_on")
-    )
+    layout = INTERVENTIONS
     tables = r"interventions_\d+(_by_layer)?"
 
     def measure(self, subject: Subject, config: InterveneConfig) -> list[Row]:
@@ -48,6 +48,9 @@ class Interventions(Analysis):
     def stage(self, config: Any) -> dict[str, Any]:
         require_editable(config)
         return {"n_cases": config.n_cases, "n_calibration": config.n_calibration}
+
+    def scores(self, rows: list[Row]) -> Iterable[Score]:
+        return to_scores(rows)
 
 
 ANALYSIS = Interventions()

@@ -14,25 +14,19 @@ from probing.analyses.interventions.captions import (
     describe_source,
     describe_variant,
 )
+from probing.analyses.interventions.saved import ERRORS, GAIN
 from probing.analyses.interventions.verdict import LACKS_CONTROLS, has_all_controls
 from probing.display import published
 from probing.display.captions import describe_layers, under
 from probing.display.entries import games_of, warning_of
 from probing.display.parts import Comparison, Entry
 from probing.display.results import RunResults
-from probing.display.sheets import SOURCE, Column, Sheet, measured, theirs
+from probing.display.sheets import SOURCE, Column, Sheet, columns_of, measured, theirs
 from probing.store import Row
 
-_ERROR_COLUMNS = (
-    Column("error", "Error", ".2f"),
-    Column("null_error", "No edit", ".2f"),
-    Column("random_error", "Random direction", ".2f"),
-    Column("wrong_disc_error", "Wrong disc", ".2f"),
-    Column("logit_edit_error", "Logit edit", ".2f"),
-    Column("unedited_error", "Real board", ".2f"),
-)
+_ERROR_COLUMNS = columns_of(*ERRORS)
 _ERROR_KEYS = tuple(column.key for column in _ERROR_COLUMNS)
-_GAIN = Column("gain", "Gain", "z.2f")
+(_GAIN,) = columns_of(GAIN)
 _PRINTED_TITLES = (
     "edit",
     "method",

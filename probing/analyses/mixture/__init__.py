@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from probing.analyses.mixture.config import MixtureConfig, games_for
-from probing.analyses.mixture.saved import MIXTURE
+from probing.analyses.mixture.saved import MIXTURE, to_scores
 from probing.analysis import Analysis
+from probing.scores import Score
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -70,6 +71,9 @@ class Mixture(Analysis):
             "probe_steps": config.probe_steps,
             "probe_batch_size": config.probe_batch_size,
         }
+
+    def scores(self, rows: list[Row]) -> Iterable[Score]:
+        return to_scores(rows)
 
 
 ANALYSIS = Mixture()

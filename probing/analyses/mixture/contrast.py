@@ -4,7 +4,7 @@ import numpy as np
 
 from othello.intervals import Estimate, estimate, with_intervals
 from probing.analyses.mixture.saved import MODEL
-from probing.lead import Lead, strongest
+from probing.lead import strongest
 from probing.store import Row
 
 
@@ -25,9 +25,3 @@ def contrast(hits: dict[str, np.ndarray], counts: np.ndarray, seed: int) -> Row:
         "strongest_control": control,
         "controls": with_intervals(controls),
     }
-
-
-def lead_of(contrast: Row) -> Lead:
-    """The lead that a saved `contrast` records."""
-    interval = contrast["intervals"]["lead"]
-    return Lead(contrast["accuracy"], contrast["strongest_control"], contrast["control"], interval)

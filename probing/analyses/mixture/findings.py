@@ -4,8 +4,7 @@ from othello import Rules
 from probing.analyses.interventions.config import CONTROLS
 from probing.analyses.interventions.verdict import lead_of as lead_of_edit
 from probing.analyses.mixture import verdict
-from probing.analyses.mixture.contrast import lead_of
-from probing.analyses.mixture.saved import BOTH_POSSIBLE, MODEL, UNTRAINED
+from probing.analyses.mixture.saved import BOTH_POSSIBLE, MODEL, UNTRAINED, lead_of
 from probing.analyses.mixture.verdict import control_name
 from probing.display.captions import describe_games, percent
 from probing.store import Row

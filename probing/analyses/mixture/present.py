@@ -7,9 +7,8 @@ from functools import partial
 from matplotlib.axes import Axes
 
 from probing.analyses.mixture import figures, tables, verdict
-from probing.analyses.mixture.contrast import lead_of
 from probing.analyses.mixture.findings import findings
-from probing.analyses.mixture.saved import MIXTURE
+from probing.analyses.mixture.saved import MIXTURE, lead_of
 from probing.display.captions import describe_games, describe_model
 from probing.display.entries import games_of, warning_of
 from probing.display.headline import KeyFigure, Term

@@ -4,12 +4,20 @@ from collections.abc import Iterator
 
 from probing.analyses.interventions.config import CONTROLS
 from probing.analyses.mixture import verdict
-from probing.analyses.mixture.saved import ALL_GAMES, BOTH_POSSIBLE, MODEL, ONE_POSSIBLE, UNTRAINED
+from probing.analyses.mixture.saved import (
+    ACCURACY,
+    ALL_GAMES,
+    ALPHAS,
+    BOTH_POSSIBLE,
+    MODEL,
+    ONE_POSSIBLE,
+    UNTRAINED,
+)
 from probing.analyses.mixture.verdict import control_name
 from probing.display.captions import describe_layers
 from probing.display.entries import games_of, picked, warning_of
 from probing.display.parts import Comparison, Entry
-from probing.display.sheets import Column, Sheet, measured
+from probing.display.sheets import Column, Sheet, columns_of, measured
 from probing.store import Row
 
 PAIRS = {
@@ -28,7 +36,7 @@ _DIFFERING_SCORES = {
     "two_boards": "Each probe reads its own board",
 }
 _CONTRAST_COLUMNS = (
-    Column("accuracy", "Right %", ".2%"),
+    *columns_of(ACCURACY),
     Column("control", "Strongest control %", ".2%"),
     Column("strongest_control", "That control"),
     Column("lead", "Lead, in points", "+.2%"),
@@ -111,8 +119,7 @@ def _alpha(row: Row) -> Sheet:
     columns = (
         Column("positions", "Positions"),
         Column("n_positions", "Number", ","),
-        Column("alpha", "Alpha", "z.3f"),
-        Column("untrained_alpha", "Untrained model", "z.3f"),
+        *columns_of(*ALPHAS),
     )
     return Sheet("mixture_alpha", "Alpha", rows, columns)
 

@@ -2,8 +2,7 @@
 
 from othello import Rules
 from probing.analyses.interventions.config import FEWEST_CASES_TO_JUDGE
-from probing.analyses.mixture.contrast import lead_of
-from probing.analyses.mixture.saved import ALL_GAMES, BOTH_POSSIBLE, MODEL, ONE_POSSIBLE
+from probing.analyses.mixture.saved import ALL_GAMES, BOTH_POSSIBLE, MODEL, ONE_POSSIBLE, lead_of
 from probing.analyses.probes.convergence import recent_gain, why_not_converged
 from probing.display.headline import NOT_JUDGED, Answer
 from probing.store import Row

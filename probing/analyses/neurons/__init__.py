@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from models.architectures import ARCHITECTURES
 from probing.analyses.neurons.config import NeuronsConfig
-from probing.analyses.neurons.saved import NEURONS
+from probing.analyses.neurons.saved import NEURONS, to_scores
 from probing.analysis import Analysis
+from probing.scores import Score
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -50,6 +51,9 @@ class Neurons(Analysis):
         if run.has_current(self.file):
             return {}
         return {"Neurons' rules": run.command("analyze", self.command)}
+
+    def scores(self, rows: list[Row]) -> Iterable[Score]:
+        return to_scores(rows)
 
 
 ANALYSIS = Neurons()

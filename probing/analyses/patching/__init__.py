@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from probing.analyses.patching.config import PatchConfig
-from probing.analyses.patching.saved import PATCHING
+from probing.analyses.patching.saved import PATCHING, to_scores
 from probing.analysis import Analysis
 from probing.openings import two_openings
+from probing.scores import Score
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -45,6 +46,9 @@ class Patching(Analysis):
         moves, other_moves = two_openings(run.rules)
         flags = "--moves", moves, "--other_moves", other_moves
         return {"Patching": run.command("analyze", self.command, *flags)}
+
+    def scores(self, rows: list[Row]) -> Iterable[Score]:
+        return to_scores(rows)
 
 
 ANALYSIS = Patching()

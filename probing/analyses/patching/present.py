@@ -8,12 +8,12 @@ from othello import square_name
 from othello.engine.notation import to_squares
 from othello.support.storage import checksum
 from probing.analyses.patching.figures import PART_NAMES, show_patching
-from probing.analyses.patching.saved import PATCHING
+from probing.analyses.patching.saved import PATCHING, RESTORED
 from probing.display.captions import describe_model
 from probing.display.measurements import measurements
 from probing.display.parts import Part, Picture
 from probing.display.results import RunResults
-from probing.display.sheets import Column, Sheet
+from probing.display.sheets import Column, Sheet, columns_of
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _COLUMNS = (
     Column("part", "Part"),
     Column("layer", "Layer", "d"),
     Column("place", "Where"),
-    Column("restored", "Restored", "+z.2f"),
+    *columns_of(RESTORED),
 )
 
 

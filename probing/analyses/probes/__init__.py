@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from probing.analyses.probes.config import TrainProbeConfig
+from probing.analyses.probes.saved import to_scores
 from probing.analysis import Analysis
 from probing.config import ProbeConfig
 from probing.probe_results import PROBES, beside_controls
+from probing.scores import Score
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -72,6 +74,9 @@ class Probes(Analysis):
 
     def tabulate(self, rows: list[Row]) -> list[Row]:
         return beside_controls(rows)
+
+    def scores(self, rows: list[Row]) -> Iterable[Score]:
+        return to_scores(rows)
 
 
 ANALYSIS = Probes()

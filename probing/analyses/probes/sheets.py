@@ -6,14 +6,24 @@ from othello.engine.notation import NAMES
 from probing.analyses.probes.captions import describe_place, describe_probe, probes_caption
 from probing.analyses.probes.curves import Curve, control_column, control_name
 from probing.analyses.probes.probed import ProbeCurves
+from probing.analyses.probes.saved import ACCURACIES, METRICS
 from probing.analyses.probes.verdict import judge, lead_of
 from probing.config import PHASES
 from probing.display import published
-from probing.display.sheets import SOURCE, Column, Sheet, fraction, measured, spread, theirs
+from probing.display.sheets import (
+    SOURCE,
+    Column,
+    Sheet,
+    columns_of,
+    fraction,
+    measured,
+    spread,
+    theirs,
+)
 from probing.probe_results import headline, headline_metric
 from probing.store import Row
 
-_METRICS = ("cell_accuracy", "occupied_accuracy", "board_accuracy", "f1", "r2")
+_METRICS = [metric.key for metric in METRICS]
 _IDENTIFYING_KEYS = ("weights", "target", "probe", "layer", "hook", "on_layer")
 _N_PUBLISHED_LAYERS = 8
 
@@ -36,9 +46,7 @@ _PHASE_COLUMNS = (
     Column("probe", "Probe"),
     Column("moves", "Moves played"),
     Column("input", "Read from"),
-    Column("cell_accuracy", "Squares right %", ".1%"),
-    Column("occupied_accuracy", "Occupied squares %", ".1%"),
-    Column("board_accuracy", "Whole boards %", ".1%"),
+    *columns_of(*ACCURACIES),
 )
 
 

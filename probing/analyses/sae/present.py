@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from othello import EMPTY, Board, Rules, parse_square
-from probing.analyses.sae.saved import SAE
+from probing.analyses.sae.saved import BOARD_METRICS, FIDELITY_METRICS, SAE
 from probing.display import published
 from probing.display.captions import describe_games, describe_model
 from probing.display.entries import games_of, listed, warning_of
@@ -19,7 +19,7 @@ from probing.display.losses import masked_squares_warning
 from probing.display.measurements import Measurement, entries, measurements, protocol_if_needed
 from probing.display.parts import Comparison, Entry, Part, Picture
 from probing.display.results import RunResults
-from probing.display.sheets import SOURCE, Column, Sheet, measured, theirs
+from probing.display.sheets import SOURCE, Column, Sheet, columns_of, measured, theirs
 from probing.display.show import show_boards
 from probing.lead import Lead, strongest, unpaired_interval
 from probing.store import Row
@@ -38,15 +38,8 @@ _CONTROLS_WITH_MODEL = ("activations", "probe")
 _CONTROLS_WITHOUT_MODEL = ("transcript", "constant")
 _STANDINGS = {"ahead": "clearly above", "behind": "below"}
 
-_SCORE_COLUMNS = (
-    Column("coverage", "Coverage", ".3f"),
-    Column("reconstruction", "Reconstruction", ".3f"),
-)
-_FIDELITY_COLUMNS = (
-    Column("variance_explained", "Variance explained %", "z.1%"),
-    Column("dead_features", "Dead %", ".1%"),
-    Column("spliced_loss", "Loss, replaced", ".3f"),
-)
+_SCORE_COLUMNS = columns_of(*BOARD_METRICS)
+_FIDELITY_COLUMNS = columns_of(*FIDELITY_METRICS)
 _COLUMNS = (
     Column("weights", "Model"),
     Column("features", "Features"),

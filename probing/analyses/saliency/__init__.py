@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from probing.analyses.interventions.config import require_editable
 from probing.analyses.saliency.config import SaliencyConfig
-from probing.analyses.saliency.saved import SALIENCY
+from probing.analyses.saliency.saved import SALIENCY, to_scores
 from probing.analysis import Analysis
 from probing.openings import opening
+from probing.scores import Score
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -52,6 +53,9 @@ class Saliency(Analysis):
         require_editable(config)
         moves = opening(config.game_rules, _REPRODUCED_LENGTH)
         return {"moves": moves, "n_calibration": config.n_calibration}
+
+    def scores(self, rows: list[Row]) -> Iterable[Score]:
+        return to_scores(rows)
 
 
 ANALYSIS = Saliency()

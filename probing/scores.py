@@ -1,0 +1,51 @@
+"""Metrics, and the one flat form that every analysis's results take: a score for each metric."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, NamedTuple
+
+from probing.store import Row
+
+ALL = "all"
+"""The `slice` of a score that is over all the positions."""
+
+
+class Metric(NamedTuple):
+    """A number that an analysis measures. Tables take its title and its format from here."""
+
+    key: str
+    """Its key in a saved result, and under that result's "intervals"."""
+    title: str
+    format: str = ".4g"
+    """A format specification. With one that ends in %, the value is a fraction."""
+    better: Literal["higher", "lower"] | None = None
+
+
+class Score(NamedTuple):
+    """One value of one metric."""
+
+    result: Row
+    """The saved result that it is from, which says how it was measured."""
+    labels: Row
+    """What it is a score of, such as a layer and a target."""
+    metric: Metric
+    value: float | None
+    """None where the metric is undefined."""
+    low: float | None = None
+    high: float | None = None
+    """The ends of its 95% interval, if it has one."""
+
+
+def scores_in(
+    result: Row, metrics: Iterable[Metric], part: Row | None = None, /, **labels: Any
+) -> Iterator[Score]:
+    """A score for each of the metrics that the result has, or that a `part` of it has."""
+    values = result if part is None else part
+    for metric in metrics:
+        if metric.key in values:
+            interval = values.get("intervals", {}).get(metric.key) or ()
+            yield Score(result, labels, metric, values[metric.key], *interval)
+
+
+def labels_of(result: Row, *keys: str) -> Row:
+    """Those of the keys that the result has, with their values."""
+    return {key: result[key] for key in keys if key in result}
