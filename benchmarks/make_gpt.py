@@ -44,8 +44,13 @@ class Config:
 def main(config: Config, train_flags: list[str]) -> None:
     deadline = time.monotonic() + 60 * config.minutes - _FINISHING_SECONDS
     from models.device import choose_device  # loading torch counts towards the time
+    from models.pretrained import WEIGHTS
 
     choose_device(config.device)
+    output = config.output or config.folder / "othello_gpt.safetensors"
+    require(
+        output.resolve() != WEIGHTS.resolve(), "a better model is put there anyway: drop --output"
+    )
     data_dir = config.folder / "data"
     run = Run(config.folder / "run")
     shared = ["--preset", "gpu", "--seed", str(config.seed), "--data_dir", str(data_dir)]
@@ -53,7 +58,7 @@ def main(config: Config, train_flags: list[str]) -> None:
         size = ["--n_games", str(config.n_games)] if config.n_games else []
         require(_script("prepare_data.py", *shared, *size), "the games could not be made")
     _train(run, [*shared, "--device", config.device, *train_flags], deadline)
-    _bundle(run, config.output or config.folder / "othello_gpt.safetensors", config.device)
+    _bundle(run, output, config.device)
 
 
 def _script(name: str, *flags: str) -> bool:
@@ -90,6 +95,7 @@ def _bundle(run: Run, output: Path, device: str) -> None:
 
     from models import evaluate_model, load_model, load_pretrained
     from models.pretrained import WEIGHTS, bundle
+    from models.tensor_files import read_tensors
 
     bundle(run.path, output, half=True)
     size = output.stat().st_size
@@ -99,12 +105,16 @@ def _bundle(run: Run, output: Path, device: str) -> None:
     assert data is not None
     assert data.val is not None
     games = data.val.take(np.arange(min(_SCORED_GAMES, len(data.val))))
-    new = evaluate_model(load_model(run.path, device=device), games)
+    model = load_model(run.path, device=device)
+    model.load_state_dict(read_tensors(output)[0])  # as rounded to half precision
+    new = evaluate_model(model, games)
     old = evaluate_model(load_pretrained(device), games)
     for name, scores in (("This model", new), ("The bundled GPT", old)):
         over_floor = scores.loss - scores.loss_floor
         print(f"{name}: {scores.legal_top1:.3%} legal, loss {over_floor:.4f} over its floor")
-    if new.loss < old.loss and new.legal_top1 > old.legal_top1 and size <= _MAX_BUNDLE_BYTES:
+    is_plain_gpt = model.config.architecture == "transformer"
+    is_better = new.loss < old.loss and new.legal_top1 > old.legal_top1
+    if is_plain_gpt and is_better and size <= _MAX_BUNDLE_BYTES:
         shutil.copyfile(output, WEIGHTS)
         print(f"It replaces {WEIGHTS}. Measure its figures again for the card, beside that file.")
 

@@ -15,7 +15,7 @@ from othello.engine.rules import Rules
 from othello.support.errors import OthelloError, require
 from othello.support.storage import require_writable
 from probing.config import AnalysisConfig
-from probing.scores import Metric, Score, scores_in
+from probing.scores import Metric, Score, float_metrics, scores_in
 from probing.store import FIGURES, RESULTS, ResultFile, Row, Store
 
 if TYPE_CHECKING:
@@ -70,6 +70,7 @@ class Analysis:
         recap: Callable[[list[Row], int], str] | None = None,
         missing: Callable[[Any], dict[str, str]] | None = None,
         tabulate: Callable[[list[Row]], list[Row]] | None = None,
+        scores: Callable[[list[Row]], Iterable[Score]] | None = None,
     ) -> None:
         self.name = name or self.name
         require(
@@ -92,6 +93,7 @@ class Analysis:
             "recap": recap,
             "missing": partial(self._missing_if_it_applies, missing or self.missing),
             "tabulate": tabulate,
+            "scores": scores,
         }
         has_own_present = present is not None or type(self).present is not Analysis.present
         if has_own_present and self.layout is None:
@@ -173,14 +175,11 @@ class Analysis:
         are the labels of its `metrics`."""
         from probing.display.sheets import numbers_and_text
 
-        rows_values = [numbers_and_text(row) for row in rows]
-        float_keys = dict.fromkeys(
-            key for values in rows_values for key in values if isinstance(values[key], float)
-        )
-        metrics = self.metrics or [Metric(key, key) for key in float_keys]
+        plain_rows = [numbers_and_text(row) for row in rows]
+        metrics = self.metrics or float_metrics(plain_rows)
         not_labels = {"step", *(metric.key for metric in metrics)}
-        for row, values in zip(rows, rows_values, strict=True):
-            labels = {key: value for key, value in values.items() if key not in not_labels}
+        for row, plain in zip(rows, plain_rows, strict=True):
+            labels = {key: value for key, value in plain.items() if key not in not_labels}
             yield from scores_in(row, metrics, **labels)
 
     @property

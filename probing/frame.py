@@ -23,6 +23,8 @@ _LEFT_OUT = {"format_version", "probe_files", "labels", "games", "by_game", "tra
 _NEVER_PREFIXED = {"architecture", "rules", "board_size"}
 """Keys that mean the same in a run and in its results, and so share one column."""
 _DEFAULT_LABELS = {"weights": "trained", "slice": ALL}
+_COMMON_LABELS = (*_DEFAULT_LABELS, "layer", "target", "control", "verdict", "doubt")
+"""These have a column even where no score has them, so that a query works on any run."""
 _FIRST_COLUMNS = ("run", "analysis", "step")
 _LAST_COLUMNS = (
     *("metric", "value", "low", "high", "better"),
@@ -57,7 +59,7 @@ def load_scores(
         rows += found
     _note_stale(rows)
 
-    names = dict.fromkeys([*_DEFAULT_LABELS, *(name for row in rows for name in row)])
+    names = dict.fromkeys([*_COMMON_LABELS, *(name for row in rows for name in row)])
     labels = [name for name in names if name not in _FIRST_COLUMNS + _LAST_COLUMNS]
     table = pd.DataFrame(rows, columns=[*_FIRST_COLUMNS, *labels, *_LAST_COLUMNS])
     return table.astype({"value": float, "low": float, "high": float})

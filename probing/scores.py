@@ -38,12 +38,22 @@ class Score(NamedTuple):
 def scores_in(
     result: Row, metrics: Iterable[Metric], part: Row | None = None, /, **labels: Any
 ) -> Iterator[Score]:
-    """A score for each of the metrics that the result has, or that a `part` of it has."""
+    """A score for each of the metrics that the result has, or that a `part` of it has.
+
+    A value that is no number, such as "n/a", counts as undefined.
+    """
     values = result if part is None else part
     for metric in metrics:
         if metric.key in values:
-            interval = values.get("intervals", {}).get(metric.key) or ()
-            yield Score(result, labels, metric, values[metric.key], *interval)
+            interval = (values.get("intervals") or {}).get(metric.key) or ()
+            value = values[metric.key] if isinstance(values[metric.key], int | float) else None
+            yield Score(result, labels, metric, value, *interval)
+
+
+def float_metrics(results: list[Row]) -> list[Metric]:
+    """For an analysis that declares no metrics: one for each key that ever holds a float."""
+    keys = (key for result in results for key in result if isinstance(result[key], float))
+    return [Metric(key, key) for key in dict.fromkeys(keys)]
 
 
 def labels_of(result: Row, *keys: str) -> Row:

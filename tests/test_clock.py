@@ -72,12 +72,12 @@ def test_a_resumed_run_uses_only_the_time_that_was_left(tmp_path, monkeypatch, c
     first = Machine(monkeypatch, lambda _: 1, setup=5, stop_at=20)
     first.trainer(Checkpointer(tmp_path, 100)).fit()
 
-    second = Machine(monkeypatch, lambda _: 0.5, setup=5)
+    second = Machine(monkeypatch, lambda _: 0.5, setup=50)
     trainer = second.trainer(Checkpointer(tmp_path, 100), decay_fraction=1)
     restore(trainer, tmp_path)
     trainer.fit()
-    assert (trainer.step, second.now) == (80, 35)
-    assert second.rates[5] == pytest.approx(30 / 50, abs=0.02)
+    assert (trainer.step, second.now) == (90, 85)
+    assert second.rates[50] == pytest.approx(35 / 55, abs=0.02)
     assert capsys.readouterr().err == ""
 
 
@@ -93,7 +93,7 @@ def test_a_timed_run_records_its_steps_and_can_be_extended(data_dir, tmp_path, t
 
     train.main(flags(run_dir=tmp_path, resume=True, max_minutes=2))
     assert "planned for 1 minutes" in capsys.readouterr().err
-    assert (run.record()["clock"], was_replanned(run)) == ({"steps": 18, "seconds": 120}, True)
+    assert (run.record()["clock"], was_replanned(run)) == ({"steps": 19, "seconds": 120}, True)
     train.main(flags(run_dir=tmp_path, resume=True, max_steps=20))
     assert (run.resolve_step(), run.record()["clock"]) == (20, None)
 

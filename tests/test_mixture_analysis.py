@@ -269,6 +269,10 @@ def test_a_mixed_run_goes_through_to_its_report(reproduced, capsys):
     expected = rule_probe["controls"] | {"trained": rule_probe["accuracy"]}
     del expected["intervals"]
     assert dict(zip(named.weights, named.value, strict=True)) == expected
+    crossed = probing.load_scores(path).query("reads == 'board' and games != fitted_on")
+    assert crossed.query("metric == 'lead'").value.tolist() == [
+        each["over_own_controls"]["lead"] for each in row["board_probes"][1::2]
+    ]
 
     reproduce.main(reproduced.command)
     printed = capsys.readouterr()

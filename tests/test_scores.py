@@ -60,7 +60,7 @@ def test_every_score_has_labels_that_no_other_has(studied):
         ),
         (
             "sae",
-            "weights == 'trained' and features == 'probe'",
+            "weights == 'probe'",
             ["results", 0, "controls", "probe"],
             "coverage",
         ),
@@ -105,9 +105,12 @@ def test_a_users_analysis_needs_no_code_for_it(run_dir, metrics, expected):
 
     assert load_scores(run_dir).query("metric == 'share'").empty
     row = {"layer": 1, "value": "its own", "share": 0.5, "count": 3}
-    analysis = register(Analysis("own", OwnConfig, lambda subject, config: [row]))
+    rows = [row, {"layer": 2, "share": "n/a", "count": None}]
+    analysis = register(Analysis("own", OwnConfig, lambda subject, config: rows))
     analysis.metrics = metrics
     analysis.run(OwnConfig(load_dir=run_dir))
     scores = load_scores(run_dir)
+    assert scores.value.isna().tolist() == [False, True]
+    scores = scores[:1]
     assert dict(zip(scores.metric, scores.value, strict=True)) == expected
     assert (scores.layer[0], scores.own_value[0]) == (1, "its own")

@@ -20,8 +20,13 @@ class Clock:
         self._last_reading = time.monotonic()
 
     def count_setup(self) -> None:
-        """Charge the time since the last count to setting up."""
-        self.setup_seconds += self._lap()
+        """Charge the time since the last count to setting up.
+
+        A resumed run sets up for free. Otherwise that could use up the rest of its schedule.
+        """
+        seconds = self._lap()
+        if self.training_seconds == 0:
+            self.setup_seconds += seconds
 
     def count_training(self) -> None:
         """Charge the time since the last count to training."""

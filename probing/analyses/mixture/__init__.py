@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from probing.analyses.mixture.config import MixtureConfig, games_for
-from probing.analyses.mixture.saved import MIXTURE, to_scores
+from probing.analyses.mixture.saved import MIXTURE
 from probing.analysis import Analysis
 from probing.scores import Score
 from probing.store import Row
@@ -73,6 +73,8 @@ class Mixture(Analysis):
         }
 
     def scores(self, rows: list[Row]) -> Iterable[Score]:
+        from probing.analyses.mixture.scores import to_scores
+
         return to_scores(rows)
 
 

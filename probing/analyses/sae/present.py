@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from othello import EMPTY, Board, Rules, parse_square
-from probing.analyses.sae.saved import BOARD_METRICS, FIDELITY_METRICS, SAE
+from probing.analyses.sae.saved import BOARD_METRICS, CONTROLS_WITH_MODEL, FIDELITY_METRICS, SAE
 from probing.display import published
 from probing.display.captions import describe_games, describe_model
 from probing.display.entries import games_of, listed, warning_of
@@ -34,7 +34,6 @@ _CONTROL_NAMES = {
     "transcript": "linear probe on the transcript alone",
     "constant": "one feature that always fires",
 }
-_CONTROLS_WITH_MODEL = ("activations", "probe")
 _CONTROLS_WITHOUT_MODEL = ("transcript", "constant")
 _STANDINGS = {"ahead": "clearly above", "behind": "below"}
 
@@ -135,7 +134,7 @@ def _table(pair: list[Row]) -> list[Row]:
     for row in pair:
         model = {"weights": row["weights"], "layer": row["layer"]}
         table.append({**model, "features": "autoencoder", **measured(row, *_METRICS)})
-        for name in _CONTROLS_WITH_MODEL:
+        for name in CONTROLS_WITH_MODEL:
             scores = measured(row["controls"][name], *_METRICS)
             table.append({**model, "features": _CONTROL_NAMES[name], **scores})
     for name in _CONTROLS_WITHOUT_MODEL:
@@ -231,6 +230,6 @@ def _entry(pair: list[Row]) -> Entry:
     for untrained in pair[1:]:
         for column in _SCORE_COLUMNS:
             figures[f"untrained_{column.key}"] = untrained[column.key]
-    for name in _CONTROLS_WITH_MODEL:
+    for name in CONTROLS_WITH_MODEL:
         figures[f"{name}_reconstruction"] = row["controls"][name]["reconstruction"]
     return Entry(_COMPARISON, games_of(row["data"]), text, figures)

@@ -8,6 +8,9 @@ from probing.store import ResultFile, Row
 SAE = ResultFile("sae", key=("layer", "settings.n_features", "settings.k"))
 """`weights` is not in the key, so that an autoencoder and its control are replaced together."""
 
+CONTROLS_WITH_MODEL = ("activations", "probe")
+"""The controls that read the same layer as the autoencoder. The others need no model."""
+
 BOARD_METRICS = (
     Metric("coverage", "Coverage", ".3f", "higher"),
     Metric("reconstruction", "Reconstruction", ".3f", "higher"),
@@ -20,9 +23,17 @@ FIDELITY_METRICS = (
 
 
 def to_scores(rows: list[Row]) -> Iterator[Score]:
+    """Only autoencoders have the `weights` "trained" and "untrained". A control has its name."""
     for row in rows:
-        labels = labels_of(row, "weights", "layer", "hook")
-        metrics = BOARD_METRICS + FIDELITY_METRICS
-        yield from scores_in(row, metrics, **labels, features="autoencoder")
+        labels = labels_of(row, "layer", "hook")
+        is_trained = row["weights"] == "trained"
+        yield from scores_in(
+            row, BOARD_METRICS + FIDELITY_METRICS, **labels, weights=row["weights"]
+        )
         for name, control in row["controls"].items():
-            yield from scores_in(row, BOARD_METRICS, control, **labels, features=name)
+            if is_trained:
+                yield from scores_in(row, BOARD_METRICS, control, **labels, weights=name)
+            elif name in CONTROLS_WITH_MODEL:
+                yield from scores_in(
+                    row, BOARD_METRICS, control, **labels, weights=f"untrained_{name}"
+                )
