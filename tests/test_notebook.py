@@ -143,9 +143,9 @@ assert len(controls) == 5 and max(controls, key=controls.get) == "neighbourhood"
 assert 0.88 < controls["neighbourhood"] < 0.9 and controls["untrained"] > 0.8
 assert 0.085 < lead(mine_yours) < 0.1
 assert "neighbourhood control has not converged" in mine_yours.verdict
-assert in_gpt.cell_accuracy > 0.88 and -0.015 < lead(in_gpt) < 0
-assert 0.975 < score_positions(gpt, games[:100]).is_legal.mean() < 0.985
-assert lead(in_stick_gpt) > 0.03
+assert 0.925 < in_gpt.cell_accuracy < 0.935 and 0.025 < lead(in_gpt) < 0.04
+assert score_positions(gpt, games[:100]).is_legal.mean() > 0.99
+assert lead(in_stick_gpt) > lead(in_gpt)
 
 # 3. Edits
 no_edit = mean_errors["no edit"]

@@ -20,7 +20,7 @@ SMALL = {"eval_games": 9, "total_games": 9, "probe_steps": 2, "n_cases": 3, "n_c
 
 
 @pytest.mark.parametrize(
-    ("name", "column", "slack"), [("gpt", 0, 0.005), ("stick_gpt", 1, 0.003), ("latch", 2, 0.002)]
+    ("name", "column", "slack"), [("gpt", 0, 0.003), ("stick_gpt", 1, 0.003), ("latch", 2, 0.002)]
 )
 def test_the_card_is_true_on_games_of_another_seed(name, column, slack):
     card = WEIGHTS.with_name("README.md").read_text()
@@ -29,7 +29,7 @@ def test_the_card_is_true_on_games_of_another_seed(name, column, slack):
     found = evaluate_model(model, generate_games(300, seed=77)).legal_top1
     assert found == pytest.approx(float(legal) / 100, abs=slack)
     assert f"{model.n_parameters():,} parameters" in card
-    assert weights_file(name).stat().st_size < 10_000_000
+    assert weights_file(name).stat().st_size < 15_000_000
 
 
 def test_names_choose_the_model_and_none_gives_the_gpt():
@@ -72,12 +72,13 @@ def test_the_latch_is_studied_through_training_and_its_edits_last(tmp_path, draw
     assert row["error"] < 0.5 * min(row["null_error"], row["random_error"])
 
 
-def test_stick_gpt_comes_with_earlier_checkpoints_that_play_worse(tmp_path):
-    run, games = pretrained_run(tmp_path, "stick_gpt"), generate_games(100, seed=77)
+@pytest.mark.parametrize(("name", "targets"), [("gpt", "legal_moves"), ("stick_gpt", "next_move")])
+def test_a_transformer_comes_with_earlier_checkpoints_that_play_worse(tmp_path, name, targets):
+    run, games = pretrained_run(tmp_path, name), generate_games(100, seed=77)
     losses = [evaluate_model(load_model(run.path, step), games).loss for step in run.steps()]
     assert len(losses) == 5
     assert losses == sorted(losses, reverse=True)
-    assert run.record()["targets"] == "next_move"
+    assert run.record()["targets"] == targets
 
 
 def test_a_bundled_run_comes_back_with_its_own_start(finished_run, tmp_path, monkeypatch):
@@ -114,7 +115,11 @@ def test_reproduce_studies_it_without_training(tmp_path, capsys):
     run = tmp_path / "run"
     reproduce.main(flags(pretrained=True, run_dir=run, layer=3, **SMALL))
     assert "== training" not in capsys.readouterr().err
-    assert "to predict the next move" in (run / "report.html").read_text()
+    captions = re.findall(
+        r"<figcaption>\s*<b>.*?</figcaption>", (run / "report.html").read_text(), re.S
+    )
+    assert len(captions) > 10
+    assert all("legal_moves targets" in caption for caption in captions)
     assert read_json(run / "results/evaluation.json")["data"]["dir"] is None
     assert "holds the bundled model" in refusal(reproduce, run_dir=run)
     assert "no training to resume" in refusal(train, run_dir=run, resume=True)
