@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from othello.support.cli import clean_exit, parse_flags
 from probing.analyses.probes import ANALYSIS
 from probing.analyses.probes.config import TrainProbeConfig
-from probing.probe_results import PROBES
 
 if TYPE_CHECKING:
     from models.base import SequenceModel
@@ -31,8 +30,7 @@ def run(config: TrainProbeConfig, model: "SequenceModel | None" = None) -> dict[
     result = with_earlier_checkpoints(result, subject, config)
 
     # The table sets each probe beside its strongest control.
-    ANALYSIS.save_and_print(subject, result)
-    return PROBES.content(subject.store.read(PROBES))
+    return ANALYSIS.save_and_print(subject, result).content
 
 
 def main(argv: Sequence[str] | None = None, model: "SequenceModel | None" = None) -> None:

@@ -207,11 +207,15 @@ class Analysis:
         from probing.subject import Subject
 
         keep_freed_memory()
-        subject = Subject(config, model)
+        subject = Subject(config, model, self.rules_of(config))
         self.require_rules(subject.model.rules)
         require_writable(subject.store.folder)
         subject.store.read_once(self.file)
         return subject
+
+    def rules_of(self, config: Any) -> Rules | None:
+        """The rules of its games, if those are neither the run's own nor `--data_dir`'s."""
+        return None
 
     def print_result(self, subject: Subject, text: str, pictures: Iterable[Picture]) -> None:
         """Save the figures, then print the text and say where the files are."""

@@ -43,9 +43,13 @@ class Subject:
 
     `model` is used in place of the run's stored model, which a wrapped run needs. Its weights must
     be those of one of the run's checkpoints.
+
+    The model follows `rules`: by default those of `--data_dir`, or else of the run's own games.
     """
 
-    def __init__(self, config: AnalysisConfig, model: SequenceModel | None = None) -> None:
+    def __init__(
+        self, config: AnalysisConfig, model: SequenceModel | None = None, rules: Rules | None = None
+    ) -> None:
         self.config = config
         self.run = Run.open(config.load_dir)
         self.store = Store(self.run, config.tag, config.data_dir)
@@ -61,26 +65,19 @@ class Subject:
         """What every row records of the model: its step, checksum, architecture and rules."""
         if model is None:
             model = load_model(self.run.path, self.step, config.device)
-        self.model = model
         self._folder = DataFolder(config.data_dir) if config.data_dir else None
-        if self._folder:
-            self.follow(self._folder.rules)
+        rules = rules or (self._folder or self.run).rules
+        if model.rules not in (rules, self.run.rules):
+            notice(f"The model is studied under {rules}: name games of other rules with --data_dir")
+        self.model = model if model.rules == rules else model.under(rules)
         self.data: dict[str, Any] | None = None
         """The description of the games that `games` or `use_games` returned last."""
         self.probe_files: dict[str, str] = {}
         """The checksum of each file that `probe` has loaded."""
         self._renamed: set[str] = set()
 
-    def follow(self, rules: Rules) -> None:
-        """From now on, evaluate the model on games of these rules."""
-        if rules != self.model.rules:
-            self.model = self.model.under(rules)
-
     def games(self, count: int, *, unprobed: bool = False) -> HeldOut:
-        """Held-out games. If `unprobed`, no saved probe was fitted on any of them.
-
-        `model` follows these games' rules, so read it afterwards.
-        """
+        """Held-out games. If `unprobed`, no saved probe was fitted on any of them."""
         fitted_on = None
         if unprobed and not self.model.rules.is_mixture:
             try:
@@ -91,7 +88,6 @@ class Subject:
             self.run, count, self.config.seed, self.config.data_dir, apart_from=fitted_on
         )
         self.data = held_out.description
-        self.follow(held_out.rules)
         return held_out
 
     def use_games(self, games: Iterable[Moves] | np.ndarray) -> HeldOut:

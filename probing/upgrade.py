@@ -11,8 +11,8 @@ from probing.names import ProbeName
 
 def upgrade(analysis: str, row: dict[str, Any]) -> dict[str, Any]:
     """A row of `results/<analysis>.json`, in its present form. A current row is unchanged."""
-    if analysis == "probes" and row["step"] is not None:
-        return _with_own_file(row)
+    if analysis == "probes":
+        return _with_penalty(_with_own_file(row))
     if analysis == "interventions":
         return _with_calibration_count(_with_edited_files(row))
     if analysis == "saliency":
@@ -22,9 +22,16 @@ def upgrade(analysis: str, row: dict[str, Any]) -> dict[str, Any]:
 
 def _with_own_file(row: dict[str, Any]) -> dict[str, Any]:
     """The first release kept no checksum of a probe's file."""
-    if "probe_files" in row:
+    if "probe_files" in row or row["step"] is None:
         return row
     return row | {"probe_files": {ProbeName.of(row).file: None}}
+
+
+def _with_penalty(row: dict[str, Any]) -> dict[str, Any]:
+    """Probes and controls were fitted with no penalty before one was recorded."""
+    if "settings" not in row or "penalty" in row["settings"]:
+        return row
+    return row | {"settings": row["settings"] | {"penalty": 0}}
 
 
 def _with_edited_files(row: dict[str, Any]) -> dict[str, Any]:

@@ -18,9 +18,9 @@ from probing.analyses.interventions.calibration import calibrate
 from probing.analyses.interventions.cases import Cases, arbitrary_cases
 from probing.analyses.interventions.config import CONTROLS, InterveneConfig
 from probing.analyses.interventions.controls import LogitEdit, wrong_discs
-from probing.analyses.interventions.editor import Editor
 from probing.analyses.interventions.edits import DESCENT_STEPS, descend_plainly
 from probing.analyses.interventions.regression import Regression, fit_logit_regression
+from probing.analyses.interventions.saved_probes import open_editors
 from probing.analyses.interventions.tables import comparison_entry
 from probing.analyses.interventions.trial import mean_errors
 from probing.analyses.interventions.verdict import LACKS_CONTROLS, finding, verdict
@@ -28,6 +28,7 @@ from probing.config import ProbeConfig
 from probing.fit import fit_probes
 from probing.positions import Positions, StreamedPositions
 from probing.subject import Subject
+from probing.upgrade import upgrade
 from tests.helpers import flags, read_json, scrambled
 from tests.test_interventions import adding, edited_board, hooked_logits, random_probe
 
@@ -188,6 +189,7 @@ def test_an_older_row_says_which_controls_it_lacks(row):
     for name in ("wrong_disc_error", "logit_edit_error", "gain"):
         del row[name], row["intervals"][name]
     del row["strongest_control"], row["calibration"]["n_games"]
+    row = upgrade("interventions", row)
     assert LACKS_CONTROLS in finding([row])
     assert comparison_entry(row).doubt == LACKS_CONTROLS
     assert "200" not in comparison_entry(row).text["protocol"]
@@ -197,6 +199,6 @@ def test_a_model_given_under_other_rules_is_edited_under_those_of_its_games(prob
     config = InterveneConfig(load_dir=probed)
     other_rules = Rules("no_middle_flip")
     subject = Subject(config, load_model(probed).under(other_rules))
-    editor = Editor(subject, config)
-    assert list(editor.probes("add")) == [1, 2]
+    editor = open_editors(subject, config, ["add"])["add"]
+    assert list(editor.probes) == [1, 2]
     assert subject.games(5).rules == editor.model.rules != other_rules

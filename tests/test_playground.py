@@ -20,7 +20,7 @@ from othello.engine.notation import NAMES, to_squares
 from probing import load_probe, probe_model
 from probing.analyses.interventions.cases import Cases
 from probing.analyses.interventions.config import VARIANTS, CalibrationConfig, Plan
-from probing.analyses.interventions.editor import Editor
+from probing.analyses.interventions.saved_probes import open_editors
 from probing.analyses.interventions.trial import Trial, top_n_error
 from probing.playground.config import PlayConfig
 from probing.playground.server import listen, make_app, make_playground_server
@@ -122,14 +122,14 @@ def test_the_model_says_nothing_before_the_first_move_or_after_the_60th(client):
 def test_a_flip_is_interventions_edit_with_the_lowest_calibration_error(edited_run, tmp_path):
     run = shutil.copytree(edited_run, tmp_path / "run")
     config = CalibrationConfig(load_dir=run, device="cpu")
-    editor = Editor(Subject(config), config)
+    editor = open_editors(Subject(config), config, ["add"])["add"]
     case = Cases(to_array([OPENING]), np.array([parse_square("d6")]), "flip")
     with client_of(run) as client:
         for method, variant in [*((method, None) for method in METHODS), *VARIANTS.items()]:
             plan = prefer(run, method, variant)
             answer = ask(client, OPENING, flips=["d6"])
             assert answer["checkpoint"]["edit"]["method"] == method
-            trial = Trial(editor.model, editor.probes(method), case)
+            trial = Trial(editor.model, editor.through(method), case)
             logits = trial.edited(plan).logits
             expected = square_probabilities(logits[0])
             np.testing.assert_allclose(answer["probabilities"], expected, atol=1e-6)
@@ -143,7 +143,7 @@ def test_a_flip_is_interventions_edit_with_the_lowest_calibration_error(edited_r
 def test_flips_add_up_and_reach_later_probes_and_heads(client, edited_run):
     model = load_model(edited_run)
     config = CalibrationConfig(load_dir=edited_run, device="cpu")
-    weight = Editor(Subject(config), config).probes("add")[1].weight
+    weight = Subject(config).probe(1).weight
     # White has just moved, so a black disc is class 1 and a white disc is class 2.
     black, white = parse_square("c4"), parse_square("f4")
     to_white = F.normalize(weight[:, black, 2] - weight[:, black, 1], dim=0)

@@ -592,14 +592,12 @@ def test_on_a_phone_what_is_too_wide_scrolls_and_says_so(browser, studied):
 
 def test_a_comparison_in_chromium(browser, studied, run_dir, tmp_path):
     output = tmp_path / "a #1" / "50% b?.html"
-    old_picture = tmp_path / "a #1/50% b?_tables/comparison_probes_1.pdf"
-    old_picture.parent.mkdir(parents=True)
-    old_picture.touch()
+    tables = tmp_path / "a #1/50% b?_tables"
     run_analysis("report", [studied, run_dir], output=output)
     page, trouble = visit(browser, output, 390)
     assert NAME in page.locator("table").first.inner_text()
     assert "Has not been tested for the board" in page.locator(".opening").first.inner_text()
-    models = [row["model"] for row in table(old_picture.with_name("comparison_models.csv"))]
+    models = [row["model"] for row in table(tables / "comparison_models.csv")]
     for summary, model in zip(page.locator("summary").all(), models, strict=True):
         assert model in summary.inner_text()
     page.locator(".contents a", has_text="2. ").press("Enter")
@@ -611,6 +609,6 @@ def test_a_comparison_in_chromium(browser, studied, run_dir, tmp_path):
     files = links(page)
     assert all(file.is_file() for file in files)
     assert tmp_path / "a #1/50% b?_figures/comparison_probes_1.pdf" in files
-    assert {file.suffix for file in old_picture.parent.iterdir()} == {".csv"}
-    assert table(old_picture.with_name("comparison_models.csv"))[0]["runs"] == f"'{NAME}"
+    assert {file.suffix for file in tables.iterdir()} == {".csv"}
+    assert table(tables / "comparison_models.csv")[0]["runs"] == f"'{NAME}"
     assert trouble == []

@@ -1,21 +1,21 @@
 """Chooses a checkpoint's best way to flip a disc, and makes that edit for any number of discs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from models.base import SequenceModel
 from othello.engine.replay import MINE, YOURS
 from othello.engine.rules import Rules
 from othello.support.errors import notice
 from probing.analyses import interventions
-from probing.analyses.interventions.calibration import Calibration
 from probing.analyses.interventions.cases import Cases, arbitrary_cases
-from probing.analyses.interventions.config import PAPERS_METHODS, CalibrationConfig, Plan
-from probing.analyses.interventions.editor import Editor
+from probing.analyses.interventions.config import PAPERS_METHODS, CalibrationConfig, Method, Plan
+from probing.analyses.interventions.editor import Editor, own_methods
 from probing.analyses.interventions.edits import apply_plan
+from probing.analyses.interventions.saved_probes import open_editors
 from probing.analyses.interventions.trial import Probes, mean_errors
 from probing.playground.position import Position
 from probing.store import Row
@@ -65,11 +65,9 @@ def best_flipper(subject: Subject) -> Flipper:
     best = min(rows, key=_preference)
     plan = Plan.of(best)
     config = CalibrationConfig.taken_from(subject.config, layer=plan.layers, probe=best["probe"])
-    probes = Editor(subject, config).probes(plan.method)
-    scores = {}
-    if not best.get("play_on"):
-        scores = saved_scores(best)
-    return Flipper(plan, probes, is_saved=True, scores=scores)
+    editor = open_editors(subject, config, [plan.method])[plan.method]
+    scores = {} if best.get("play_on") else saved_scores(best)
+    return Flipper(plan, editor.through(plan.method), is_saved=True, scores=scores)
 
 
 def saved_scores(row: Row) -> Row:
@@ -77,14 +75,16 @@ def saved_scores(row: Row) -> Row:
     return {key: row[key] for key in _SCORES if row.get(key) is not None}
 
 
-def quick_flipper(
-    model: SequenceModel, probes: Probes, cases: Cases, calibration: Calibration
-) -> Flipper:
-    """The calibration's best plan, scored on the cases that chose it."""
-    no_edit = calibration.best._replace(layers=())
-    (null_error,) = mean_errors(model, probes, cases, [no_edit]).tolist()
-    scores = {"n_cases": len(cases), "error": calibration.error, "null_error": null_error}
-    return Flipper(calibration.best, probes, is_saved=False, scores=scores)
+def quick_flipper(editors: Mapping[Method, Editor], cases: Cases) -> Flipper:
+    """The best plan of any of the methods, scored on the cases that chose it."""
+    calibrations = [editor.calibrate(method, cases) for method, editor in editors.items()]
+    plan, error, _ = min(calibrations, key=lambda calibration: calibration.error)
+    editor = editors[plan.method]
+    probes = editor.through(plan.method)
+    no_edit = plan._replace(layers=())
+    (null_error,) = mean_errors(editor.model, probes, cases, [no_edit]).tolist()
+    scores = {"n_cases": len(cases), "error": error, "null_error": null_error}
+    return Flipper(plan, probes, is_saved=False, scores=scores)
 
 
 def _saved_flips(subject: Subject) -> list[Row]:
@@ -126,9 +126,5 @@ def _calibrate_quickly(subject: Subject) -> Flipper:
         f"Step {subject.step} has no current result of analyze.py intervene: calibrating the flip "
         f"on {len(cases)} cases"
     )
-    editor = Editor(subject, config)
-    methods = (*editor.own_methods, *PAPERS_METHODS)
-    calibrations = [editor.calibrate(method, cases) for method in methods]
-    best = min(calibrations, key=lambda calibration: calibration.error)
-    probes = editor.probes(best.best.method)
-    return quick_flipper(subject.model, probes, cases, best)
+    methods = (*own_methods(subject.model), *PAPERS_METHODS)
+    return quick_flipper(open_editors(subject, config, methods), cases)

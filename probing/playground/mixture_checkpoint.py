@@ -4,15 +4,12 @@ import numpy as np
 
 from othello import Rules, generate_games
 from othello.data.folder import DataFolder
-from othello.engine.replay import check_games
 from othello.support.errors import OthelloError, notice, require
 from othello.support.storage import checksum
-from probing.analyses.interventions.calibration import calibrate
-from probing.analyses.interventions.cases import arbitrary_cases
-from probing.analyses.interventions.config import CalibrationConfig, Plan
-from probing.analyses.interventions.regression import fit_regression
-from probing.analyses.interventions.trial import Probes
+from probing.analyses.interventions.config import Plan
+from probing.analyses.interventions.editor import Editor
 from probing.analyses.mixture import verdict
+from probing.analyses.mixture.edits import REGRESSION_GAMES, decided_cases
 from probing.analyses.mixture.probe_files import load_mixture_probes
 from probing.analyses.mixture.saved import MIXTURE, lead_of
 from probing.analyses.mixture.split import split_games
@@ -20,11 +17,10 @@ from probing.display.results import RunResults
 from probing.games import HeldOut, draw_again
 from probing.playground.checkpoint import Checkpoint
 from probing.playground.flipping import QUICK_GAMES, Flipper, quick_flipper, saved_scores
+from probing.probes import Probe
 from probing.store import Row
 from probing.subject import Subject
 
-_REGRESSION_GAMES = 500
-"""As in `analyze.py mixture`, a regression is fitted on at most this many games."""
 _FRESH_START = 2**60
 """Far along the seed's sequence of games, apart from any data folder's and from the page's."""
 
@@ -73,13 +69,13 @@ class MixtureCheckpoint(Checkpoint):
             return Flipper(plan, probes, is_saved=True, scores=scores)
 
         try:
-            games = self._fitting_games()[:_REGRESSION_GAMES]
+            games = self._fitting_games()[:REGRESSION_GAMES]
         except OthelloError:
             notice("The probes' games are not at hand, so the flip is fitted on fresh random games")
-            games = self._fresh_games(_REGRESSION_GAMES)
+            games = self._fresh_games(REGRESSION_GAMES)
             scores = {}  # the saved ones are of another fit
-        regressions = fit_regression(self.model, games, plan.layers)
-        return Flipper(plan, regressions, is_saved=True, scores=scores)
+        editor = Editor(self.model, {layer: probes[layer] for layer in plan.layers}, games)
+        return Flipper(plan, editor.through(plan.method), is_saved=True, scores=scores)
 
     def _fitting_games(self) -> np.ndarray:
         """The games that this rule set's probes were fitted on."""
@@ -92,19 +88,16 @@ class MixtureCheckpoint(Checkpoint):
         fitting = split_games(mixed, self.mixture).fitting
         return fitting.of(self.mixture.components.index(self._rules))
 
-    def _calibrate_quickly(self, probes: Probes) -> Flipper:
-        """For a result of too few games to have edits. Like those, it uses only positions that rule
-        out the other rule set, since earlier ones have no single set of right moves."""
+    def _calibrate_quickly(self, probes: dict[int, Probe]) -> Flipper:
+        """For a result of too few games to have edits."""
         (other_rules,) = (each for each in self.mixture.components if each != self._rules)
         games = self._fresh_games(QUICK_GAMES)
-        cases = arbitrary_cases(games, "flip", self.subject.config.seed, rules=self._rules)
-        cases = cases.take(np.flatnonzero(check_games(cases.games, rules=other_rules).faults >= 0))
+        cases = decided_cases(games, self._rules, other_rules, self.subject.config.seed)
         notice(
             f"Step {self.step} has no saved edit under {self._rules}: calibrating the flip on "
             f"{len(cases)} cases"
         )
-        calibration = calibrate(self.model, probes, cases, "add", CalibrationConfig.scale)
-        return quick_flipper(self.model, probes, cases, calibration)
+        return quick_flipper({"add": Editor(self.model, probes, None)}, cases)
 
     def _fresh_games(self, count: int) -> np.ndarray:
         seed = self.subject.config.seed

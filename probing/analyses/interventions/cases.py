@@ -14,6 +14,7 @@ from othello.engine.hashing import derive_key
 from othello.engine.notation import CONTEXT, MAX_MOVES, PAD
 from othello.engine.replay import MINE, YOURS, moves_of
 from othello.engine.rules import STANDARD, Rules
+from othello.engine.symmetry import game_hashes
 from othello.engine.twins import cut, swapped_twins
 from probing.analyses.interventions.config import Edit
 
@@ -35,6 +36,12 @@ class Cases:
     def take(self, index: np.ndarray) -> "Cases":
         """The cases at these indices."""
         return Cases(self.games[index], self.squares[index], self.edit, self.rules)
+
+    def apart_from(self, *others: "Cases") -> "Cases":
+        """Without the cases whose moves are, up to symmetry, those of one of the others. Different
+        games can share their first moves, and no position may be both calibrated on and scored."""
+        other_hashes = np.concatenate([game_hashes(other.games) for other in others])
+        return self.take(np.flatnonzero(~np.isin(game_hashes(self.games), other_hashes)))
 
     @property
     def lengths(self) -> np.ndarray:

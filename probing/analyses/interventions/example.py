@@ -5,26 +5,26 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from models.base import SequenceModel
 from othello import unpack
 from othello.engine.notation import to_squares
 from probing.analyses.interventions.cases import Cases
 from probing.analyses.interventions.config import Plan
-from probing.analyses.interventions.trial import Probes, Trial
+from probing.analyses.interventions.editor import Editor
+from probing.analyses.interventions.trial import Trial
 from probing.diagrams import as_diagram, move_probabilities
 
 _EXAMPLE_LENGTH = 20
 """The example is the first case whose number of moves is nearest to this."""
 
 
-def example_edit(model: SequenceModel, probes: Probes, cases: Cases, plan: Plan) -> dict[str, Any]:
+def example_edit(editor: Editor, cases: Cases, plan: Plan) -> dict[str, Any]:
     """One case's board, legal moves and move probabilities, before and after the edit.
 
     The case is chosen by its length alone, whether or not the edit works on it.
     """
     nearest = np.abs(cases.lengths - _EXAMPLE_LENGTH).argmin(keepdims=True)
     case = cases.take(nearest)
-    trial = Trial(model, probes, case)
+    trial = Trial(editor.model, editor.through(plan.method), case)
     mover = case.positions.mover[0]
     board = case.positions.boards[0]
     edited_board = board.copy()

@@ -1,13 +1,12 @@
 """Runs the interventions on one checkpoint: draws cases, calibrates each method, and scores it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
 from othello.engine.rules import Rules
-from othello.engine.symmetry import game_hashes
 from othello.intervals import estimate, with_intervals
 from othello.support.errors import notice
 from othello.support.storage import checksum
@@ -22,10 +21,10 @@ from probing.analyses.interventions.config import (
     TooFewCases,
 )
 from probing.analyses.interventions.controls import LogitEdit
-from probing.analyses.interventions.editor import Editor
+from probing.analyses.interventions.editor import Editor, own_methods
 from probing.analyses.interventions.example import example_edit
 from probing.analyses.interventions.play_on import PlayedOn, play_on
-from probing.analyses.interventions.trial import score_plans
+from probing.analyses.interventions.saved_probes import describe_edit, open_editors
 from probing.store import Row
 from probing.subject import Subject
 
@@ -40,11 +39,9 @@ class _Prepared(NamedTuple):
 
 def measure(subject: Subject, config: InterveneConfig) -> list[Row]:
     """Return one row for each edit, method, set of cases and value of `--play_on`."""
-    editor = Editor(subject, config)
-    methods = tuple(dict.fromkeys(config.method or (*editor.own_methods, *PAPERS_METHODS)))
-    file_cases = read_cases(config.cases, editor.model.rules) if config.cases else None
-    for method in methods:
-        editor.probes(method)  # report a missing probe before any work is done
+    file_cases = read_cases(config.cases, subject.model.rules) if config.cases else None
+    methods = config.method or (*own_methods(subject.model), *PAPERS_METHODS)
+    editors = open_editors(subject, config, methods)
 
     n_scored = 0 if config.cases else config.n_cases or DEFAULT_CASES
     held_out = subject.games(config.n_calibration + n_scored, unprobed=True)
@@ -63,18 +60,18 @@ def measure(subject: Subject, config: InterveneConfig) -> list[Row]:
     rows = []
     for edit, cases in tqdm(prepared.items(), "interventions", disable=None, leave=False):
         logit_edits = {
-            n_moves: _logit_edit(editor, cases.calibration, n_moves)
+            n_moves: _logit_edit(editors[methods[0]], cases.calibration, n_moves, config.seed)
             for n_moves in sorted(set(config.play_on))
         }
-        for method in methods:
-            calibration = editor.calibrate(method, cases.calibration)
-            plan_description = editor.describe(calibration.best)
+        for method, editor in editors.items():
+            calibration = editor.calibrate(method, cases.calibration, config.scale)
+            plan_description = describe_edit(subject, config, editor, calibration.best)
             for (set_name, n_moves), scored in cases.scored.items():
                 row: Row = {
                     "edit": edit,
                     "cases": set_name,
                     "play_on": n_moves,
-                    **_score(editor, scored, calibration, logit_edits[n_moves]),
+                    **_score(editor, scored, calibration, logit_edits[n_moves], config.seed),
                     "calibration": {
                         "n_games": len(calibration_games),
                         "n_cases": len(cases.calibration),
@@ -100,19 +97,19 @@ def _prepare(
     lengths = None if file_cases is None else file_cases.lengths
     calibration = arbitrary_cases(calibration_games, edit, config.seed + 1, lengths, rules)
     return _Prepared(
-        _without_positions_of(calibration, case_sets.values()),
+        calibration.apart_from(*case_sets.values()),
         _play_sets_on(case_sets, config.play_on, config.seed),
     )
 
 
-def _logit_edit(editor: Editor, calibration: Cases, n_moves: int) -> LogitEdit:
+def _logit_edit(editor: Editor, calibration: Cases, n_moves: int, seed: int) -> LogitEdit:
     """The logit edit for cases that are scored `n_moves` later.
 
     An edit of one move's logits cannot last, so this one is made where the logits are read. Its
     scale is chosen on calibration cases that were played on as far, if any last that long.
     """
     if n_moves:
-        continued = play_on(calibration, n_moves, editor.config.seed + 1)
+        continued = play_on(calibration, n_moves, seed + 1)
         if len(continued.games) > 0:
             return editor.logit_edit(continued)
     return editor.logit_edit(calibration)
@@ -170,14 +167,6 @@ def _with_a_legal_move(cases: Cases) -> Cases:
     return cases.take(playable)
 
 
-def _without_positions_of(cases: Cases, scored_sets: Iterable[Cases]) -> Cases:
-    """Leave out the cases whose moves equal a scored case's, up to symmetry, so that no position
-    is both calibrated on and scored."""
-    scored_hashes = np.concatenate([game_hashes(scored.games) for scored in scored_sets])
-    is_scored = np.isin(game_hashes(cases.games), scored_hashes)
-    return cases.take(np.flatnonzero(~is_scored))
-
-
 def _play_sets_on(
     case_sets: dict[str, Cases], further_moves: Sequence[int], seed: int
 ) -> dict[tuple[str, int], Cases | PlayedOn]:
@@ -195,23 +184,24 @@ def _play_sets_on(
 
 
 def _score(
-    editor: Editor, scored: Cases | PlayedOn, calibration: Calibration, logit_edit: LogitEdit
+    editor: Editor,
+    scored: Cases | PlayedOn,
+    calibration: Calibration,
+    logit_edit: LogitEdit,
+    seed: int,
 ) -> dict[str, Any]:
     """The measured keys of a row: the best plan's error, its controls, and an example.
 
     Cases that were not played on also get each single layer's error, and the unedited model's
     error against the real board.
     """
-    seed = editor.config.seed
-    probes = editor.probes(calibration.best.method)
     if isinstance(scored, Cases):
         cases = scored
         layer_plans = calibration.by_layer
     else:
         cases = scored.cases
         layer_plans = []
-    plans = [calibration.best, *layer_plans]
-    errors = score_plans(editor.model, probes, scored, plans, seed, logit_edit)
+    errors = editor.score([calibration.best, *layer_plans], scored, logit_edit, seed)
 
     best_errors, control = errors.against_controls()
     if isinstance(scored, Cases):
@@ -235,7 +225,7 @@ def _score(
         "logit_edit_scale": logit_edit.scale,
         "moves": [int(cases.lengths.min()), int(cases.lengths.max())],
         "by_layer": by_layer,
-        "example": example_edit(editor.model, probes, cases, calibration.best),
+        "example": example_edit(editor, cases, calibration.best),
     }
 
 

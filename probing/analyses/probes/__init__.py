@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from models.runs import Run
+from othello.engine.rules import Rules
 from probing.analyses.probes.config import TrainProbeConfig
 from probing.analyses.probes.saved import to_scores
 from probing.analysis import Analysis
 from probing.config import ProbeConfig
+from probing.dump import FOLDER, RECORD, Dump
 from probing.probe_results import PROBES, beside_controls
 from probing.scores import Score
 from probing.store import Row
@@ -19,6 +22,12 @@ if TYPE_CHECKING:
     from probing.display.parts import Part
     from probing.display.results import RunResults
     from probing.subject import Subject
+
+
+class Saved(NamedTuple):
+    new: list[Row]
+    content: dict[str, Any]
+    """All that `probes.json` now holds."""
 
 
 class Probes(Analysis):
@@ -39,10 +48,17 @@ class Probes(Analysis):
 
         subject = self.open(config, model)
         result = fit_study(open_inputs(subject, config), config, choose_device(config.device))
-        return self.save_and_print(subject, with_earlier_checkpoints(result, subject, config))
+        return self.save_and_print(subject, with_earlier_checkpoints(result, subject, config)).new
 
-    def save_and_print(self, subject: Subject, result: ProbeResult) -> list[Row]:
-        """Add the probes to the saved ones, and print the table of all. Returns the new rows."""
+    def rules_of(self, config: TrainProbeConfig) -> Rules | None:
+        """A dump may be of other rules' games."""
+        dump = Run.open(config.load_dir).analysis_dir(config.tag) / FOLDER
+        if config.stream or not (dump / RECORD).is_file():
+            return None
+        return Rules.of(Dump(dump).record["data"])
+
+    def save_and_print(self, subject: Subject, result: ProbeResult) -> Saved:
+        """Add the probes to the saved ones, and print the table of all."""
         from models.base import in_eval_mode
         from probing.analyses.probes.present import summarise
         from probing.analyses.probes.save import encode_result, write_probes
@@ -52,7 +68,7 @@ class Probes(Analysis):
         all_rows = write_probes(subject.store, encoded)
         text, pictures = summarise(subject.store.to_show(PROBES, all_rows), subject.step)
         self.print_result(subject, text, pictures)
-        return encoded.rows + encoded.examples
+        return Saved(encoded.rows + encoded.examples, PROBES.content(all_rows))
 
     def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
         from probing.analyses.probes.present import present

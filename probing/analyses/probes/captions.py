@@ -59,7 +59,7 @@ def describe_fitting(row: dict[str, Any]) -> str:
     """A probe's settings as a phrase, such as "600 steps of 1024"."""
     settings = row["settings"]
     text = f"{settings['probe_steps']} steps of {settings['probe_batch_size']}"
-    if not settings.get("penalty"):
+    if not settings["penalty"]:
         text += " with no penalty"
     return text
 

@@ -11,7 +11,6 @@ from models.base import SequenceModel
 from models.checkpoint import load_model, step_of
 from models.device import choose_device
 from othello.data.folder import DataFolder
-from othello.engine.rules import Rules
 from othello.support.errors import notice, require
 from probing.analyses.probes.config import TrainProbeConfig
 from probing.analyses.probes.method import StudyInputs
@@ -36,7 +35,6 @@ def open_inputs(subject: Subject, config: TrainProbeConfig) -> StudyInputs:
 def _open_datasets(subject: Subject, config: TrainProbeConfig) -> StudyInputs:
     """The activations and boards of the run's dump, each layer as a `ProbingDataset`."""
     dump = _current_dump(subject, config.data_dir)
-    subject.follow(Rules.of(dump.record["data"]))
     layers = choose_layers(config.layer or dump.layers, subject.model.layers)
     data = _with_split(dump.record["data"], len(dump.games()), config)
     shared = layers, config.target, data["n_fitting"], config.seed

@@ -175,7 +175,7 @@ class ProbeStudy:
         )
         run = Run(Path(run_dir))
         store_model(self.model, run)
-        subject = Subject(AnalysisConfig(load_dir=run.path, tag=tag), self.model)
+        subject = Subject(AnalysisConfig(load_dir=run.path, tag=tag), self.model, self.model.rules)
         overlap = overlap_with_training(run, self.games) if run.record()["data"] else None
         result = replace(
             self._result,
