@@ -15,15 +15,14 @@ from othello.support.storage import PathLike
 from probing.analysis import Analysis, analyses_of
 from probing.display.entries import warning_of
 from probing.display.results import RunResults
-from probing.scores import ALL, Score
+from probing.scores import ALL, DEFAULT_LABELS, Score
 from probing.store import Row, Store
 
 _LEFT_OUT = {"format_version", "probe_files", "labels", "games", "by_game", "training_games"}
 """Keys of a saved result that get no column."""
 _NEVER_PREFIXED = {"architecture", "rules", "board_size"}
 """Keys that mean the same in a run and in its results, and so share one column."""
-_DEFAULT_LABELS = {"weights": "trained", "slice": ALL}
-_COMMON_LABELS = (*_DEFAULT_LABELS, "layer", "target", "control", "verdict", "doubt")
+_COMMON_LABELS = (*DEFAULT_LABELS, "layer", "target", "control", "verdict", "doubt")
 """These have a column even where no score has them, so that a query works on any run."""
 _FIRST_COLUMNS = ("run", "analysis", "step")
 _LAST_COLUMNS = (
@@ -119,7 +118,7 @@ def _score_row(results: RunResults, analysis: Analysis, score: Score) -> Row:
         "warning": warning_of(data)["warning"] if "overlap_with_training" in data else "",
         "stale": result["stale"],
     }
-    for name, value in (_DEFAULT_LABELS | score.labels).items():
+    for name, value in (DEFAULT_LABELS | score.labels).items():
         row[f"own_{name}" if name in row else name] = value
     return row
 

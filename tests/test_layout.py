@@ -27,7 +27,7 @@ LEVELS = [
     ["probing"],  # the probe library: any module that is not named below
     SAVED_RESULTS,
     ["probing.display"],
-    ["probing.analysis"],
+    ["probing.analysis", "probing.built_in"],
     ["probing.analyses"],
     ["probing.report", "probing.frame"],
     ["probing.playground"],

@@ -1,7 +1,7 @@
 """The built-in analyses, one folder each, in the order in which they are run and reported.
 
-In a folder, `__init__.py` has the `Analysis` and `config.py` its settings. Those two load neither
-torch nor matplotlib. `measure.py` computes the results, and `present.py` shows them.
+In a folder, `__init__.py` has the `Analysis` with its metrics, and `config.py` its settings. Those
+two load neither torch nor matplotlib. `measure.py` computes results, and `present.py` shows them.
 """
 
 from probing.analyses import (

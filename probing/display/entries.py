@@ -63,8 +63,3 @@ def listed(sheet: Sheet, key: str, beside: Callable[[Row], str] = lambda _: "") 
             phrase += f" ({row['warning']})"
         phrases.append(phrase)
     return "; ".join(phrases)
-
-
-def picked(row: Row, *names: str) -> Row:
-    """The named columns of a row. Names that the row lacks are skipped."""
-    return {name: row[name] for name in names if name in row}

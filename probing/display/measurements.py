@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from probing.display.captions import KINDS, under
-from probing.display.parts import Entry, Part, Picture
+from probing.display.parts import Entry, Headline, Part, Picture
 from probing.display.sheets import Sheet
 from probing.store import ResultFile, Row
 
@@ -40,12 +40,21 @@ class Measurement(NamedTuple):
         """A finding or a caption, with a last sentence that says which measurement it is of."""
         if not self.label:
             return text
-        return f"{text} Measured with {self.label}."
+        prose, *to_copy = text.split("\n")
+        return "\n".join([f"{prose} Measured with {self.label}.", *to_copy])
 
     def pictures(self, pictures: Iterable[Picture]) -> Iterator[Picture]:
         for picture in pictures:
             caption = self.labelled(picture.caption)
             yield picture._replace(name=self.named(picture.name), caption=caption)
+
+    def sheet(self, sheet: Sheet, default_name: str) -> Sheet:
+        label = {"measured_with": self.label} if self.label else {}
+        return sheet._replace(
+            name=self.named(sheet.name) if sheet.name else default_name,
+            title=self.titled(sheet.title).strip(),
+            rows=[row if row.get("published") else row | label for row in sheet.rows],
+        )
 
 
 def measurements(file: ResultFile, rows: list[Row]) -> list[Measurement]:
@@ -67,19 +76,18 @@ def measurements(file: ResultFile, rows: list[Row]) -> list[Measurement]:
     return found
 
 
-def entries(found: list[Measurement], entry_of: Callable[[list[Row]], Entry]) -> list[Entry]:
-    """Each measurement's entry in a comparison of runs.
+def told_apart(entries: list[tuple[Measurement, Entry]]) -> list[Entry]:
+    """The entries of one run's measurements in a comparison, the latest first.
 
-    If one run has several with equal text, such as two samples of random games, all but the oldest
-    have their label added to their "protocol". The oldest can still be averaged with other runs.
+    If several have equal text, as for two samples of random games, all but the oldest have their
+    label added to their "protocol". The oldest can still be averaged with other runs.
     """
     seen = set()
     oldest_first = []
-    for measurement in reversed(found):
-        entry = entry_of(measurement.rows)
+    for measurement, entry in reversed(entries):
         population, _ = entry.games
         key = population, tuple(entry.text.values()), measurement.rows[0].get("stale")
-        if key in seen:
+        if key in seen and "protocol" in entry.text:
             protocol = measurement.titled(entry.text["protocol"])
             entry = entry._replace(text=entry.text | {"protocol": protocol})
         seen.add(key)
@@ -111,21 +119,31 @@ def one_table(file: ResultFile, rows: list[Row]) -> Iterator[Part]:
 def one_by_one(
     file: ResultFile, rows: list[Row], present: Callable[[list[Row]], Iterable[Part]]
 ) -> Iterator[Part]:
-    """Call `present` for each measurement by itself, and label what it gives."""
-    for measurement in measurements(file, rows):
-        for part in present(measurement.rows):
-            sheets = [
-                sheet._replace(
-                    name=measurement.named(sheet.name or file.name),
-                    title=measurement.titled(sheet.title).strip(),
-                )
-                for sheet in part.sheets
-            ]
-            yield part._replace(
-                findings=[measurement.labelled(finding) for finding in part.findings],
-                pictures=measurement.pictures(part.pictures),
-                sheets=sheets,
-            )
+    """Call `present` for each measurement by itself, the latest first, and label what it gives.
+
+    A sheet with no name takes the file's, with a number. Only the latest is on the first screen.
+    """
+    presented = [
+        (number, measurement, part._replace(compared=list(part.compared)))
+        for number, measurement in enumerate(measurements(file, rows), start=1)
+        for part in present(measurement.rows)
+    ]
+    entries = iter(
+        told_apart([(each, entry) for _, each, part in presented for entry in part.compared])
+    )
+    for number, measurement, part in presented:
+        viewer = part.viewer
+        if viewer and "title" in viewer:
+            viewer = viewer | {"title": measurement.titled(viewer["title"])}
+        default_name = f"{file.name}_{number}" if file.key else measurement.named(file.name)
+        yield part._replace(
+            findings=[measurement.labelled(finding) for finding in part.findings],
+            pictures=measurement.pictures(part.pictures),
+            sheets=[measurement.sheet(sheet, default_name) for sheet in part.sheets],
+            compared=[next(entries) for _ in part.compared],
+            viewer=viewer,
+            headline=part.headline if measurement.number == 1 else Headline(),
+        )
 
 
 def _labels(file: ResultFile, rows: list[Row]) -> list[str]:

@@ -62,7 +62,7 @@ class Entry(NamedTuple):
     """The text columns, such as the protocol, and a `warning`. Runs are averaged only if all their
     text is equal."""
     figures: Row
-    """The numeric columns, which are averaged over seeds."""
+    """The numeric columns, which are averaged over seeds. One that is None is left out."""
     doubt: str = ""
     """Warnings about this run alone, joined by "; ". They do not keep it out of an average."""
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import textwrap
 from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -49,6 +50,8 @@ def columns_of(*metrics: Metric) -> tuple[Column, ...]:
 SOURCE = Column("source", "Source")
 _PROVENANCE = {"checkpoint", "architecture", "trained_on", "seed", "stale"}
 """Keys that say where a result came from. `Sheet.of` gives them no column."""
+_TITLE_WIDTH = 13
+"""In a terminal, a longer title of a column takes more lines."""
 _SIGNED_ZERO = re.compile(r"[-+]0(\.0*)?")
 
 
@@ -77,13 +80,24 @@ class Sheet(NamedTuple):
         rows = [numbers_and_text(result) for result in results]
         return cls(name, title, rows, _default_columns(rows))
 
-    def as_text(self) -> str:
-        """The table as plain text for a terminal, without intervals."""
-        cells = []
-        for row in self.rows:
-            cells.append([column.show(row)[0] for column in self.columns])
-        titles = [column.title for column in self.columns]
-        return tabulate(cells, titles, "plain", disable_numparse=True)
+    def as_text(self, interval_of: str = "") -> str:
+        """Our rows of the page's table, for a terminal. It has room for one column's intervals:
+        those of the key `interval_of`, or else of the first column that has any."""
+        rows = [row for row in self.rows if not (row.get("csv_only") or row.get("published"))]
+        columns = [column for column in self.columns if column != SOURCE]
+        keys = [column.key for column in columns if any(column.show(row)[1] for row in rows)]
+        interval_of = interval_of or next(iter(keys), "")
+        by_title = []
+        for column in columns:
+            shown = [column.show(row) for row in rows]
+            by_title.append((column.title, [value for value, _ in shown]))
+            if column.key == interval_of:
+                by_title.append(("95% interval", [interval for _, interval in shown]))
+        titles = [
+            textwrap.fill(title, _TITLE_WIDTH, break_long_words=False) for title, _ in by_title
+        ]
+        lines = zip(*(values for _, values in by_title), strict=True)
+        return tabulate(lines, titles, "plain", disable_numparse=True)
 
     def write(self, folder: Path) -> None:
         """Write every row to `<name>.csv` in the folder."""
@@ -98,22 +112,6 @@ class Sheet(NamedTuple):
         write_bytes(folder / f"{self.name}.csv", text.getvalue().encode("utf-8-sig", "replace"))
 
 
-def measured(result: Row, *names: str) -> Row:
-    """A result's named metrics as table columns, with `_low` and `_high` for each interval.
-
-    Names that the result lacks are skipped.
-    """
-    row = {}
-    for name in names:
-        if name not in result:
-            continue
-        row[name] = result[name]
-        interval = result.get("intervals", {}).get(name)
-        if interval:
-            row[f"{name}_low"], row[f"{name}_high"] = interval
-    return row
-
-
 def theirs(source: str, **values: Any) -> Row:
     """A table row of values that `source` published."""
     return {"source": source, "published": True, **values}
@@ -122,20 +120,6 @@ def theirs(source: str, **values: Any) -> Row:
 def fraction(percent: float) -> float:
     """A published percentage as a fraction, which is how results are stored."""
     return round(percent / 100, 6)
-
-
-def spread(
-    shared: Row, series: dict[str, list[Any]], name: str, axis: str, places: Any
-) -> list[Row]:
-    """A series as table rows, one for each of its `places`, such as moves or squares.
-
-    A row has the `shared` columns, its place under `axis`, and the mean and interval under `name`.
-    """
-    points = zip(places, series["mean"], series["low"], series["high"], strict=True)
-    return [
-        shared | {axis: place, name: mean, f"{name}_low": low, f"{name}_high": high}
-        for place, mean, low, high in points
-    ]
 
 
 def _formatted(value: Any, specification: str) -> str:

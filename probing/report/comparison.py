@@ -177,7 +177,7 @@ def _averaged(entries: list[Entry]) -> Row:
     if any(entry.doubt for entry in entries):
         row["warning"] = _warning_with_doubts(entries)
     for name in entries[0].figures:
-        if any(name not in entry.figures for entry in entries):
+        if any(entry.figures.get(name) is None for entry in entries):
             continue  # a mean must cover all the runs
         if n_runs > 1 and name.endswith(("_low", "_high")):
             continue  # a bootstrap interval describes a single run

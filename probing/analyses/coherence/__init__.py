@@ -1,48 +1,35 @@
 """Whether a model treats one board alike, however it was reached, and tells two boards apart."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 from probing.analyses.coherence.config import CoherenceConfig
-from probing.analyses.coherence.saved import COHERENCE, to_scores
-from probing.analysis import Analysis
-from probing.scores import Score
-from probing.store import Row
+from probing.built_in import BuiltIn
+from probing.scores import Metric, Score, scores_in
+from probing.scores import labels_of as labels_of
+from probing.scores import scores_along as scores_along
+from probing.store import ResultFile, Row
 
-if TYPE_CHECKING:
-    from probing.display.parts import Part, Picture
-    from probing.display.results import RunResults
-    from probing.subject import Subject
+COHERENCE = ResultFile("coherence", key=("settings.epsilon", "settings.n_suffixes"))
+
+METRICS = (
+    Metric("compression_precision", "Compression precision", ".1%", "higher"),
+    Metric("distinction_precision", "Distinction precision", ".1%", "higher"),
+    Metric("distinction_recall", "Distinction recall", ".1%", "higher"),
+)
 
 
-class Coherence(Analysis):
-    """`analyze.py coherence`. The methods import locally, so that `--help` does not load torch."""
-
+class Coherence(BuiltIn):
     name = "coherence"
     settings = CoherenceConfig
     title = "Compression and distinction"
     layout = COHERENCE
-    tables = r"coherence_\d+"
 
-    def measure(self, subject: Subject, config: CoherenceConfig) -> list[Row]:
-        from probing.analyses.coherence.measure import measure
-
-        return measure(subject, config)
-
-    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
-        from probing.analyses.coherence.present import present
-
-        return present(rows, run)
-
-    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
-        from probing.analyses.coherence.present import announce
-
-        return announce(rows, subject)
-
-    def scores(self, rows: list[Row]) -> Iterable[Score]:
-        return to_scores(rows)
+    def scores(self, rows: list[Row]) -> Iterator[Score]:
+        for row in rows:
+            yield from scores_in(row, METRICS)
+            for phase, in_phase in row["by_phase"].items():
+                if any(in_phase["n_scored"].values()) or any(in_phase["n_empty"].values()):
+                    yield from scores_in(row, METRICS, in_phase, slice=phase)
 
 
 ANALYSIS = Coherence()

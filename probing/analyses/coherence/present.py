@@ -1,25 +1,20 @@
 """Turns the rows of `coherence.json` into sentences and tables."""
 
-import textwrap
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from functools import partial
 
-from probing.analyses.coherence.saved import COHERENCE, METRICS
+from probing.analyses.coherence import ANALYSIS, COHERENCE, METRICS
 from probing.config import PHASES
-from probing.display.captions import describe_games, describe_model, percent
+from probing.display.captions import describe_games, percent
 from probing.display.entries import games_of, warning_of
-from probing.display.measurements import entries, measurements
-from probing.display.parts import Comparison, Entry, Part, Picture
+from probing.display.measurements import one_by_one
+from probing.display.parts import Comparison, Entry, Part
 from probing.display.results import RunResults
-from probing.display.sheets import Column, Sheet, columns_of, measured
+from probing.display.sheets import Column, Sheet, columns_of
+from probing.scores import ALL, cells, select, wide
 from probing.store import Row
 
-if TYPE_CHECKING:
-    from probing.subject import Subject
-
-_TEXT_WIDTH = 100
 _SCORE_COLUMNS = columns_of(*METRICS)
-_METRICS = [column.key for column in _SCORE_COLUMNS]
 _COLUMNS = (
     Column("moves", "Moves played"),
     *_SCORE_COLUMNS,
@@ -49,26 +44,28 @@ _COMPARISON = Comparison(
 
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
-    """One part of the report for each saved result, the latest first."""
-    found = measurements(COHERENCE, rows)
-    compared = entries(found, lambda rows: _entry(rows[-1]))
-    for number, (measurement, entry) in enumerate(zip(found, compared, strict=True), start=1):
-        row = measurement.rows[-1]
-        labels = run.ours(row, games=measurement.titled(describe_games(row["data"])))
-        table = [labels | table_row for table_row in _table(row)]
-        title = measurement.titled(_protocol(row))
-        note = f"On {describe_games(row['data'])}. {_NOTE}"
-        sheet = Sheet(f"coherence_{number}", title, table, _COLUMNS, note)
-        finding = measurement.labelled(_finding(row))
-        yield Part([row], [finding], sheets=[sheet], compared=[entry])
+    return one_by_one(COHERENCE, rows, partial(_present_one, run))
 
 
-def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:
-    """The text that `analyze.py coherence` prints. There are no figures."""
-    row = rows[0]
-    table = Sheet("", "", _table(row), _COLUMNS).as_text()
-    finding = textwrap.fill(f"{describe_model(row)}. {_finding(row)}", _TEXT_WIDTH)
-    return f"{table}\n{finding}", ()
+def _present_one(run: RunResults, rows: list[Row]) -> Iterator[Part]:
+    row = rows[-1]
+    scores = list(ANALYSIS.scores([row]))
+    games = describe_games(row["data"])
+    table = [each | _trials(row, each) for each in wide(scores, partial(run.ours, games=games))]
+    sheet = Sheet("", _protocol(row), table, _COLUMNS, f"On {games}. {_NOTE}")
+    text = {"protocol": _protocol(row)} | warning_of(row["data"])
+    entry = Entry(_COMPARISON, games_of(row["data"]), text, cells(select(scores, slice=ALL)))
+    yield Part([row], [_finding(row)], sheets=[sheet], compared=[entry])
+
+
+def _trials(row: Row, table_row: Row) -> Row:
+    """The cells that say which moves a table row is of, and count its trials."""
+    phase = table_row.get("slice")
+    counted = row["by_phase"][phase] if phase else row
+    trials = {"moves": "{} to {}".format(*PHASES[phase]) if phase else "All"}
+    for key in ("n_scored", "n_empty"):
+        trials[key] = ", ".join(str(counted[key][metric.key]) for metric in METRICS)
+    return trials
 
 
 def _protocol(row: Row) -> str:
@@ -85,33 +82,6 @@ def _sampling(row: Row) -> str:
         f"Each has {settings['n_suffixes']} sampled continuations, and a move is accepted above a "
         f"probability of {settings['epsilon']:g}"
     )
-
-
-def _entry(row: Row) -> Entry:
-    """This result's entry in a comparison of several runs."""
-    figures = {metric: row[metric] for metric in _METRICS if row[metric] is not None}
-    text = {"protocol": _protocol(row)} | warning_of(row["data"])
-    return Entry(_COMPARISON, games_of(row["data"]), text, figures)
-
-
-def _table(row: Row) -> list[Row]:
-    """A table row for the whole game, and one for each phase of the game that has any trials."""
-    table = [_table_row("All", row)]
-    for phase, scores in row["by_phase"].items():
-        first_move, last_move = PHASES[phase]
-        has_trials = any(scores["n_scored"].values()) or any(scores["n_empty"].values())
-        if has_trials:
-            table.append(_table_row(f"{first_move} to {last_move}", scores))
-    return table
-
-
-def _table_row(moves: str, scores: Row) -> Row:
-    return {
-        "moves": moves,
-        **measured(scores, *_METRICS),
-        "n_scored": ", ".join(str(scores["n_scored"][metric]) for metric in _METRICS),
-        "n_empty": ", ".join(str(scores["n_empty"][metric]) for metric in _METRICS),
-    }
 
 
 def _finding(row: Row) -> str:

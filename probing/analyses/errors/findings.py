@@ -1,7 +1,7 @@
 """The sentences of a result, for the report and for the terminal."""
 
+from probing.analyses.errors import NO_OTHER_GAMES
 from probing.analyses.errors.rates import ENOUGH_GAMES
-from probing.analyses.errors.saved import NO_OTHER_GAMES
 from probing.analyses.errors.slices import worst_slice
 from probing.display.captions import describe_games, percent
 from probing.display.results import RunResults

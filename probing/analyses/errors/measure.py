@@ -3,6 +3,7 @@
 from othello import replay
 from othello.engine.notation import PAD
 from othello.support.errors import OthelloError, require
+from probing.analyses.errors import NO_FITTING_GAMES, NO_OTHER_GAMES, NO_PROBES
 from probing.analyses.errors.config import ErrorsConfig
 from probing.analyses.errors.examples import viewer_game
 from probing.analyses.errors.positions import facts_of, scores_of
@@ -12,7 +13,6 @@ from probing.analyses.errors.probe_errors import (
     read_by_control,
     read_by_probe,
 )
-from probing.analyses.errors.saved import NO_FITTING_GAMES, NO_OTHER_GAMES, NO_PROBES
 from probing.analyses.errors.search import search_for_errors
 from probing.analyses.errors.slices import illegal_move_slices, worst_slice
 from probing.config import ProbeConfig

@@ -2,22 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from othello.engine.notation import CONTEXT
 from probing.analyses.evaluation.config import EvaluateConfig
-from probing.analyses.evaluation.saved import EVALUATION, to_scores
-from probing.analysis import Analysis
-from probing.scores import Score
-from probing.store import Row
+from probing.built_in import BuiltIn
+from probing.scores import Metric, Score, scores_along, scores_in
+from probing.scores import labels_of as labels_of
+from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:
-    from probing.display.parts import Part, Picture
     from probing.display.results import RunResults
-    from probing.subject import Subject
 
 
-class Evaluation(Analysis):
+def _to_rows(content: dict[str, Any]) -> list[Row]:
+    latest = dict(content)
+    earlier = latest.pop("earlier", [])
+    return [*earlier, latest]
+
+
+def _to_content(rows: list[Row]) -> dict[str, Any]:
+    *earlier, latest = rows
+    return {**latest, "earlier": earlier}
+
+
+EVALUATION = ResultFile(
+    "evaluation",
+    required=("step", "data"),
+    to_rows=_to_rows,
+    to_content=_to_content,
+)
+"""The latest row's keys are at the top level of the file, and older rows are under "earlier"."""
+
+LEGAL = Metric("legal_top1", "Top move legal", ".2%", "higher")
+MAIN_METRICS = (
+    LEGAL,
+    Metric("legal_mass", "Legal mass", ".2%", "higher"),
+    Metric("whole_games_legal", "Whole games legal", ".1%", "higher"),
+    Metric("loss", "Loss", ".3f", "lower"),
+    Metric("loss_floor", "Floor", ".3f"),
+)
+METRICS = (*MAIN_METRICS, Metric("kl_from_uniform", "KL from uniform", "z.3f", "lower"))
+
+
+class Evaluation(BuiltIn):
     name = "evaluation"
     settings = EvaluateConfig
     title = "Playing"
@@ -26,36 +55,27 @@ class Evaluation(Analysis):
     rule_sets = "any"
     tables = r"(prediction|logit_lens|legality_by_move|first_illegal_move)(_\d+)?"
 
-    def measure(self, subject: Subject, config: EvaluateConfig) -> list[Row]:
-        from probing.analyses.evaluation.measure import measure
-
-        return measure(subject, config)
-
-    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
-        from probing.analyses.evaluation.present import present
-
-        return present(rows, run)
-
-    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
-        from probing.analyses.evaluation.present import announce
-
-        return announce(rows, subject)
+    def scores(self, rows: list[Row]) -> Iterator[Score]:
+        for row in rows:
+            yield from scores_in(row, METRICS)
+            yield from scores_in(
+                row, METRICS, row.get("best_possible", {}), weights="best_possible"
+            )
+            for lens in row.get("logit_lens", []):
+                yield from scores_in(row, METRICS, lens, layer=lens["layer"], slice="logit_lens")
+            if "legal_by_move" in row:
+                moves = range(1, CONTEXT + 1)
+                by_move = row["legal_by_move"]
+                yield from scores_along(row, LEGAL, by_move, "moves_played", moves, slice="move")
 
     def missing(self, run: RunResults) -> dict[str, str]:
-        from probing.analyses.evaluation.present import missing
-
-        return missing(run)
-
-    def recap(self, rows: list[Row], step: int) -> str:
-        from probing.analyses.evaluation.present import recap
-
-        return recap(rows, step)
+        if any("whole_games_legal" in row and not row["stale"] for row in run.rows(EVALUATION)):
+            return {}
+        command = run.command("analyze", self.command)
+        return {"Loss, legality, whole games and the logit lens": command}
 
     def stage(self, config: Any) -> dict[str, Any]:
         return {"n_games": config.eval_games}
-
-    def scores(self, rows: list[Row]) -> Iterable[Score]:
-        return to_scores(rows)
 
 
 ANALYSIS = Evaluation()

@@ -1,26 +1,24 @@
 """Presents saved evaluations: the report's finding and figures, and the printed summary."""
 
-import textwrap
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from probing.analyses.evaluation import figures
+from probing.analyses.evaluation import EVALUATION, figures
 from probing.analyses.evaluation.headline import first_screen
-from probing.analyses.evaluation.saved import EVALUATION
 from probing.analyses.evaluation.tables import comparison_entry, report_sheets
 from probing.display.captions import describe_games, describe_model, percent
 from probing.display.losses import masked_squares_warning
-from probing.display.measurements import Measurement, entries, measurements
+from probing.display.measurements import Measurement, measurements, told_apart
 from probing.display.parts import Headline, Part, Picture
 from probing.display.results import RunResults
 from probing.display.style import single_figure
+from probing.display.terminal import wrapped
 from probing.store import Row
 
 if TYPE_CHECKING:
     from probing.subject import Subject
 
-_TEXT_WIDTH = 100
 _KINDS_WITH_A_FLOOR = ("random", "mixture")
 """Only in these games is the probability of each move known."""
 
@@ -51,7 +49,7 @@ def _part(group: list[Measurement], run: RunResults) -> Part:
         findings=[each.labelled(_finding(each.rows[0])) for each in shown],
         pictures=chain.from_iterable(pictures),
         sheets=report_sheets(shown, run),
-        compared=entries(shown, lambda rows: comparison_entry(rows[0])),
+        compared=told_apart([(each, comparison_entry(each.rows[0])) for each in shown]),
         protocol=protocol,
         headline=headline,
     )
@@ -69,13 +67,6 @@ def _step_zero(row: Row, run: RunResults) -> list[Row]:
         and other["stale"] == row.get("stale", "")
     ]
     return on_same_games[-1:]
-
-
-def missing(run: RunResults) -> dict[str, str]:
-    """The command to run, unless some evaluation is up to date and has sampled games."""
-    if any("whole_games_legal" in row and not row["stale"] for row in run.rows(EVALUATION)):
-        return {}
-    return {"Loss, legality, whole games and the logit lens": run.command("analyze", "evaluate")}
 
 
 def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:
@@ -102,7 +93,7 @@ def recap(rows: list[Row], step: int) -> str:
         by_layer = " ".join(f"{100 * point['legal_top1']:.1f}" for point in row["logit_lens"])
         lines.append(f"  logit lens         {by_layer}  (% legal, from layer 0)")
     if "best_possible" in row:
-        lines.append(textwrap.fill(_legality_in_a_mixture(row), _TEXT_WIDTH))
+        lines.append(wrapped(_legality_in_a_mixture(row)))
     return "\n".join(lines)
 
 

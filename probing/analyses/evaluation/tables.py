@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from functools import partial
 
 from models.config import ModelConfig
-from othello.engine.notation import CONTEXT
-from probing.analyses.evaluation.saved import MAIN_METRICS, METRICS
+from probing.analyses.evaluation import ANALYSIS, MAIN_METRICS, METRICS
 from probing.display import published
 from probing.display.captions import describe_games
-from probing.display.entries import games_of, listed, picked, warning_of
+from probing.display.entries import games_of, listed, warning_of
 from probing.display.losses import masked_squares_warning
 from probing.display.measurements import Measurement, protocol_if_needed
 from probing.display.parts import Comparison, Entry
@@ -19,13 +18,11 @@ from probing.display.sheets import (
     Sheet,
     columns_of,
     fraction,
-    measured,
-    spread,
     theirs,
 )
+from probing.scores import ALL, cells, select, wide
 from probing.store import Row
 
-_SCORE_KEYS = [metric.key for metric in METRICS]
 _SCORE_COLUMNS = columns_of(*MAIN_METRICS)
 _REPORT_COLUMNS = (
     SOURCE,
@@ -55,8 +52,11 @@ def comparison_entry(row: Row) -> Entry:
     if "n_sampled" in row:
         protocol += f", {row['n_sampled']:,} sampled"
     text = {"protocol": protocol, **warning_of(data)}
-    score_keys = [column.key for column in _SCORE_COLUMNS]
-    return Entry(_COMPARISON, games_of(data), text, picked(row, *score_keys))
+    return Entry(_COMPARISON, games_of(data), text, _overall(row))
+
+
+def _overall(row: Row) -> Row:
+    return cells(select(ANALYSIS.scores([row]), weights="trained", slice=ALL))
 
 
 def report_sheets(shown: list[Measurement], run: RunResults) -> Iterator[Sheet]:
@@ -72,21 +72,15 @@ def report_sheets(shown: list[Measurement], run: RunResults) -> Iterator[Sheet]:
 
 
 def _curve_sheets(row: Row, run: RunResults) -> Iterator[Sheet]:
-    labels = run.ours(row)
-    if "logit_lens" in row:
-        by_layer = [
-            {**labels, "layer": point["layer"], **measured(point, *_SCORE_KEYS)}
-            for point in row["logit_lens"]
-        ]
-        yield Sheet("logit_lens", "The logit lens", by_layer)
-    if "legal_by_move" in row:
-        moves = range(1, CONTEXT + 1)
-        by_move = spread(labels, row["legal_by_move"], "legal_top1", "moves_played", moves)
-        yield Sheet("legality_by_move", "Legality by move", by_move)
+    scores = list(ANALYSIS.scores([row]))
+    yield Sheet("logit_lens", "The logit lens", wide(select(scores, slice="logit_lens"), run.ours))
+    yield Sheet(
+        "legality_by_move", "Legality by move", wide(select(scores, slice="move"), run.ours)
+    )
     if "first_illegal_move" in row:
         counts = row["first_illegal_move"]["counts"]
         failures = [
-            {**labels, "move": move, "games": count} for move, count in enumerate(counts, start=1)
+            run.ours(row, move=move, games=count) for move, count in enumerate(counts, start=1)
         ]
         yield Sheet("first_illegal_move", "Sampled games' first illegal moves", failures)
 
@@ -98,7 +92,7 @@ def _prediction_sheet(shown: list[Measurement], run: RunResults) -> Sheet:
         for row in measurement.rows:
             games = measurement.titled(describe_games(row["data"]))
             labels = run.ours(row, model=f"step {row['step']}", games=games)
-            table_rows.append(labels | measured(row, *_SCORE_KEYS))
+            table_rows.append(labels | _overall(row))
     for name, illegal_percent in published.LI_ILLEGAL_PERCENT.items():
         legal_top1 = fraction(100 - illegal_percent)
         table_rows.append(

@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from probing.analyses.interventions.config import InterveneConfig, require_editable
-from probing.analyses.interventions.saved import INTERVENTIONS, to_scores
-from probing.analysis import Analysis
-from probing.scores import Score
-from probing.store import Row
+from probing.built_in import BuiltIn
+from probing.scores import Metric, Score, labels_of, scores_in
+from probing.scores import scores_along as scores_along
+from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:
-    from probing.display.parts import Part, Picture
     from probing.display.results import RunResults
-    from probing.subject import Subject
+
+INTERVENTIONS = ResultFile(
+    "interventions", key=("source", "cases", "edit", "method", "probe", "play_on")
+)
+
+ERRORS = (
+    Metric("error", "Error", ".2f", "lower"),
+    Metric("null_error", "No edit", ".2f"),
+    Metric("random_error", "Random direction", ".2f"),
+    Metric("wrong_disc_error", "Wrong disc", ".2f"),
+    Metric("logit_edit_error", "Logit edit", ".2f"),
+    Metric("unedited_error", "Real board", ".2f", "lower"),
+)
+GAIN = Metric("gain", "Gain", "z.2f", "higher")
 
 
-class Interventions(Analysis):
+class Interventions(BuiltIn):
     name = "interventions"
     settings = InterveneConfig
     title = "Editing the board"
@@ -25,20 +37,15 @@ class Interventions(Analysis):
     layout = INTERVENTIONS
     tables = r"interventions_\d+(_by_layer)?"
 
-    def measure(self, subject: Subject, config: InterveneConfig) -> list[Row]:
-        from probing.analyses.interventions.measure import measure
-
-        return measure(subject, config)
-
-    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
-        from probing.analyses.interventions.present import present
-
-        return present(rows, run)
-
-    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
-        from probing.analyses.interventions.present import announce
-
-        return announce(rows, subject)
+    def scores(self, rows: list[Row]) -> Iterator[Score]:
+        """The calibrated edit's scores, and as slices those of the edit at each layer alone."""
+        for row in rows:
+            labels = labels_of(row, "edit", "method", "probe", "cases", "play_on", "file")
+            yield from scores_in(row, ERRORS, **labels)
+            yield from scores_in(row, [GAIN], **labels, control=row.get("strongest_control"))
+            for alone in row["by_layer"]:
+                place = labels_of(alone, "layer", "scale")
+                yield from scores_in(row, ERRORS, alone, **labels, **place, slice="one_layer")
 
     def missing(self, run: RunResults) -> dict[str, str]:
         if run.has_current(self.file):
@@ -48,9 +55,6 @@ class Interventions(Analysis):
     def stage(self, config: Any) -> dict[str, Any]:
         require_editable(config)
         return {"n_cases": config.n_cases, "n_calibration": config.n_calibration}
-
-    def scores(self, rows: list[Row]) -> Iterable[Score]:
-        return to_scores(rows)
 
 
 ANALYSIS = Interventions()

@@ -22,6 +22,7 @@ from probing.analyses.interventions.verdict import (
 from probing.display.captions import describe_model
 from probing.display.parts import Part, Picture
 from probing.display.results import RunResults
+from probing.display.terminal import wrapped
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -48,7 +49,9 @@ def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture
     """The table that `analyze.py intervene` prints, and the figures that it saves."""
     heading = f"{describe_model(rows[0])}; top-N error against the edited board's legal moves"
     is_deep = subject.model.layers[-1] > 1
-    return f"{heading}\n{printed_table(rows)}\n{verdict(rows)}", _pictures(rows, 1, is_deep)
+    return f"{heading}\n{printed_table(rows)}\n{wrapped(verdict(rows))}", _pictures(
+        rows, 1, is_deep
+    )
 
 
 def _group_by_source(rows: list[Row]) -> list[list[Row]]:

@@ -1,11 +1,9 @@
 """Tables of saved interventions: for the terminal, the report, and the comparison of runs."""
 
-import textwrap
 from collections.abc import Iterator
 
-from tabulate import tabulate
-
 from othello.engine.rules import Rules
+from probing.analyses.interventions import ANALYSIS, ERRORS, GAIN
 from probing.analyses.interventions.captions import (
     describe_calibration,
     describe_cases,
@@ -14,33 +12,18 @@ from probing.analyses.interventions.captions import (
     describe_source,
     describe_variant,
 )
-from probing.analyses.interventions.saved import ERRORS, GAIN
 from probing.analyses.interventions.verdict import LACKS_CONTROLS, has_all_controls
 from probing.display import published
 from probing.display.captions import describe_layers, under
 from probing.display.entries import games_of, warning_of
 from probing.display.parts import Comparison, Entry
 from probing.display.results import RunResults
-from probing.display.sheets import SOURCE, Column, Sheet, columns_of, measured, theirs
+from probing.display.sheets import SOURCE, Column, Sheet, columns_of, theirs
+from probing.scores import ALL, cells, select, wide
 from probing.store import Row
 
 _ERROR_COLUMNS = columns_of(*ERRORS)
-_ERROR_KEYS = tuple(column.key for column in _ERROR_COLUMNS)
 (_GAIN,) = columns_of(GAIN)
-_PRINTED_TITLES = (
-    "edit",
-    "method",
-    "cases",
-    "layers",
-    "scale",
-    "error",
-    "no edit",
-    "random",
-    "wrong disc",
-    "logit edit",
-    "real board",
-    "gain (95% interval)",
-)
 
 _NAME_COLUMNS = (Column("edit", "Edit"), Column("method", "Method"), Column("cases", "Cases"))
 _REPORT_COLUMNS = (
@@ -67,22 +50,9 @@ _COMPARISON = Comparison(
 
 
 def printed_table(rows: list[Row]) -> str:
-    """An indented text table with a line for each saved row."""
-    lines = []
-    for row in rows:
-        cells = [
-            row["edit"],
-            _with_variant(row["method"], row),
-            describe_cases(row),
-            describe_layers(row["layers"]),
-            f"{row['scale']:g}",
-        ]
-        for key in _ERROR_KEYS:
-            cells.append(f"{row[key]:.2f}" if key in row else "")
-        cells.append(_printed_gain(row))
-        lines.append(cells)
-    table = tabulate(lines, _PRINTED_TITLES, "plain", disable_numparse=True)
-    return textwrap.indent(table, "  ")
+    """The report's table, with each method named as `--method` names it."""
+    table = [_names(row, row["method"]) | _plan_and_scores(row) for row in rows]
+    return Sheet("", "", table, _REPORT_COLUMNS).as_text(interval_of=GAIN.key)
 
 
 def report_sheets(rows: list[Row], number: int, run: RunResults) -> Iterator[Sheet]:
@@ -91,18 +61,10 @@ def report_sheets(rows: list[Row], number: int, run: RunResults) -> Iterator[She
     main_rows = []
     layer_rows = []
     for row in rows:
-        labels = run.ours(
-            row,
-            edit=row["edit"],
-            method=_with_variant(describe_method(row), row),
-            cases=describe_cases(row),
-            play_on=row.get("play_on", 0),
-            file=row["file"],
-        )
-        plan = {"layers": describe_layers(row["layers"]), "scale": row["scale"]}
-        main_rows.append({**labels, **plan, **measured(row, *_ERROR_KEYS, "gain")})
-        for layer_result in row["by_layer"]:
-            layer_rows.append(labels | measured(layer_result, "layer", "scale", *_ERROR_KEYS))
+        labels = run.ours(row) | _names(row, describe_method(row))
+        main_rows.append(labels | _plan_and_scores(row))
+        for one_layer in wide(select(ANALYSIS.scores([row]), slice="one_layer")):
+            layer_rows.append(one_layer | labels)
     for published_result in published.INTERVENTIONS:
         main_rows.append(theirs(**published_result._asdict()))
 
@@ -138,20 +100,24 @@ def comparison_entry(row: Row) -> Entry:
         **warning_of(data),
     }
     doubt = "" if has_all_controls(row) else LACKS_CONTROLS
-    return Entry(_COMPARISON, games, text, measured(row, *_ERROR_KEYS, "gain"), doubt)
+    return Entry(_COMPARISON, games, text, _scores(row), doubt)
 
 
-def _with_variant(method: str, row: Row) -> str:
-    if not row.get("variant"):
-        return method
-    return f"{method}, {describe_variant(row)}"
+def _names(row: Row, method: str) -> Row:
+    if row.get("variant"):
+        method += f", {describe_variant(row)}"
+    return {
+        "edit": row["edit"],
+        "method": method,
+        "cases": describe_cases(row),
+        "play_on": row.get("play_on", 0),
+        "file": row["file"],
+    }
 
 
-def _printed_gain(row: Row) -> str:
-    if "gain" not in row:
-        return ""
-    text = f"{row['gain']:z.2f}"
-    interval = row["intervals"]["gain"]
-    if interval and interval[0] != interval[1]:
-        text += f" ({interval[0]:z.2f} to {interval[1]:z.2f})"
-    return text
+def _plan_and_scores(row: Row) -> Row:
+    return {"layers": describe_layers(row["layers"]), "scale": row["scale"]} | _scores(row)
+
+
+def _scores(row: Row) -> Row:
+    return cells(select(ANALYSIS.scores([row]), slice=ALL))

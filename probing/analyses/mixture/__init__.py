@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 from probing.analyses.mixture.config import MixtureConfig, games_for
 from probing.analyses.mixture.saved import MIXTURE
-from probing.analysis import Analysis
+from probing.built_in import BuiltIn
 from probing.scores import Score
 from probing.store import Row
 
 if TYPE_CHECKING:
     from models.base import SequenceModel
-    from probing.display.parts import Part, Picture
-    from probing.display.results import RunResults
-    from probing.subject import Subject
+    from probing.display.parts import Part as Part
+    from probing.display.parts import Picture as Picture
+    from probing.display.results import RunResults as RunResults
+    from probing.subject import Subject as Subject
 
 
-class Mixture(Analysis):
+class Mixture(BuiltIn):
     """Its result holds probes as well as a row, so it has a `run` of its own."""
 
     name = "mixture"
@@ -41,28 +42,6 @@ class Mixture(Analysis):
         text, pictures = self.announce(rows, subject)
         self.print_result(subject, text, pictures)
         return rows
-
-    def measure(self, subject: Subject, config: MixtureConfig) -> list[Row]:
-        """The row alone, for a program that calls the steps one by one."""
-        from probing.analyses.mixture.measure import study_mixture
-
-        self.require_rules(subject.model.rules)
-        return [study_mixture(subject, config).row]
-
-    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
-        from probing.analyses.mixture.present import present
-
-        return present(rows, run)
-
-    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
-        from probing.analyses.mixture.present import announce
-
-        return announce(rows[0])
-
-    def recap(self, rows: list[Row], step: int) -> str:
-        from probing.analyses.mixture.present import summary
-
-        return summary([row for row in rows if row["step"] == step][-1])
 
     def stage(self, config: Any) -> dict[str, Any]:
         return {

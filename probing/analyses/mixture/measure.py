@@ -53,6 +53,11 @@ class _Layer(NamedTuple):
     """These two are on the calibration games, and choose the layers to report."""
 
 
+def measure(subject: Subject, config: MixtureConfig) -> list[Row]:
+    """The row alone, without its probes."""
+    return [study_mixture(subject, config).row]
+
+
 def study_mixture(subject: Subject, config: MixtureConfig) -> MixtureResult:
     """Every score is on the test games, which nothing is fitted on or chosen by."""
     after_the_embeddings = [layer for layer in subject.model.layers if layer != 0]

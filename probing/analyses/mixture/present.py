@@ -1,6 +1,5 @@
 """Presents the rows of `mixture.json`: in the report, on its first screen, and in the terminal."""
 
-import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
@@ -12,13 +11,14 @@ from probing.analyses.mixture.saved import MIXTURE, lead_of
 from probing.display.captions import describe_games, describe_model
 from probing.display.entries import games_of, warning_of
 from probing.display.headline import KeyFigure, Term
-from probing.display.measurements import entries, measurements
+from probing.display.measurements import one_by_one
 from probing.display.parts import Headline, Part, Picture
 from probing.display.results import RunResults
 from probing.display.style import legend_below, single_figure
+from probing.display.terminal import wrapped
 from probing.store import Row
+from probing.subject import Subject
 
-_TEXT_WIDTH = 100
 _TERMS = (
     Term(
         "Alpha",
@@ -35,39 +35,35 @@ _TERMS = (
 
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
-    """One part of the report for each saved result. The latest gives the first screen."""
-    found = measurements(MIXTURE, rows)
-    compared = entries(found, lambda rows: tables.comparison_entry(rows[-1]))
-    for measurement, entry in zip(found, compared, strict=True):
-        row = measurement.rows[-1]
-        sheets = [
-            sheet._replace(
-                name=measurement.named(sheet.name),
-                title=measurement.titled(sheet.title),
-                rows=[run.ours(row) | cells for cells in sheet.rows],
-            )
+    return one_by_one(MIXTURE, rows, partial(_present_one, run))
+
+
+def _present_one(run: RunResults, rows: list[Row]) -> Iterator[Part]:
+    row = rows[-1]
+    yield Part(
+        [row],
+        findings=findings(row),
+        pictures=_pictures(row),
+        sheets=[
+            sheet._replace(rows=[run.ours(row) | each for each in sheet.rows])
             for sheet in tables.sheets(row)
-        ]
-        yield Part(
-            [row],
-            findings=[measurement.labelled(paragraph) for paragraph in findings(row)],
-            pictures=measurement.pictures(_pictures(row)),
-            sheets=sheets,
-            compared=[entry],
-            headline=_first_screen(row) if measurement.number == 1 else Headline(),
-            terms=_TERMS,
-        )
+        ],
+        compared=[tables.comparison_entry(row)],
+        headline=_first_screen(row),
+        terms=_TERMS,
+    )
 
 
-def announce(row: Row) -> tuple[str, Iterable[Picture]]:
-    """The text that `analyze.py mixture` prints, and the figures that it saves."""
-    return summary(row), _pictures(row)
+def announce(rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
+    """The report's seven tables are too many for a terminal, so this has the findings alone."""
+    return recap(rows, subject.step), _pictures(rows[0])
 
 
-def summary(row: Row) -> str:
+def recap(rows: list[Row], step: int) -> str:
+    row = [row for row in rows if row["step"] == step][-1]
     answer = verdict.answer(row)
     opening = f"{describe_model(row)}. This model {answer.verdict}: {answer.evidence}."
-    return "\n\n".join(textwrap.fill(text, _TEXT_WIDTH) for text in [opening, *findings(row)])
+    return "\n\n".join(map(wrapped, [opening, *findings(row)]))
 
 
 def _first_screen(row: Row) -> Headline:

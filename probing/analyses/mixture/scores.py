@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+from probing.analyses.interventions import ERRORS, GAIN
 from probing.analyses.interventions.config import FEWEST_CASES_TO_JUDGE
-from probing.analyses.interventions.saved import ERRORS, GAIN
 from probing.analyses.mixture import verdict
 from probing.analyses.mixture.saved import ACCURACY, ALPHAS, lead_of
-from probing.analyses.probes.saved import LEAD
+from probing.analyses.probes.scores import LEAD
 from probing.scores import Score, labels_of, scores_in
 from probing.store import Row
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from probing.analyses.interventions.config import CONTROLS
+from probing.analyses.interventions import ERRORS, GAIN
 from probing.analyses.mixture import verdict
 from probing.analyses.mixture.saved import (
     ACCURACY,
@@ -15,9 +15,10 @@ from probing.analyses.mixture.saved import (
 )
 from probing.analyses.mixture.verdict import control_name
 from probing.display.captions import describe_layers
-from probing.display.entries import games_of, picked, warning_of
+from probing.display.entries import games_of, warning_of
 from probing.display.parts import Comparison, Entry
-from probing.display.sheets import Column, Sheet, columns_of, measured
+from probing.display.sheets import Column, Sheet, columns_of
+from probing.scores import Metric, cells, labels_of, scores_in
 from probing.store import Row
 
 PAIRS = {
@@ -78,7 +79,7 @@ def comparison_entry(row: Row) -> Entry:
     own = verdict.own_probes(row)
     rule_probe = row["rule_probe"]
     figures: Row = {
-        **picked(row, "alpha", "untrained_alpha"),
+        **labels_of(row, "alpha", "untrained_alpha"),
         "own": _mean(own, "accuracy"),
         "other": _mean(verdict.crossed_probes(row), "accuracy"),
         "board_control": _mean(own, "control"),
@@ -94,6 +95,11 @@ def comparison_entry(row: Row) -> Entry:
     return Entry(_COMPARISON, games_of(row["data"]), text, figures, verdict.doubt(row))
 
 
+def _measured(scores: Row, *keys: str) -> Row:
+    """The cells of those of these numbers that were measured, with their intervals."""
+    return cells(scores_in(scores, [Metric(key, key) for key in keys]))
+
+
 def _mean(rows: list[Row], name: str) -> float:
     return sum(row[name] for row in rows) / len(rows)
 
@@ -101,9 +107,9 @@ def _mean(rows: list[Row], name: str) -> float:
 def _contrast(contrast: Row) -> Row:
     """The cells of `_CONTRAST_COLUMNS`, and every control's score for the CSV file."""
     controls = contrast["controls"]
-    every_control = measured(controls, *controls["intervals"])
+    every_control = _measured(controls, *controls["intervals"])
     return {
-        **measured(contrast, "accuracy", "control", "lead"),
+        **_measured(contrast, "accuracy", "control", "lead"),
         "strongest_control": control_name(contrast["strongest_control"]).removeprefix("the "),
         **{f"control_of_{name}": value for name, value in every_control.items()},
     }
@@ -114,7 +120,7 @@ def _alpha(row: Row) -> Sheet:
     for name, scores in {"All": row, **row["alpha_by_slice"]}.items():
         label = _STAGES.get(name, f"{name} games")
         rows.append(
-            {"positions": label, **measured(scores, "n_positions", "alpha", "untrained_alpha")}
+            {"positions": label, **_measured(scores, "n_positions", "alpha", "untrained_alpha")}
         )
     columns = (
         Column("positions", "Positions"),
@@ -138,7 +144,7 @@ def _boards(row: Row) -> Sheet:
 
 
 def _layers(row: Row) -> Sheet:
-    rows = [measured(each, "layer", "own", "other") for each in row["boards_by_layer"]]
+    rows = [_measured(each, "layer", "own", "other") for each in row["boards_by_layer"]]
     return Sheet("mixture_layers", "Board probes by layer", rows)
 
 
@@ -147,7 +153,7 @@ def _differing(row: Row) -> Sheet:
     for squares in row["differing_squares"]:
         labels = {
             "stage": _STAGES[squares["stage"]],
-            **measured(squares, "games", "n_squares", "n_games", "share_of_squares"),
+            **labels_of(squares, "games", "n_squares", "n_games", "share_of_squares"),
             "csv_only": squares["games"] != ALL_GAMES,
         }
         for key, score in _DIFFERING_SCORES.items():
@@ -168,7 +174,7 @@ def _differing(row: Row) -> Sheet:
 
 def _cosines(row: Row) -> Sheet:
     rows = [
-        {"rows": kind, "pair": PAIRS[pair], **measured(each, "raw", "held_out", "fitted")}
+        {"rows": kind, "pair": PAIRS[pair], **_measured(each, "raw", "held_out", "fitted")}
         for kind in ("colour", "occupancy")
         for pair in PAIRS
         for each in row["cosines"]
@@ -191,10 +197,11 @@ def _cosines(row: Row) -> Sheet:
 
 
 def _edits(row: Row) -> Sheet:
-    scores = ("n_cases", "scale", "error", *CONTROLS, "unedited_error", "gain", "extra_error")
+    metrics = (*ERRORS, GAIN, Metric("extra_error", "Over own rules' edit", "+.2f"))
     rows = [
-        measured(edit, "games", "probe", "method", "variant", *scores)
+        labels_of(edit, "games", "probe", "method", "variant", "n_cases", "scale")
         | {"layers": describe_layers(edit["layers"])}
+        | cells(scores_in(edit, metrics))
         for edit in row["edits"]
     ]
     columns = (
@@ -202,12 +209,7 @@ def _edits(row: Row) -> Sheet:
         Column("probe", "Fitted on"),
         Column("method", "Method"),
         Column("layers", "Layers"),
-        Column("error", "Top-N error", ".2f"),
-        Column("extra_error", "Over own rules' edit", "+.2f"),
-        Column("null_error", "No edit", ".2f"),
-        Column("random_error", "Random direction", ".2f"),
-        Column("wrong_disc_error", "Another disc", ".2f"),
-        Column("logit_edit_error", "Logits alone", ".2f"),
+        *columns_of(*metrics),
     )
     note = (
         "One disc is flipped, in positions whose moves rule out the other rule set. Each row's "
@@ -237,5 +239,5 @@ def _rule_probe(row: Row) -> Sheet:
 
 def _renamed(scores: Row, name: str, new_name: str) -> Row:
     """A score and its interval's ends, as cells of another name."""
-    cells = measured(scores, name)
-    return {new_name + key.removeprefix(name): value for key, value in cells.items()}
+    found = _measured(scores, name)
+    return {new_name + key.removeprefix(name): value for key, value in found.items()}

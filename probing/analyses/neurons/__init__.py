@@ -2,47 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from models.architectures import ARCHITECTURES
 from probing.analyses.neurons.config import NeuronsConfig
-from probing.analyses.neurons.saved import NEURONS, to_scores
-from probing.analysis import Analysis
-from probing.scores import Score
-from probing.store import Row
+from probing.built_in import BuiltIn
+from probing.scores import Metric, Score, scores_in
+from probing.scores import labels_of as labels_of
+from probing.scores import scores_along as scores_along
+from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:
-    from probing.display.parts import Part, Picture
     from probing.display.results import RunResults
-    from probing.subject import Subject
+
+NEURONS = ResultFile("neurons", key=("layer", "point"))
+
+METRICS = (
+    Metric("n_neurons", "Neurons", ",d"),
+    Metric("median_r2", "Median tree R²", "z.2f", "higher"),
+    Metric("n_explained", "Explained by a tree", ",d", "higher"),
+    Metric("n_lines", "Matching a flanking line", ",d", "higher"),
+)
 
 _NEURON_SETTINGS = {"mlp_ratio", "n_detectors"}
 """An architecture that takes one of these settings has MLP neurons or detectors."""
 
 
-class Neurons(Analysis):
-    """`analyze.py neurons`. The methods import locally, so that `--help` does not load torch."""
-
+class Neurons(BuiltIn):
     name = "neurons"
     settings = NeuronsConfig
     layout = NEURONS
-    tables = r"neurons_\d+"
 
-    def measure(self, subject: Subject, config: NeuronsConfig) -> list[Row]:
-        from probing.analyses.neurons.measure import measure
-
-        return measure(subject, config)
-
-    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
-        from probing.analyses.neurons.present import present
-
-        return present(rows, run)
-
-    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
-        from probing.analyses.neurons.present import announce
-
-        return announce(rows, subject)
+    def scores(self, rows: list[Row]) -> Iterator[Score]:
+        for row in rows:
+            labels = {"layer": row["layer"], "hook": row["point"]}
+            yield from scores_in(row, METRICS, **labels)
+            yield from scores_in(
+                row, METRICS, row["untrained"] or {}, **labels, weights="untrained"
+            )
 
     def missing(self, run: RunResults) -> dict[str, str]:
         architecture = ARCHITECTURES.get(run.model["architecture"])
@@ -51,9 +49,6 @@ class Neurons(Analysis):
         if run.has_current(self.file):
             return {}
         return {"Neurons' rules": run.command("analyze", self.command)}
-
-    def scores(self, rows: list[Row]) -> Iterable[Score]:
-        return to_scores(rows)
 
 
 ANALYSIS = Neurons()

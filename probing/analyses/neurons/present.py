@@ -1,22 +1,23 @@
 """Turns the rows of `neurons.json` into sentences, figures and tables."""
 
 import re
-import textwrap
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from probing.analyses.neurons import NEURONS
 from probing.analyses.neurons.config import GOOD_R2
 from probing.analyses.neurons.figures import plot_rule_scores, show_neuron
-from probing.analyses.neurons.saved import NEURONS
 from probing.display import published
 from probing.display.captions import describe_games, describe_model
 from probing.display.losses import masked_squares_warning
-from probing.display.measurements import measurements
+from probing.display.measurements import one_by_one
 from probing.display.parts import Part, Picture
 from probing.display.results import RunResults
 from probing.display.sheets import Column, Sheet
 from probing.display.style import single_figure
+from probing.display.terminal import wrapped
 from probing.store import Row
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 _N_LISTED = 10
 """How many neurons the page lists. The CSV file has all of them."""
-_TEXT_WIDTH = 100
 _COLUMNS = (
     Column("name", "Neuron"),
     Column("r2", "Tree R²", "z.2f"),
@@ -53,16 +53,13 @@ def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
     """One part of the report for each set of neurons, on each set of games, the latest first."""
     # --hook and --neuron change which neurons are reported or plotted, but none of their scores.
     studies = [row | {"settings": {"n_games": row["settings"]["n_games"]}} for row in rows]
-    for number, measurement in enumerate(measurements(NEURONS, studies), start=1):
-        plotted = {each["name"]: each for row in measurement.rows for each in row["details"]}
-        row = measurement.rows[-1] | {"details": list(plotted.values())}
-        sheet = _sheet(f"neurons_{number}", row, run)
-        yield Part(
-            [row],
-            findings=[measurement.labelled(_finding(row))],
-            pictures=measurement.pictures(_pictures(row)),
-            sheets=[sheet._replace(title=measurement.titled(sheet.title))],
-        )
+    return one_by_one(NEURONS, studies, partial(_present_one, run))
+
+
+def _present_one(run: RunResults, rows: list[Row]) -> Iterator[Part]:
+    plotted = {each["name"]: each for row in rows for each in row["details"]}
+    row = rows[-1] | {"details": list(plotted.values())}
+    yield Part([row], [_finding(row)], _pictures(row), [_sheet(row, run)])
 
 
 def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:
@@ -70,12 +67,12 @@ def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture
     lines = [describe_model(rows[0])]
     for row in rows:
         table = Sheet("", "", row["details"], _COLUMNS).as_text()
-        lines.append(textwrap.fill(_finding(row), _TEXT_WIDTH))
+        lines.append(wrapped(_finding(row)))
         lines.append(table)
     return "\n".join(lines).replace("²", "2"), chain.from_iterable(map(_pictures, rows))
 
 
-def _sheet(name: str, row: Row, run: RunResults) -> Sheet:
+def _sheet(row: Row, run: RunResults) -> Sheet:
     provenance = run.ours(row, point=row["point"])
     table = [
         {**provenance, **neuron, "csv_only": rank >= _N_LISTED}
@@ -85,7 +82,7 @@ def _sheet(name: str, row: Row, run: RunResults) -> Sheet:
     if row["kind"] == "head detectors":
         note += _HEAD_DETECTOR_NOTE
     title = f"Layer {row['layer']}'s {row['kind']}"
-    return Sheet(name, title, table, _COLUMNS, note, published.NEURONS_NOTE)
+    return Sheet("", title, table, _COLUMNS, note, published.NEURONS_NOTE)
 
 
 def _finding(row: Row) -> str:

@@ -2,43 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from probing.analyses.patching.config import PatchConfig
-from probing.analyses.patching.saved import PATCHING, to_scores
-from probing.analysis import Analysis
+from probing.built_in import BuiltIn
 from probing.openings import two_openings
-from probing.scores import Score
-from probing.store import Row
+from probing.scores import Metric, Score, labels_of
+from probing.scores import scores_along as scores_along
+from probing.scores import scores_in as scores_in
+from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:
-    from probing.display.parts import Part, Picture
     from probing.display.results import RunResults
-    from probing.subject import Subject
+
+PATCHING = ResultFile("patching", key=("moves", "other_moves", "move", "settings.part"))
+
+RESTORED = Metric("restored", "Restored", "+z.2f")
 
 
-class Patching(Analysis):
+class Patching(BuiltIn):
     name = "patching"
     settings = PatchConfig
     command = "patch"
     layout = PATCHING
-    tables = r"patching_\d+"
 
-    def measure(self, subject: Subject, config: PatchConfig) -> list[Row]:
-        from probing.analyses.patching.measure import measure
-
-        return measure(subject, config)
-
-    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
-        from probing.analyses.patching.present import present
-
-        return present(rows, run)
-
-    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
-        from probing.analyses.patching.present import announce
-
-        return announce(rows, subject)
+    def scores(self, rows: list[Row]) -> Iterator[Score]:
+        """`place` is a position or a head, counted from 0."""
+        for row in rows:
+            labels = labels_of(row, "moves", "other_moves", "move")
+            for part, patched in row["parts"].items():
+                for layer, restored in zip(patched["layers"], patched["restored"], strict=True):
+                    for place, value in enumerate(restored):
+                        where = {"part": part, "layer": layer, "place": place}
+                        yield Score(row, labels | where, RESTORED, value)
 
     def missing(self, run: RunResults) -> dict[str, str]:
         if run.has_current(self.file):
@@ -46,9 +43,6 @@ class Patching(Analysis):
         moves, other_moves = two_openings(run.rules)
         flags = "--moves", moves, "--other_moves", other_moves
         return {"Patching": run.command("analyze", self.command, *flags)}
-
-    def scores(self, rows: list[Row]) -> Iterable[Score]:
-        return to_scores(rows)
 
 
 ANALYSIS = Patching()

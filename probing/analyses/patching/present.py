@@ -1,23 +1,21 @@
-"""Presents saved patching results: the report's findings, figures and tables, and printed text."""
+"""Presents saved patching results: the report's findings, figures and tables."""
 
 import math
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from functools import partial
 
 from othello import square_name
 from othello.engine.notation import to_squares
 from othello.support.storage import checksum
+from probing.analyses.patching import ANALYSIS, PATCHING, RESTORED
 from probing.analyses.patching.figures import PART_NAMES, show_patching
-from probing.analyses.patching.saved import PATCHING, RESTORED
 from probing.display.captions import describe_model
-from probing.display.measurements import measurements
+from probing.display.measurements import one_by_one
 from probing.display.parts import Part, Picture
 from probing.display.results import RunResults
 from probing.display.sheets import Column, Sheet, columns_of
+from probing.scores import wide
 from probing.store import Row
-
-if TYPE_CHECKING:
-    from probing.subject import Subject
 
 _EFFECTS_SHOWN = 8
 _LEAST_PERCENT_SHOWN = 0.01
@@ -31,58 +29,32 @@ _COLUMNS = (
 )
 
 
-class _Effect(NamedTuple):
-    """What one patch restored. The fields are columns of the table."""
-
-    part: str
-    layer: int
-    place: str
-    restored: float
-
-    @property
-    def is_whole_layer(self) -> bool:
-        return self.part == PART_NAMES["layer"]
-
-
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
-    """Yield one part of the report for each saved result, the latest first."""
-    for number, measurement in enumerate(measurements(PATCHING, rows), start=1):
-        row = measurement.rows[-1]
-        sheet = _sheet(row, f"patching_{number}", run_labels=run.ours(row))
-        yield Part(
-            [row],
-            findings=[measurement.labelled(_finding(row))],
-            pictures=measurement.pictures(_pictures(row)),
-            sheets=[sheet._replace(title=measurement.titled(sheet.title))],
-        )
+    return one_by_one(PATCHING, rows, partial(_present_one, run))
 
 
-def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:
-    """The finding and table that `analyze.py patch` prints, and the figure that it saves."""
-    (row,) = rows
-    sheet = _sheet(row, "", run_labels={})
-    largest_effects = sheet._replace(rows=sheet.rows[:_EFFECTS_SHOWN])
-    text = f"{describe_model(row)}. {_finding(row)}\n{largest_effects.as_text()}"
-    return text, _pictures(row)
+def _present_one(run: RunResults, rows: list[Row]) -> Iterator[Part]:
+    row = rows[-1]
+    effects = _effects(row, run)
+    title = f"The largest effects on {row['move']}, from {row['moves']} into {row['other_moves']}"
+    sheet = Sheet("", title, effects, _COLUMNS)
+    yield Part([row], [_finding(row, effects[0])], _pictures(row), [sheet])
 
 
-def _effects(row: Row) -> list[_Effect]:
+def _effects(row: Row, run: RunResults) -> list[Row]:
     """Every patch's effect, the largest first. Whole layers come after all smaller parts."""
     move_names = [square_name(square) for square in to_squares(row["moves"])]
-    effects = []
-    for part, grid in row["parts"].items():
-        part_name = PART_NAMES.get(part, part)
-        for layer, shares in zip(grid["layers"], grid["restored"], strict=True):
-            for index, restored in enumerate(shares):
-                if part == "head":
-                    place = f"head {index}"
-                else:
-                    place = f"move {index + 1} ({move_names[index]})"
-                effects.append(_Effect(part_name, layer, place, restored))
-    return sorted(effects, key=lambda effect: (effect.is_whole_layer, -abs(effect.restored)))
+    effects = wide(ANALYSIS.scores([row]), run.ours)
+    effects.sort(key=lambda effect: (effect["part"] == "layer", -abs(effect["restored"])))
+    for rank, effect in enumerate(effects):
+        part, index = effect["part"], effect["place"]
+        place = f"head {index}" if part == "head" else f"move {index + 1} ({move_names[index]})"
+        name = PART_NAMES.get(part, part)
+        effect |= {"part": name, "place": place, "csv_only": rank >= _EFFECTS_SHOWN}
+    return effects
 
 
-def _finding(row: Row) -> str:
+def _finding(row: Row, largest: Row) -> str:
     first_game = _probability_after(row["moves"], row["log_probability"], row["is_legal"])
     other_game = _probability_after(
         row["other_moves"], row["other_log_probability"], row["other_is_legal"]
@@ -91,12 +63,11 @@ def _finding(row: Row) -> str:
         f"Patching compares two games. The model's probability for the move {row['move']} is "
         f"{first_game}, and {other_game}."
     )
-    largest = _effects(row)[0]
-    if not largest.is_whole_layer:
+    if largest["part"] != PART_NAMES["layer"]:
         text += (
             " In this one pair of games, the patch with the largest effect is layer "
-            f"{largest.layer}'s {largest.part} at {largest.place}: it restores "
-            f"{largest.restored:z.0%} of the difference in log-probability."
+            f"{largest['layer']}'s {largest['part']} at {largest['place']}: it restores "
+            f"{largest['restored']:z.0%} of the difference in log-probability."
         )
     return text
 
@@ -125,20 +96,3 @@ def _figure_name(row: Row) -> str:
     if len(pair) >= _PAIR_NAME_LIMIT:
         pair = checksum(pair.encode())[:8]
     return "_".join(["patching", pair, row["move"], *row["settings"]["part"]])
-
-
-def _sheet(row: Row, name: str, run_labels: Row) -> Sheet:
-    """A table of every effect. The page shows only the largest, and the CSV file has them all."""
-    table_rows = []
-    for rank, effect in enumerate(_effects(row)):
-        table_row = {
-            **run_labels,
-            "moves": row["moves"],
-            "other_moves": row["other_moves"],
-            "move": row["move"],
-            **effect._asdict(),
-            "csv_only": rank >= _EFFECTS_SHOWN,
-        }
-        table_rows.append(table_row)
-    title = f"The largest effects on {row['move']}, from {row['moves']} into {row['other_moves']}"
-    return Sheet(name, title, table_rows, _COLUMNS)

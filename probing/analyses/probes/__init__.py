@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from models.runs import Run
 from othello.engine.rules import Rules
 from probing.analyses.probes.config import TrainProbeConfig
-from probing.analyses.probes.saved import to_scores
-from probing.analysis import Analysis
+from probing.analyses.probes.scores import to_scores
+from probing.built_in import BuiltIn
 from probing.config import ProbeConfig
 from probing.dump import FOLDER, RECORD, Dump
 from probing.probe_results import PROBES, beside_controls
@@ -19,7 +19,7 @@ from probing.store import Row
 if TYPE_CHECKING:
     from models.base import SequenceModel
     from probing.analyses.probes.result import ProbeResult
-    from probing.display.parts import Part
+    from probing.display.parts import Part as Part
     from probing.display.results import RunResults
     from probing.subject import Subject
 
@@ -30,7 +30,7 @@ class Saved(NamedTuple):
     """All that `probes.json` now holds."""
 
 
-class Probes(Analysis):
+class Probes(BuiltIn):
     """Its result holds probes as well as rows, so it has a `run` of its own."""
 
     name = "probes"
@@ -70,20 +70,10 @@ class Probes(Analysis):
         self.print_result(subject, text, pictures)
         return Saved(encoded.rows + encoded.examples, PROBES.content(all_rows))
 
-    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
-        from probing.analyses.probes.present import present
-
-        return present(rows, run)
-
     def missing(self, run: RunResults) -> dict[str, str]:
         from probing.analyses.probes.missing import missing
 
         return missing(run)
-
-    def recap(self, rows: list[Row], step: int) -> str:
-        from probing.analyses.probes.present import recap
-
-        return recap(rows, step)
 
     def stage(self, config: Any) -> dict[str, Any]:
         return vars(ProbeConfig.taken_from(config)) | {"checkpoints": config.checkpoints}

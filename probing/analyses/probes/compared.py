@@ -12,13 +12,15 @@ from probing.analyses.probes.curves import (
 )
 from probing.analyses.probes.figures import plot_comparison
 from probing.analyses.probes.probed import ProbeCurves
+from probing.analyses.probes.scores import ACCURACIES
 from probing.analyses.probes.verdict import judge, lead_of
 from probing.display.captions import describe_layers
-from probing.display.entries import games_of, listed, picked, warning_of
+from probing.display.entries import games_of, listed, warning_of
 from probing.display.parts import Comparison, Entry, Picture
-from probing.display.sheets import Column, Sheet
+from probing.display.sheets import Column, Sheet, columns_of
 from probing.display.style import new_figure
 from probing.lead import strongest
+from probing.scores import cells, labels_of, scores_in
 from probing.store import Row
 
 
@@ -29,14 +31,14 @@ def comparison_entries(probes: ProbeCurves) -> Iterator[Entry]:
         return
     best = curve.best
     verdict = judge(curve)
-    scores = picked(best, "cell_accuracy", "occupied_accuracy", "board_accuracy")
+    scores = cells(scores_in(best, ACCURACIES))
     for fit in sorted(curve.all_controls, key=lambda fit: fit.row["cell_accuracy"]):
         scores[control_column(fit.key)] = fit.row["cell_accuracy"]  # each control's strongest fit
     for layer, row in curve.trained.items():
         scores[f"layer_{layer}"] = row["cell_accuracy"]
     for layer, row in curve.untrained.items():
         scores[f"untrained_layer_{layer}"] = row["cell_accuracy"]
-    scores |= picked(lead_of(verdict), "lead", "lead_low", "lead_high")
+    scores |= labels_of(lead_of(verdict), "lead", "lead_low", "lead_high")
 
     data = probes.results["data"]
     protocol = (
@@ -96,8 +98,7 @@ _COMPARISON = Comparison(
         Column("transcript", "Transcript alone %", ".2%"),
         Column("untrained", "Untrained, best layer %", ".2%"),
         Column("most_common", "Most common %", ".2%"),
-        Column("occupied_accuracy", "Occupied squares %", ".1%"),
-        Column("board_accuracy", "Whole boards %", ".1%"),
+        *columns_of(*ACCURACIES[1:]),
     ),
     finding=_in_words,
     picture=_by_layer,

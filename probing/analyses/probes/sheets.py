@@ -1,12 +1,11 @@
 """The probes' tables for the report and the CSV files, with published values beside ours."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
-from othello.engine.notation import NAMES
 from probing.analyses.probes.captions import describe_place, describe_probe, probes_caption
 from probing.analyses.probes.curves import Curve, control_column, control_name
 from probing.analyses.probes.probed import ProbeCurves
-from probing.analyses.probes.saved import ACCURACIES, METRICS
+from probing.analyses.probes.scores import ACCURACIES, LEAD, METRICS, measured_scores
 from probing.analyses.probes.verdict import judge, lead_of
 from probing.config import PHASES
 from probing.display import published
@@ -16,15 +15,12 @@ from probing.display.sheets import (
     Sheet,
     columns_of,
     fraction,
-    measured,
-    spread,
     theirs,
 )
 from probing.probe_results import headline, headline_metric
+from probing.scores import ALL, cells, scores_in, select, wide
 from probing.store import Row
 
-_METRICS = [metric.key for metric in METRICS]
-_IDENTIFYING_KEYS = ("weights", "target", "probe", "layer", "hook", "on_layer")
 _N_PUBLISHED_LAYERS = 8
 
 _BEST_PROBE_COLUMNS = (
@@ -32,10 +28,9 @@ _BEST_PROBE_COLUMNS = (
     Column("probe", "Probe"),
     Column("layer", "Layer", "d"),
     Column("score", "Squares right %", ".1%"),
-    Column("lead", "Lead over the strongest control", "+.1%"),
+    *columns_of(LEAD),
     Column("strongest_control_name", "Strongest control"),
-    Column("occupied_accuracy", "Occupied squares %", ".1%"),
-    Column("board_accuracy", "Whole boards %", ".0%"),
+    *columns_of(*ACCURACIES[1:]),
     Column("neighbourhood", "Neighbourhood %", ".1%"),
     Column("transcript", "Transcript alone %", ".1%"),
     Column("untrained", "Untrained %", ".1%"),
@@ -46,7 +41,6 @@ _PHASE_COLUMNS = (
     Column("probe", "Probe"),
     Column("moves", "Moves played"),
     Column("input", "Read from"),
-    *columns_of(*ACCURACIES),
 )
 
 
@@ -56,36 +50,16 @@ def probe_sheets(found: ProbeCurves) -> Iterator[Sheet]:
     yield _probes_by_phase(found)
     yield _probes_by_layer(found)
 
-    fitted_controls = [row for row in found.rows if row["step"] is None and row["probe"]]
-    rows = found.results["probes"] + fitted_controls
-    yield Sheet("probes", "Every probe, at every checkpoint", _score_table(found, rows))
-    transfer = found.results.get("transfer", [])
-    yield Sheet("probe_transfer", "Probes on other layers", _score_table(found, transfer))
-    by_move = _breakdown_table(found, rows, "by_move", "moves_played", range(1, 60))
-    yield Sheet("probes_by_move", "Probes by move", by_move)
-    by_square = _breakdown_table(found, rows, "by_square", "square", NAMES)
-    yield Sheet("probes_by_square", "Probes by square", by_square)
-
-
-def _identity(found: ProbeCurves, row: Row) -> Row:
-    """The first cells of a table row, which say which run and probe a saved row is about."""
-    return found.run.ours(row) | {key: row[key] for key in _IDENTIFYING_KEYS if key in row}
-
-
-def _score_table(found: ProbeCurves, rows: list[Row]) -> list[Row]:
-    return [_identity(found, row) | measured(row, *_METRICS) for row in rows]
-
-
-def _breakdown_table(
-    found: ProbeCurves, rows: list[Row], breakdown: str, column: str, values: Sequence[int | str]
-) -> list[Row]:
-    """A table row for each move or square, of this step's probes and of the controls."""
+    scores = list(measured_scores(found.rows))
     shown_steps = (None, 0, found.step)  # controls with no model, the untrained model, this model
-    table: list[Row] = []
-    for row in rows:
-        if breakdown in row and row["step"] in shown_steps:
-            table += spread(_identity(found, row), row[breakdown], "cell_accuracy", column, values)
-    return table
+    of_this_step = [score for score in scores if score.result["step"] in shown_steps]
+    for name, title, selected in (
+        ("probes", "Every probe, at every checkpoint", select(scores, slice=ALL)),
+        ("probe_transfer", "Probes on other layers", select(scores, slice="transfer")),
+        ("probes_by_move", "Probes by move", select(of_this_step, slice="move")),
+        ("probes_by_square", "Probes by square", select(of_this_step, slice="square")),
+    ):
+        yield Sheet(name, title, wide(selected, found.run.ours))
 
 
 def _best_probes(found: ProbeCurves) -> Sheet:
@@ -111,11 +85,10 @@ def _best_probe_row(found: ProbeCurves, curve: Curve) -> Row:
     layer = None if curve.is_outside else best["layer"]
     row = found.run.ours(best, probe=describe_probe(best), layer=layer)
 
-    metric = headline_metric(best)
-    for key, value in measured(best, metric).items():
-        suffix = key.removeprefix(metric)  # "", "_low" or "_high"
-        row[f"score{suffix}"] = value
-    row.update(measured(best, "occupied_accuracy", "board_accuracy"))
+    scores = cells(scores_in(best, METRICS))
+    for end in ("", "_low", "_high"):
+        row[f"score{end}"] = scores.get(headline_metric(best) + end)
+    row |= scores
     for name, control in curve.controls.items():
         row[control_column(name)] = headline(control)
     row.update(lead_of(judge(curve)))
@@ -124,12 +97,12 @@ def _best_probe_row(found: ProbeCurves, curve: Curve) -> Row:
 
 def _published_best_probes() -> list[Row]:
     table = []
-    for name, (cells, boards, _) in published.MAMBA_MODELS.items():
+    for name, (squares, boards, _) in published.MAMBA_MODELS.items():
         table.append(
             theirs(
                 f"{published.MAMBA}, {name}",
                 probe=describe_probe({"target": "mine_yours", "probe": "linear"}),
-                score=fraction(cells),
+                score=fraction(squares),
                 board_accuracy=fraction(boards),
             )
         )
@@ -152,11 +125,8 @@ def _probes_by_phase(found: ProbeCurves) -> Sheet:
     for curve in found.curves:
         table += _phase_rows(found, curve)
 
-    columns: tuple[Column, ...] = _PHASE_COLUMNS if table else ()
-    if any("f1" in row for row in table):
-        columns += (Column("f1", "F1 %", ".1%"),)
-    if any("r2" in row for row in table):
-        columns += (Column("r2", "R² %", ".1%"),)
+    metrics = [metric for metric in METRICS if any(metric.key in row for row in table)]
+    columns = (*_PHASE_COLUMNS, *columns_of(*metrics))
     note = "Each probe at its best layer, beside its strongest control. The CSV has every control."
     return Sheet("probes_by_phase", "Through the game", table, columns, note)
 
@@ -177,7 +147,7 @@ def _phase_rows(found: ProbeCurves, curve: Curve) -> Iterator[Row]:
             yield {
                 **found.run.ours(best, probe=label, input=input_name, phase=phase),
                 "moves": f"{first_move} to {last_move}",
-                **measured(row["by_phase"][phase], *_METRICS),
+                **cells(scores_in(row, METRICS, row["by_phase"][phase])),
                 "csv_only": row is not best and row is not verdict.row,
             }
 

@@ -1,48 +1,49 @@
 """The sparse autoencoder analysis: how much of the board is found in a layer without labels."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 from probing.analyses.sae.config import SaeConfig
-from probing.analyses.sae.saved import SAE, to_scores
-from probing.analysis import Analysis
-from probing.scores import Score
-from probing.store import Row
+from probing.built_in import BuiltIn
+from probing.scores import Metric, Score, labels_of, scores_in
+from probing.scores import scores_along as scores_along
+from probing.store import ResultFile, Row
 
-if TYPE_CHECKING:
-    from probing.display.parts import Part, Picture
-    from probing.display.results import RunResults
-    from probing.subject import Subject
+SAE = ResultFile("sae", key=("layer", "settings.n_features", "settings.k"))
+"""`weights` is not in the key, so that an autoencoder and its control are replaced together."""
+
+CONTROLS_WITH_MODEL = ("activations", "probe")
+"""The controls that read the same layer as the autoencoder. The others need no model."""
+
+BOARD_METRICS = (
+    Metric("coverage", "Coverage", ".3f", "higher"),
+    Metric("reconstruction", "Reconstruction", ".3f", "higher"),
+)
+FIDELITY_METRICS = (
+    Metric("variance_explained", "Variance explained", "z.1%", "higher"),
+    Metric("dead_features", "Dead", ".1%", "lower"),
+    Metric("spliced_loss", "Loss, replaced", ".3f", "lower"),
+)
+METRICS = BOARD_METRICS + FIDELITY_METRICS
 
 
-class SparseAutoencoders(Analysis):
-    """`analyze.py sae`. The methods import locally, so that `--help` does not load torch."""
-
+class SparseAutoencoders(BuiltIn):
     name = "sae"
     settings = SaeConfig
     title = "Sparse autoencoders"
     layout = SAE
-    tables = r"sae_\d+"
 
-    def measure(self, subject: Subject, config: SaeConfig) -> list[Row]:
-        from probing.analyses.sae.measure import measure
-
-        return measure(subject, config)
-
-    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
-        from probing.analyses.sae.present import present
-
-        return present(rows, run)
-
-    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
-        from probing.analyses.sae.present import announce
-
-        return announce(rows, subject)
-
-    def scores(self, rows: list[Row]) -> Iterable[Score]:
-        return to_scores(rows)
+    def scores(self, rows: list[Row]) -> Iterator[Score]:
+        """The `weights` of an autoencoder are "trained" or "untrained". A control has its name."""
+        for row in rows:
+            labels = labels_of(row, "layer", "hook")
+            yield from scores_in(row, METRICS, **labels, weights=row["weights"])
+            for name, control in row["controls"].items():
+                if row["weights"] == "trained":
+                    yield from scores_in(row, METRICS, control, **labels, weights=name)
+                elif name in CONTROLS_WITH_MODEL:
+                    yield from scores_in(
+                        row, METRICS, control, **labels, weights=f"untrained_{name}"
+                    )
 
 
 ANALYSIS = SparseAutoencoders()

@@ -3,31 +3,28 @@
 A `pair` is a trained model's row, followed by the untrained model's row if there is one.
 """
 
-import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from itertools import dropwhile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from othello import EMPTY, Board, Rules, parse_square
-from probing.analyses.sae.saved import BOARD_METRICS, CONTROLS_WITH_MODEL, FIDELITY_METRICS, SAE
+from probing.analyses.sae import ANALYSIS, BOARD_METRICS, CONTROLS_WITH_MODEL, FIDELITY_METRICS, SAE
 from probing.display import published
 from probing.display.captions import describe_games, describe_model
 from probing.display.entries import games_of, listed, warning_of
 from probing.display.losses import masked_squares_warning
-from probing.display.measurements import Measurement, entries, measurements, protocol_if_needed
+from probing.display.measurements import one_by_one, protocol_if_needed
 from probing.display.parts import Comparison, Entry, Part, Picture
 from probing.display.results import RunResults
-from probing.display.sheets import SOURCE, Column, Sheet, columns_of, measured, theirs
+from probing.display.sheets import SOURCE, Column, Sheet, columns_of, theirs
 from probing.display.show import show_boards
 from probing.lead import Lead, strongest, unpaired_interval
+from probing.scores import Score, cells, select
 from probing.store import Row
 
-if TYPE_CHECKING:
-    from probing.subject import Subject
-
-_TEXT_WIDTH = 100
 _CONTROL_NAMES = {
     "activations": "raw activations",
     "probe": "linear probe",
@@ -45,7 +42,6 @@ _COLUMNS = (
     *_SCORE_COLUMNS,
     *_FIDELITY_COLUMNS,
 )
-_METRICS = [column.key for column in (*_SCORE_COLUMNS, *_FIDELITY_COLUMNS)]
 
 
 def _comparison_finding(sheet: Sheet) -> str:
@@ -82,45 +78,27 @@ _COMPARISON = Comparison(
 
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
-    """One part of the report for each saved autoencoder, the latest first."""
-    found = measurements(SAE, rows)
-    paired = [each._replace(rows=pair) for each in found if (pair := _pair(each.rows))]
-    compared = entries(paired, _entry)
-    for number, (measurement, entry) in enumerate(zip(paired, compared, strict=True), start=1):
-        pair = measurement.rows
-        yield Part(
-            pair,
-            findings=[measurement.labelled(_finding(pair))],
-            pictures=measurement.pictures(_pictures(pair[0])),
-            sheets=[_sheet(f"sae_{number}", measurement, run)],
-            compared=[entry],
-        )
+    return one_by_one(SAE, rows, partial(_present_one, run))
 
 
-def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:
-    """The text that `analyze.py sae` prints, and the figure that it saves."""
-    table = Sheet("", "", _table(rows), _COLUMNS).as_text()
-    finding = textwrap.fill(f"{describe_model(rows[0])}. {_finding(rows)}", _TEXT_WIDTH)
-    return f"{table}\n{finding}", _pictures(rows[0])
+def _present_one(run: RunResults, rows: list[Row]) -> Iterator[Part]:
+    # An older file may also hold the control of a study that has been replaced.
+    pair = list(dropwhile(lambda row: row["weights"] != "trained", rows))
+    if not pair:
+        return
+    scores = list(ANALYSIS.scores(pair))
+    sheets = [_sheet(pair, scores, run)]
+    yield Part(pair, [_finding(pair)], _pictures(pair[0]), sheets, [_entry(pair[0], scores)])
 
 
-def _pair(rows: list[Row]) -> list[Row]:
-    """The trained model's row, and the control that was saved with it, which follows it.
-
-    An older file may also hold the control of a study that has been replaced.
-    """
-    return list(dropwhile(lambda row: row["weights"] != "trained", rows))
-
-
-def _sheet(name: str, measurement: Measurement, run: RunResults) -> Sheet:
-    trained = measurement.rows[0]
+def _sheet(pair: list[Row], scores: list[Score], run: RunResults) -> Sheet:
+    trained = pair[0]
     games = describe_games(trained["data"])
-    labels = run.ours(trained, games=measurement.titled(games))
-    table = [labels | table_row for table_row in _table(measurement.rows)]
+    table = [run.ours(trained, games=games) | row for row in _table(pair, scores)]
     table += [theirs(published.KARVONEN, **values) for values in published.AUTOENCODERS]
-    title = measurement.titled(_describe_autoencoder(trained).capitalize())
+    title = _describe_autoencoder(trained).capitalize()
     note = f"On {games}.{masked_squares_warning(trained)}"
-    return Sheet(name, title, table, (SOURCE, *_COLUMNS), note, published.AUTOENCODERS_NOTE)
+    return Sheet("", title, table, (SOURCE, *_COLUMNS), note, published.AUTOENCODERS_NOTE)
 
 
 def _describe_autoencoder(row: Row) -> str:
@@ -128,18 +106,20 @@ def _describe_autoencoder(row: Row) -> str:
     return f"layer {row['layer']}, {settings['n_features']:,} features, k = {settings['k']}"
 
 
-def _table(pair: list[Row]) -> list[Row]:
+def _table(pair: list[Row], scores: list[Score]) -> list[Row]:
     """Each model's autoencoder and controls, and then the controls that use no model."""
     table: list[Row] = []
-    for row in pair:
+
+    def add(model: Row, features: str, weights: str) -> None:
+        table.append(model | {"features": features} | cells(select(scores, weights=weights)))
+
+    for row, prefix in zip(pair, ("", "untrained_"), strict=False):
         model = {"weights": row["weights"], "layer": row["layer"]}
-        table.append({**model, "features": "autoencoder", **measured(row, *_METRICS)})
+        add(model, "autoencoder", row["weights"])
         for name in CONTROLS_WITH_MODEL:
-            scores = measured(row["controls"][name], *_METRICS)
-            table.append({**model, "features": _CONTROL_NAMES[name], **scores})
+            add(model, _CONTROL_NAMES[name], prefix + name)
     for name in _CONTROLS_WITHOUT_MODEL:
-        scores = measured(pair[0]["controls"][name], *_METRICS)
-        table.append({"weights": "none", "features": _CONTROL_NAMES[name], **scores})
+        add({"weights": "none"}, _CONTROL_NAMES[name], name)
     return table
 
 
@@ -216,9 +196,8 @@ def _feature_title(feature: Row) -> str:
     )
 
 
-def _entry(pair: list[Row]) -> Entry:
+def _entry(row: Row, scores: list[Score]) -> Entry:
     """This autoencoder's entry in a comparison of several runs."""
-    row = pair[0]
     settings = row["settings"]
     protocol = (
         f"{row['n_training']:,} games, {settings['sae_steps']:,} steps of "
@@ -226,10 +205,7 @@ def _entry(pair: list[Row]) -> Entry:
     )
     text = {"features": _describe_autoencoder(row), "protocol": protocol} | warning_of(row["data"])
 
-    figures = {metric: row[metric] for metric in _METRICS if row[metric] is not None}
-    for untrained in pair[1:]:
-        for column in _SCORE_COLUMNS:
-            figures[f"untrained_{column.key}"] = untrained[column.key]
-    for name in CONTROLS_WITH_MODEL:
-        figures[f"{name}_reconstruction"] = row["controls"][name]["reconstruction"]
+    figures = cells(select(scores, weights="trained"))
+    for name in ("untrained", *CONTROLS_WITH_MODEL):
+        figures |= cells(select(scores, weights=name), prefix=f"{name}_")
     return Entry(_COMPARISON, games_of(row["data"]), text, figures)

@@ -2,46 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
+from othello.engine.notation import NAMES
 from probing.analyses.interventions.config import require_editable
 from probing.analyses.saliency.config import SaliencyConfig
-from probing.analyses.saliency.saved import SALIENCY, to_scores
-from probing.analysis import Analysis
+from probing.built_in import BuiltIn
 from probing.openings import opening
-from probing.scores import Score
-from probing.store import Row
+from probing.scores import Metric, Score, labels_of, scores_in
+from probing.scores import scores_along as scores_along
+from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:
-    from probing.display.parts import Part, Picture
     from probing.display.results import RunResults
-    from probing.subject import Subject
+
+SALIENCY = ResultFile("saliency", key=("moves", "move", "method", "probe"))
+
+_PROBABILITY = Metric("probability", "Probability of the move", ".1%")
+_SALIENCY = Metric("saliency", "Saliency", "+z.3f")
 
 # The number of opening moves in the command that the report suggests, and in `reproduce.py`'s map.
 _SUGGESTED_LENGTH = 5
 _REPRODUCED_LENGTH = 10
 
 
-class Saliency(Analysis):
+class Saliency(BuiltIn):
     name = "saliency"
     settings = SaliencyConfig
     layout = SALIENCY
 
-    def measure(self, subject: Subject, config: SaliencyConfig) -> list[Row]:
-        from probing.analyses.saliency.measure import measure
-
-        return measure(subject, config)
-
-    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
-        from probing.analyses.saliency.present import present
-
-        return present(rows, run)
-
-    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
-        from probing.analyses.saliency.present import announce
-
-        return announce(rows, subject)
+    def scores(self, rows: list[Row]) -> Iterator[Score]:
+        for row in rows:
+            labels = labels_of(row, "moves", "move", "method", "probe")
+            yield from scores_in(row, [_PROBABILITY], **labels)
+            for square, value in zip(NAMES, row["saliency"], strict=True):
+                if value is not None:
+                    yield Score(row, labels | {"square": square}, _SALIENCY, value)
 
     def missing(self, run: RunResults) -> dict[str, str]:
         if run.has_current(self.file):
@@ -53,9 +50,6 @@ class Saliency(Analysis):
         require_editable(config)
         moves = opening(config.game_rules, _REPRODUCED_LENGTH)
         return {"moves": moves, "n_calibration": config.n_calibration}
-
-    def scores(self, rows: list[Row]) -> Iterable[Score]:
-        return to_scores(rows)
 
 
 ANALYSIS = Saliency()

@@ -1,14 +1,14 @@
 """Presents saved saliency maps: as figures in the report, and as text in the terminal."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from probing.analyses.interventions.captions import describe_plan
-from probing.analyses.saliency import figures
-from probing.analyses.saliency.saved import SALIENCY
+from probing.analyses.saliency import SALIENCY, figures
 from probing.display import published
 from probing.display.captions import describe_model
-from probing.display.measurements import measurements
+from probing.display.measurements import one_by_one
 from probing.display.parts import Part, Picture
 from probing.display.results import RunResults
 from probing.store import Row
@@ -21,9 +21,8 @@ _MAPS_SHOWN = 6
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
     """Yield one part of the report for each of the latest maps."""
-    for measurement in measurements(SALIENCY, rows)[:_MAPS_SHOWN]:
-        row = measurement.rows[-1]
-        yield Part([row], pictures=measurement.pictures(_pictures(row)))
+    parts = one_by_one(SALIENCY, rows, lambda rows: [Part(rows[-1:], pictures=_pictures(rows[-1]))])
+    return islice(parts, _MAPS_SHOWN)
 
 
 def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:

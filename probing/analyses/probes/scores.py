@@ -2,28 +2,45 @@
 
 from collections.abc import Iterator
 
+from othello.engine.notation import CONTEXT, NAMES
 from probing.probe_results import PROBES
-from probing.scores import Metric, Score, labels_of, scores_in
+from probing.scores import Metric, Score, labels_of, scores_along, scores_in
 from probing.store import Row
 
+CELL_ACCURACY = Metric("cell_accuracy", "Squares right", ".1%", "higher")
 ACCURACIES = (
-    Metric("cell_accuracy", "Squares right", ".1%", "higher"),
+    CELL_ACCURACY,
     Metric("occupied_accuracy", "Occupied squares", ".1%", "higher"),
     Metric("board_accuracy", "Whole boards", ".1%", "higher"),
 )
-METRICS = (*ACCURACIES, Metric("f1", "F1", ".1%", "higher"), Metric("r2", "R²", ".3f", "higher"))
+METRICS = (*ACCURACIES, Metric("f1", "F1", ".1%", "higher"), Metric("r2", "R²", ".1%", "higher"))
 LEAD = Metric("lead", "Lead over the strongest control", "+.1%", "higher")
 _LABELS = "weights", "target", "probe", "layer", "hook"
+_BREAKDOWNS = {"move": ("moves_played", range(1, CONTEXT + 1)), "square": ("square", NAMES)}
 
 
 def to_scores(rows: list[Row]) -> Iterator[Score]:
     """Every probe's and control's scores, and then each best layer's lead."""
+    yield from measured_scores(rows)
+    yield from _leads(rows)
+
+
+def measured_scores(rows: list[Row]) -> Iterator[Score]:
+    """The slices are the phases, "move", "square", and "transfer": a probe on another layer."""
     for row in rows:
         labels = labels_of(row, *_LABELS)
         yield from _with_phases(row, row, labels)
         if "shuffled" in row:
             yield from _with_phases(row, row["shuffled"], labels | {"weights": "shuffled"})
-    yield from _leads(rows)
+        for name, (axis, places) in _BREAKDOWNS.items():
+            if series := row.get(f"by_{name}"):
+                yield from scores_along(
+                    row, CELL_ACCURACY, series, axis, places, **labels, slice=name
+                )
+        for moved in row.get("transfer", []):
+            yield from scores_in(
+                row, METRICS, moved, **labels, slice="transfer", on_layer=moved["on_layer"]
+            )
 
 
 def _with_phases(row: Row, part: Row, labels: Row) -> Iterator[Score]:
