@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
@@ -403,7 +404,11 @@ def test_a_users_pictures_and_tables_never_overwrite_each_other(run_dir):
             figure = Figure()
             figure.subplots().plot([number], [number])
             sheet = Sheet.of([{"number": number}])
-            yield Part(rows, pictures=[Picture(name, figure, "")], sheets=[sheet])
+            yield Part(
+                rows,
+                pictures=[Picture(name, figure, "", pd.DataFrame({"y": [number]}))],
+                sheets=[sheet],
+            )
 
     sweep = Analysis("sweep", AnalysisConfig, lambda *_: [{"score": 1}], present)
     register(sweep).run(AnalysisConfig(load_dir=run_dir))
@@ -475,7 +480,7 @@ def test_a_sweep_gives_each_run_its_own_place_in_the_order_of_the_setting(probed
     assert [(row["x_axis"], row["x_label"]) for row in dots] == [
         ("weight_decay", value) for value in ("0.02", "0.1", "0.1")
     ]
-    assert len({row["x"] for row in dots}) == 3
+    assert [row["x"] for row in dots] == [0, 1, 1]  # though the seeds' dots are drawn apart
     assert not any("low" in row for row in plotted)
 
 

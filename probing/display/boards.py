@@ -1,7 +1,4 @@
-"""Plots on the 8 x 8 board. A diagram is 64 symbols: X for black, O for white and . for empty.
-
-Discs and frames have labels for the figure's CSV file. The underscore keeps them out of legends.
-"""
+"""Plots on the 8 x 8 board. A diagram is 64 symbols: X for black, O for white, . for empty."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -15,7 +12,8 @@ from numpy.typing import ArrayLike
 from othello import Board
 from othello.engine.board import OFF_BOARD
 from othello.support.errors import require
-from probing.display.style import GREY, RED
+from probing.display.plotted import record
+from probing.display.style import GREY, RED, heat_map, points
 
 _BOARD_COLOUR = "#E3ECE6"
 _SMALL_DISC_RADIUS = 0.24  # leaves the square's shading visible around the disc
@@ -34,7 +32,13 @@ def plot_board(ax: Axes, diagram: Board | str, truth: Board | str | None = None)
     draw_discs(ax, shown_symbols)
     wrong = [square for square in range(64) if shown_symbols[square] != true_symbols[square]]
     x, y = coordinates(wrong)
-    ax.plot(x, y, "X", color=RED, markeredgecolor="white", markersize=12, zorder=5, label="_wrong")
+    cross: dict[str, Any] = {
+        "marker": "X",
+        "linestyle": "none",
+        "markeredgecolor": "white",
+        "markersize": 12,
+    }
+    points(ax, x, y, "wrong", color=RED, zorder=5, **cross)
     return ax
 
 
@@ -79,10 +83,10 @@ def plot_move_probabilities(
     for square in np.flatnonzero(percentages >= _MIN_PERCENT_WRITTEN).tolist():
         has_black_disc = position["board"][square] == "X"
         write_on_square(ax, square, f"{percentages[square]:.0f}", is_dark=has_black_disc)
-    frame_squares(ax, position["legal"], edgecolor="black", linewidth=1.8, label="_legal move")
+    frame_squares(ax, position["legal"], "legal move", edgecolor="black", linewidth=1.8)
     if edited is not None:
         dots = (0, (1, 0.6))
-        frame_squares(ax, [edited], edgecolor=RED, linewidth=3, linestyle=dots, label="_edited")
+        frame_squares(ax, [edited], "edited", edgecolor=RED, linewidth=3, linestyle=dots)
     return ax
 
 
@@ -99,7 +103,7 @@ def draw_grid(ax: Axes) -> Axes:
 
 def shade_squares(ax: Axes, values: np.ndarray, **options: Any) -> AxesImage:
     """Colour each square by one of 64 values. Returns the image, for a colour bar."""
-    image = ax.imshow(values.reshape(8, 8), interpolation="nearest", **options)
+    image = heat_map(ax, values.reshape(8, 8), interpolation="nearest", **options)
     draw_grid(ax)
     return image
 
@@ -130,7 +134,8 @@ def draw_discs(ax: Axes, board: Board | str, radius: float = 0.38) -> None:
         if symbol in "XO":
             fill = "0.1" if symbol == "X" else "white"
             disc = Circle(_centre(square), radius, facecolor=fill, edgecolor=GREY, zorder=3)
-            disc.set_label("_black disc" if symbol == "X" else "_white disc")
+            x, y = _centre(square)
+            record(ax, "black disc" if symbol == "X" else "white disc", x=x, y=y)
             ax.add_artist(disc)
 
 
@@ -142,11 +147,11 @@ def cover_squares(ax: Axes, squares: Collection[int]) -> None:
         ax.add_artist(Rectangle(corner, 1, 1, facecolor="0.8", linewidth=0, zorder=2.5))
 
 
-def frame_squares(ax: Axes, squares: Collection[int], **style: Any) -> None:
+def frame_squares(ax: Axes, squares: Collection[int], name: str = "framed", **style: Any) -> None:
     """Draw a frame just inside each square. `style` goes to matplotlib's `Rectangle`."""
-    style.setdefault("label", "_framed")
     for square in squares:
         x, y = _centre(square)
+        record(ax, name, x=x, y=y)
         corner = (x - 0.46, y - 0.46)
         ax.add_artist(Rectangle(corner, 0.92, 0.92, fill=False, zorder=4, **style))
 

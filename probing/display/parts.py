@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from matplotlib.figure import Figure
-
 from othello.engine.rules import Rules
 from probing.display.headline import Answer, KeyFigure, Term
 from probing.display.picture_files import (
+    Picture,
     PictureSaver,
     pictured_models,
     remove_picture,
@@ -16,15 +15,6 @@ from probing.display.picture_files import (
 )
 from probing.display.sheets import Column, Sheet
 from probing.store import FIGURES, Row, Store
-
-
-class Picture(NamedTuple):
-    """A figure, with its file name and its caption."""
-
-    name: str
-    """The name of its PNG, PDF and CSV files, without the suffix. Its title is made from this."""
-    figure: Figure
-    caption: str
 
 
 class Headline(NamedTuple):
@@ -181,7 +171,7 @@ def save_pictures(
     for picture in pictures:
         if model and not files and folder.name == FIGURES.name:
             set_pictures_aside(folder, lambda step: step < model["step"])
-        files.append(saver.save(picture.name, picture.figure).png)
+        files.append(saver.save(picture).png)
     return files
 
 

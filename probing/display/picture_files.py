@@ -1,9 +1,9 @@
-"""A picture's three files, and the metadata by which pictures of other weights are found."""
+"""`Picture`, its three files, and the metadata by which pictures of other weights are found."""
 
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from matplotlib.figure import Figure
 from PIL import Image
@@ -14,10 +14,33 @@ from probing.display.sheets import Sheet
 from probing.display.style import save_figure
 from probing.store import Row
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _SUFFIXES = (".png", ".pdf", ".csv")
 _WEIGHTS_NOTE = "Othello weights at step "
 """How the metadata of one checkpoint's picture begins. The step and the checksum follow."""
 _WEIGHTS_PATTERN = re.compile(rf"{_WEIGHTS_NOTE}(\d+) ([0-9a-f]{{64}})")
+
+
+class Picture(NamedTuple):
+    """A figure, with its file name, its caption and its values."""
+
+    name: str
+    """The name of its PNG, PDF and CSV files, without the suffix. Its title is made from this."""
+    figure: Figure
+    caption: str
+    data: "pd.DataFrame | list[Row] | None" = None
+    """What it was drawn from, for the CSV file. By default, whatever was drawn through
+    `probing.display.style` and `probing.display.boards`."""
+
+    @property
+    def rows(self) -> list[Row]:
+        if self.data is None:
+            return plotted_rows(self.figure)
+        if isinstance(self.data, list):
+            return self.data
+        return self.data.to_dict("records")
 
 
 class SavedPicture(NamedTuple):
@@ -40,11 +63,11 @@ class PictureSaver:
         if model:
             self._source = f"{_WEIGHTS_NOTE}{model['step']} {model['checkpoint']}"
 
-    def save(self, name: str, figure: Figure) -> SavedPicture:
-        stem = self._names.claim(name.removesuffix(".png").removesuffix(".pdf"))
+    def save(self, picture: Picture) -> SavedPicture:
+        stem = self._names.claim(picture.name.removesuffix(".png").removesuffix(".pdf"))
         png = self.folder / f"{stem}.png"
-        save_figure(figure, png, self._source)
-        plotted = plotted_rows(figure)
+        save_figure(picture.figure, png, self._source)
+        plotted = picture.rows
         if plotted:
             Sheet(stem, "", plotted).write(self.folder)
         else:

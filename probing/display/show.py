@@ -12,7 +12,7 @@ from othello import Board, square_name
 from othello.engine.notation import Moves, to_squares
 from othello.support.errors import require
 from probing.display.boards import colour_scale, plot_squares
-from probing.display.style import NotebookFigure, as_text
+from probing.display.style import NotebookFigure, as_text, heat_map
 
 Titles = Sequence[object] | None
 
@@ -82,7 +82,7 @@ def show_attention(pattern: Any, moves: Moves, titles: Titles = None, columns: i
     size = max(_MIN_ATTENTION_SIZE, _ATTENTION_MARGIN + _ATTENTION_SIZE_PER_MOVE * n)
     figure, axes = _panels(len(heads), columns, size, titles)
     for ax, head in zip(axes, heads, strict=True):
-        ax.imshow(head, cmap="Reds", vmin=0, vmax=1, interpolation="nearest")
+        heat_map(ax, head, cmap="Reds", vmin=0, vmax=1, interpolation="nearest")
         ax.set_xticks(range(n), move_names, rotation=90, size=7)
         ax.set_yticks(range(n), move_names, size=7)
     figure.supxlabel("The move that is attended to", size=10)

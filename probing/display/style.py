@@ -1,4 +1,4 @@
-"""The style that all figures share: colours, markers, interval bands, legends and saving."""
+"""What all figures share: colours, markers, lines with bands, bars, legends and saving."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -9,9 +9,12 @@ import numpy as np
 from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from othello.support.storage import atomic_file
+from probing.display.plotted import record
 
 # A target or method has the same colour in every figure. Markers differ too, for greyscale print.
 # Probe targets use Okabe and Ito's colour-blind-safe palette, and the rest use Paul Tol's.
@@ -43,6 +46,8 @@ _SPARE_COLOURS = (SKY, "#44AA99", "#999933", "#661100", "#AA4499")
 _SPARE_MARKERS = "X*hp<>"
 _PLASMA_END = 0.85  # the rest of the colour map is a yellow too pale to read
 _TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}  # many journals refuse the default, Type 3
+_GROUP_WIDTH = 0.8
+"""Of the bars at one x, together."""
 _NOTEBOOK_DPI = 96
 _FILE_DPI = 160
 _SINGLE_WIDTH = 5.0
@@ -109,12 +114,22 @@ def series_of(rows: Sequence[dict[str, Any]], name: str) -> dict[str, list[Any]]
 
 
 def line(
-    ax: Axes, x: Sequence[float], series: dict[str, list[Any]], unit: float = 100, **style: Any
+    ax: Axes,
+    x: Sequence[float],
+    series: dict[str, list[Any]],
+    unit: float = 100,
+    *,
+    name: str = "",
+    shift: float = 0,
+    **style: Any,
 ) -> None:
-    """Plot a series with its 95% band. A `unit` of 100 shows fractions as percentages."""
-    mean = unit * np.array(series["mean"], float)
-    low = unit * np.array(series["low"], float)
-    high = unit * np.array(series["high"], float)
+    """Plot a series with its 95% band. A `unit` of 100 shows fractions as percentages.
+
+    `name` is its name in the CSV file, by default its label. It is drawn `shift` to the right.
+    """
+    mean, low, high = _in_units(series, unit)
+    record(ax, name or style.get("label", ""), x=x, y=mean, low=low, high=high)
+    x = [place + shift for place in x]
     (drawn,) = ax.plot(x, mean, **style)
     if len(mean) != 1:
         ax.fill_between(x, low, high, color=drawn.get_color(), alpha=0.2, linewidth=0)
@@ -126,6 +141,56 @@ def line(
         drawn.set_linestyle("none")
     if np.isfinite([low, high]).all():
         ax.vlines(x, low, high, color=drawn.get_color(), linewidth=1.2)
+
+
+def points(ax: Axes, x: ArrayLike, y: ArrayLike, name: str = "", **style: Any) -> None:
+    """Plot values that have no intervals."""
+    record(ax, name or style.get("label", ""), x=x, y=y)
+    ax.plot(x, y, **style)
+
+
+def level(
+    ax: Axes, y: float, interval: Sequence[float] | None = None, name: str = "", **style: Any
+) -> None:
+    """Plot a value that is the same all along the x axis, such as a control's."""
+    low, high = interval or (None, None)
+    record(ax, name or style.get("label", ""), y=y, low=low, high=high)
+    drawn = ax.axhline(y, **style)
+    if interval:
+        ax.axhspan(*interval, color=drawn.get_color(), alpha=0.2, linewidth=0, zorder=0)
+
+
+def bars(
+    ax: Axes,
+    x: Sequence[float],
+    series: dict[str, list[Any]],
+    unit: float = 100,
+    *,
+    place: tuple[int, int] = (0, 1),
+    name: str = "",
+    **style: Any,
+) -> None:
+    """Plot a series as bars with 95% whiskers. `place` (i, n) makes each the i-th of n at its x."""
+    mean, low, high = _in_units(series, unit)
+    record(ax, name or style.get("label", ""), x=x, y=mean, low=low, high=high)
+    index, count = place
+    width = _GROUP_WIDTH / count
+    centres = np.asarray(x) + (index + 0.5) * width - _GROUP_WIDTH / 2
+    ax.bar(centres, mean, width, **style)
+    has_interval = np.isfinite(low)
+    ax.vlines(centres[has_interval], low[has_interval], high[has_interval], INK, linewidth=1.2)
+
+
+def heat_map(ax: Axes, values: ArrayLike, **options: Any) -> AxesImage:
+    """Shade a grid of values (rows, columns). Returns the image, for a colour bar."""
+    rows, columns = np.indices(np.shape(values))
+    record(ax, x=columns, y=rows, value=values)
+    return ax.imshow(values, **options)
+
+
+def _in_units(series: dict[str, list[Any]], unit: float) -> list[np.ndarray]:
+    """The mean and the interval's ends. What is undefined is NaN."""
+    return [unit * np.array(series[key], float) for key in ("mean", "low", "high")]
 
 
 def tidy(ax: Axes, xlabel: str, ylabel: str, legend: bool = False) -> Axes:

@@ -137,7 +137,7 @@ class PageFiles:
         """The PNG files that have been saved."""
 
     def image(self, picture: Picture, saver: PictureSaver) -> Image:
-        png, plotted = saver.save(picture.name, picture.figure)
+        png, plotted = saver.save(picture)
         self.pictures.add(png)
         links = [self._link(png.with_suffix(".pdf"))]
         if plotted:

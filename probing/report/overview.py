@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 
 from probing.display.headline import KeyFigure
 from probing.display.parts import Picture
+from probing.display.plotted import record
 from probing.display.sheets import Column, Sheet
 from probing.display.style import BLUE, GREY, as_text, legend_below, new_figure, tidy
 from probing.report import opening
@@ -20,6 +21,8 @@ from probing.report.comparison import model_name
 from probing.report.groups import Group, differences
 from probing.store import Row
 
+_MODEL = "the model"
+_CONTROL = "its strongest control"
 _SEED_SPACING = 0.12
 """The distance between the dots of one model's seeds. Models are 1 apart."""
 _MAX_SEED_SPREAD = 0.5
@@ -162,21 +165,24 @@ def _models(label: str, group: Group, name: str, name_games: bool) -> list[_Mode
 
 
 def _plot_models(ax: Axes, models: list[_Model]) -> None:
+    places: list[int] = []
     x: list[float] = []
     figures: list[KeyFigure] = []
     for place, model in enumerate(models):
         n_runs = len(model.figures)
         spread = min(_SEED_SPACING * (n_runs - 1), _MAX_SEED_SPREAD)
+        places.extend([place] * n_runs)
         x.extend(place + np.linspace(-spread / 2, spread / 2, n_runs))
         figures.extend(model.figures)
     unit = 100 if figures[0].format.endswith("%") else 1
     values = unit * np.array([figure.value for figure in figures], float)
     controls = unit * np.array([figure.control for figure in figures], float)
+    record(ax, _MODEL, x=places, y=values)
+    record(ax, _CONTROL, x=places, y=controls)
 
-    # The joining lines come first, or the CSV file would take them for the dots' intervals.
     ax.vlines(x, controls, values, color="0.75", linewidth=1)
-    ax.plot(x, values, "o", color=BLUE, markersize=8, label="the model")
-    ax.plot(x, controls, "s", color=GREY, markerfacecolor="white", label="its strongest control")
+    ax.plot(x, values, "o", color=BLUE, markersize=8, label=_MODEL)
+    ax.plot(x, controls, "s", color=GREY, markerfacecolor="white", label=_CONTROL)
     ax.set_xlim(-0.5, len(models) - 0.5)
 
 

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from probing.analyses.errors.config import ErrorsConfig
 from probing.built_in import BuiltIn
 from probing.scores import Metric, Score, scores_in
-from probing.scores import labels_of as labels_of
-from probing.scores import scores_along as scores_along
 from probing.store import ResultFile, Row
 
 ERRORS = ResultFile("errors")

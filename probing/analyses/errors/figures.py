@@ -12,7 +12,16 @@ from othello.engine.rules import Rules
 from probing.display.boards import cover_squares, plot_squares
 from probing.display.captions import describe_games, describe_model
 from probing.display.parts import Picture
-from probing.display.style import BLUE, GREY, INK, RED, legend_below, new_figure, tidy
+from probing.display.style import (
+    BLUE,
+    GREY,
+    RED,
+    bars,
+    legend_below,
+    new_figure,
+    series_of,
+    tidy,
+)
 from probing.store import Row
 
 
@@ -33,7 +42,6 @@ _PASS_TICKS = {
 }
 """The slices by passes that are drawn. The others are unions of these."""
 _AXIS_LABELS = {"passes": "Passes", "move": "Moves played", "n_legal": "Legal moves"}
-_GROUP_WIDTH = 0.8
 
 
 def pictures(row: Row) -> Iterator[Picture]:
@@ -95,13 +103,16 @@ def _ticks(slices: dict[str, Row], division: str) -> dict[str, str]:
 
 
 def _plot_bars(ax: Axes, slices: list[Row], series: list[_Series]) -> None:
-    width = _GROUP_WIDTH / len(series)
     for index, (metric, label, colour) in enumerate(series):
-        x = np.arange(len(slices)) + (index + 0.5) * width - _GROUP_WIDTH / 2
-        heights = [100 * scores[metric] for scores in slices]
-        ends = 100 * np.reshape([scores["intervals"][metric] for scores in slices], (-1, 2))
-        ax.bar(x, heights, width, color=colour, label=label)
-        ax.vlines(x, ends[:, 0], ends[:, 1], color=INK, linewidth=1.2)
+        place = index, len(series)
+        bars(
+            ax,
+            range(len(slices)),
+            series_of(slices, metric),
+            place=place,
+            color=colour,
+            label=label,
+        )
 
 
 def _by_square(source: str, row: Row) -> Figure:

@@ -9,7 +9,6 @@ from othello.engine.notation import CONTEXT
 from probing.analyses.evaluation.config import EvaluateConfig
 from probing.built_in import BuiltIn
 from probing.scores import Metric, Score, scores_along, scores_in
-from probing.scores import labels_of as labels_of
 from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:

@@ -9,7 +9,16 @@ from matplotlib.ticker import StrMethodFormatter
 from othello.engine.notation import CONTEXT
 from othello.engine.rules import Rules
 from othello.intervals import wilson
-from probing.display.style import GREY, INK, LAYER_AXIS, line, series_of, tidy
+from probing.display.style import (
+    GREY,
+    INK,
+    LAYER_AXIS,
+    level,
+    line,
+    points,
+    series_of,
+    tidy,
+)
 
 _LEGAL_AXIS = "Top move is legal (%)"
 _SHORT_HISTORY = 3
@@ -33,10 +42,10 @@ def plot_loss(ax: Axes, evaluation: dict[str, Any]) -> Axes:
     same_rules = "trained_under" not in data
     if both_random and same_rules:
         label = "floor: uniform over the legal moves"
-        ax.axhline(evaluation["loss_floor"], color=GREY, linestyle=":", label=label)
+        level(ax, evaluation["loss_floor"], color=GREY, linestyle=":", label=label)
     elif "val_loss_floor" in evaluation:
         label = "floor: the best possible prediction"
-        ax.axhline(evaluation["val_loss_floor"], color=GREY, linestyle=":", label=label)
+        level(ax, evaluation["val_loss_floor"], color=GREY, linestyle=":", label=label)
     ax.set_xlim(left=0)
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     tidy(ax, "Training step", "Loss (nats)", legend=True)
@@ -53,13 +62,13 @@ def plot_legality_by_move(ax: Axes, evaluation: dict[str, Any]) -> Axes:
 
 def plot_logit_lens(ax: Axes, evaluation: dict[str, Any]) -> Axes:
     """Plot how legal the predictions are when each layer is fed straight to the model's head."""
-    points = evaluation["logit_lens"]
-    layers = [point["layer"] for point in points]
+    lens = evaluation["logit_lens"]
+    layers = [point["layer"] for point in lens]
     for key, label, linestyle, marker in (
         ("legal_top1", "top move is legal", "-", "o"),
         ("legal_mass", "probability on legal moves", "--", "s"),
     ):
-        series = series_of(points, key)
+        series = series_of(lens, key)
         line(ax, layers, series, 100, label=label, color=INK, linestyle=linestyle, marker=marker)
     return tidy(ax, LAYER_AXIS, "Through the final norm and the head (%)", legend=True)
 
@@ -89,4 +98,4 @@ def _plot_history(ax: Axes, history: list[dict[str, Any]], key: str, **style: An
         values = [record[key] for record in records]
         if len(records) == 1:  # one point makes no line, in the plot or in the legend
             style = {"marker": "x"} | style | {"linestyle": "none"}
-        ax.plot(steps, values, color=INK, **style)
+        points(ax, steps, values, color=INK, **style)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from probing.analyses.interventions.config import InterveneConfig, require_editable
 from probing.built_in import BuiltIn
 from probing.scores import Metric, Score, labels_of, scores_in
-from probing.scores import scores_along as scores_along
 from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:

@@ -20,16 +20,18 @@ from probing.display.style import (
     MARKERS,
     METHOD_COLOURS,
     ORANGE,
+    bars,
     legend_below,
+    level,
     line,
     new_figure,
+    points,
     series_of,
     tidy,
 )
 from probing.store import Row
 
 _ERROR_AXIS = "Top-N error"
-_BAR_WIDTH = 0.27
 _PANEL_WIDTHS = (7, 4.4, 3.5)
 """In inches, for figures of one, two and three panels."""
 _LOGIT_EDIT: dict[str, Any] = {"color": ORANGE, "label": "edit of the logits alone"}
@@ -42,6 +44,10 @@ class _MethodControl(NamedTuple):
     label: str
     hatch: str
     linestyle: Any
+
+    def line_style(self, method: str, colour: str) -> dict[str, Any]:
+        name = f"{method}: {self.label}"
+        return {"name": name, "color": colour, "linestyle": self.linestyle, "linewidth": 1}
 
 
 _METHOD_CONTROLS = (
@@ -56,13 +62,14 @@ def plot_error_by_layer(ax: Axes, rows: Sequence[Row]) -> Axes:
     The rows must share one edit and one set of cases.
     """
     for row in rows:
-        points = row["by_layer"]
+        by_layer = row["by_layer"]
+        method = describe_method(row)
         style = _method_style(row)
-        layers = [point["layer"] for point in points]
-        line(ax, layers, series_of(points, "error"), 1, label=describe_method(row), **style)
-        for control in _controls_in(points):
-            errors = [point[control.key] for point in points]
-            ax.plot(layers, errors, linestyle=control.linestyle, linewidth=1, color=style["color"])
+        layers = [each["layer"] for each in by_layer]
+        line(ax, layers, series_of(by_layer, "error"), 1, label=method, **style)
+        for control in _controls_in(by_layer):
+            errors = [each[control.key] for each in by_layer]
+            points(ax, layers, errors, **control.line_style(method, style["color"]))
     for control in _controls_in(rows):  # only for the legend
         ax.plot([], [], color=GREY, linestyle=control.linestyle, linewidth=1, label=control.label)
     _add_baselines_and_title(ax, rows)
@@ -75,20 +82,13 @@ def plot_error_by_method(ax: Axes, rows: Sequence[Row]) -> Axes:
     The rows must share one edit and one set of cases.
     """
     for index, row in enumerate(rows):
+        method = describe_method(row)
         colour = _method_style(row)["color"]
         alpha = 0.5 if row["probe"] == "mlp" else 1
-        _bar(
-            ax,
-            index - _BAR_WIDTH,
-            row,
-            "error",
-            color=colour,
-            alpha=alpha,
-            label=describe_method(row),
-        )
-        for place, control in enumerate(_controls_in([row])):
-            x = index + place * _BAR_WIDTH
-            _bar(ax, x, row, control.key, facecolor="white", edgecolor=colour, hatch=control.hatch)
+        _bar(ax, index, 0, row, "error", color=colour, alpha=alpha, label=method)
+        for place, control in enumerate(_controls_in([row]), start=1):
+            hatched = {"facecolor": "white", "edgecolor": colour, "hatch": control.hatch}
+            _bar(ax, index, place, row, control.key, name=f"{method}: {control.label}", **hatched)
     for control in _controls_in(rows):  # only for the legend
         ax.bar(0, 0, 0, facecolor="white", edgecolor=GREY, hatch=control.hatch, label=control.label)
     _add_baselines_and_title(ax, rows)
@@ -106,12 +106,13 @@ def plot_error_playing_on(ax: Axes, rows: Sequence[Row]) -> Axes:
     for row in rows:
         rows_by_plan.setdefault(describe_plan(row), []).append(row)
     for plan_rows in rows_by_plan.values():
-        points = sorted(plan_rows, key=_moves_later)
-        moves = [_moves_later(point) for point in points]
-        style = _method_style(points[0])
-        line(ax, moves, series_of(points, "error"), 1, label=describe_method(points[0]), **style)
-        for control in _controls_in(points):
-            _plot_later(ax, points, control.key, color=style["color"], linestyle=control.linestyle)
+        in_order = sorted(plan_rows, key=_moves_later)
+        moves = [_moves_later(row) for row in in_order]
+        method = describe_method(in_order[0])
+        style = _method_style(in_order[0])
+        line(ax, moves, series_of(in_order, "error"), 1, label=method, **style)
+        for control in _controls_in(in_order):
+            _plot_later(ax, in_order, control.key, **control.line_style(method, style["color"]))
 
     for control in _controls_in(rows):  # only for the legend
         ax.plot([], [], color=GREY, linestyle=control.linestyle, linewidth=1, label=control.label)
@@ -171,12 +172,9 @@ def _controls_in(rows: Sequence[Row]) -> list[_MethodControl]:
     return [control for control in _METHOD_CONTROLS if any(control.key in row for row in rows)]
 
 
-def _bar(ax: Axes, x: float, row: Row, key: str, **style: Any) -> None:
-    """One of the row's errors as a bar, with a whisker if it has an interval."""
-    ax.bar(x, row[key], _BAR_WIDTH, **style)
-    interval = row["intervals"][key]
-    if interval:
-        ax.plot([x, x], interval, color="black", linewidth=1.2)
+def _bar(ax: Axes, x: int, place: int, row: Row, key: str, **style: Any) -> None:
+    """One of the row's errors, at its place among the method's bars."""
+    bars(ax, [x], series_of([row], key), 1, place=(place, 1 + len(_METHOD_CONTROLS)), **style)
 
 
 def _plot_later(ax: Axes, rows: Sequence[Row], key: str, **style: Any) -> None:
@@ -184,21 +182,19 @@ def _plot_later(ax: Axes, rows: Sequence[Row], key: str, **style: Any) -> None:
     error_after = {_moves_later(row): row[key] for row in rows if key in row}
     if error_after:
         moves = sorted(error_after)
-        ax.plot(moves, [error_after[n_moves] for n_moves in moves], linewidth=1, **style)
+        style.setdefault("linewidth", 1)
+        points(ax, moves, [error_after[n_moves] for n_moves in moves], **style)
 
 
 def _add_baselines_and_title(ax: Axes, rows: Sequence[Row]) -> None:
     """Draw the errors that are the same for every method."""
     row = next((row for row in rows if "logit_edit_error" in row), rows[0])
     if "logit_edit_error" in row:
-        ax.axhline(row["logit_edit_error"], **_LOGIT_EDIT)
-        interval = row["intervals"]["logit_edit_error"]
-        if interval:
-            ax.axhspan(*interval, color=ORANGE, alpha=0.2, linewidth=0, zorder=0)
-    ax.axhline(row["null_error"], color=GREY, linestyle=":", label="no edit")
+        level(ax, row["logit_edit_error"], row["intervals"]["logit_edit_error"], **_LOGIT_EDIT)
+    level(ax, row["null_error"], color=GREY, linestyle=":", label="no edit")
     if "unedited_error" in row:
         label = "no edit, against the real board"
-        ax.axhline(row["unedited_error"], color=GREY, linestyle="-.", linewidth=1, label=label)
+        level(ax, row["unedited_error"], color=GREY, linestyle="-.", linewidth=1, label=label)
     _start_at_zero(ax)
     ax.set_title(f"{row['edit'].capitalize()}: {describe_cases(row)}", fontsize=10)
 

@@ -13,10 +13,6 @@ from probing.store import Row
 
 if TYPE_CHECKING:
     from models.base import SequenceModel
-    from probing.display.parts import Part as Part
-    from probing.display.parts import Picture as Picture
-    from probing.display.results import RunResults as RunResults
-    from probing.subject import Subject as Subject
 
 
 class Mixture(BuiltIn):

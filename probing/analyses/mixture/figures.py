@@ -2,20 +2,30 @@
 
 import textwrap
 
-import numpy as np
 from matplotlib.axes import Axes
 
 from othello.engine.notation import CONTEXT
 from probing.analyses.mixture import verdict
 from probing.analyses.mixture.saved import BOTH_POSSIBLE, MODEL, ONE_POSSIBLE, UNTRAINED
 from probing.analyses.mixture.tables import PAIRS
-from probing.display.style import BLUE, GREY, INK, RED, SKY, as_text, line, series_of, tidy
+from probing.display.style import (
+    BLUE,
+    GREY,
+    INK,
+    RED,
+    SKY,
+    as_text,
+    bars,
+    level,
+    line,
+    series_of,
+    tidy,
+)
 from probing.store import Row
 
 _MOVES = range(1, CONTEXT + 1)
 _MOVES_AXIS = "Moves played"
 _STAGE_LABELS = {BOTH_POSSIBLE: "Both rule sets\npossible", ONE_POSSIBLE: "One ruled out"}
-_GROUP_WIDTH = 0.8
 
 
 def plot_alpha(ax: Axes, row: Row) -> Axes:
@@ -25,7 +35,7 @@ def plot_alpha(ax: Axes, row: Row) -> Axes:
     if "untrained_alpha" in by_move:
         untrained = by_move["untrained_alpha"]
         line(ax, _MOVES, untrained, 1, color=GREY, linestyle="--", label="the untrained model")
-    ax.axhline(1, color=GREY, linestyle=":", label="the best possible")
+    level(ax, 1, color=GREY, linestyle=":", label="the best possible")
     return tidy(ax, _MOVES_AXIS, "Alpha")
 
 
@@ -89,10 +99,6 @@ def plot_cosines(ax: Axes, row: Row) -> Axes:
 
 def _bars(ax: Axes, series: dict[str, tuple[Row, str, str]], unit: float) -> None:
     """Groups of bars with their 95% intervals. Each label has a series, a colour and a hatch."""
-    width = _GROUP_WIDTH / len(series)
-    for number, (label, (values, colour, hatch)) in enumerate(series.items()):
-        mean, low, high = (unit * np.array(values[key], float) for key in ("mean", "low", "high"))
-        x = np.arange(len(mean)) + (number + 0.5) * width - _GROUP_WIDTH / 2
-        ax.bar(x, mean, width, color=colour, hatch=hatch, edgecolor="white", label=label)
-        has_interval = np.isfinite(low)
-        ax.vlines(x[has_interval], low[has_interval], high[has_interval], color=INK, linewidth=1.2)
+    for index, (label, (values, colour, hatch)) in enumerate(series.items()):
+        style: Row = {"color": colour, "hatch": hatch, "edgecolor": "white", "label": label}
+        bars(ax, range(len(values["mean"])), values, unit, place=(index, len(series)), **style)

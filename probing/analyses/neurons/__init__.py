@@ -9,8 +9,6 @@ from models.architectures import ARCHITECTURES
 from probing.analyses.neurons.config import NeuronsConfig
 from probing.built_in import BuiltIn
 from probing.scores import Metric, Score, scores_in
-from probing.scores import labels_of as labels_of
-from probing.scores import scores_along as scores_along
 from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:

@@ -10,7 +10,13 @@ from matplotlib.figure import Figure
 
 from othello.engine.board import OFF_BOARD
 from probing.display.boards import plot_squares
-from probing.display.style import GREY, INK, NotebookFigure, tidy
+from probing.display.plotted import record
+from probing.display.style import (
+    GREY,
+    INK,
+    NotebookFigure,
+    tidy,
+)
 from probing.store import Row
 
 _BOARD_TITLES = {
@@ -70,6 +76,7 @@ def plot_rule_scores(ax: Axes, row: Row) -> Axes:
         if scores:
             percentiles = np.linspace(0, 100, len(scores))
             highest_first = np.sort(scores)[::-1]
+            record(ax, style["label"], x=percentiles, y=highest_first)
             if len(scores) == 1:  # one point makes no line
                 percentiles, highest_first = np.array([0, 100]), highest_first.repeat(2)
             ax.plot(percentiles, highest_first.clip(0), **style)

@@ -9,8 +9,6 @@ from probing.analyses.patching.config import PatchConfig
 from probing.built_in import BuiltIn
 from probing.openings import two_openings
 from probing.scores import Metric, Score, labels_of
-from probing.scores import scores_along as scores_along
-from probing.scores import scores_in as scores_in
 from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:

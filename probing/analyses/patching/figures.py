@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from othello import square_name
 from othello.engine.notation import to_squares
-from probing.display.style import NotebookFigure
+from probing.display.style import NotebookFigure, heat_map
 from probing.store import Row
 
 PART_NAMES = {
@@ -40,8 +40,8 @@ def plot_patching(ax: Axes, row: Row, part: str = "layer") -> Axes:
     """
     grid = row["parts"][part]
     limit = max(np.abs(other["restored"]).max(initial=1) for other in row["parts"].values())
-    ax.imshow(
-        grid["restored"], cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", origin="lower"
+    heat_map(
+        ax, grid["restored"], cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", origin="lower"
     )
     ax.set_yticks(range(len(grid["layers"])), [str(layer) for layer in grid["layers"]])
     if part == "head":

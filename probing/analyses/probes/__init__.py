@@ -19,7 +19,6 @@ from probing.store import Row
 if TYPE_CHECKING:
     from models.base import SequenceModel
     from probing.analyses.probes.result import ProbeResult
-    from probing.display.parts import Part as Part
     from probing.display.results import RunResults
     from probing.subject import Subject
 

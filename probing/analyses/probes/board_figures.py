@@ -11,6 +11,7 @@ from probing.analyses.probes.captions import describe_probe
 from probing.analyses.probes.curves import curves
 from probing.analyses.probes.verdict import judge
 from probing.display.boards import cover_squares, shade_squares, write_on_square
+from probing.display.plotted import record
 from probing.display.style import GREY, INK, tidy
 
 _DARK_BELOW = 0.55
@@ -64,8 +65,8 @@ def plot_accuracy_by_square(
 
 def plot_probe_directions(ax: Axes, directions: dict[str, Any]) -> Axes:
     """Plot one layer's `directions` from `examples.json`. Lines join neighbouring squares."""
-    points = np.array(directions["points"], float)
-    grid = points.reshape(8, 8, 2)
+    places = np.array(directions["points"], float)
+    grid = places.reshape(8, 8, 2)
     grid_x, grid_y = grid[..., 0], grid[..., 1]
     ax.plot(grid_x.T, grid_y.T, color=INK, linewidth=0.8, alpha=0.55)
     ax.plot(grid_x, grid_y, color=GREY, linewidth=0.8, alpha=0.55, linestyle="--")
@@ -74,8 +75,9 @@ def plot_probe_directions(ax: Axes, directions: dict[str, Any]) -> Axes:
     ax.plot([], [], color=GREY, linewidth=0.8, linestyle="--", label="along a column")
 
     backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
-    for square in np.flatnonzero(np.isfinite(points[:, 0])).tolist():
-        x, y = points[square]
+    for square in np.flatnonzero(np.isfinite(places[:, 0])).tolist():
+        x, y = places[square]
+        record(ax, NAMES[square], x=x, y=y)
         weight = "bold" if square in CENTRE else "normal"
         ax.text(x, y, NAMES[square], ha="center", va="center", size=7, weight=weight, bbox=backing)
 

@@ -21,16 +21,20 @@ from probing.analyses.probes.curves import (
     through_training,
     transfer_rows,
 )
+from probing.analyses.probes.scores import METRICS
 from probing.analyses.probes.verdict import judge
 from probing.display import published
 from probing.display.style import (
     GREY,
     LAYER_AXIS,
     as_text,
+    heat_map,
     legend_below,
+    level,
     line,
     model_style,
     new_figure,
+    points,
     probe_style,
     save_figure,
     series_of,
@@ -50,13 +54,7 @@ __all__ = [
     "save_figure",
 ]
 
-AXIS_LABELS = {
-    "cell_accuracy": "Squares right (%)",
-    "occupied_accuracy": "Occupied squares right (%)",
-    "board_accuracy": "Whole boards right (%)",
-    "f1": "F1 (%)",
-    "r2": "R² (%)",
-}
+AXIS_LABELS = {metric.key: f"{metric.title} (%)" for metric in METRICS}
 CONTROL_STYLES: dict[str, dict[str, Any]] = {
     "neighbourhood": {"label": "neighbourhood, no model", "linewidth": 4, "alpha": 0.35},
     "transcript": {"label": "transcript alone, no model", "linestyle": (0, (2, 1)), "linewidth": 2},
@@ -103,16 +101,16 @@ def _plot_curve_and_controls(ax: Axes, curve: Curve, metric: str) -> None:
     untrained_layers = [layer for layer in layers if layer in curve.untrained]
     untrained_x = _x_values(curve, untrained_layers)
     untrained = series_of([curve.untrained[layer] for layer in untrained_layers], metric)
-    untrained_style = style | _unlabelled_style("untrained")
+    untrained_style = style | _unlabelled_style("untrained", label)
     line(ax, untrained_x, untrained, markersize=3.5, **untrained_style)
 
     for control, row in _model_free(curve).items():
         if metric in row:
-            ax.axhline(100 * row[metric], color=style["color"], **_unlabelled_style(control))
+            level(ax, 100 * row[metric], color=style["color"], **_unlabelled_style(control, label))
 
     shuffled = [100 * row.get("shuffled", {}).get(metric, np.nan) for row in rows]
-    shuffled_style = style | _unlabelled_style("shuffled")
-    ax.plot(x, shuffled, markersize=2, **shuffled_style)
+    shuffled_style = style | _unlabelled_style("shuffled", label)
+    points(ax, x, shuffled, markersize=2, **shuffled_style)
 
 
 def accuracy_figure(results: dict[str, Any], step: int | None = None) -> Figure:
@@ -164,10 +162,12 @@ def plot_headline_by_layer(ax: Axes, results: dict[str, Any], step: int | None =
     for curve in filter(is_like_published, curves(results, step)):
         layers = sorted(curve.trained)
         scores = [100 * headline(curve.trained[layer]) for layer in layers]
-        (drawn,) = ax.plot(layers, scores, label=describe_probe(curve.best), **_curve_style(curve))
+        label = describe_probe(curve.best)
+        style = _curve_style(curve)
+        points(ax, layers, scores, label=label, **style)
         verdict = judge(curve)
-        style = _unlabelled_style(verdict.lead.control)
-        ax.axhline(100 * headline(verdict.row), color=drawn.get_color(), **style)
+        control_style = _unlabelled_style(verdict.lead.control, label)
+        level(ax, 100 * headline(verdict.row), color=style["color"], **control_style)
         controls_shown[verdict.lead.control] = True
     for control in controls_shown:
         _add_legend_entry(ax, control)
@@ -185,7 +185,7 @@ def plot_published_by_layer(ax: Axes) -> Axes:
     """Plot Nanda et al.'s published probes of Li's model, which has 8 layers."""
     for (target, probe), percentages in published.NANDA_PERCENT.items():
         label = describe_probe({"target": target, "probe": probe})
-        ax.plot(range(1, 9), percentages, label=label, **probe_style(target, probe))
+        points(ax, range(1, 9), percentages, label=label, **probe_style(target, probe))
     ax.set_title(f"Published: {published.LI_PARAMETERS:,} parameters", fontsize=10)
     return tidy(ax, "Layer", _HEADLINE_AXIS)
 
@@ -223,7 +223,7 @@ def plot_accuracy_through_training(ax: Axes, results: dict[str, Any]) -> Axes:
         if target == last["target"]:
             strongest_fits[control] = row
     for control, row in strongest_fits.items():
-        ax.axhline(100 * row[metric], color=GREY, **_control_style(control))
+        level(ax, 100 * row[metric], color=GREY, **_control_style(control))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     return tidy(ax, "Training step", AXIS_LABELS[metric], legend=True)
 
@@ -237,7 +237,7 @@ def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) ->
     for row in rows:
         grid[layers.index(row["layer"]), layers.index(row["on_layer"])] = 100 * headline(row)
 
-    image = ax.imshow(grid, cmap="cividis")
+    image = heat_map(ax, grid, cmap="cividis")
     shades = np.asarray(image.norm(grid))
     for i, j in np.argwhere(np.isfinite(grid)):
         colour = "black" if shades[i, j] > _LIGHT_ABOVE else "white"
@@ -268,25 +268,18 @@ def plot_comparison(ax: Axes, rows: Sequence[Row]) -> Axes:
             label += " (out of date)"
         shift = _SPREAD * ((i + 0.5) / len(rows) - 0.5)
         layers, trained = _comparison_series(row, "layer_")
-        line(ax, [layer + shift for layer in layers], trained, label=as_text(label), **style)
+        line(ax, layers, trained, shift=shift, label=as_text(label), **style)
 
         layers, untrained = _comparison_series(row, "untrained_layer_")
-        untrained_style = style | _unlabelled_style("untrained")
-        line(
-            ax,
-            [layer + shift for layer in layers],
-            untrained,
-            label="",
-            markersize=3.5,
-            **untrained_style,
-        )
+        untrained_style = style | _unlabelled_style("untrained", label)
+        line(ax, layers, untrained, shift=shift, markersize=3.5, **untrained_style)
 
     if any("untrained" in row for row in rows):
         _add_legend_entry(ax, "untrained")
     for control in ("neighbourhood", "transcript", "most_common"):
         scores = [row[control] for row in rows if control in row]
         if scores:
-            ax.axhline(100 * max(scores), color=GREY, **CONTROL_STYLES[control])
+            level(ax, 100 * max(scores), color=GREY, **CONTROL_STYLES[control])
     tidy(ax, LAYER_AXIS, AXIS_LABELS["cell_accuracy"])
     ax.legend(frameon=False, fontsize=10, handlelength=3.6, loc="upper left", bbox_to_anchor=(1, 1))
     return ax
@@ -297,7 +290,7 @@ def _comparison_series(row: Row, prefix: str) -> tuple[list[int], dict[str, list
     matches = [re.fullmatch(rf"{prefix}(\d+)", key) for key in row]
     layers = sorted(int(match[1]) for match in matches if match)
     mean = np.array([row.get(f"{prefix}{layer}", 0) for layer in layers])
-    sd = np.array([row.get(f"{prefix}{layer}_sd", 0) for layer in layers])
+    sd = np.array([row.get(f"{prefix}{layer}_sd", np.nan) for layer in layers])
     return layers, {"mean": list(mean), "low": list(mean - sd), "high": list(mean + sd)}
 
 
@@ -319,9 +312,11 @@ def _control_style(control: str) -> dict[str, Any]:
     return {"label": f"{control}, no model", "linestyle": (0, dashes), "linewidth": 3}
 
 
-def _unlabelled_style(control: str) -> dict[str, Any]:
-    """A control's line style, for a line that gets no entry in the legend."""
-    return {key: value for key, value in _control_style(control).items() if key != "label"}
+def _unlabelled_style(control: str, of: str) -> dict[str, Any]:
+    """The style of one curve's control, which is named in the CSV file but not in the legend."""
+    style = dict(_control_style(control))
+    style["name"] = f"{of}: {style.pop('label')}"
+    return style
 
 
 def _add_legend_entry(ax: Axes, control: str, **style: Any) -> None:

@@ -10,8 +10,8 @@ from probing.store import Row
 CELL_ACCURACY = Metric("cell_accuracy", "Squares right", ".1%", "higher")
 ACCURACIES = (
     CELL_ACCURACY,
-    Metric("occupied_accuracy", "Occupied squares", ".1%", "higher"),
-    Metric("board_accuracy", "Whole boards", ".1%", "higher"),
+    Metric("occupied_accuracy", "Occupied squares right", ".1%", "higher"),
+    Metric("board_accuracy", "Whole boards right", ".1%", "higher"),
 )
 METRICS = (*ACCURACIES, Metric("f1", "F1", ".1%", "higher"), Metric("r2", "R²", ".1%", "higher"))
 LEAD = Metric("lead", "Lead over the strongest control", "+.1%", "higher")

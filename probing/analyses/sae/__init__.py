@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from probing.analyses.sae.config import SaeConfig
 from probing.built_in import BuiltIn
 from probing.scores import Metric, Score, labels_of, scores_in
-from probing.scores import scores_along as scores_along
 from probing.store import ResultFile, Row
 
 SAE = ResultFile("sae", key=("layer", "settings.n_features", "settings.k"))

@@ -11,7 +11,6 @@ from probing.analyses.saliency.config import SaliencyConfig
 from probing.built_in import BuiltIn
 from probing.openings import opening
 from probing.scores import Metric, Score, labels_of, scores_in
-from probing.scores import scores_along as scores_along
 from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from othello.engine.notation import SQUARES
 from probing.analyses.interventions.captions import edit_caption
 from probing.display.boards import coordinates, draw_discs, frame_squares, shade_squares
-from probing.display.style import new_figure
+from probing.display.style import new_figure, points
 from probing.store import Row
 
 _SMALLEST_LIMIT = 1e-6
@@ -21,13 +21,13 @@ def plot_saliency(ax: Axes, row: dict[str, Any]) -> Axes:
 
     A star marks the move, and the discs that the move would turn over are framed.
     """
-    points = 100 * np.array(row["saliency"], float)  # an empty square's None becomes NaN
-    limit = max(np.nanmax(np.abs(points)), _SMALLEST_LIMIT)
-    image = shade_squares(ax, points, cmap="RdBu_r", vmin=-limit, vmax=limit)
+    shades = 100 * np.array(row["saliency"], float)  # an empty square's None becomes NaN
+    limit = max(np.nanmax(np.abs(shades)), _SMALLEST_LIMIT)
+    image = shade_squares(ax, shades, cmap="RdBu_r", vmin=-limit, vmax=limit)
     draw_discs(ax, row["board"], radius=0.24)
-    frame_squares(ax, row["flips"], edgecolor="black", linewidth=1.8)
+    frame_squares(ax, row["flips"], "flipped by the move", edgecolor="black", linewidth=1.8)
     square = SQUARES[row["move"]]
-    ax.plot(*coordinates([square]), "*", color="black", markersize=16)
+    points(ax, *coordinates([square]), "the move", marker="*", color="black", markersize=16)
 
     remark = "" if row["is_legal"] else ", illegal"
     ax.set_title(f"Why {row['move']}? (probability {row['probability']:.1%}{remark})", fontsize=10)
