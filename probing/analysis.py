@@ -166,6 +166,10 @@ class Analysis:
         """What `reproduce.py` prints when it finds the results there already, and skips them."""
         return ""
 
+    def earlier_tags(self, store: Store) -> list[str]:
+        """The tags under which it keeps more results that belong beside the store's own."""
+        return []
+
     def tabulate(self, rows: list[Row]) -> list[Row]:
         """The rows that `load_results` gives, from all the saved ones."""
         return rows

@@ -27,7 +27,7 @@ _COMMON_LABELS = (*DEFAULT_LABELS, "layer", "target", "control", "verdict", "dou
 _FIRST_COLUMNS = ("run", "analysis", "step")
 _LAST_COLUMNS = (
     *("metric", "value", "low", "high", "better"),
-    *("run_dir", "trained_on", "data_kind", "data_dir", "data_n_games"),
+    *("run_dir", "tag", "trained_on", "data_kind", "data_dir", "data_n_games"),
     *("data_rules", "data_board_size", "analysis_seed", "settings", "warning", "stale"),
 )
 """The long table's own columns. Its labels go between the first and the last."""
@@ -48,9 +48,10 @@ def load_scores(
     for run in _open_runs(runs):
         results = RunResults(run, tag=tag)
         found = [
-            _score_row(results, analysis, score)
+            _score_row(source, analysis, score) | {"run": results.name}
             for analysis in analyses_of(results.store)
-            for score in analysis.scores(results.all_rows(analysis.file))
+            for source in results.with_earlier(analysis.earlier_tags(results.store))
+            for score in analysis.scores(source.all_rows(analysis.file))
             if slices or score.labels.get("slice", ALL) == ALL
         ]
         if not found:
@@ -107,6 +108,7 @@ def _score_row(results: RunResults, analysis: Analysis, score: Score) -> Row:
         "high": score.high,
         "better": score.metric.better,
         "run_dir": results.run.path.as_posix(),
+        "tag": results.store.tag or "",
         "trained_on": results.model["trained_on"],
         "data_kind": data.get("kind"),
         "data_dir": data.get("dir"),

@@ -12,6 +12,7 @@ different conditions are kept side by side, whichever analysis made them.
 
 import json
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -47,7 +48,7 @@ NO_STEP = "they do not say which checkpoint they are of"
 
 _LOCK_WAIT_SECONDS = 60
 _PROBE_RESULTS = ("probes", "examples")
-"""These describe the saved probes, of which a folder holds one set. See `can_join`."""
+"""These describe the saved probes, of which a folder holds one set. Others have their own tags."""
 _PROVENANCE = ("data", "seed", "settings", "stale")
 _TOLERANCE = 1e-4
 
@@ -263,10 +264,21 @@ class Store:
 
     def earlier(self, file: ResultFile) -> Path:
         """The folder of an unused tag, in which to keep what the file holds now."""
-        tag = f"earlier_{checksum(self.folder / file.path)[:8]}"
+        tag = f"{self._earlier_prefix}{checksum(self.folder / file.path)[:8]}"
         while self.run.analysis_dir(tag).exists():
             tag += "_again"
         return self.run.analysis_dir(tag)
+
+    def earlier_tags(self) -> list[str]:
+        """The tags that `earlier` has given, and that were used."""
+        prefix = self._earlier_prefix
+        pattern = re.compile(re.escape(prefix) + r"[0-9a-f]{8}(_again)*")
+        folders = self.run.analysis_dir(prefix).parent.glob("*")
+        return sorted(folder.name for folder in folders if pattern.fullmatch(folder.name))
+
+    @property
+    def _earlier_prefix(self) -> str:
+        return f"{self.tag}_earlier_" if self.tag else "earlier_"
 
     @contextmanager
     def changing(self) -> Iterator[Files]:

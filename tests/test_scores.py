@@ -6,8 +6,10 @@ import pytest
 
 import analyze
 import train_probe
-from probing import Analysis, AnalysisConfig, Metric, load_scores, register
+from models.runs import Run
+from probing import Analysis, AnalysisConfig, Metric, load_probe, load_scores, register
 from probing.analysis import ANALYSES
+from probing.report.run_report import RunReport
 from tests.helpers import flags, read_json
 
 COMMANDS = (
@@ -114,3 +116,32 @@ def test_a_users_analysis_needs_no_code_for_it(run_dir, metrics, expected):
     scores = scores[:1]
     assert dict(zip(scores.metric, scores.value, strict=True)) == expected
     assert (scores.layer[0], scores.own_value[0]) == (1, "its own")
+
+
+@pytest.mark.parametrize(
+    "other", [{"probe_steps": 3}, {"probe_steps": 20, "stream": True, "total_games": 30}]
+)
+def test_probes_of_other_games_or_settings_stay_side_by_side(probed, other):
+    def accuracies():
+        query = "metric == 'cell_accuracy' and step == 12 and weights == 'trained' and layer == 1"
+        return (
+            load_scores(probed).query(f"{query} and target == 'mine_yours'").set_index("tag").value
+        )
+
+    first, first_probe = accuracies()[""], load_probe(probed, 1)
+    for _ in range(2):  # the same fit again is no new set
+        train_probe.main(flags(load_dir=probed, target="mine_yours", **other))
+    main, tag = accuracies().index
+    assert accuracies()[tag] == first != accuracies()[main]
+    assert load_probe(probed, 1, tag=tag).weight.equal(first_probe.weight)
+    assert not load_probe(probed, 1).weight.equal(first_probe.weight)
+
+    (_, parts), *_ = RunReport(Run(probed)).sections
+    (kept,) = parts[-1].sheets
+    of_the_set = load_scores(probed, tag=tag).query("step == 12 and target == 'mine_yours'")
+    by_layer = of_the_set.query("metric == 'cell_accuracy' and weights == 'trained'")
+    assert kept.rows[0]["score"] == by_layer.value.max()
+
+    train_probe.main(flags(load_dir=probed, target="mine_yours", probe_steps=20))
+    assert accuracies()[""] == first
+    assert accuracies().tolist().count(first) == 1

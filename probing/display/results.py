@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,15 @@ class RunResults:
         self._fingerprint = None if data is None else data.fingerprint
         self.rules: Rules = run.rules if data is None else data.rules
         self._rows_by_file: dict[str, list[Row]] = {}
+        self.is_earlier = False
+        """Whether these results are shown beside the run's main ones: see `with_earlier`."""
+
+    def with_earlier(self, tags: Iterable[str]) -> list["RunResults"]:
+        """These results, and then the same checkpoint's under each of the tags."""
+        earlier = [RunResults(self.run, self.step, tag, self.data_dir) for tag in tags]
+        for results in earlier:
+            results.is_earlier = True
+        return [self, *earlier]
 
     def all_rows(self, file: ResultFile) -> list[Row]:
         """The file's results for every step of the run. The file is read only once."""

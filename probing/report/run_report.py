@@ -21,9 +21,12 @@ class RunReport(RunResults):
         """Each analysis that has results, with the parts that present those results."""
         sections = []
         for analysis in self.analyses:
-            rows = [self._with_current_log(row) for row in self.rows(analysis.file)]
-            if rows:
-                parts = [part.marked() for part in analysis.present(rows, self)]
+            parts: list[Part] = []
+            for results in self.with_earlier(analysis.earlier_tags(self.store)):
+                rows = [self._with_current_log(row) for row in results.rows(analysis.file)]
+                if rows:
+                    parts += [part.marked() for part in analysis.present(rows, results)]
+            if parts:
                 sections.append((analysis, parts))
         return sections
 

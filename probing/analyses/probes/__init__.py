@@ -9,12 +9,13 @@ from models.runs import Run
 from othello.engine.rules import Rules
 from probing.analyses.probes.config import TrainProbeConfig
 from probing.analyses.probes.scores import to_scores
+from probing.analyses.probes.sets import earlier_sets
 from probing.built_in import BuiltIn
 from probing.config import ProbeConfig
 from probing.dump import FOLDER, RECORD, Dump
 from probing.probe_results import PROBES, beside_controls
 from probing.scores import Score
-from probing.store import Row
+from probing.store import Row, Store
 
 if TYPE_CHECKING:
     from models.base import SequenceModel
@@ -76,6 +77,9 @@ class Probes(BuiltIn):
 
     def stage(self, config: Any) -> dict[str, Any]:
         return vars(ProbeConfig.taken_from(config)) | {"checkpoints": config.checkpoints}
+
+    def earlier_tags(self, store: Store) -> list[str]:
+        return earlier_sets(store)
 
     def tabulate(self, rows: list[Row]) -> list[Row]:
         return beside_controls(rows)

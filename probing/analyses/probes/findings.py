@@ -26,15 +26,15 @@ def probe_findings(probes: ProbeCurves) -> list[str]:
     """The board first, and then a sentence for each other probe."""
     board = probes.curve("mine_yours", "linear")
     if board is None:
-        return [_on_one_probe(curve) for curve in probes.curves]
+        return [on_one_probe(curve) for curve in probes.curves]
     sentences = _on_the_board(probes, board)
     for curve in probes.curves:
         if (curve.target, curve.probe, curve.hook) not in _BOARD_PROBES:
-            sentences.append(_on_one_probe(curve))
+            sentences.append(on_one_probe(curve))
     return sentences
 
 
-def _on_one_probe(curve: Curve) -> str:
+def on_one_probe(curve: Curve) -> str:
     best = curve.best
     if "r2" in best:
         score = f"R² is {percent(best, 'r2')}"

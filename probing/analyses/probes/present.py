@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
+from probing.analyses.probes.captions import describe_fitting
 from probing.analyses.probes.compared import comparison_entries
 from probing.analyses.probes.figures import accuracy_figure
-from probing.analyses.probes.findings import probe_findings
+from probing.analyses.probes.findings import on_one_probe, probe_findings
 from probing.analyses.probes.headline import first_screen
 from probing.analyses.probes.pictures import example_pictures, probe_pictures
 from probing.analyses.probes.probed import ProbeCurves
-from probing.analyses.probes.sheets import probe_sheets
+from probing.analyses.probes.sheets import best_probes, probe_sheets
 from probing.analyses.probes.text import probe_table
 from probing.display.captions import describe_games
 from probing.display.parts import Part, Picture
@@ -22,6 +23,9 @@ def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
     untrained control and the curve through training, so they are taken from `run`."""
     probes = ProbeCurves(run)
     if not probes.curves:
+        return
+    if run.is_earlier:
+        yield _earlier_part(probes)
         return
     yield _scores_part(probes)
     if probes.example_layer is not None:
@@ -47,6 +51,24 @@ def _scores_part(probes: ProbeCurves) -> Part:
         protocol={"Probes": protocol},
         headline=first_screen(probes),
     )
+
+
+def _earlier_part(probes: ProbeCurves) -> Part:
+    """A sentence and a table. A report with the set's own `--tag` has the rest."""
+    tag = probes.run.store.tag
+    first = probes.curves[0]
+    finding = (
+        f"Earlier probes, under --tag {tag}, were fitted in {describe_fitting(first.best)} with "
+        f"seed {first.best['seed']}, on {describe_games(probes.results['data'])}. "
+        f"{on_one_probe(first)}"
+    )
+    sheet = best_probes(probes)
+    sheet = sheet._replace(
+        title=f"{sheet.title} ({tag})",
+        rows=[row for row in sheet.rows if not row["published"]],
+        published_note="",
+    )
+    return Part(probes.rows, [finding], sheets=[sheet], compared=comparison_entries(probes))
 
 
 def _examples_part(probes: ProbeCurves) -> Part:

@@ -2,20 +2,18 @@
 
 import io
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from othello.support.errors import notice
 from othello.support.storage import checksum
 from probing.analyses.probes import examples
 from probing.analyses.probes.result import ProbeResult
+from probing.analyses.probes.sets import keep_other_settings, move_aside
 from probing.names import PROBED_GAMES, ProbeName
-from probing.names import PROBES as PROBES_FOLDER
 from probing.probe_files import encode_probe
 from probing.probe_results import EXAMPLES, PROBES, can_join, headline
 from probing.probes import Probe
-from probing.store import FIGURES, Files, Row, Store, as_stored
+from probing.store import Row, Store, as_stored
 from probing.subject import Subject
 
 
@@ -112,13 +110,13 @@ def _example_row(
 def write_probes(store: Store, encoded: EncodedProbes) -> list[Row]:
     """Add the new probes to the saved ones, and return all the rows that `probes.json` then has.
 
-    Saved probes that cannot share a file with the new ones move to a tag of their own.
+    Saved probes of other games or settings stay, as an earlier set.
     """
     with store.changing() as files:
         old = store.read_once(PROBES)  # under the lock: another process may have saved meanwhile
         old_examples = store.read(EXAMPLES)
         if old and not can_join(old, store.why_stale(old), encoded.rows):
-            files |= _set_aside(store)
+            files |= move_aside(store)
             old = []
             old_examples = []
         new = _without_weaker_controls(store, encoded.rows, old)
@@ -126,6 +124,7 @@ def write_probes(store: Store, encoded: EncodedProbes) -> list[Row]:
         for name, content in encoded.files.items():
             if name not in left_out:
                 files[store.folder / name] = content
+        files |= keep_other_settings(store, old, new)
         merged = store.merge(PROBES, old, new)
         files |= merged.files
         if encoded.examples:
@@ -162,25 +161,3 @@ def _is_control_of(control: Row, probe: Row) -> bool:
     if control["weights"] == "untrained":
         keys.append("hook")
     return all(control.get(key) == probe.get(key) for key in keys)
-
-
-def _set_aside(store: Store) -> Files:
-    """The changes that move the saved probes, with their results and figures, to a new tag."""
-    destination = store.earlier(PROBES)
-    notice(
-        f"The earlier probes are of other games, weights or labels: moving them to {destination}"
-    )
-    patterns = (
-        f"{PROBES_FOLDER}/**/*",
-        PROBES.path.as_posix(),
-        EXAMPLES.path.as_posix(),
-        f"{FIGURES}/accuracy_*",
-        f"{FIGURES}/probe_*",
-    )
-    paths: list[Path] = []
-    for pattern in patterns:
-        paths += [path for path in store.folder.glob(pattern) if path.is_file()]
-    files: Files = dict.fromkeys(paths)
-    for path in paths:
-        files[destination / path.relative_to(store.folder)] = path.read_bytes()
-    return files

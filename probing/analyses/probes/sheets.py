@@ -46,7 +46,7 @@ _PHASE_COLUMNS = (
 
 def probe_sheets(found: ProbeCurves) -> Iterator[Sheet]:
     """Three tables for the page, and then four that are only written as CSV files."""
-    yield _best_probes(found)
+    yield best_probes(found)
     yield _probes_by_phase(found)
     yield _probes_by_layer(found)
 
@@ -62,7 +62,7 @@ def probe_sheets(found: ProbeCurves) -> Iterator[Sheet]:
         yield Sheet(name, title, wide(selected, found.run.ours))
 
 
-def _best_probes(found: ProbeCurves) -> Sheet:
+def best_probes(found: ProbeCurves) -> Sheet:
     table = [_best_probe_row(found, curve) for curve in found.curves]
     table += _published_best_probes()
     note = (

@@ -1,0 +1,81 @@
+"""Keeps probes of other games or settings side by side.
+
+The latest probes are the main set, which `load_probe` and the edits take. Each earlier set is laid
+out in the same way under a tag of its own, so `--tag` names it. The report shows them all.
+"""
+
+from pathlib import Path
+
+from othello.support.errors import notice
+from probing.names import PROBED_GAMES
+from probing.names import PROBES as PROBES_FOLDER
+from probing.probe_results import EXAMPLES, PROBES
+from probing.store import FIGURES, Files, Row, Store
+
+
+def earlier_sets(store: Store) -> list[str]:
+    """The tags of the earlier sets that are up to date, and that have not been fitted again."""
+    seen = _trained_probes(store.read_once(PROBES))
+    tags = []
+    for tag in store.earlier_tags():
+        earlier = Store(store.run, tag)
+        rows = earlier.read(PROBES)
+        probes = _trained_probes(rows)
+        if probes - seen and not any(earlier.why_stale(rows)):
+            tags.append(tag)
+            seen |= probes
+    return tags
+
+
+def move_aside(store: Store) -> Files:
+    """The changes that move the main set, with its results and figures, to a new tag."""
+    destination = store.earlier(PROBES)
+    notice(f"The earlier probes are of other games, weights or labels: they stay in {destination}")
+    patterns = (
+        f"{PROBES_FOLDER}/**/*",
+        PROBES.path.as_posix(),
+        EXAMPLES.path.as_posix(),
+        f"{FIGURES}/accuracy_*",
+        f"{FIGURES}/probe_*",
+    )
+    paths = [path for pattern in patterns for path in store.folder.glob(pattern)]
+    copies = _copies(store, paths, destination)
+    return copies | dict.fromkeys(path for path in paths if path.is_file())
+
+
+def keep_other_settings(store: Store, old: list[Row], new: list[Row]) -> Files:
+    """The changes that copy, to a new tag, each target's probes and controls if the new rows would
+    replace one of its probes by a fit of other settings."""
+    settings = {tuple(PROBES.identity(row)): _how_fitted(row) for row in new}
+    current = store.current(old)
+    targets = {
+        row["target"]
+        for row in current
+        if row["weights"] == "trained"
+        and settings.get(tuple(PROBES.identity(row))) not in (None, _how_fitted(row))
+    }
+    kept = [row for row in current if row["target"] in targets]
+    if not kept:
+        return {}
+    destination = store.earlier(PROBES)
+    notice(f"The earlier probes were fitted with other settings: they stay in {destination}")
+    names = [PROBED_GAMES, *(name for row in kept for name in row.get("probe_files", ()))]
+    copies = _copies(store, [store.folder / name for name in names], destination)
+    return copies | {destination / PROBES.path: PROBES.encode(kept)}
+
+
+def _how_fitted(row: Row) -> Row:
+    """Whether a probe was streamed does not affect it."""
+    return row.get("settings", {}) | {"seed": row.get("seed"), "streamed": None}
+
+
+def _trained_probes(rows: list[Row]) -> set[tuple[str, str | None]]:
+    """Each one's file name and checksum."""
+    return {
+        each for row in rows if row["weights"] == "trained" for each in row["probe_files"].items()
+    }
+
+
+def _copies(store: Store, paths: list[Path], destination: Path) -> Files:
+    files = [path for path in paths if path.is_file()]
+    return {destination / file.relative_to(store.folder): file.read_bytes() for file in files}
