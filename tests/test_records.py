@@ -167,7 +167,7 @@ def test_a_mixed_folder_names_what_it_passes_over(tmp_path, capsys):
     assert all(name in notices for name in others)
 
 
-def test_json_larger_than_the_line_limit_is_streamed(tmp_path):
+def test_json_may_be_one_line_longer_than_the_line_limit(tmp_path):
     games = POOL * 1500
     (tmp_path / "a.json").write_bytes(encode("strings.json", games))
     assert (tmp_path / "a.json").stat().st_size > 2**21

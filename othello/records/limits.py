@@ -14,8 +14,8 @@ MAX_NESTING = 32
 """The deepest nesting of lists and objects in JSON and pickles."""
 MAX_ARCHIVE_DEPTH = 3
 """The deepest nesting of archives."""
-MAX_PICKLE = _GIB
-"""The most bytes in a pickle, which has to be read into memory whole."""
+MAX_WHOLE_FILE = _GIB
+"""The most bytes in a pickle or a JSON file, which has to be read into memory whole."""
 
 
 def max_unpacked(packed: int) -> int:

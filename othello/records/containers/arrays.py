@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from othello.engine.notation import MAX_MOVES, PAD
-from othello.records.containers.pickles import records_in
+from othello.records.containers.wrappers import records_in
 from othello.records.limits import SAMPLE
 from othello.records.notations.movetext import OPENINGS
 from othello.records.notations.numbers import CODES, MIRRORED_CODES, Code, choose

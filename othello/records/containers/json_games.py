@@ -1,57 +1,53 @@
-"""Reads JSON and JSON Lines, as a stream: lists of games, or objects with a moves field."""
+"""Reads JSON and JSON Lines: lists of games, or objects with a moves field."""
 
 import json
-from collections import deque
-from collections.abc import Callable, Collection, Iterator
-from itertools import chain, islice
+import re
+from collections.abc import Iterator
 from typing import Any
 
-from othello.records.containers.json_stream import JsonStream, object_from_pairs, require_shallow
-from othello.records.containers.objects import Undecoded, is_one_game, records_from
-from othello.records.containers.wrappers import (
-    choose_parts,
-    likeness_of_list,
-    lists_in,
-    require_no_other_game,
-    with_openings,
-)
-from othello.records.limits import SAMPLE
+from othello.records.containers.objects import Undecoded, records_from
+from othello.records.containers.wrappers import records_in
+from othello.records.limits import MAX_NESTING, MAX_WHOLE_FILE
 from othello.records.record import Item, Source
 from othello.records.text import open_text, read_lines, sample
-
-_ListFilter = Callable[[str, list[Any]], bool]
-"""Says whether to read a list in an outer object, given the list's name and first items."""
+from othello.support.errors import OthelloError, require
 
 _JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 _LINES_TRIED = 10
 """A file with such a suffix is JSON Lines if one of its first 10 lines is a whole value."""
+_START_OF_VALUE = re.compile(r"[^\s\ufeff]")
+# A bracket, or a whole string, so that the brackets in "a [b]" are not counted.
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"|([\[{])|([\]}])')
 
 
 def read(source: Source) -> Iterator[Item]:
     """Yield a record for each game in a JSON or JSON Lines file."""
     if _is_json_lines(source):
         yield from records_from(_values_by_line(source), source.moves_column)
-        return
-    numbered = ((f"game {number}", game) for number, game in enumerate(_all_games(source), start=1))
-    yield from records_from(numbered, source.moves_column)
+    else:
+        yield from records_in(_values(source), source)
 
 
-def _all_games(source: Source) -> Iterator[Any]:
-    """Yield the unparsed games of a JSON file. A list that follows openings takes two passes."""
-    first_items, scores = _survey_lists(source)
-    chosen = choose_parts(first_items, scores, source)
-    whole = [name for name, opening in chosen.items() if opening is None]
-    if whole or not chosen:
-        yield from _read_lists(source, whole)
-    for name, opening in chosen.items():
-        if opening is not None:
-            openings = list(_read_lists(source, [opening]))
-            yield from with_openings(name, _read_lists(source, [name]), openings, source)
-
-
-def _read_lists(source: Source, names: Collection[str]) -> Iterator[Any]:
-    with open_text(source) as text:
-        yield from _games(JsonStream(text), is_wanted=lambda name, _: name in names)
+def _values(source: Source) -> Iterator[Any]:
+    """The file's top-level values. It has several if files were joined."""
+    require(
+        source.size <= MAX_WHOLE_FILE,
+        f"it has more than {MAX_WHOLE_FILE:,} bytes of JSON: save it as JSON Lines",
+    )
+    with open_text(source) as file:
+        text = file.read()
+    _require_shallow(text, "a value")
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    end = 0
+    while start := _START_OF_VALUE.search(text, end):
+        try:
+            value, end = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            cause = "it is cut short" if error.pos >= len(text.rstrip()) else error.msg
+            raise OthelloError(f"line {error.lineno} is not valid JSON: {cause}") from None
+        except ValueError as error:
+            raise OthelloError(f"it is not valid JSON: {error}") from None
+        yield value
 
 
 def _is_json_lines(source: Source) -> bool:
@@ -68,7 +64,7 @@ def _is_json_lines(source: Source) -> bool:
 
 
 def _is_blank_or_comment(line: str) -> bool:
-    return not line.strip() or line.lstrip().startswith(("#", "//", "```"))
+    return not line.strip() or line.lstrip().startswith(("#", "//"))
 
 
 def _values_by_line(source: Source) -> Iterator[tuple[str, Any]]:
@@ -81,89 +77,28 @@ def _values_by_line(source: Source) -> Iterator[tuple[str, Any]]:
 
 def _decode_line(line: str, place: str) -> Any:
     """The line's value, or `Undecoded` if the line is not valid JSON."""
-    require_shallow(line, place)
+    _require_shallow(line, place)
     try:
-        return json.loads(line, object_pairs_hook=object_from_pairs)
+        return json.loads(line, object_pairs_hook=_without_repeats)
     except ValueError as error:
         cause = getattr(error, "msg", error)
         return Undecoded(line, f"it is not valid JSON: {cause}")
 
 
-def _survey_lists(source: Source) -> tuple[dict[str, list[Any]], dict[str, int]]:
-    """A first pass: the first items and `likeness_of_list` of an outer object's lists, by name."""
-    first_items: dict[str, list[Any]] = {}
-    scores: dict[str, int] = {}
-
-    def record_score(name: str, items: list[Any]) -> bool:
-        first_items.setdefault(name, items[:SAMPLE])
-        scores[name] = max(scores.get(name, 0), likeness_of_list(name, items))
-        return False  # this pass reads no list's games
-
-    is_outer_list = sample(source).lstrip().startswith("[")
-    if not is_outer_list:
-        with open_text(source) as text:
-            _discard(_games(JsonStream(text), is_wanted=record_score))
-    return first_items, scores
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A dict of the pairs. Raises `ValueError` on a repeated key, which would lose a value."""
+    fields = dict(pairs)
+    if len(fields) < len(pairs):
+        raise ValueError("an object has the same key twice")
+    return fields
 
 
-def _games(stream: JsonStream, is_wanted: _ListFilter) -> Iterator[Any]:
-    """Yield the unparsed games in each top-level value. A file may have several such values."""
-    while next_character := stream.peek():
-        if next_character == "[":
-            first_items, later_items = _start_list(stream)
-            if 0 < len(first_items) < SAMPLE and is_one_game(first_items):
-                yield first_items
-            else:
-                yield from chain(first_items, later_items)
-        elif next_character == "{":
-            yield from _games_in_object(stream, is_wanted)
-        else:
-            yield stream.value()
-
-
-def _start_list(stream: JsonStream) -> tuple[list[Any], Iterator[Any]]:
-    """The first `SAMPLE` items of the list that comes next, and an iterator over the rest."""
-    items = (stream.value() for _ in stream.members("]"))
-    first_items = list(islice(items, SAMPLE))
-    return first_items, items
-
-
-def _games_in_object(stream: JsonStream, is_wanted: _ListFilter) -> Iterator[Any]:
-    """Yield the items of the next object's wanted lists or, if it has none, the object itself."""
-    other_fields: list[tuple[str, Any]] = []
-    has_wanted_list = False
-    # Lists directly inside the object are streamed.
-    for _ in stream.members("}"):
-        key = str(stream.value())
-        stream.expect(":")
-        if stream.peek() != "[":
-            other_fields.append((key, stream.value()))
-            continue
-        first_items, later_items = _start_list(stream)
-        if is_wanted(key, first_items):
-            has_wanted_list = True
-            yield from chain(first_items, later_items)
-        else:
-            other_fields.append((key, first_items))
-            _discard(later_items)  # a list with more items is too long to be one game
-
-    try:
-        outer = object_from_pairs(other_fields)
-    except ValueError as error:
-        raise stream.error(str(error)) from None
-
-    # Deeper lists have been decoded whole, with the fields that hold them.
-    for name, items in lists_in(outer):
-        was_streamed = items is outer.get(name)
-        if not was_streamed and is_wanted(name, items):
-            has_wanted_list = True
-            yield from items
-    if has_wanted_list:
-        require_no_other_game(outer)
-    else:
-        yield outer
-
-
-def _discard(values: Iterator[Any]) -> None:
-    """Run an iterator to its end, keeping nothing."""
-    deque(values, maxlen=0)
+def _require_shallow(text: str, place: str) -> None:
+    if text.count("[") + text.count("{") <= MAX_NESTING:
+        return
+    depth = 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        opens, closes = token.groups()
+        depth += bool(opens) - bool(closes)
+        if depth > MAX_NESTING:
+            raise OthelloError(f"{place} is nested deeper than the limit of {MAX_NESTING} levels")

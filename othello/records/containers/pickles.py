@@ -8,13 +8,11 @@ import io
 import pickletools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from othello.records.containers.objects import records_from
-from othello.records.containers.wrappers import games_in
-from othello.records.limits import MAX_NESTING, MAX_PICKLE, max_steps
+from othello.records.containers.wrappers import records_in
+from othello.records.limits import MAX_NESTING, MAX_WHOLE_FILE, max_steps
 from othello.records.record import Item, Source
 from othello.support.errors import OthelloError, require
 
@@ -39,16 +37,11 @@ _TOO_MUCH = "it holds more than the limit for a file of its size, and far more t
 
 def read(source: Source) -> Iterator[Item]:
     """Yield a record for each game in a file of one or more pickles."""
-    require(source.size <= MAX_PICKLE, f"it is larger than the limit of {MAX_PICKLE:,} bytes")
+    require(
+        source.size <= MAX_WHOLE_FILE, f"it is larger than the limit of {MAX_WHOLE_FILE:,} bytes"
+    )
     values = load_plain(source.file.read(), source.packed)
     yield from records_in(values, source)
-
-
-def records_in(values: Iterable[Any], source: Source) -> Iterator[Item]:
-    """A record for each game in loaded values. Each is a game, a list of games or an object."""
-    games = chain.from_iterable(games_in(value, source) for value in values)
-    numbered = ((f"game {number}", game) for number, game in enumerate(games, start=1))
-    return records_from(numbered, source.moves_column)
 
 
 def load_plain(data: bytes, packed: int | None = None) -> Iterator[Any]:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from othello.records.containers.arrays import games_of
-from othello.records.containers.pickles import records_in, require_small
+from othello.records.containers.pickles import require_small
+from othello.records.containers.wrappers import records_in
 from othello.records.record import Item, NoGamesError, Source
 from othello.support.errors import OthelloError, require
 

@@ -1,16 +1,16 @@
 """Finds the lists of games in an outer object, as in `{"train": [], "test": {"games": []}}`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 from othello.records.containers.field_names import names_moves, names_openings
-from othello.records.containers.objects import fields_of, is_one_game
+from othello.records.containers.objects import fields_of, is_one_game, records_from
 from othello.records.containers.split_games import SplitGames
 from othello.records.limits import SAMPLE
 from othello.records.notations.numbers import opens_legally
 from othello.records.notations.value import IN_OTHER_NOTATION, NOT_A_GAME, likeness
-from othello.records.record import Source
+from othello.records.record import Item, Source
 from othello.support.errors import notice, require
 
 _GAMES_CHECKED = 20
@@ -31,7 +31,7 @@ _MIN_KEYED_GAMES = 4
 """How many of the sampled values must be games."""
 
 
-def likeness_of_list(name: object, items: Sequence[Any]) -> int:
+def _likeness_of_list(name: object, items: Sequence[Any]) -> int:
     """The best `likeness` among a list's first games, or 0 if it is not a list of games."""
     if names_openings(name) or not items or is_one_game(items) or _holds_targets(items):
         return NOT_A_GAME
@@ -40,13 +40,13 @@ def likeness_of_list(name: object, items: Sequence[Any]) -> int:
     return max(islice(game_scores, _GAMES_CHECKED), default=NOT_A_GAME)
 
 
-def lists_in(outer: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _lists_in(outer: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield (dotted name, list) for each list in an object, at any depth, that may hold games.
 
     An object with a game under each key counts as a list of its values.
     """
     values = list(outer.values())
-    if _has_a_game_per_key(outer, values) and likeness_of_list(prefix, values):
+    if _has_a_game_per_key(outer, values) and _likeness_of_list(prefix, values):
         yield prefix.rstrip("."), values
         return
     if prefix and values and _is_numbered(outer):  # a pandas column, perhaps of parts of games
@@ -56,11 +56,11 @@ def lists_in(outer: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, 
         if isinstance(value, list):
             yield f"{prefix}{name}", value
         elif isinstance(value, dict) and not is_a_game:
-            yield from lists_in(value, f"{prefix}{name}.")
+            yield from _lists_in(value, f"{prefix}{name}.")
 
 
-def choose_lists(found: Mapping[str, int], source: Source) -> list[str]:
-    """The names of the lists to read, given `likeness_of_list` for each name in `found`.
+def _choose_lists(found: Mapping[str, int], source: Source) -> list[str]:
+    """The names of the lists to read, given `_likeness_of_list` for each name in `found`.
 
     All lists with the best likeness are read, unless --moves_column names one. So lists of tokens
     are left out, with a notice, beside lists of names or squares: they are usually copies.
@@ -78,10 +78,10 @@ def choose_lists(found: Mapping[str, int], source: Source) -> list[str]:
     return chosen
 
 
-def choose_parts(
+def _choose_parts(
     lists: Mapping[str, Sequence[Any]], scores: Mapping[str, int], source: Source
 ) -> dict[str, str | None]:
-    """Like `choose_lists`, but gives for each list the name of the list of its openings, if any.
+    """Like `_choose_lists`, but gives for each list the name of the list of its openings, if any.
 
     `lists` has the first items of each list, as in `{"opening": [...], "moves": [...]}`.
     """
@@ -98,13 +98,13 @@ def choose_parts(
             opening = split_games.opening_of(index)
         if opening is not None:
             openings[name] = names[opening]
-            scores[name] = max(likeness_of_list("", columns[opening]), IN_OTHER_NOTATION)
+            scores[name] = max(_likeness_of_list("", columns[opening]), IN_OTHER_NOTATION)
     for name in openings.values():
         scores[name] = NOT_A_GAME
-    return {name: openings.get(name) for name in choose_lists(scores, source)}
+    return {name: openings.get(name) for name in _choose_lists(scores, source)}
 
 
-def with_openings(
+def _with_openings(
     name: str, games: Iterable[Any], openings: Sequence[Any], source: Source
 ) -> Iterator[Any]:
     """Yield an object for each item of the list `name`, with its opening from another list."""
@@ -116,7 +116,7 @@ def with_openings(
     require(n_games == len(openings), f"{name!r} has {n_games} games for {len(openings)} openings")
 
 
-def require_no_other_game(fields: Mapping[Any, Any]) -> None:
+def _require_no_other_game(fields: Mapping[Any, Any]) -> None:
     """Raise `OthelloError` if an outer object that holds lists of games is also a game itself."""
     for name, value in fields.items():
         require(
@@ -125,7 +125,14 @@ def require_no_other_game(fields: Mapping[Any, Any]) -> None:
         )
 
 
-def games_in(value: Any, source: Source) -> list[Any]:
+def records_in(values: Iterable[Any], source: Source) -> Iterator[Item]:
+    """A record for each game in loaded values. Each is a game, a list of games or an object."""
+    games = chain.from_iterable(_games_in(value, source) for value in values)
+    numbered = ((f"game {number}", game) for number, game in enumerate(games, start=1))
+    return records_from(numbered, source.moves_column)
+
+
+def _games_in(value: Any, source: Source) -> list[Any]:
     """The unparsed games in a loaded value: a list of games, one game, or an outer object."""
     if isinstance(value, dict):
         return _games_in_object(value, source)
@@ -138,17 +145,17 @@ def games_in(value: Any, source: Source) -> list[Any]:
 
 def _games_in_object(outer: dict[Any, Any], source: Source) -> list[Any]:
     """The items of the object's lists of games. An object with none is taken to be one game."""
-    lists = dict(lists_in(outer))
-    scores = {name: likeness_of_list(name, items) for name, items in lists.items()}
-    chosen = choose_parts(lists, scores, source)
+    lists = dict(_lists_in(outer))
+    scores = {name: _likeness_of_list(name, items) for name, items in lists.items()}
+    chosen = _choose_parts(lists, scores, source)
     if chosen:
-        require_no_other_game(outer)
+        _require_no_other_game(outer)
     games: list[Any] = []
     for name, opening in chosen.items():
         if opening is None:
             games.extend(lists[name])
         else:
-            games.extend(with_openings(name, lists[name], lists[opening], source))
+            games.extend(_with_openings(name, lists[name], lists[opening], source))
     return games or [outer]
 
 

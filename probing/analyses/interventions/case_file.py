@@ -11,7 +11,7 @@ from othello import BLACK, EMPTY, Board, parse_square, square_name, to_array
 from othello.engine.notation import CONTEXT, to_squares
 from othello.engine.rules import STANDARD, Rules
 from othello.records.containers.pickles import load_plain
-from othello.records.limits import MAX_PICKLE
+from othello.records.limits import MAX_WHOLE_FILE
 from othello.support.errors import OthelloError, require
 from othello.support.text import decode
 from probing.analyses.interventions.cases import Cases
@@ -35,7 +35,9 @@ def read_cases(path: Path, rules: Rules = STANDARD) -> Cases:
     A number may also be written as text.
     """
     require(path.is_file(), f"{path}: no such file of cases")
-    require(path.stat().st_size <= MAX_PICKLE, f"{path} is larger than {MAX_PICKLE:,} bytes")
+    require(
+        path.stat().st_size <= MAX_WHOLE_FILE, f"{path} is larger than {MAX_WHOLE_FILE:,} bytes"
+    )
     try:
         entries = _load_entries(path.read_bytes())
     except (ValueError, RecursionError) as error:
