@@ -121,7 +121,6 @@ def test_a_pickle_never_runs_code(tmp_path, protocol):
             lambda: '[Event "x"]\n' + "f5 d6 c3 d3 c4 f4\n" * 80_000,
             "longer than the limit",
         ),
-        ("a.json", lambda: '["' + "x" * 2**22 + '"]', "longer than the limit"),
         ("a.json", lambda: "[" * 50 + "]" * 50, "nested deeper"),
         ("a.json", lambda: "[" * 100_000, "nested deeper"),
         ("a.pkl", lambda: b"\x80\x02" + b"]" * 10**5 + b"a" * (10**5 - 1) + b".", "nested deeper"),

@@ -166,7 +166,7 @@ def row():
         "intervals": {name: [error - 0.1, error + 0.1] for name, error in errors.items()},
         "strongest_control": "logit_edit_error",
         **{"edit": "flip", "method": "add", "layers": [1], "scale": 0.2},
-        **{"cases": "arbitrary", "n_cases": 36, "file": None, "data": data},
+        **{"cases": "arbitrary", "n_cases": 36, "file": None, "data": data, "by_layer": []},
         "calibration": {"n_games": 15, "n_cases": 14, "error": 0.9},
         "settings": {"layers": [1], "scales": [0.2], "n_calibration": 200},
     }

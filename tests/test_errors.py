@@ -304,7 +304,7 @@ def test_the_command_and_its_report(probed, tmp_path, capsys):
     assert PLAYGROUND.endswith(f":{PlayConfig.port}")
     assert (tmp_path / "page_tables/probe_errors.csv").exists()
     _, sheet = comparison.comparison_sheets(group_by_seed([report]))
-    assert sheet.rows[0]["all"] == row["slices"]["all"]["illegal_top1"]
+    assert sheet.rows[0]["all_illegal_top1"] == row["slices"]["all"]["illegal_top1"]
 
 
 def test_a_wrapped_model_with_no_probes_on_games_of_other_rules(run_dir, tmp_path, capsys):

@@ -29,7 +29,7 @@ from othello.engine.board import other
 from othello.engine.notation import CENTRE, to_squares
 from probing import AnalysisConfig, load_probe
 from probing.activations import residuals
-from probing.analyses.interventions import editor, measure
+from probing.analyses.interventions import editor
 from probing.analyses.interventions.calibration import calibrate
 from probing.analyses.interventions.case_file import read_cases
 from probing.analyses.interventions.cases import Cases, arbitrary_cases, reachable_cases
@@ -359,7 +359,7 @@ def test_calibration_scoring_and_probes_share_no_game(probed, monkeypatch):
         monkeypatch.setattr(module, name, record)
 
     spy(editor, "calibrate")
-    spy(measure, "score_plans")
+    spy(editor, "score_plans")
     settings = FEW | {"n_calibration": 60, "n_cases": 60, "method": "add", "seed": 3}
     analyze.main(["intervene", *flags(load_dir=probed, **settings)])
     fitted = map(to_transcript, held_out_games(Run(probed), 40).games)

@@ -200,7 +200,8 @@ def test_other_files_are_counted_and_games_can_be_transposed(tmp_path, capsys):
         ("a.pkl", lambda: pickle.dumps([[[*POOL[0]]] * 20_000] * 20_000), "more than the limit"),
         ("a.pt", lambda: saved(torch.save, [[[*POOL[0]]] * 2000] * 2000), "more than the limit"),
         ("a.gz", lambda: gzip.compress(b"\x80\x02](" + b"]" * 30_000_000 + b"e."), "the limit"),
-        ("a.gz", lambda: gzip.compress(b'["f5d6"' + b",[]" * 10**7 + b"]"), "are no games"),
+        ("a.gz", lambda: gzip.compress(b'["f5d6"' + b",[]" * 10**7 + b"]"), "the limit"),
+        ("a.gz", lambda: gzip.compress(b'["f5d6"' + b",[]" * 120_000 + b"]"), "are no games"),
     ],
 )
 def test_small_files_that_would_cost_much(tmp_path, name, make, message):

@@ -142,6 +142,6 @@ def test_probes_of_other_games_or_settings_stay_side_by_side(probed, other):
     by_layer = of_the_set.query("metric == 'cell_accuracy' and weights == 'trained'")
     assert kept.rows[0]["score"] == by_layer.value.max()
 
-    train_probe.main(flags(load_dir=probed, target="mine_yours", probe_steps=20))
+    train_probe.main(flags(load_dir=probed, probe_steps=20, checkpoints=2))
     assert accuracies()[""] == first
-    assert accuracies().tolist().count(first) == 1
+    assert accuracies().tolist().count(first) == 1  # a set that was fitted again is shown once

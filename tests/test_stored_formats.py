@@ -74,7 +74,8 @@ def test_a_dump_a_probe_and_their_results_open(old):
     assert np.mean(predicted == boards) == pytest.approx(recorded["cell_accuracy"], abs=1e-3)
     train_probe.main(flags(load_dir=old, target="legal", probe_steps=2))
     upgraded = recorded | {
-        "probe_files": {"probes/step_4/layer_1_mine_yours_linear.safetensors": None}
+        "probe_files": {"probes/step_4/layer_1_mine_yours_linear.safetensors": None},
+        "settings": recorded["settings"] | {"penalty": 0},
     }
     assert upgraded in read_json(old / "results/probes.json")["probes"]
 

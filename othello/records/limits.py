@@ -25,7 +25,10 @@ def max_unpacked(packed: int) -> int:
 
 
 def max_steps(packed: int) -> int:
-    """The most instructions in a file's pickles. The pickles may hold 16 times as many items."""
+    """The most lists and objects in a JSON file, and the most instructions in a file's pickles.
+
+    The pickles may hold 16 times as many items.
+    """
     return 2**21 + 16 * packed
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from othello.records.containers.objects import Undecoded, records_from
 from othello.records.containers.wrappers import records_in
-from othello.records.limits import MAX_NESTING, MAX_WHOLE_FILE
+from othello.records.limits import MAX_NESTING, MAX_WHOLE_FILE, max_steps
 from othello.records.record import Item, Source
 from othello.records.text import open_text, read_lines, sample
 from othello.support.errors import OthelloError, require
@@ -36,6 +36,10 @@ def _values(source: Source) -> Iterator[Any]:
     )
     with open_text(source) as file:
         text = file.read()
+    require(
+        text.count("[") + text.count("{") <= max_steps(source.packed),
+        "it holds more lists and objects than the limit for a file of its size",
+    )
     _require_shallow(text, "a value")
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
     end = 0
