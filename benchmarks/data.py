@@ -26,8 +26,11 @@ N_TIMED = 20_000
 N_COMPARED = 200_000
 
 
-def generation(scratch: Path) -> None:
-    usage = run_python("prepare_data.py", "--n_games", 5_000_000, "--data_dir", scratch / "data")
+def generation() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        usage = run_python(
+            "prepare_data.py", "--n_games", 5_000_000, "--data_dir", f"{scratch}/data"
+        )
     ours = 5_000_000 / usage.seconds
     print_header("Random games", "Games a second", "prepare_data.py is")
     print_row(f"prepare_data.py, 5 million ({usage.seconds:.1f} s)", f"{ours:,.0f}", "")
@@ -134,7 +137,7 @@ def main(
         for folder, size in itertools.product(("default", "large"), (48, 256)):
             batches(scratch / folder / "train", size)
         if not only_batches:
-            generation(scratch)
+            generation()
         if records:
             importing(records.resolve(), scratch)
 

@@ -4,9 +4,8 @@ from pathlib import Path
 
 import tyro
 
-from benchmarks.measure import ROOT, run_python
-from benchmarks.named_runs import score_bundled, train_and_score
-from models.runs import Run
+from benchmarks.measure import ROOT
+from benchmarks.named_runs import print_runs
 
 RUNS = {
     "ten_minutes": "--preset gpt --max_minutes 10",
@@ -16,30 +15,13 @@ RUNS = {
 }
 
 
-def flip_cases(run: Run, cases: Path) -> None:
-    """Fit the board's probes, and print the errors of `add` on a file's cases, with controls."""
-    place = "--load_dir", run.path
-    run_python("train_probe.py", *place, "--stream", "--target", "mine_yours")
-    edit = "--cases", cases.resolve(), "--edit", "flip", "--method", "add"
-    print(run_python("analyze.py", "intervene", *place, *edit).output)
-
-
 def main(
-    names: tuple[str, ...] = (*RUNS, "bundled"),
-    seed: int = 0,
-    folder: Path = ROOT / "runs/gpt_benchmark",
-    cases: Path | None = None,
+    names: tuple[str, ...] = tuple(RUNS),
+    seeds: tuple[int, ...] = (0,),
+    folder: Path = ROOT / "runs/benchmarks",
 ) -> None:
-    """Runs that are already in the folder are scored, and not trained again. With --cases, Li et
-    al.'s intervention_benchmark.pkl, each model's discs are flipped too."""
-    for name in names:
-        run = Run(folder.resolve() / f"{name}_{seed}")
-        if name == "bundled":
-            score_bundled(run, "gpt", seed)
-        else:
-            train_and_score(run, RUNS[name], seed)
-        if cases:
-            flip_cases(run, cases)
+    """Runs that are already in the folder are not trained again."""
+    print_runs([(RUNS[name], seed) for name in names for seed in seeds], folder)
 
 
 if __name__ == "__main__":

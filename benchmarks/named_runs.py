@@ -1,23 +1,47 @@
 """Trains named runs on the CPU, with their costs, and scores them beside their controls."""
 
 import re
+from pathlib import Path
 
 import torch
 
 from benchmarks.measure import print_header, print_row, run_python
-from benchmarks.quality import TITLES, best_probe, model_free_controls, quality
+from benchmarks.quality import TITLES, best_probe, control_scores, quality
 from benchmarks.speedrun import flops_per_game, peak_flops
 from models import load_model
 from models.device import choose_dtype
-from models.pretrained import pretrained_run
 from models.runs import Run
+from othello.support.storage import read_json, write_json
 from probing.games import held_out_games
 
 _N_GAMES = 1_500_000
 """Enough for none of these runs to repeat a game."""
+_RECORD = "benchmark.json"
 
 
-def train(run: Run, flags: str, seed: int) -> None:
+def print_runs(runs: list[tuple[str, int]], folder: Path) -> None:
+    """A table with a row for each pair of `train.py`'s flags and a seed.
+
+    A run that the folder already has is not trained or scored again.
+    """
+    print_header(
+        *("`train.py`", "Seed", "Games", "Seconds", "Peak MB", "% of matrix peak"),
+        *(*TITLES, "Neighbourhood %", "Transcript %", "Untrained %"),
+    )
+    for flags, seed in runs:
+        run = Run(folder.resolve() / "_".join([*re.findall(r"\w+", flags), str(seed)]))
+        file = run.path / _RECORD
+        if not file.exists():
+            write_json(file, {"cost": _train(run, flags, seed)})
+        record = read_json(file)
+        if "scores" not in record:
+            record["scores"] = _score(run, seed)
+            write_json(file, record)
+        games = run.metrics()[-1]["examples"]
+        print_row(f"`{flags}`", seed, f"{games:,}", *record["cost"], *record["scores"])
+
+
+def _train(run: Run, flags: str, seed: int) -> list[str]:
     """The time is that of the whole command: start-up, compiling, evaluations and checkpoints."""
     shared = "--seed", seed, "--data_dir", run.path.with_name(f"{run.path.name}_data")
     run_python("prepare_data.py", *shared, "--n_games", _N_GAMES, "--overwrite")
@@ -27,35 +51,16 @@ def train(run: Run, flags: str, seed: int) -> None:
         "train.py", *flags.split(), *shared, "--run_dir", run.path, "--device", "cpu"
     )
     peak = (peak_before + peak_flops(dtype)) / 2
-    flops = flops_per_game(load_model(run.path)) * run.metrics()[-1]["examples"] / usage.seconds
-    speed = re.findall(r"([\d,]+) examples/s", usage.output)[-1]
-    print(
-        f"\n`{flags}`: {usage.seconds:.0f} s, {speed} games/s, {usage.peak_mb:.0f} MB, and "
-        f"{flops / peak:.0%} of the matrix-multiply peak in {dtype} ({peak / 1e9:.0f} GFLOP/s)"
-    )
+    model = load_model(run.path)
+    flops = flops_per_game(model) * run.metrics()[-1]["examples"] / usage.seconds
+    is_float32 = model.config.architecture == "latch"  # whatever the CPU has
+    share = "" if is_float32 else f"{100 * flops / peak:.0f}"
+    return [f"{usage.seconds:,.0f}", f"{usage.peak_mb:.0f}", share]
 
 
-def score(run: Run, steps: list[int], seed: int) -> None:
+def _score(run: Run, seed: int) -> list[str]:
     games = held_out_games(run, 5000, seed).games
-    batch_size = run.record()["settings"]["batch_size"]
-    print_header("Run", "Games", *TITLES)
-    for step in steps:
-        scores = quality(load_model(run.path, step), games)
-        print_row(run.path.name, f"{step * batch_size:,}", *scores.cells())
-    print(
-        f"\nControls: {model_free_controls(games)}, "
-        f"untrained {best_probe(load_model(run.path, 0), games):.2%}"
-    )
-
-
-def train_and_score(run: Run, flags: str, seed: int) -> None:
-    """A run that is already there is scored, and not trained again."""
-    if not run.exists():
-        train(run, flags, seed)
-    score(run, run.steps()[-1:], seed)
-
-
-def score_bundled(run: Run, name: str, seed: int) -> None:
-    """Score a bundled model at each of its checkpoints."""
-    pretrained_run(run.path, name)
-    score(run, run.steps()[1:], seed)
+    controls = control_scores(games)
+    untrained = best_probe(load_model(run.path, 0), games)
+    shares = controls["neighbourhood"], controls["transcript"], untrained
+    return [*quality(load_model(run.path), games).cells(), *(f"{100 * x:.2f}" for x in shares)]

@@ -24,7 +24,10 @@ from probing.fit import fit_probes
 from probing.positions import DumpedPositions
 
 
-def against_peers(dump: Dump, layer: int, n_squares: int) -> None:
+def against_scikit_learn(run: Path, layer: int = 4, n_squares: int = 8) -> None:
+    """On the run's dump, which must be of the default number of games."""
+    keep_freed_memory()
+    dump = Dump(run / FOLDER)
     config = ProbeConfig(target=("mine_yours",))
     n_fitting = config.n_fitting(DEFAULT_GAMES)
     dataset = ProbingDataset(dump.activations(layer), dump.path)
@@ -54,7 +57,6 @@ def against_peers(dump: Dump, layer: int, n_squares: int) -> None:
 
 def main(load_dir: Path, layer: int = 4, n_squares: int = 8) -> None:
     """Studies a copy of a trained run. scikit-learn fits a random sample of the squares."""
-    keep_freed_memory()
     original = Run.open(load_dir)
     with tempfile.TemporaryDirectory() as name:
         run = Path(name)
@@ -71,7 +73,7 @@ def main(load_dir: Path, layer: int = 4, n_squares: int = 8) -> None:
         ):
             usage = run_python(*command.split(), "--load_dir", run, "--device", "cpu")
             print_row(f"`{command}`", f"{usage.seconds:.0f}", f"{max(usage.own_mb):.0f}")
-        against_peers(Dump(run / FOLDER), layer, n_squares)
+        against_scikit_learn(run, layer, n_squares)
 
 
 if __name__ == "__main__":

@@ -39,10 +39,15 @@ def best_probe(model: LanguageModel, games: np.ndarray) -> float:
     return _best(StreamedPositions(model, games, layers, _CONFIG.target, n_fitting, 0))
 
 
+def control_scores(games: np.ndarray) -> dict[str, float]:
+    """The scores of the controls that need no model, by name."""
+    rows = control_rows(games[:DEFAULT_GAMES], _CONFIG, 0, torch.device("cpu"), STANDARD)
+    return {row["weights"]: row["cell_accuracy"] for row in rows}
+
+
 def model_free_controls(games: np.ndarray) -> str:
     """The scores of the neighbourhood and transcript controls, as text."""
-    rows = control_rows(games[:DEFAULT_GAMES], _CONFIG, 0, torch.device("cpu"), STANDARD)
-    scores = {row["weights"]: row["cell_accuracy"] for row in rows}
+    scores = control_scores(games)
     return f"neighbourhood {scores['neighbourhood']:.2%}, transcript {scores['transcript']:.2%}"
 
 
