@@ -43,7 +43,7 @@ from probing.report.groups import group_by_seed
 from probing.report.page import write_report
 from probing.report.run_report import RunReport
 from probing.subject import Subject
-from tests.helpers import ARCHITECTURES, ROOT, flags, read_json, refusal, scrambled
+from tests.helpers import ARCHITECTURES, flags, read_json, refusal, scrambled
 
 SMALL = {"n_games": 12, "n_searches": 2, "beam_width": 2}
 
@@ -337,10 +337,3 @@ def test_a_mixture_is_refused_and_is_not_listed_as_missing(run_dir, tmp_path):
 def test_bad_settings_are_refused(setting):
     with pytest.raises(OthelloError, match=f"--{next(iter(setting))}"):
         ANALYSIS.settings(**setting)
-
-
-def test_the_example_in_the_docs_runs():
-    (example,) = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/errors.md").read_text(), re.DOTALL
-    )
-    exec(example, {})

@@ -199,10 +199,11 @@ def mark_of(cell):
     return re.split("[.:]", printed.splitlines()[-1])[0]
 
 
-def test_the_tutorial_is_stored_without_outputs():
+def test_the_tutorial_is_stored_with_small_outputs_of_one_run():
     notebook = nbformat.read(TUTORIAL, 4)
-    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    assert not any(cell.outputs or cell.execution_count for cell in cells)
+    counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
+    assert counts == list(range(1, len(counts) + 1))
+    assert TUTORIAL.stat().st_size < 500_000
     assert len(tagged(notebook, "exercise")) == len(hidden_solutions(notebook)) >= 3
 
 

@@ -14,7 +14,7 @@ from models.pretrained import WEIGHTS, bundle, pretrained_run, weights_file
 from models.runs import Run
 from othello import OthelloError, generate_games
 from othello.support.cli import parse_flags
-from tests.helpers import contents, flags, read_json, refusal
+from tests.helpers import ROOT, contents, flags, read_json, refusal
 
 SMALL = {"eval_games": 9, "total_games": 9, "probe_steps": 2, "n_cases": 3, "n_calibration": 3}
 
@@ -22,9 +22,14 @@ SMALL = {"eval_games": 9, "total_games": 9, "probe_steps": 2, "n_cases": 3, "n_c
 @pytest.mark.parametrize(
     ("name", "column", "slack"), [("gpt", 0, 0.003), ("stick_gpt", 1, 0.003), ("latch", 2, 0.002)]
 )
-def test_the_card_is_true_on_games_of_another_seed(name, column, slack):
+def test_the_manual_is_true_on_games_of_another_seed(name, column, slack):
     card = WEIGHTS.with_name("README.md").read_text()
-    legal = re.findall(r"\| ([\d.]+)%", re.search("Top move is legal.*", card)[0])[column]
+    (legal,) = {
+        re.findall(r"\| ([\d.]+)%", re.search(r"\| Top move is legal.*", page.read_text())[0])[
+            column
+        ]
+        for page in (ROOT / "README.md", ROOT / "docs/results.md")
+    }
     model = load_pretrained(name=name)
     found = evaluate_model(model, generate_games(300, seed=77)).legal_top1
     assert found == pytest.approx(float(legal) / 100, abs=slack)

@@ -13,6 +13,7 @@ from typing import get_args
 import pytest
 
 import train_probe
+from benchmarks import results
 from models.recipe import Bundled
 from tests.helpers import ROOT, python, read_json
 from tests.signatures import breaks, parameters, resolve
@@ -21,6 +22,7 @@ PACKAGES = ["othello", "models", "probing"]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 SCRIPTS = PROJECT["tool"]["setuptools"]["py-modules"]
 PAGES = [ROOT / "README.md", ROOT / "models/pretrained/README.md", *sorted(ROOT.glob("docs/*.md"))]
+LINK = re.compile(r"\]\(([\w./]*)#?([\w-]*)\)")
 RELEASED = read_json(ROOT / "tests/released_interface.json")
 
 
@@ -128,35 +130,39 @@ def test_the_wheel_runs_the_smoke_preset_from_another_folder(tmp_path):
     assert list((environment / packages / "othello/engine/__pycache__").glob("*.nbi"))
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        *(
-            f"docs/{name}.md"
-            for name in (
-                "data",
-                "extending",
-                "questions",
-                "errors",
-                "latch",
-                "mixtures",
-                "stick_gpt",
-                "python",
-                "report",
-                "circuits",
-                "rules",
-                "world_models",
-            )
-        ),
-    ],
-)
+@pytest.mark.parametrize("page", ["games", "models", "analyses", "python", "files"])
 def test_the_examples_in_the_docs_run(page, dumped, data_dir, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     train_probe.main(["--load_dir", str(dumped), "--probe_steps", "2"])
     shutil.copytree(dumped, "runs/demo")
     shutil.copytree(data_dir, "data")
-    examples, scope = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL), {}
+    examples, scope = (
+        re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL),
+        {},
+    )
     assert examples
     for example in examples:
         exec(example, scope)
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+    pages = [*PAGES, ROOT / "CHANGELOG.md", ROOT / "docs/tutorial.ipynb"]
+    links = [(page, *link) for page in pages for link in LINK.findall(page.read_text())]
+    assert len(links) > 50
+    for page, file, anchor in links:
+        target = page.parent / file if file else page
+        assert target.exists(), (page.name, file)
+        assert not anchor or anchor in anchors(target), (page.name, file, anchor)
+
+
+def test_the_results_page_has_a_filled_place_for_each_table(tmp_path):
+    page = results.PAGE.read_text()
+    for name in results.tables(tmp_path, None):
+        assert re.search(rf"<!-- {name} -->\n\n\|", page), name
+    changed = results.with_table(page, "sae", "| new |")
+    assert "<!-- sae -->\n\n| new |\n\n<!-- end -->" in changed
+    assert changed.count("<!-- end -->") == page.count("<!-- end -->")

@@ -57,7 +57,7 @@ def test_the_kernel_refuses_what_it_cannot_hold_and_spreads_nan(kind):
 
 
 def by_the_equations(model, tokens):
-    """`docs/stick_gpt.md`, one move and one earlier move at a time."""
+    """`docs/models.md`, one move and one earlier move at a time."""
     config = model.config
     weights = {name: x.double().numpy() for name, x in model.state_dict().items()}
 

@@ -187,7 +187,7 @@ def test_a_point_outside_the_layers_goes_by_its_name():
 
 
 def test_the_manuals_architecture_is_one_file_and_one_line(data_dir, tmp_path):
-    page = (ROOT / "docs/extending.md").read_text()
+    page = (ROOT / "docs/python.md").read_text()
     name, source = re.search(r"```python\n# (models/\S+)\n(.*?)```", page, re.DOTALL).groups()
     before, line = re.search(r"```diff\n (.*\n)\+(.*\n)```", page).groups()
     shutil.copytree(ROOT / "models", tmp_path / "models", ignore=shutil.ignore_patterns("*.safet*"))

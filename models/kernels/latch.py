@@ -1,7 +1,7 @@
 """The latch's recurrence. Each token has K detectors, and the state is D wide.
 
 Tokens are (B, T). Their values, and the states that result, are (B, T, D). The letters are those of
-the equations in `docs/latch.md`.
+the equations in `docs/models.md`.
 """
 
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""The output layer of the latch and of `stick_gpt`. The letters are those of `docs/latch.md`."""
+"""The output layer of the latch and of `stick_gpt`. The letters are those of `docs/models.md`."""
 
 import torch
 import torch.nn.functional as F

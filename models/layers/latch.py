@@ -1,7 +1,7 @@
 """The latch: one gated recurrence, in which each move's detectors decide what the move overwrites.
 
 The gated form is that of HGRN (Qin et al., 2023) and minGRU (Feng et al., 2024). The letters are
-those of the equations in `docs/latch.md`.
+those of the equations in `docs/models.md`.
 """
 
 import torch

@@ -1,4 +1,4 @@
-"""A decoder-only transformer that learns the board on a CPU. `docs/stick_gpt.md` has its equations.
+"""A decoder-only transformer that learns the board on a CPU. `docs/models.md` has its equations.
 
 Learning rates here are multiples of --lr. Where a group has both, `lr_scale` applies with
 `--optimizer adamw`, and `muon_lr_scale` with `--optimizer muon`.

@@ -63,7 +63,7 @@ def score_positions(model: SequenceModel, games: Iterable[Moves] | np.ndarray) -
     """A pandas DataFrame with a row for each position at which a move can be played.
 
     `game` is an index into `games`, and `move` is the number of moves played, so a row's position
-    is `games[game][:move]`. Squares are numbers. `docs/errors.md` describes all the columns.
+    is `games[game][:move]`. Squares are numbers. `docs/analyses.md` describes all the columns.
     """
     import pandas as pd  # slow to load, and the command has no need of it
 
