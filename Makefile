@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: play reproduce gpt test
+.PHONY: play reproduce gpt tutorial test
 
 play: .venv/has-toolkit
 	$(BIN)/python reproduce.py --pretrained latch --run_dir runs/latch
@@ -15,6 +15,10 @@ reproduce: .venv/has-toolkit
 # Nine minutes on one GPU. To rehearse: make gpt ARGS="--device cpu --minutes 2 --n_games 100000 --batch_size 32"
 gpt: .venv/has-toolkit
 	$(BIN)/python -m benchmarks.make_gpt $(ARGS)
+
+# Stores the tutorial with fresh outputs.
+tutorial: .venv/has-dev-tools
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m tests.store_tutorial
 
 test: .venv/has-dev-tools
 	$(BIN)/ruff check .

@@ -128,7 +128,7 @@ class Analysis:
         """
         from probing.display.measurements import one_table
 
-        return list(one_table(self.file, rows))
+        return list(one_table(self.file, rows, self.metrics))
 
     def _present_one_by_one(
         self, present: Callable[[list[Row], Any], Iterable[Part]], rows: list[Row], run: RunResults
@@ -142,7 +142,7 @@ class Analysis:
         """The text that the command prints for its new rows, and the figures that it saves."""
         from probing.display.sheets import Sheet
 
-        return Sheet.of(rows).as_text(), ()
+        return Sheet.of(rows, metrics=self.metrics).as_text(), ()
 
     def missing(self, run: RunResults) -> dict[str, str]:
         """What the report lists as still to be measured, each with the command that does it."""

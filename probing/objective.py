@@ -44,8 +44,9 @@ class Objective(NamedTuple):
     def backward(self, scores: Tensor, expected: Tensor) -> None:
         """Backpropagate the loss of scores (n, classes, outputs), averaged over n.
 
-        Both losses have the gradient (prediction - expected) / n. It is written out because
-        autograd would do twice the work.
+        The loss is the cross-entropy, or for numbers half of the squared error. Both have the
+        gradient (prediction - expected) / n, which is written out because autograd would do twice
+        the work. `probing.fit` adds the penalty's gradient.
         """
         if self.target.is_numeric:
             predicted = scores.detach().clone()

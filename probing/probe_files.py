@@ -42,16 +42,17 @@ def load_probe(
     """
     run = Run.open(run_dir)
     name = ProbeName(run.resolve_step(step), layer, target, probe, weights, hook)
-    path = run.analysis_dir(tag) / name.file
+    store = Store(run, tag)
+    path = store.folder / name.file
     advice = (
         f"Fit it with train_probe.py --layer {layer} --target {target} --probe {probe} "
-        f"--step {name.step}"
+        f"--step {name.step}, on the saved probes' games if it is to join them"
     )
-    require(path.is_file(), f"there is no {path}. {advice}")
+    require(path.is_file(), f"there is no {path}.{store.where_else(name.file)} {advice}")
 
     tensors, record = read_tensors(path)
     check_version(record, FORMAT_VERSION, path, "shape")
-    (stale_reason,) = Store(run, tag).why_stale([record])
+    (stale_reason,) = store.why_stale([record])
     require(stale_reason != OTHER_WEIGHTS, f"{path} is out of date: {stale_reason}. {advice}")
 
     loaded = Probe(**record["shape"])

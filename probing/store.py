@@ -276,6 +276,11 @@ class Store:
         folders = self.run.analysis_dir(prefix).parent.glob("*")
         return sorted(folder.name for folder in folders if pattern.fullmatch(folder.name))
 
+    def where_else(self, name: str) -> str:
+        """For the message on a missing file: a sentence that names any earlier set that has it."""
+        tags = [tag for tag in self.earlier_tags() if (self.run.analysis_dir(tag) / name).is_file()]
+        return f" An earlier set has it: give the tag {' or '.join(tags)}." if tags else ""
+
     @property
     def _earlier_prefix(self) -> str:
         return f"{self.tag}_earlier_" if self.tag else "earlier_"

@@ -7,10 +7,12 @@ import pytest
 import analyze
 import train_probe
 from models.runs import Run
+from othello import OthelloError
 from probing import Analysis, AnalysisConfig, Metric, load_probe, load_scores, register
 from probing.analysis import ANALYSES
+from probing.display.sheets import Sheet
 from probing.report.run_report import RunReport
-from tests.helpers import flags, read_json
+from tests.helpers import flags, read_json, refusal
 
 COMMANDS = (
     "evaluate --n_games 20",
@@ -145,3 +147,20 @@ def test_probes_of_other_games_or_settings_stay_side_by_side(probed, other):
     train_probe.main(flags(load_dir=probed, probe_steps=20, checkpoints=2))
     assert accuracies()[""] == first
     assert accuracies().tolist().count(first) == 1  # a set that was fitted again is shown once
+
+
+def test_a_missing_probe_is_traced_to_the_earlier_set_that_has_it(probed):
+    train_probe.main(
+        flags(load_dir=probed, stream=True, total_games=9, probe_steps=2, target="legal")
+    )
+    (tag,) = (folder.name for folder in (probed / "analyses").iterdir())
+    assert tag in refusal(analyze, "intervene", load_dir=probed)
+    with pytest.raises(OthelloError, match=tag):
+        load_probe(probed, 1)
+
+
+def test_a_declared_metric_has_its_title_and_interval_in_the_default_table():
+    row = {"layer": 1, "share": 0.5, "intervals": {"share": [0.4, 0.6]}}
+    sheet = Sheet.of([row], metrics=[Metric("share", "Share", ".0%")])
+    assert [column.title for column in sheet.columns] == ["layer", "Share %"]
+    assert sheet.columns[1].show(sheet.rows[0]) == ("50", "40 to 60")

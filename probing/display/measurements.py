@@ -4,13 +4,14 @@ A file keeps a result for each set of games, seed and settings: see `ResultFile.
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from probing.display.captions import KINDS, under
 from probing.display.parts import Entry, Headline, Part, Picture
 from probing.display.sheets import Sheet
+from probing.scores import Metric
 from probing.store import ResultFile, Row
 
 _CHECKSUM_DIGITS_SHOWN = 8
@@ -102,7 +103,7 @@ def protocol_if_needed(sheet: Sheet, row: Row) -> str:
     return f" ({row['protocol']})"
 
 
-def one_table(file: ResultFile, rows: list[Row]) -> Iterator[Part]:
+def one_table(file: ResultFile, rows: list[Row], metrics: Sequence[Metric] = ()) -> Iterator[Part]:
     """A table of the current rows, and another of those that are out of date."""
     found = measurements(file, rows)
     current = [each for each in found if not each.rows[0].get("stale")]
@@ -113,7 +114,7 @@ def one_table(file: ResultFile, rows: list[Row]) -> Iterator[Part]:
             label = {"measured_with": measurement.label} if measurement.label else {}
             table += [row | label for row in measurement.rows]
         name = "" if number == 1 else f"{file.name}_{number}"
-        yield Part(table, sheets=[Sheet.of(table, name)])
+        yield Part(table, sheets=[Sheet.of(table, name, metrics=metrics)])
 
 
 def one_by_one(

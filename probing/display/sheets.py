@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import textwrap
+from collections.abc import Sequence
 from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 from tabulate import tabulate
 
 from othello.support.storage import write_bytes
-from probing.scores import Metric
+from probing.scores import Metric, cells, scores_in
 from probing.store import Row
 
 
@@ -72,13 +73,22 @@ class Sheet(NamedTuple):
     """The rest of the note. Like published rows, it is shown only under the standard rules."""
 
     @classmethod
-    def of(cls, results: list[Row], name: str = "", title: str = "") -> "Sheet":
+    def of(
+        cls, results: list[Row], name: str = "", title: str = "", metrics: Sequence[Metric] = ()
+    ) -> "Sheet":
         """A sheet with a column for each number or text in the results.
 
-        Without `name` and `title`, it appears in the report under those of its analysis.
+        Without `name` and `title`, it appears in the report under those of its analysis. The
+        `metrics` get their own titles and formats, and their intervals.
         """
-        rows = [numbers_and_text(result) for result in results]
-        return cls(name, title, rows, _default_columns(rows))
+        plain_rows = [numbers_and_text(result) for result in results]
+        declared = {column.key: column for column in columns_of(*metrics)}
+        columns = tuple(declared.get(each.key, each) for each in _default_columns(plain_rows))
+        rows = [
+            plain | cells(scores_in(result, metrics))
+            for plain, result in zip(plain_rows, results, strict=True)
+        ]
+        return cls(name, title, rows, columns)
 
     def as_text(self, interval_of: str = "") -> str:
         """Our rows of the page's table, for a terminal. It has room for one column's intervals:

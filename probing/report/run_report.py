@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from othello.support.errors import notice
 from probing.analysis import ANALYSES, Analysis, analyses_of
 from probing.display.parts import Part
 from probing.display.results import RunResults
@@ -26,6 +27,10 @@ class RunReport(RunResults):
                 rows = [self._with_current_log(row) for row in results.rows(analysis.file)]
                 if rows:
                     parts += [part.marked() for part in analysis.present(rows, results)]
+            if parts and analysis.name not in ANALYSES:
+                notice(
+                    f"The code of {analysis.name} is not registered here, so it gets only a table"
+                )
             if parts:
                 sections.append((analysis, parts))
         return sections

@@ -47,10 +47,12 @@ def _open(subject: Subject, config: CalibrationConfig, kind: ProbeKind) -> Edito
     """With the probes of `--layer`, or by default every saved probe after the embeddings."""
     saved_layers = [layer for layer in subject.probed_layers(probe=kind) if layer != 0]
     layers = choose_layers(config.layer, subject.model.layers) if config.layer else saved_layers
+    last_layer = ProbeName(subject.step, subject.model.layers[-1], "mine_yours", kind)
     require(
         layers,
         f"{subject.store.folder} has no {kind} mine_yours probes of step {subject.step}'s weights "
-        f"to edit through. Fit them with {_fit_command(subject, kind)}",
+        f"to edit through.{subject.store.where_else(last_layer.file)} Fit them with "
+        f"{_fit_command(subject, kind)}",
     )
     if not config.layer and len(saved_layers) < subject.model.layers[-1]:
         notice(

@@ -38,7 +38,7 @@ class Probes(BuiltIn):
     title = "Reading the board"
     command = "probe"
     layout = PROBES
-    tables = "best_probes|probes(_by_(layer|move|square|phase))?|probe_transfer"
+    tables = "best_probes(_.*earlier_.*)?|probes(_by_(layer|move|square|phase))?|probe_transfer"
 
     def run(self, config: Any, model: SequenceModel | None = None) -> list[Row]:
         """The steps of `train_probe.py`, for `analyze.py` and `reproduce.py`."""

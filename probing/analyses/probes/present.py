@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from probing.analyses.probes.captions import describe_fitting
+from probing.analyses.probes.captions import describe_fitting, probes_caption
 from probing.analyses.probes.compared import comparison_entries
 from probing.analyses.probes.figures import accuracy_figure
 from probing.analyses.probes.findings import on_one_probe, probe_findings
@@ -58,12 +58,12 @@ def _earlier_part(probes: ProbeCurves) -> Part:
     tag = probes.run.store.tag
     first = probes.curves[0]
     finding = (
-        f"Earlier probes, under --tag {tag}, were fitted in {describe_fitting(first.best)} with "
-        f"seed {first.best['seed']}, on {describe_games(probes.results['data'])}. "
-        f"{on_one_probe(first)}"
+        f"Earlier probes are under --tag {tag}: {probes_caption(probes.results, probes.step)}. "
+        f"{on_one_probe(first)} That probe had {describe_fitting(first.best)}."
     )
     sheet = best_probes(probes)
     sheet = sheet._replace(
+        name=f"{sheet.name}_{tag}",
         title=f"{sheet.title} ({tag})",
         rows=[row for row in sheet.rows if not row["published"]],
         published_note="",

@@ -30,7 +30,9 @@ def earlier_sets(store: Store) -> list[str]:
 def move_aside(store: Store) -> Files:
     """The changes that move the main set, with its results and figures, to a new tag."""
     destination = store.earlier(PROBES)
-    notice(f"The earlier probes are of other games, weights or labels: they stay in {destination}")
+    notice(
+        f"The earlier probes are of other games, weights or labels: see --tag {destination.name}"
+    )
     patterns = (
         f"{PROBES_FOLDER}/**/*",
         PROBES.path.as_posix(),
@@ -58,7 +60,7 @@ def keep_other_settings(store: Store, old: list[Row], new: list[Row]) -> Files:
     if not kept:
         return {}
     destination = store.earlier(PROBES)
-    notice(f"The earlier probes were fitted with other settings: they stay in {destination}")
+    notice(f"The earlier probes were fitted with other settings: see --tag {destination.name}")
     names = [PROBED_GAMES, *(name for row in kept for name in row.get("probe_files", ()))]
     copies = _copies(store, [store.folder / name for name in names], destination)
     return copies | {destination / PROBES.path: PROBES.encode(kept)}
