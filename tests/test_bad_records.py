@@ -65,6 +65,7 @@ def error_of(tmp_path, name, data, **options):
         ("a.ggf", "(;GM[Othello]B[f5]W[d6]\n(;GM[Othello]B[f5];)", "no closing"),
         ("a.ggf", "(;GM[Othello]B[f5];)\nGM[Othello]B[f5];)", "no opening"),
         ("a.json", '["f5d6", "f5f6"', "cut short"),
+        ("a.json", '[\n"f5d6",\n]', "comma"),
         ("a.json", "[[37, 43], [37, 299]]", "game 2: move 2: 299 is not a square"),
         ("a.json", "[[37, 43.5]]", "43.5 is not a square"),
         ("a.json", '[{"moves": "f5d6"}, {"id": 2}]', "game 2: it has no 'moves' field"),

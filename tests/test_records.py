@@ -183,3 +183,8 @@ def test_real_samples(records):
 
 def test_lis_intervention_cases_are_legal_games(records):
     assert len(read_games(records / "intervention_benchmark.pkl")) == 1001
+
+
+def test_json_may_be_fenced_commented_or_joined(tmp_path):
+    text = '// club games\n```json\n{\n"games": ["f5d6", "f5f6"]\n}\n["f5f4", "c4e3"]\n```\n'
+    assert read_text(tmp_path, text, "a.json") == ["f5d6", "f5f6", "f5f4", "c4e3"]

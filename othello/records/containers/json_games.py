@@ -15,7 +15,8 @@ from othello.support.errors import OthelloError, require
 _JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 _LINES_TRIED = 10
 """A file with such a suffix is JSON Lines if one of its first 10 lines is a whole value."""
-_START_OF_VALUE = re.compile(r"[^\s\ufeff]")
+# What may stand around a file's values: white space, comment lines and Markdown fences.
+_AROUND_VALUES = re.compile(r"(?:[\s\ufeffï»¿]|//.*|```[a-z]*)*+")
 # A bracket, or a whole string, so that the brackets in "a [b]" are not counted.
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*+"|([\[{])|([\]}])')
 
@@ -43,15 +44,23 @@ def _values(source: Source) -> Iterator[Any]:
     _require_shallow(text, "a value")
     decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
     end = 0
-    while start := _START_OF_VALUE.search(text, end):
+    while (around := _AROUND_VALUES.match(text, end)) and around.end() < len(text):
         try:
-            value, end = decoder.raw_decode(text, start.start())
+            value, end = decoder.raw_decode(text, around.end())
         except json.JSONDecodeError as error:
-            cause = "it is cut short" if error.pos >= len(text.rstrip()) else error.msg
-            raise OthelloError(f"line {error.lineno} is not valid JSON: {cause}") from None
+            raise OthelloError(f"line {error.lineno} is not valid JSON: {_cause(error)}") from None
         except ValueError as error:
             raise OthelloError(f"it is not valid JSON: {error}") from None
         yield value
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    found = error.doc[error.pos : error.pos + 1]
+    if not found:
+        return "it is cut short"
+    if found in "]}" and error.doc[: error.pos].rstrip().endswith(","):
+        return f"remove the comma before {found}"
+    return error.msg
 
 
 def _is_json_lines(source: Source) -> bool:
@@ -68,7 +77,7 @@ def _is_json_lines(source: Source) -> bool:
 
 
 def _is_blank_or_comment(line: str) -> bool:
-    return not line.strip() or line.lstrip().startswith(("#", "//"))
+    return not line.strip() or line.lstrip().startswith(("#", "//", "```"))
 
 
 def _values_by_line(source: Source) -> Iterator[tuple[str, Any]]:
