@@ -154,7 +154,7 @@ def errors(scores: pd.DataFrame) -> None:
         rows[title] = (f"metric == 'illegal_top1' and slice == '{name}'", ".2%", True)
     for title, name in {
         "after an odd number of passes": "odd_passes",
-        "of discs just flipped at distance 6": "distance_6",
+        "among discs just flipped at distance 6": "distance_6",
     }.items():
         for metric, who in (("probe_error", "Misread"), ("control_error", "... by the control,")):
             rows[f"{who} {title}"] = (f"metric == '{metric}' and slice == '{name}'", ".0%", False)
