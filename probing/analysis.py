@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from models.runs import Run
 from othello.engine.rules import Rules
 from othello.support.errors import OthelloError, require
 from othello.support.storage import require_writable
@@ -211,6 +213,7 @@ class Analysis:
         from probing.subject import Subject
 
         keep_freed_memory()
+        config = replace(config, load_dir=Run.open(config.load_dir).path)  # the newest, by default
         subject = Subject(config, model, self.rules_of(config))
         self.require_rules(subject.model.rules)
         require_writable(subject.store.folder)
