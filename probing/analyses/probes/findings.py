@@ -10,7 +10,7 @@ from probing.store import Row
 
 _PRESETS_THAT_ARE_AHEAD = (
     "For a plain GPT whose probe is ahead of its controls on standard Othello, run reproduce.py "
-    "with --preset gpt. It trains on legal_moves targets, in about 35 minutes of two cores "
+    "with --preset gpt. It trains on legal_moves targets, in about 30 minutes of two cores "
     "with native bfloat16, and in twice that without. "
     "For a small recurrence that is further ahead in ten minutes, use --preset latch."
 )
