@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALL := $(BIN)/python install.py
+DEVICE ?= auto
 
 .PHONY: play reproduce gpt tutorial test
 
 play: .venv/has-toolkit
-	$(BIN)/python reproduce.py --pretrained latch --run_dir runs/latch
-	$(BIN)/python analyze.py play --load_dir runs/latch $(ARGS)
+	$(BIN)/python reproduce.py --pretrained latch --run_dir runs/latch --device $(DEVICE)
+	$(BIN)/python analyze.py play --load_dir runs/latch --device $(DEVICE) $(ARGS)
 
 # For example: make reproduce ARGS="--preset smoke"
 reproduce: .venv/has-toolkit
@@ -28,9 +29,7 @@ test: .venv/has-dev-tools
 
 # A failed attempt leaves a python behind, so only the stamp says that the environment is whole.
 .venv/has-pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "This needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
-	rm -f $(BIN)/python*
-	$(PYTHON) -m venv .venv || { echo "$(PYTHON) could not make .venv. Install python3-venv, or use pip as the README says." >&2; exit 1; }
+	$(PYTHON) install.py
 	touch $@
 
 .venv/has-toolkit: pyproject.toml constraints.txt | .venv/has-pip

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from models.config import Activation
 from models.runs import Run, Step
 from othello.data.numberings import NumberingName
 from othello.engine.rules import BOARD_SIZES
@@ -46,6 +47,10 @@ class ImportConfig(Settings):
     """A vocab.json or tokenizer.json that gives each square's token, in place of a numbering."""
     board_size: int | None = None
     """The size of the model's board: 8, as by default, or 6."""
+    activation: Activation | None = None
+    """The MLP's activation, for a file that does not say. By default, the GELU of its layout."""
+    trust_reading: bool = False
+    """Import the model as these flags read it, even if another reading plays better."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -120,6 +125,8 @@ def _import(config: ImportConfig) -> None:
         start_token=config.start_token,
         vocabulary=config.vocabulary,
         board_size=config.board_size,
+        activation=config.activation,
+        trust_reading=config.trust_reading,
     )
     print(
         f"Imported {source} as {imported.path}: step 1 is the model, and step 0 an untrained model"

@@ -34,7 +34,6 @@ from probing.store import REPORT, Store
 _SMOKE_ANALYSIS = {
     "eval_games": 150,
     "total_games": 150,
-    "probe_steps": 50,
     "n_cases": 30,
     "n_calibration": 20,
 }
@@ -243,9 +242,10 @@ def _report_state(folder: Run) -> list[Any]:
 def _check(config: ReproduceConfig, folder: Run) -> None:
     """Refuse, before any work, what would fail later."""
     from models.device import choose_device
+    from models.training.memory import require_room_to_train
 
     require_writable(folder.path)
-    choose_device(config.device)
+    device = choose_device(config.device, config.architecture)
     if config.n_games:
         if _is_missing(_data_path(config, folder)):
             require_room(_data_path(config, folder), config.n_games, config.game_rules)
@@ -255,7 +255,7 @@ def _check(config: ReproduceConfig, folder: Run) -> None:
         )
     if config.pretrained:
         return
-    config.require_memory()
+    require_room_to_train(config, device)
     if isinstance(config.step, int) and config.max_steps and not config.patience:
         planned = range(0, config.max_steps, config.checkpoint_interval)
         require(
@@ -270,8 +270,9 @@ def _pretrained_stage(config: ReproduceConfig, folder: Run) -> Path | None:
     from models.pretrained import pretrained_run
 
     pretrained_run(folder.path, config.bundled)
-    if config.bundled == "li_championship" and config.source and not config.transpose:
-        notice("This model learned square names with rows and columns swapped: see --transpose")
+    if config.bundled == "li_championship" and config.source:
+        # Either the model or its records must be transposed, and an earlier import left the model.
+        config = replace(config, transpose=not folder.record()["imported"]["transpose"])
     if config.data_dir or config.names_games:
         return _data_stage(config, folder)
     return None
@@ -382,7 +383,7 @@ def _games_to_be_seen(config: ReproduceConfig) -> float:
 
     if config.max_minutes is None:
         return (config.max_steps or 0) * config.batch_size
-    if choose_device(config.device).type == "cuda":
+    if choose_device(config.device, config.architecture).type == "cuda":
         return config.max_minutes * _GPU_GAMES_A_MINUTE
     return config.max_minutes * _CPU_GAMES_A_MINUTE
 

@@ -14,7 +14,8 @@ from models.recipe import Recipe
 from models.runs import Run
 from othello.engine.rules import VariantName
 from probing.analyses.mixture.saved import MIXTURE
-from probing.store import Row, Store
+from probing.result_file import Row
+from probing.store import Store
 
 
 def main(

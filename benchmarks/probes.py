@@ -38,11 +38,11 @@ def against_scikit_learn(run: Path, layer: int = 4, n_squares: int = 8) -> None:
     print_header(f"Layer {layer}", "Seconds for 64 squares", "Right %", f"On {n_squares} squares %")
 
     source = DumpedPositions(dump, "trained", [layer], config.target, n_fitting, 0)
-    fit_probes(source.fitting(64), replace(config, probe_steps=1))  # torch imports its optimizer
-    longer = replace(config, probe_steps=5 * config.probe_steps, probe_batch_size=4096)
-    for label, settings in (("Default", config), ("20 times the positions", longer)):
+    fit_probes(source, replace(config, probe_steps=1))  # torch imports its optimizer
+    longer = replace(config, probe_steps=3200, probe_batch_size=4096)
+    for label, settings in (("Default", config), ("3,200 steps of 4,096 positions", longer)):
         began = time.perf_counter()
-        (probe,) = fit_probes(source.fitting(settings.probe_batch_size), settings).values()
+        (probe,) = fit_probes(source, settings).values()
         seconds = time.perf_counter() - began
         right = 100 * (probe.predict(torch.from_numpy(x_scored)).numpy() == y_scored).mean(axis=0)
         print_row(label, f"{seconds:.1f}", f"{right.mean():.2f}", f"{right[squares].mean():.2f}")

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 
 from models import LanguageModel, evaluate_model
-from othello.engine.rules import STANDARD
 from probing.analyses.probes.controls import control_rows
 from probing.config import DEFAULT_GAMES, ProbeConfig
 from probing.fit import fit_probes
@@ -41,7 +40,9 @@ def best_probe(model: LanguageModel, games: np.ndarray) -> float:
 
 def control_scores(games: np.ndarray) -> dict[str, float]:
     """The scores of the controls that need no model, by name."""
-    rows = control_rows(games[:DEFAULT_GAMES], _CONFIG, 0, torch.device("cpu"), STANDARD)
+    games = games[:DEFAULT_GAMES]
+    split = PositionSource(games, (), _CONFIG.n_fitting(len(games)), 0)
+    rows = control_rows(split, _CONFIG, torch.device("cpu"))
     return {row["weights"]: row["cell_accuracy"] for row in rows}
 
 
@@ -52,5 +53,5 @@ def model_free_controls(games: np.ndarray) -> str:
 
 
 def _best(source: PositionSource) -> float:
-    probes = fit_probes(source.fitting(_CONFIG.probe_batch_size), _CONFIG)
+    probes = fit_probes(source, _CONFIG)
     return max(each["cell_accuracy"] for each in score_probes(probes, source.scoring()).values())

@@ -10,7 +10,7 @@ from typing import get_args
 
 import tyro
 
-from benchmarks import architectures, bundled, data, gpt, presets, probes
+from benchmarks import architectures, bundled, convergence, data, gpt, intervals, presets, probes
 from benchmarks.measure import ROOT
 from othello.support.cli import clean_exit
 from othello.support.errors import require
@@ -28,6 +28,8 @@ def tables(folder: Path, cases: Path | None) -> dict[str, Callable[[], None]]:
         "targets": partial(gpt.main, ("legal_moves", "next_move"), (0, 1), folder),
         "presets": partial(presets.main, folder=folder),
         "architectures": architectures.main,
+        "convergence": convergence.main,
+        "intervals": intervals.main,
         "games": data.generation,
         "probing": partial(probes.against_scikit_learn, folder / "gpt"),
     }

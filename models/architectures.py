@@ -23,6 +23,8 @@ class Design(NamedTuple):
     """A warning that a report must show with any result on this architecture."""
     without_kernels: str = ""
     """What the architecture loses on any device but the CPU, where it has no fused kernels."""
+    is_faster_on_cpu: bool = False
+    """Whether that loss is so large that --device auto stays on the CPU."""
 
 
 # Groups of settings that several architectures share.
@@ -93,6 +95,7 @@ ARCHITECTURES = {
         width_step=32,
         caveat=_LATCH_CAVEAT,
         without_kernels="it runs move by move, in thousands of small operations a training step",
+        is_faster_on_cpu=True,
     ),
     "stick_gpt": Design(
         "stick_gpt",

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from models.hooks import HookedModule
 from models.layers.layer import Layer
+from models.runs import Run
 from othello import mixture_truth, replay, to_array
 from othello.engine.notation import CONTEXT, PAD, Moves
 from othello.engine.rules import STANDARD, Rules, checked
@@ -26,6 +27,8 @@ class SequenceModel(HookedModule):
         self.trained_under = checked(rules)
         self.rules = rules
         """The rules used for evaluation: the training rules, unless `under` changed them."""
+        self.run: Run | None = None
+        """The run that it was loaded from, whose training games are kept out of its scores."""
 
     def under(self, rules: Rules) -> Self:
         """A view of this model, sharing its weights and hooks, to evaluate under other rules."""
@@ -115,6 +118,11 @@ class SequenceModel(HookedModule):
         )
         require(1 <= longest <= CONTEXT, f"a model reads 1 to {CONTEXT} moves, not {longest}")
         return torch.from_numpy(squares[:, :longest]).long().to(self.device) + 1
+
+    @property
+    def n_positions(self) -> int:
+        """How many of a game's moves it really reads. A 6 x 6 model often lacks the last one."""
+        return CONTEXT
 
     @property
     def has_hooks(self) -> bool:

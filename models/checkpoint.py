@@ -35,7 +35,8 @@ def load_model(
         model.begin_with(torch.zeros(config.d_model))
     require_fit(weights, model.state_dict(), str(path))
     model.load_state_dict(weights)
-    chosen_device = choose_device(str(device))
+    model.run = Run(run.path.resolve())
+    chosen_device = choose_device(str(device), config.architecture)
     note_lost_kernels(config.architecture, chosen_device)
     return model.to(chosen_device).eval()
 

@@ -23,6 +23,9 @@ LI_FORM: dict[str, Any] = {
 }
 """The settings that give Li et al.'s Othello-GPT, at any size."""
 
+Activation = Literal["gelu", "gelu_new", "relu", "relu2"]
+"""Those that need no gate, so that one MLP's weights could go with any of them."""
+
 _MIN_DEFAULT_HEAD_WIDTH = 16
 
 
@@ -81,6 +84,15 @@ class ModelConfig(Settings):
     def own_defaults(cls, given: Values) -> Values:
         design = ARCHITECTURES.get(str(given.get("architecture")))
         return design.defaults if design else {}
+
+    @classmethod
+    def _apply_layer(cls, merged: dict[str, Any], layer: Values) -> None:
+        """An architecture with heads of its own design does not inherit another's from a preset."""
+        is_other = layer.get("architecture") != merged.get("architecture")
+        if is_other and "n_heads" in cls.own_defaults(layer):
+            merged.pop("n_heads", None)
+            merged.pop("d_head", None)
+        super()._apply_layer(merged, layer)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -13,6 +13,8 @@ from models.architectures import ARCHITECTURES
 from othello.support.errors import notice, require
 
 _INSTALL_ADVICE = "Install a build for it, from https://pytorch.org/get-started/locally"
+_NO_VISIBLE_DEVICE = ("", "-1", "NoDevFiles")
+"""Values of CUDA_VISIBLE_DEVICES that hide every GPU. Slurm gives a job with none the last."""
 _FIRST_BFLOAT16_CAPABILITY = (8, 0)
 
 # The numbers of two options of glibc's `mallopt`, from malloc.h.
@@ -22,10 +24,11 @@ _M_MMAP_THRESHOLD = -3
 _notice_once = cache(notice)
 
 
-def choose_device(name: str = "auto") -> torch.device:
+def choose_device(name: str = "auto", architecture: str | None = None) -> torch.device:
     """The device that a --device value names, checked to be usable.
 
-    `auto` is CUDA, else MPS, else the CPU. Under torchrun, `cuda` is this rank's own GPU.
+    `auto` is CUDA, else MPS, else the CPU, unless the `architecture` is faster on the CPU. Under
+    torchrun, `cuda` is this rank's own GPU.
     """
     require(
         re.fullmatch(r"auto|cpu|mps(:0)?|cuda(:[0-9]+)?", name),
@@ -36,7 +39,9 @@ def choose_device(name: str = "auto") -> torch.device:
         f"--device {name} cannot be shared by several processes: use cuda or cpu",
     )
     has_mps = torch.backends.mps.is_available()
-    if name == "auto":
+    if name == "auto" and architecture and ARCHITECTURES[architecture].is_faster_on_cpu:
+        name = "cpu"
+    elif name == "auto":
         name = _best_device_name(has_mps)
     elif name.startswith("cuda"):
         problem = _why_no_cuda()
@@ -91,7 +96,7 @@ def _why_no_cuda() -> str:
             f"{major}.{minor}). {_INSTALL_ADVICE}; an older GPU needs one for an older CUDA, such "
             "as 12.6."
         )
-    if "CUDA_VISIBLE_DEVICES" in os.environ:  # the user may have hidden the GPU on purpose
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in _NO_VISIBLE_DEVICE:
         return ""
     gpu = _listed_gpu()
     if not gpu:

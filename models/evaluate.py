@@ -12,7 +12,7 @@ from models.base import SequenceModel, in_eval_mode
 from models.hooks import residual_name
 from models.lm import LanguageModel
 from othello import replay, to_array, to_xy, unpack
-from othello.data.vocabulary import PAD_TOKEN
+from othello.engine.notation import PAD
 from othello.intervals import estimate, with_intervals
 from othello.support.errors import require
 
@@ -31,7 +31,7 @@ class Evaluation(NamedTuple):
     loss_floor: float
     """The mean log of the number of legal moves: the best loss possible on random games."""
     legal_top1: float
-    """How often the likeliest of the 65 tokens is a legal move for the side that is to play."""
+    """How often the likeliest square is a legal move for the side that is to play."""
     legal_mass: float
     """The probability that the model gives to legal moves."""
 
@@ -39,10 +39,10 @@ class Evaluation(NamedTuple):
 class _GameScores(NamedTuple):
     """Scores for each of G games."""
 
-    has_next_move: np.ndarray
-    """(G, 59): whether a position has a next move, and so is scored."""
+    is_scored: np.ndarray
+    """(G, 59): the positions that count, each of which has a next move."""
     top_is_legal: np.ndarray
-    """(G, 59): whether the model's top move at a position is legal."""
+    """(G, 59): `top_is_legal` at each position."""
     sums: np.ndarray
     """(G, outputs, measures): each of `_MEASURES`, summed over a game's positions. The outputs
     are the layers of the logit lens, and then the model's own logits."""
@@ -51,14 +51,18 @@ class _GameScores(NamedTuple):
 def evaluate_model(model: SequenceModel, games: np.ndarray, batch_size: int = 128) -> Evaluation:
     """The model's loss and how often its moves are legal, on (G, 60) games."""
     scores = _score_games(model, games, (), batch_size)
-    n_games = len(scores.has_next_move)
-    n_positions = scores.has_next_move.sum()
+    n_games = len(scores.is_scored)
+    n_positions = scores.is_scored.sum()
     means = scores.sums[:, -1, :_N_BASIC_MEASURES].sum(axis=0) / n_positions
     return Evaluation(n_games, int(n_positions), *means.tolist())
 
 
 def evaluate_in_depth(
-    model: SequenceModel, games: np.ndarray, seed: int = 0, batch_size: int = 128
+    model: SequenceModel,
+    games: np.ndarray,
+    seed: int = 0,
+    batch_size: int = 128,
+    selected: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """The figures of `Evaluation` with 95% intervals, and three more.
 
@@ -66,14 +70,16 @@ def evaluate_in_depth(
     - `legal_by_move[i]` is how often the top move is legal after i + 1 moves.
     - `logit_lens` scores each layer through the final norm and the head. A wrapped model has no
       logit lens, since it does not say where its head is.
+
+    With `selected`, booleans (G, 59), only those positions are scored.
     """
     lens_layers = model.layers[:-1] if isinstance(model, LanguageModel) else range(0)
-    scores = _score_games(model, games, lens_layers, batch_size)
+    scores = _score_games(model, games, lens_layers, batch_size, selected)
     summaries = [_summarise(scores, output, seed) for output in range(len(lens_layers) + 1)]
-    legal_by_move = estimate(scores.top_is_legal, scores.has_next_move, seed)
+    legal_by_move = estimate(scores.top_is_legal, scores.is_scored, seed)
     result: dict[str, Any] = {
-        "n_games": len(scores.has_next_move),
-        "n_positions": int(scores.has_next_move.sum()),
+        "n_games": len(scores.is_scored),
+        "n_positions": int(scores.is_scored.sum()),
         **summaries[-1],
         "legal_by_move": legal_by_move.series(),
     }
@@ -86,7 +92,7 @@ def evaluate_in_depth(
 
 def _summarise(scores: _GameScores, output: int, seed: int) -> dict[str, Any]:
     """The mean of each measure for one output, with its bootstrap interval."""
-    positions_per_game = scores.has_next_move.sum(axis=1)
+    positions_per_game = scores.is_scored.sum(axis=1)
     estimates = {
         name: estimate(scores.sums[:, output, index], positions_per_game, seed)
         for index, name in enumerate(_MEASURES)
@@ -95,17 +101,22 @@ def _summarise(scores: _GameScores, output: int, seed: int) -> dict[str, Any]:
 
 
 def _score_games(
-    model: SequenceModel, games: np.ndarray, lens_layers: Sequence[int], batch_size: int
+    model: SequenceModel,
+    games: np.ndarray,
+    lens_layers: Sequence[int],
+    batch_size: int,
+    selected: np.ndarray | None = None,
 ) -> _GameScores:
     games = to_array(games)
-    require((games[:, 1] >= 0).any(), "these games have no position with a next move to score")
+    is_scored = games[:, 1:] != PAD
+    if selected is not None:
+        is_scored &= selected
+    require(is_scored.any(), "these games have no position with a next move to score")
+    parts = [slice(start, start + batch_size) for start in range(0, len(games), batch_size)]
     with in_eval_mode(model):
-        batches = [
-            _score_batch(model, games[start : start + batch_size], lens_layers)
-            for start in range(0, len(games), batch_size)
-        ]
+        batches = [_score_batch(model, games[part], is_scored[part], lens_layers) for part in parts]
     scores = _GameScores(
-        has_next_move=np.concatenate([batch.has_next_move for batch in batches]),
+        is_scored=np.concatenate([batch.is_scored for batch in batches]),
         top_is_legal=np.concatenate([batch.top_is_legal for batch in batches]),
         sums=np.concatenate([batch.sums for batch in batches]),
     )
@@ -115,7 +126,7 @@ def _score_games(
 
 @torch.no_grad()
 def _score_batch(
-    model: SequenceModel, games: np.ndarray, lens_layers: Sequence[int]
+    model: SequenceModel, games: np.ndarray, is_scored: np.ndarray, lens_layers: Sequence[int]
 ) -> _GameScores:
     tokens, targets = map(torch.from_numpy, to_xy(games))
     legal_squares = torch.from_numpy(unpack(replay(games, rules=model.rules).legal))
@@ -126,11 +137,20 @@ def _score_batch(
         [_measures_by_position(logits.float().cpu(), targets, legal_tokens) for logits in outputs],
         dim=2,
     )
-    has_next_move = targets != PAD_TOKEN
-    measures[~has_next_move] = 0
-    top_is_legal = measures[:, :, -1, _MEASURES.index("legal_top1")].bool()
+    measures[torch.from_numpy(~is_scored)] = 0
+    legal_top1 = measures[:, :, -1, _MEASURES.index("legal_top1")].clone()
     sums = measures.sum(1, dtype=torch.float64)
-    return _GameScores(has_next_move.numpy(), top_is_legal.numpy(), sums.numpy())
+    return _GameScores(is_scored, legal_top1.numpy(), sums.numpy())
+
+
+def top_is_legal(logits: Tensor, legal: Tensor) -> Tensor:
+    """Whether the likeliest square is legal, (...), for logits and legal tokens (..., 65).
+
+    Padding is no move. Where squares tie, the result is the share of them that are legal.
+    """
+    squares = logits[..., 1:]
+    is_top = squares == squares.amax(dim=-1, keepdim=True)
+    return (is_top * legal[..., 1:]).sum(dim=-1) / is_top.sum(dim=-1)
 
 
 def _logits_by_output(
@@ -149,11 +169,10 @@ def _measures_by_position(logits: Tensor, targets: Tensor, legal: Tensor) -> Ten
     """(B, T, measures), in the order of `_MEASURES`. `legal` (B, T, 65) is 1 at legal tokens."""
     log_p = logits.log_softmax(dim=-1)
     n_legal = legal.sum(dim=-1)
-    top_token = log_p.max(dim=-1, keepdim=True).indices
 
     loss = -log_p.gather(-1, targets[..., None])[..., 0]
     loss_floor = n_legal.log()
-    legal_top1 = legal.gather(-1, top_token)[..., 0]
+    legal_top1 = top_is_legal(logits, legal)
     legal_mass = (logits.softmax(dim=-1) * legal).sum(dim=-1)
     kl_from_uniform = -(log_p * legal).sum(dim=-1) / n_legal - n_legal.log()
     return torch.stack((loss, loss_floor, legal_top1, legal_mass, kl_from_uniform), dim=-1)

@@ -111,6 +111,13 @@ class LanguageModel(SequenceModel):
         return is_hooked(self)
 
     @property
+    def n_positions(self) -> int:
+        """An import fills the position embeddings that its file lacks with zeros."""
+        if not isinstance(self.pos_embed, nn.Embedding) or not self.pos_embed.weight.any():
+            return CONTEXT
+        return 1 + int(self.pos_embed.weight.any(dim=1).nonzero().max())
+
+    @property
     def device(self) -> torch.device:
         return self.is_impossible.device
 

@@ -11,8 +11,7 @@ from models.config import LI_FORM, ModelConfig
 from models.runs import Run
 from models.training.config import OptimizerConfig, TrainerConfig
 from othello.data.batches import TrainingTargets
-from othello.engine.notation import MAX_MOVES
-from othello.support.errors import OthelloError, notice
+from othello.support.errors import notice
 
 Bundled = Literal["gpt", "latch", "stick_gpt"]
 Pretrained = Literal[Bundled, "li_synthetic", "li_championship"]
@@ -168,16 +167,6 @@ class Recipe(OptimizerConfig, TrainerConfig, ModelConfig, _RunSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.at_least(1, "checkpoint_interval", "patience")
-
-    def require_memory(self) -> None:
-        """Refuse a batch whose games alone would not fit in memory. The array is never written to,
-        so this is quick."""
-        try:
-            np.empty((self.batch_size, MAX_MOVES), np.int64)
-        except (MemoryError, ValueError):
-            raise OthelloError(
-                f"--batch_size {self.batch_size} needs more memory than this machine has"
-            ) from None
 
     def to_saved(self) -> dict[str, Any]:
         """For `config.json`. It names no run folder, so as a `--config` it starts a new run."""

@@ -17,7 +17,7 @@ from othello.engine.hashing import derive_key
 from othello.engine.notation import CONTEXT, MAX_MOVES, PAD
 from othello.engine.replay import check_games
 from othello.engine.rules import STANDARD, Rules
-from othello.intervals import wilson
+from othello.intervals import binomial_interval
 from othello.support.errors import require
 
 
@@ -73,7 +73,7 @@ def score_whole_games(games: np.ndarray, rules: Rules = STANDARD) -> dict[str, A
     return {
         "n_sampled": len(games),
         "whole_games_legal": n_legal / len(games),
-        "intervals": {"whole_games_legal": wilson(n_legal, len(games))},
+        "intervals": {"whole_games_legal": binomial_interval(n_legal, len(games))},
         "first_illegal_move": {
             "median": median,
             "counts": np.bincount(move_numbers, minlength=MAX_MOVES + 1)[1:].tolist(),

@@ -21,7 +21,7 @@ from othello.data.vocabulary import IMPOSSIBLE, PAD_TOKEN, VOCAB_SIZE
 from othello.engine.notation import CONTEXT
 from othello.engine.rules import STANDARD, Rules
 from othello.support.config import suggestion
-from othello.support.errors import OthelloError, notice, require
+from othello.support.errors import OthelloError, require
 
 # A module is tried on a few games, cut to two lengths, to find its axes and to check its output.
 _TRIAL_GAMES = 3
@@ -42,6 +42,7 @@ def wrap_model(
     mirror: bool = False,
     start_token: int | None = None,
     vocabulary: VocabularySource | None = None,
+    trust_reading: bool = False,
 ) -> "WrappedModel":
     """Wrap `module` so that every analysis can study it. The module is not copied or changed.
 
@@ -52,7 +53,8 @@ def wrap_model(
 
     `mirror` is for a module whose first player starts on d4 and e5. `start_token` is a token that
     it reads before the first move. `vocabulary` gives each square's token in place of a numbering,
-    as a file, a dict or a list. A notice says if the module plays clearly better with others.
+    as a file, a dict or a list. A module that plays clearly better with others is refused, unless
+    `trust_reading` is set.
     """
     wrap = partial(
         WrappedModel,
@@ -62,6 +64,7 @@ def wrap_model(
         mirror=mirror,
         start_token=start_token,
         vocabulary=vocabulary,
+        trust_reading=trust_reading,
     )
     untrained_model = None if untrained is None else wrap(untrained)
     model = wrap(module, twin=untrained_model)
@@ -69,7 +72,8 @@ def wrap_model(
         untrained_model is None or digest(untrained_model.weights()) != digest(model.weights()),
         "untrained= has the module's own weights: copy it before training, or make a new one",
     )
-    model._check_reading()
+    if not trust_reading:
+        model._check_reading()
     return model
 
 
@@ -92,6 +96,7 @@ class WrappedModel(SequenceModel):
         mirror: bool = False,
         start_token: int | None = None,
         vocabulary: VocabularySource | None = None,
+        trust_reading: bool = False,
     ) -> None:
         super().__init__(rules)
         require(
@@ -109,7 +114,7 @@ class WrappedModel(SequenceModel):
         """The number of tokens that the module reads before the first move."""
         self._max_moves = CONTEXT
         """The most moves that the module is given. The rest of a 6 x 6 game is padding."""
-        self._axes = self._find_axes()
+        self._axes = self._find_axes(trust_reading)
         self._max_moves = self._find_max_moves()
         self._points = {name: HookPoint() for name in self._axes}
         self._check_layer_names()
@@ -127,6 +132,10 @@ class WrappedModel(SequenceModel):
     @property
     def layers(self) -> range:
         return range(1, len(self._layer_names) + 1)
+
+    @property
+    def n_positions(self) -> int:
+        return self._max_moves
 
     def layer_name(self, layer: int) -> str:
         return self._layer_names[layer - 1]
@@ -224,22 +233,16 @@ class WrappedModel(SequenceModel):
 
     @torch.no_grad()
     def _check_reading(self) -> None:
-        """Refuse a model of text, and warn if the module's tokens seem to be misread."""
+        """Refuse a model of text, and a module whose tokens seem to be misread."""
         logits = self._run_module(self._trial_tokens()[:, : _TRIAL_MOVES[-1]])
         wrap_checks.require_moves(logits, self._reading)
         start = stated_start(self._module_config())
-        wrap_checks.warn_if_misread(
+        wrap_checks.require_right_reading(
             lambda tokens: self._call(tokens.to(self.device)),
             logits.shape[-1],
             self._reading,
             start,
         )
-        if self._max_moves < min(self.rules.max_moves, CONTEXT):
-            notice(
-                f"The module has no position for move {self.rules.max_moves}, which fills the "
-                "board, so its activations there are zeros. No prediction depends on them, but "
-                "probes read them: to leave them out, pass where=lambda states: states.legal != 0."
-            )
 
     def _call(self, their_tokens: Tensor) -> Any:
         """What the module gives as logits, for its own tokens."""
@@ -314,6 +317,12 @@ class WrappedModel(SequenceModel):
         is_tensor = torch.is_tensor(logits)
         description = tuple(logits.shape) if is_tensor else type(logits).__name__
         require(
+            not is_tensor or tokens.shape[1] == 1 or logits.shape[:-1] not in _only_last(tokens),
+            f"for tokens {tuple(tokens.shape)} the module gives {description}: the logits of the "
+            "last position only, as nanoGPT does when it gets no targets. Wrap a small module "
+            "whose forward returns every position's, such as gpt(tokens, tokens)[0].",
+        )
+        require(
             is_tensor and logits.ndim == 3 and logits.shape[:2] == tokens.shape,
             f"for tokens {tuple(tokens.shape)} the module gives {description}, not logits "
             "(B, T, V)",
@@ -375,7 +384,7 @@ class WrappedModel(SequenceModel):
         return torch.from_numpy(to_xy(games)[0]).to(self.device)
 
     @torch.no_grad()
-    def _find_axes(self) -> dict[str, tuple[int, int]]:
+    def _find_axes(self, trust_reading: bool) -> dict[str, tuple[int, int]]:
         """The axes of games and of moves, for each submodule whose output has both.
 
         The module is run on the same games at two lengths: the axis that grows is the axis of
@@ -384,7 +393,7 @@ class WrappedModel(SequenceModel):
         """
         tokens = self._trial_tokens()
         n_short, n_long = _TRIAL_MOVES
-        wrap_checks.require_logits(self._run_module(tokens[:, :n_long]))
+        wrap_checks.require_logits(self._run_module(tokens[:, :n_long]), trust_reading)
         submodules = self._submodule_names()
         outputs: dict[str, list[Any]] = {name: [] for name in submodules}
 
@@ -446,6 +455,11 @@ def _game_and_move_axes(outputs: list[Any], n_starts: int) -> tuple[int, int] | 
     if sizes.count(move_sizes) != 1 or game_sizes not in sizes:
         return None
     return sizes.index(game_sizes), sizes.index(move_sizes)
+
+
+def _only_last(tokens: Tensor) -> tuple[tuple[int, ...], ...]:
+    """The leading axes of logits that have one position for each game."""
+    return (len(tokens),), (len(tokens), 1)
 
 
 def _agree(short: Tensor, long: Tensor, tolerance: float) -> bool:

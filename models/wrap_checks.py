@@ -9,8 +9,9 @@ from torch import Tensor
 from models.exchange import misreading
 from models.exchange.misreading import Foreign, Rival
 from models.exchange.tokens import TEXT_SIZE, Reading
-from othello.support.errors import notice, require
+from othello.support.errors import OthelloError, notice, require
 
+_TRUST_ADVICE = "To wrap it as it is, pass trust_reading=True."
 _PROBABILITY_SUM_TOLERANCE = 0.02
 """How far from 1 the sum of probabilities can be, in half precision."""
 _USUAL_SIZE = 128
@@ -21,7 +22,7 @@ _N_MOVES = 30
 """A reading is checked on this many first moves, which even a model of the 6 x 6 board takes."""
 
 
-def require_logits(output: Tensor) -> None:
+def require_logits(output: Tensor, trust_reading: bool = False) -> None:
     """Refuse an output (B, T, V) that cannot be logits. Log-probabilities are logits too."""
     require(output.is_floating_point(), f"the module gives {output.dtype}, not logits")
     output = output.float()
@@ -37,8 +38,11 @@ def require_logits(output: Tensor) -> None:
         "the module gives probabilities, not logits: return its output before the softmax, or the "
         "log of it",
     )
-    if output.max() > output.min() > 0:
-        notice("The module's outputs all lie between 0 and 1: are they probabilities, not logits?")
+    require(
+        trust_reading or not output.max() > output.min() > 0,
+        "the module's outputs all lie between 0 and 1, like a sigmoid's: return its logits. "
+        f"{_TRUST_ADVICE}",
+    )
 
 
 def require_moves(logits: Tensor, reading: Reading) -> None:
@@ -54,31 +58,40 @@ def require_moves(logits: Tensor, reading: Reading) -> None:
     )
     require(
         share >= _MIN_SHARE_OF_SQUARES or n_tokens <= TEXT_SIZE or reading.vocabulary,
-        f"the {facts}. If some of its tokens are moves, give its vocabulary with vocabulary=.",
+        f"the {facts}. If some of its tokens are moves, give its vocabulary with vocabulary=. "
+        f"{_TRUST_ADVICE}",
     )
     notice(f"The {facts}. All its other tokens count as padding.")
 
 
-def warn_if_misread(
+def require_right_reading(
     run: Callable[[Tensor], Tensor], n_tokens: int, reading: Reading, stated_start: int | None
 ) -> None:
-    """Say if the module plays clearly better under another reading, or seems shuffled.
+    """Refuse a module that plays clearly better under another reading, or seems shuffled.
 
     `run` takes the module's own tokens (B, T) to its logits.
     """
 
-    def run_or_guess(tokens: Tensor, n_heads: int) -> Tensor:
+    def run_or_guess(tokens: Tensor, _: Reading) -> Tensor:
         try:
             return run(tokens)
         except Exception:  # a wrong reading makes illegal games, which a module is free to refuse
             return torch.zeros(*tokens.shape, n_tokens)
 
     model = Foreign(run_or_guess, n_tokens, _N_MOVES, stated_start=stated_start)
+    require(
+        not misreading.is_of_text(model, reading),
+        f"the module has {n_tokens:,} tokens, like a model of text, and plays no better than "
+        f"chance. If some of its tokens are moves, give them as vocabulary=. {_TRUST_ADVICE}",
+    )
     diagnosis = misreading.diagnose(model, reading, _N_GAMES)
     if diagnosis.rival:
-        notice(_misreading_message(reading, diagnosis.rival))
-    elif diagnosis.shuffled:
-        notice(f"{diagnosis.shuffled} Give each square's token with vocabulary=.")
+        raise OthelloError(f"{_misreading_message(reading, diagnosis.rival)} {_TRUST_ADVICE}")
+    require(
+        not diagnosis.shuffled,
+        f"{diagnosis.shuffled} Give each square's token with vocabulary=. "
+        f"{misreading.direction_advice(reading)}{_TRUST_ADVICE}",
+    )
 
 
 def _misreading_message(chosen: Reading, rival: Rival) -> str:

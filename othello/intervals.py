@@ -1,9 +1,14 @@
-"""95% confidence intervals.
+"""95% confidence intervals, from a Bayesian bootstrap of whole games.
 
-The bootstrap resamples whole games, because the positions of one game are not independent.
+Games are reweighted whole, because the positions of one game are not independent. A bootstrap
+cannot draw what it has not seen, so its plain percentiles cover too seldom. Each end therefore
+allows for one more game, as extreme in that direction as the most extreme that was seen.
+
+A share may hide worse: its errors may be rare, or a few games may hold most of its positions, as
+after a pass. Its one more game is then as heavy as any, and wholly right or wholly wrong. For
+yes-or-no trials this is the Clopper-Pearson interval. `benchmarks.intervals` checks the coverage.
 """
 
-import warnings
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -15,9 +20,18 @@ from othello.engine.hashing import derive_key
 
 RESAMPLES = 1000
 _RESAMPLES_AT_ONCE = 100
-_MOST_GAMES_CACHED = 1000
-"""The resamples of this many games take 8 MB."""
-_PERCENTILES = (2.5, 97.5)
+_MOST_GAMES_CACHED = 2000
+"""The resamples of this many games take 16 MB."""
+_FEWEST_GAMES = 10
+"""A score that has no bounds gets no interval from fewer effective games."""
+_HEAVY_TAIL = 0.05
+"""If the most extreme game holds this share of the variance, the one more game counts twice."""
+_ENOUGH_EVENTS = 20
+"""A share's errors are rare if fewer games have one."""
+_EVEN_WEIGHTS = 0.75
+_ENOUGH_UNEVEN_GAMES = 150
+"""A few games hold most of a share if its effective games are under both of these: a part of the
+games that count at all, and a number. Its one more game then counts twice."""
 _DECIMALS = 6
 Ratio = tuple[ArrayLike, ArrayLike]
 """The numerators (sums) and denominators (counts) of a ratio, with games on axis 0."""
@@ -26,7 +40,7 @@ Ratio = tuple[ArrayLike, ArrayLike]
 class Estimate(NamedTuple):
     """A mean and the ends of its 95% interval, as arrays of one shape.
 
-    The mean is NaN where nothing was counted. The ends are NaN where fewer than two games were.
+    The mean is NaN where nothing was counted. The ends are NaN where too few games were.
     """
 
     mean: np.ndarray
@@ -47,17 +61,34 @@ class Estimate(NamedTuple):
 
 class _Bootstrap(NamedTuple):
     mean: np.ndarray
-    """(...): the ratio over all the games."""
+    """(...): the score on all the games."""
     resamples: np.ndarray
-    """(RESAMPLES, ...): the ratio in each resample of the games."""
-    has_two_games: np.ndarray
-    """(...): whether at least two games were counted, as an interval needs."""
+    """(RESAMPLES, ...): the score in each reweighting of the games."""
+    influences: np.ndarray
+    """(games, ...): how far the score would move if a game were counted twice."""
+    weights: np.ndarray
+    """(games, ...): each game's share of all that was counted."""
+
+
+class _Bounds(NamedTuple):
+    """What is known of a score that is a share, or the difference of two. The arrays are (...)."""
+
+    apply: np.ndarray
+    lowest: float
+    games_above_lowest: np.ndarray
+    games_below_highest: np.ndarray
 
 
 def estimate(sums: np.ndarray, counts: np.ndarray | int = 1, seed: int = 0) -> Estimate:
-    """The ratio `sums.sum(0) / counts.sum(0)`, with a percentile interval. Axis 0 is games."""
-    bootstrap = _bootstrap(sums, counts, seed)
-    return _summarise(bootstrap.mean, bootstrap.resamples, bootstrap.has_two_games)
+    """The ratio `sums.sum(0) / counts.sum(0)`, with its interval. Axis 0 is games.
+
+    It counts as a share if every game's sum is between 0 and its count.
+    """
+    sums, counts = _as_arrays(sums, counts)
+    bounds = _Bounds(
+        _is_share(sums, counts), 0, (sums > 0).sum(axis=0), (sums < counts).sum(axis=0)
+    )
+    return _summarise(_bootstrap(sums, counts, seed), seed, bounds)
 
 
 def mean_of_ratios(sums: np.ndarray, counts: np.ndarray, seed: int = 0) -> Estimate:
@@ -65,11 +96,10 @@ def mean_of_ratios(sums: np.ndarray, counts: np.ndarray, seed: int = 0) -> Estim
 
     Columns in which nothing was counted are left out.
     """
-    by_column = _bootstrap(sums, counts, seed)
-    any_has_two_games = by_column.has_two_games.max(keepdims=True)[0]
-    return _summarise(
-        np.nanmean(by_column.mean), np.nanmean(by_column.resamples, axis=1), any_has_two_games
-    )
+    sums, counts = _as_arrays(sums, counts)
+    is_counted = counts.any(axis=0)
+    by_column = _bootstrap(sums[:, is_counted], counts[:, is_counted], seed)
+    return _summarise(_Bootstrap(*(values.mean(axis=-1) for values in by_column)), seed)
 
 
 def paired_difference(first: Ratio, second: Ratio, seed: int = 0) -> Estimate:
@@ -78,23 +108,24 @@ def paired_difference(first: Ratio, second: Ratio, seed: int = 0) -> Estimate:
     Both ratios use the same resamples, so the noise that they share from the choice of games
     cancels.
     """
-    first_bootstrap = _bootstrap(*first, seed)
-    second_bootstrap = _bootstrap(*second, seed)
-    return _summarise(
-        first_bootstrap.mean - second_bootstrap.mean,
-        first_bootstrap.resamples - second_bootstrap.resamples,
-        first_bootstrap.has_two_games,
+    first, second = _as_arrays(*first), _as_arrays(*second)
+    of_first, of_second = _bootstrap(*first, seed), _bootstrap(*second, seed)
+    difference = _Bootstrap(
+        of_first.mean - of_second.mean,
+        of_first.resamples - of_second.resamples,
+        of_first.influences - of_second.influences,
+        of_first.weights,
     )
+    n_differing = np.not_equal(first[0], second[0]).sum(axis=0)
+    bounds = _Bounds(_is_share(*first) & _is_share(*second), -1, n_differing, n_differing)
+    return _summarise(difference, seed, bounds)
 
 
-def wilson(hits: int, n: int) -> list[float]:
-    """Wilson's 95% interval [low, high] for the success rate of `n` independent trials.
-
-    With no hits, a bootstrap would give the useless interval [0, 0].
-    """
+def binomial_interval(hits: int, n: int) -> list[float]:
+    """The Clopper-Pearson 95% interval [low, high] of the success rate of independent trials."""
     from scipy.stats import binomtest  # it takes half a second to import
 
-    return [float(end) for end in binomtest(hits, n).proportion_ci(method="wilson")]
+    return [float(end) for end in binomtest(hits, n).proportion_ci()]
 
 
 def with_intervals(estimates: dict[str, Estimate]) -> dict[str, Any]:
@@ -104,27 +135,36 @@ def with_intervals(estimates: dict[str, Estimate]) -> dict[str, Any]:
     return {**means, "intervals": intervals}
 
 
-def _bootstrap(sums: ArrayLike, counts: ArrayLike, seed: int) -> _Bootstrap:
+def _as_arrays(sums: ArrayLike, counts: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     sums, counts = np.broadcast_arrays(np.asarray(sums, float), np.asarray(counts, float))
-    n_games = len(sums)
-    draw = _cached_draws if n_games <= _MOST_GAMES_CACHED else _draws
+    return sums, counts
+
+
+def _is_share(sums: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    return np.asarray(((sums >= 0) & (sums <= counts * (1 + 1e-6))).all(axis=0))
+
+
+@np.errstate(invalid="ignore", divide="ignore")  # 0 / 0 is NaN: nothing was counted
+def _bootstrap(sums: np.ndarray, counts: np.ndarray, seed: int) -> _Bootstrap:
+    draw = _cached_draws if len(sums) <= _MOST_GAMES_CACHED else _draws
     resamples = []
-    with np.errstate(invalid="ignore"):  # 0 / 0 is NaN: nothing was counted
-        for times_drawn in draw(n_games, seed):
-            # Not `@`: numpy's threads would fight torch's for the cores.
-            resampled_sums = np.einsum("rg,g...->r...", times_drawn, sums)
-            resampled_counts = np.einsum("rg,g...->r...", times_drawn, counts)
-            resamples.append(resampled_sums / resampled_counts)
-        mean = sums.sum(axis=0) / counts.sum(axis=0)
-    has_two_games = (counts > 0).sum(axis=0) > 1
-    return _Bootstrap(mean, np.concatenate(resamples), has_two_games)
+    for weights in draw(len(sums), seed):
+        # Not `@`: numpy's threads would fight torch's for the cores.
+        resampled_sums = np.einsum("rg,g...->r...", weights, sums)
+        resampled_counts = np.einsum("rg,g...->r...", weights, counts)
+        resamples.append(resampled_sums / resampled_counts)
+    total = counts.sum(axis=0)
+    mean = sums.sum(axis=0) / total
+    return _Bootstrap(
+        mean, np.concatenate(resamples), (sums - mean * counts) / total, counts / total
+    )
 
 
 def _draws(n_games: int, seed: int) -> Iterator[np.ndarray]:
-    """All the resamples, a few at a time so that memory stays small."""
+    """Each resample's weight of each game, a few resamples at a time so that memory stays small."""
     random = np.random.default_rng(derive_key(seed, "bootstrap"))
     for _ in range(RESAMPLES // _RESAMPLES_AT_ONCE):
-        yield _draw_games(random, n_games)
+        yield random.exponential(size=(_RESAMPLES_AT_ONCE, n_games))
 
 
 @lru_cache(maxsize=2)
@@ -133,23 +173,39 @@ def _cached_draws(n_games: int, seed: int) -> tuple[np.ndarray, ...]:
     return tuple(_draws(n_games, seed))
 
 
-def _draw_games(random: np.random.Generator, n_games: int) -> np.ndarray:
-    """(_RESAMPLES_AT_ONCE, n_games) floats: how often each resample draws each game."""
-    draws = random.integers(n_games, size=(_RESAMPLES_AT_ONCE, n_games))
-    # Give each resample its own range of bins, so that one bincount counts them all.
-    draws += n_games * np.arange(_RESAMPLES_AT_ONCE)[:, None]
-    times_drawn = np.bincount(draws.ravel(), minlength=draws.size)
-    return times_drawn.reshape(draws.shape).astype(float)
+@np.errstate(invalid="ignore", divide="ignore")
+def _summarise(bootstrap: _Bootstrap, seed: int, bounds: _Bounds | None = None) -> Estimate:
+    mean, resamples, influences, weights = bootstrap
+    n_counted = (weights > 0).sum(axis=0)
+    n_effective = 1 / np.square(weights).sum(axis=0)  # Kish's effective sample size
+    has_interval = n_effective.round(6) >= _FEWEST_GAMES
 
+    # The weight of the one more game, in each resample.
+    random = np.random.default_rng(derive_key(seed, "one more game"))
+    extra = random.exponential(size=(RESAMPLES, *[1] * np.ndim(mean)))
+    extremes = np.stack([influences.min(axis=0, initial=0), influences.max(axis=0, initial=0)])
+    is_heavy = np.square(extremes) > _HEAVY_TAIL * np.square(influences).sum(axis=0)
+    lows, highs = (resamples + extra * each for each in extremes * (1 + is_heavy))
 
-def _summarise(mean: np.ndarray, resamples: np.ndarray, has_two_games: np.ndarray) -> Estimate:
-    if np.isnan(resamples).any():
-        with warnings.catch_warnings(action="ignore"):  # numpy warns where every resample is NaN
-            ends = np.nanpercentile(resamples, _PERCENTILES, axis=0)
-    else:
-        ends = np.percentile(resamples, _PERCENTILES, axis=0)  # the same, and much faster
-    low, high = np.where(has_two_games, ends, np.nan)
-    return Estimate(mean, low, high)
+    if bounds is not None:
+        has_interval = np.where(bounds.apply, n_counted > 1, has_interval)
+        is_uneven = n_effective < np.minimum(_EVEN_WEIGHTS * n_counted, _ENOUGH_UNEVEN_GAMES)
+        heaviest = extra * weights.max(axis=0, initial=0) * (1 + is_uneven)
+
+        def towards(bound: float, ends: np.ndarray, n_events: np.ndarray) -> np.ndarray:
+            with_worst_game = (resamples + heaviest * bound) / (1 + heaviest)
+            ends = np.where(is_uneven | (n_events < _ENOUGH_EVENTS), with_worst_game, ends)
+            return ends.clip(bounds.lowest, 1)
+
+        lows = np.where(
+            bounds.apply, towards(bounds.lowest, lows, bounds.games_below_highest), lows
+        )
+        highs = np.where(bounds.apply, towards(1, highs, bounds.games_above_lowest), highs)
+
+    # Rounding can leave an end just short of a mean of 0 or 1.
+    low = np.minimum(np.percentile(lows, 2.5, axis=0), mean)
+    high = np.maximum(np.percentile(highs, 97.5, axis=0), mean)
+    return Estimate(mean, *np.where(has_interval, [low, high], np.nan))
 
 
 def _json_list(values: np.ndarray) -> list[float | None]:

@@ -17,8 +17,9 @@ from othello.engine.rules import Rules
 from othello.support.errors import OthelloError, require
 from othello.support.storage import require_writable
 from probing.config import AnalysisConfig
+from probing.result_file import RESULTS, ResultFile, Row
 from probing.scores import Metric, Score, float_metrics, scores_in
-from probing.store import FIGURES, RESULTS, ResultFile, Row, Store
+from probing.store import FIGURES, Store
 
 if TYPE_CHECKING:
     from models.base import SequenceModel
@@ -57,6 +58,8 @@ class Analysis:
     """A regular expression for its CSV files' names, so that a new report can remove old ones."""
     metrics: tuple[Metric, ...] = ()
     """The keys of its rows that are scores. By default, those that hold floats."""
+    version: int = 0
+    """Of its method. Raise it after a correction, and the saved results are then out of date."""
     rule_sets: RuleSets = "one"
     """The games that it takes: of "one" rule set, of a "mixture", or "any". On other games its
     command is refused, `reproduce.py` leaves it out, and the report does not ask for it."""
@@ -168,7 +171,7 @@ class Analysis:
         """What `reproduce.py` prints when it finds the results there already, and skips them."""
         return ""
 
-    def earlier_tags(self, store: Store) -> list[str]:
+    def other_tags(self, store: Store) -> list[str]:
         """The tags under which it keeps more results that belong beside the store's own."""
         return []
 
@@ -190,7 +193,8 @@ class Analysis:
 
     @property
     def file(self) -> ResultFile:
-        return self.layout or ResultFile(self.name)
+        file = self.layout or ResultFile(self.name)
+        return file._replace(version=self.version) if self.version else file
 
     def run(self, config: AnalysisConfig, model: SequenceModel | None = None) -> list[Row]:
         """Read the old results, measure, save and print. Returns the new rows."""
@@ -200,7 +204,7 @@ class Analysis:
         with in_eval_mode(subject.model):
             measured = list(self.measure(subject, config))
         require(measured, f"the analysis {self.name} gave no rows")
-        rows = [subject.stamp(row) for row in measured]
+        rows = [self.file.with_version(subject.stamp(row)) for row in measured]
         subject.store.save(self.file, rows)
         text, pictures = self.announce(rows, subject)
         self.print_result(subject, text, pictures)

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from probing.analysis import Analysis
-from probing.store import Row
+from probing.result_file import Row
 
 if TYPE_CHECKING:
     from probing.display.parts import Part, Picture

@@ -12,6 +12,8 @@ from probing.targets import target_named
 
 ProbeKind = Literal["linear", "mlp"]
 DEFAULT_GAMES = 2000
+FEWEST_POSITIONS = 20_000
+"""With fewer positions to fit on, no lead is judged. `benchmarks.convergence` shows why."""
 PHASES = {"opening": (1, 20), "middle": (21, 40), "end": (41, 59)}
 """The phases of a game: the first and the last move number of each, counted from 1."""
 
@@ -29,8 +31,8 @@ class ProbeConfig(Settings):
     held_out: float = 0.2
     """Share of the games in the test split. The split is by game, never by position, because the
     positions of one game are much alike."""
-    probe_steps: int = 600
-    """Number of Adam steps for each probe."""
+    probe_steps: int | None = None
+    """Number of Adam steps for each probe and control. By default, until each has converged."""
     probe_batch_size: int = 1024
     """Number of positions in each Adam step."""
     probe_hidden: int = 128

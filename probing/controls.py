@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 
 from othello.engine.notation import CONTEXT, PAD
 from othello.support.errors import require
+from othello.support.storage import checksum
 from probing.user_functions import call, name_of, require_finite
 
+_FINGERPRINT_GAMES = 100
 _RESERVED_NAMES = ("trained", "untrained", "transcript", "neighbourhood", "most_common", "shuffled")
 
 
@@ -25,6 +27,10 @@ class Control:
     def role(self) -> str:
         """How a message refers to it."""
         return f"the control {self.name} (the function {name_of(self.function)})"
+
+    def fingerprint_on(self, games: np.ndarray) -> str:
+        """A checksum of the features of the first few games, to detect a redefinition."""
+        return checksum(self.features(games[:_FINGERPRINT_GAMES]))
 
     def features(self, games: np.ndarray) -> np.ndarray:
         """The features (games, 59, F) of games (games, 60), in float32, with 0 at padding."""

@@ -3,6 +3,7 @@
 `probing.dump` describes the folder's layout, and reads it.
 """
 
+import math
 import os
 import shutil
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from models.lm import LanguageModel
 from models.runs import Run
 from othello import replay
 from othello.engine.notation import CONTEXT, MAX_MOVES
+from othello.support.capacity import require_disk
 from othello.support.errors import OthelloError, notice, require
 from othello.support.storage import atomic_folder, checksum, write_json
 from probing.activations import residuals
@@ -66,7 +68,7 @@ def write_dump(
     _require_disk(path, n_games, len(models) * len(layers), models["trained"].config.d_model)
 
     batches = _name_batches(n_games, batch_size)
-    record = {
+    record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         **model_description,
         "untrained_checkpoint": untrained_checksum,
@@ -78,7 +80,9 @@ def write_dump(
         checksums = _write_batches(folder, batches, held_out, models, layers)
         _write_layer_records(folder, record, layers, checksums)
         kept_layers = _keep_other_layers(path, folder, record, layers)
-        write_json(folder / RECORD, record | {"layers": sorted([*layers, *kept_layers])})
+        record["layers"] = sorted([*layers, *kept_layers])
+        record["seen_moves"] = held_out.seen.tolist()
+        write_json(folder / RECORD, record)
     return Dump(path)
 
 
@@ -86,14 +90,9 @@ def _require_disk(path: Path, n_games: int, n_layers: int, width: int) -> None:
     """Refuse a dump that would not fit on the disk, and otherwise print its size."""
     bytes_per_position = _BOARD_BYTES + _FLOAT_BYTES * n_layers * width
     needed = n_games * (MAX_MOVES + CONTEXT * bytes_per_position)
-    existing_parent = next(parent for parent in path.resolve().parents if parent.exists())
-    free = shutil.disk_usage(existing_parent).free
-    sizes = f"{needed / 1e6:,.1f} MB of disk, and {free / 1e6:,.0f} MB is free"
-    require(
-        needed < _USABLE_SHARE_OF_DISK * free,
-        f"{path} would need {sizes}. Use fewer games or layers, or train_probe.py --stream.",
-    )
-    notice(f"The dump needs {sizes}")
+    advice = "Use fewer games or layers, or train_probe.py --stream."
+    require_disk(path, math.ceil(needed / _USABLE_SHARE_OF_DISK), str(path), advice)
+    notice(f"The dump needs {needed / 1e6:,.1f} MB of disk")
 
 
 def _name_batches(n_games: int, batch_size: int) -> dict[str, slice]:
@@ -163,7 +162,8 @@ def _keep_other_layers(
     with suppress(OthelloError):
         earlier = Dump(old_dir)
         other_layers = [layer for layer in earlier.layers if layer not in layers]
-        if all(earlier.record.get(key) == value for key, value in record.items()):
+        is_same = all(earlier.record.get(key) == record[key] for key in record if key != "data")
+        if is_same and earlier.record["data"]["sha256"] == record["data"]["sha256"]:
             # Check every folder before copying any, so that a damaged dump leaves nothing behind.
             sources = []
             for layer in other_layers:

@@ -15,8 +15,9 @@ from othello.support.storage import PathLike
 from probing.analysis import Analysis, analyses_of
 from probing.display.entries import warning_of
 from probing.display.results import RunResults
+from probing.result_file import Row
 from probing.scores import ALL, DEFAULT_LABELS, Score
-from probing.store import Row, Store
+from probing.store import Store
 
 _LEFT_OUT = {"format_version", "probe_files", "labels", "games", "by_game", "training_games"}
 """Keys of a saved result that get no column."""
@@ -50,7 +51,7 @@ def load_scores(
         found = [
             _score_row(source, analysis, score) | {"run": results.name}
             for analysis in analyses_of(results.store)
-            for source in results.with_earlier(analysis.earlier_tags(results.store))
+            for source in results.with_earlier(analysis.other_tags(results.store))
             for score in analysis.scores(source.all_rows(analysis.file))
             if slices or score.labels.get("slice", ALL) == ALL
         ]

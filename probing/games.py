@@ -1,13 +1,15 @@
 """Chooses the held-out games that an analysis runs on, and checks games that a user supplies."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from models.base import SequenceModel
 from models.runs import Run
 from othello import Board, replay, to_array
 from othello.data.folder import DataFolder
@@ -21,6 +23,13 @@ from othello.engine.rules import STANDARD, Rules
 from othello.engine.symmetry import canonical, game_hashes
 from othello.support.errors import OthelloError, notice, require
 from othello.support.storage import checksum
+from probing.seen import (
+    seen_moves,
+    seen_share,
+    training_games_of,
+    unseen_positions,
+    without_training_games,
+)
 
 # Fresh games start far along the seed's sequence, where no data folder reaches. A model that was
 # trained on this seed's games, exported and imported again is then still scored on unseen games.
@@ -35,23 +44,34 @@ class HeldOut(NamedTuple):
     """(N, 60), in a seeded random order, or as given. No two are equal, even up to symmetry."""
     description: dict[str, Any]
     """What a saved result records about the games, under its key "data"."""
+    seen: np.ndarray
+    """(N,): how many of each game's first positions were trained on: see `probing.seen`."""
+
+    @property
+    def unseen(self) -> np.ndarray:
+        """(N, 59) booleans: the positions to score."""
+        return unseen_positions(self.games, self.seen)
 
     @property
     def rules(self) -> Rules:
         return Rules.of(self.description)
 
     def with_rules(self) -> MixedGames:
-        """The games of a mixture, each with the rule set that it was played under.
+        return with_rules(self.games, self.description)
 
-        A data folder stores that. Any other game gets the likelier rule set after its last move,
-        which for all but the rarest whole games is the only one that allows them.
-        """
-        if self.description["dir"]:
-            return DataFolder(self.description["dir"]).with_rules(self.games)
-        posterior = mixture_truth(self.games, self.rules).posterior
-        last_moves = (self.games[:, :CONTEXT] != PAD).sum(axis=1) - 1
-        at_the_end = posterior[np.arange(len(self.games)), last_moves]
-        return MixedGames(self.games, at_the_end.argmax(axis=1).astype(np.int8))
+
+def with_rules(games: np.ndarray, description: dict[str, Any]) -> MixedGames:
+    """The games of a mixture, each with the rule set that it was played under.
+
+    A data folder stores that. Any other game gets the likelier rule set after its last move, which
+    for all but the rarest whole games is the only one that allows them.
+    """
+    if description["dir"]:
+        return DataFolder(description["dir"]).with_rules(games)
+    posterior = mixture_truth(games, Rules.of(description)).posterior
+    last_moves = (games[:, :CONTEXT] != PAD).sum(axis=1) - 1
+    at_the_end = posterior[np.arange(len(games)), last_moves]
+    return MixedGames(games, at_the_end.argmax(axis=1).astype(np.int8))
 
 
 def describe_rules(rules: Rules, trained_under: Rules) -> dict[str, Any]:
@@ -88,52 +108,78 @@ def held_out_games(
     if rules != run.rules:
         notice(f"These games follow {rules}, but the model was trained under {run.rules}")
 
+    training = training_games_of(run)
     source: dict[str, Any]
-    overlap: int | None
     if data is None:
         notice(f"{run.path} has no data folder: using fresh random games from seed {seed}")
         games = _draw_excluding(None, n_games, seed, apart_from, rules)
         source = {"dir": None, "fingerprint": None, "kind": "random"}
-        overlap = None
     elif data.val is None:
         raise OthelloError(
             f"{data.path} has no validation games, and training games are never scored. "
             "Name a folder that has some with --data_dir."
         )
     else:
-        games = _draw_excluding(data.val, n_games, seed, apart_from, rules)
-        source = describe_folder(data)
+        draw = partial(_draw_excluding, data.val, seed=seed, excluded=apart_from, rules=rules)
         # A folder with a manifest was split so that all copies of a game are on one side.
         is_split_cleanly = data_dir is None and bool(data.manifest)
-        overlap = 0 if is_split_cleanly else overlap_with_training(run, games)
-
+        if training is None or is_split_cleanly:
+            games = draw(n_games)
+        else:
+            games = _draw_untrained(draw, n_games, training)
+        source = describe_folder(data)
     if len(games) < n_games:
         notice(f"Only {len(games):,} distinct held-out games, fewer than the {n_games:,} asked for")
+    return _described(games, source | {"seed": seed}, run, rules, training, apart_from)
+
+
+def fresh_games(n_games: int, seed: int, rules: Rules) -> np.ndarray:
+    """Distinct random games that no data folder holds."""
+    return distinct(generate_games(n_games, seed, start=_FRESH_START, rules=rules))
+
+
+def given_games(run: Run, given: Iterable[Moves] | np.ndarray, rules: Rules) -> HeldOut:
+    """A user's own games, checked by `distinct_games`, and without any training game."""
+    training = training_games_of(run)
+    games = without_training_games(distinct_games(given, rules), training)
+    require(len(games), "no games were given")
+    source = {"dir": None, "fingerprint": None, "kind": "given"}
+    return _described(games, source, run, rules, training)
+
+
+def _described(
+    games: np.ndarray,
+    source: dict[str, Any],
+    run: Run,
+    rules: Rules,
+    training: DataFolder | None,
+    fitted: np.ndarray | None = None,
+) -> HeldOut:
+    seen = seen_moves(games, rules, training, fitted, source["kind"])
     description = {
         **source,
         "n_games": len(games),
         "sha256": checksum(games),
-        "overlap_with_training": overlap,
-        "seed": seed,
+        "overlap_with_training": None if training is None else 0,
+        "seen_share": seen_share(games, seen),
         **describe_rules(rules, run.rules),
     }
-    return HeldOut(games, description)
+    return HeldOut(games, description, seen)
 
 
-def given_games(run: Run, given: Iterable[Moves] | np.ndarray, rules: Rules) -> HeldOut:
-    """A user's own games, checked by `distinct_games`, with their description."""
-    games = distinct_games(given, rules)
-    require(len(games), "no games were given")
-    description = {
-        "dir": None,
-        "fingerprint": None,
-        "kind": "given",
-        "n_games": len(games),
-        "sha256": checksum(games),
-        "overlap_with_training": overlap_with_training(run, games),
-        **describe_rules(rules, run.rules),
-    }
-    return HeldOut(games, description)
+def _draw_untrained(
+    draw: Callable[[int], np.ndarray], n_games: int, training: DataFolder
+) -> np.ndarray:
+    """Draw more and more games, until enough of them are not training games or none are left."""
+    n_drawn = n_games
+    while True:
+        games = draw(n_drawn)
+        is_new = ~training.is_in_training(games)
+        if is_new.sum() >= n_games:
+            return games[is_new][:n_games]
+        if len(games) < n_drawn:
+            return without_training_games(games, training)
+        n_drawn *= 4
 
 
 def draw_again(run: Run, used: dict[str, Any], folder: DataFolder | None = None) -> np.ndarray:
@@ -181,7 +227,7 @@ def _draw_excluding(
 def _draw_distinct(shards: Shards | None, n_games: int, seed: int, rules: Rules) -> np.ndarray:
     """Up to `n_games` games that differ even up to symmetry. Without `shards`, they are random."""
     if shards is None:
-        return distinct(generate_games(n_games, seed, start=_FRESH_START, rules=rules))
+        return fresh_games(n_games, seed, rules)
     sampler = Sampler(len(shards), seed)
     n_drawn = min(n_games, len(shards))
     while True:
@@ -191,21 +237,9 @@ def _draw_distinct(shards: Shards | None, n_games: int, seed: int, rules: Rules)
         n_drawn = min(2 * n_drawn, len(shards))
 
 
-def overlap_with_training(run: Run, games: np.ndarray) -> int | None:
-    """Count and print how many of `games` are training games, up to symmetry.
-
-    Returns None if the run's training data cannot be found.
-    """
-    try:
-        training = run.training_data()
-    except OthelloError:
-        training = None
-    if training is None:
-        notice("The run's training games are not at hand, so the overlap with them is unknown")
-        return None
-    count = training.count_in_training(games)
-    notice(f"Overlap with the training games, up to symmetry: {count:,} of these {len(games):,}")
-    return count
+def games_to_study(model: SequenceModel, given: Iterable[Moves] | np.ndarray) -> np.ndarray:
+    """A user's `distinct_games`, without any that the model was trained on."""
+    return without_training_games(distinct_games(given, model.rules), training_games_of(model.run))
 
 
 def distinct_games(given: Iterable[Moves] | np.ndarray, rules: Rules) -> np.ndarray:

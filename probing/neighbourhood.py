@@ -3,20 +3,14 @@
 It knows which squares touch, which no model is told, but it simulates no flip.
 """
 
-from collections.abc import Callable, Iterator
-from itertools import chain, islice
-
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from othello.engine.notation import CONTEXT, MAX_MOVES
 from othello.engine.rules import STANDARD, Rules
-from probing.config import ProbeConfig
-from probing.fit import Whitening, adam_steps
-from probing.objective import Objective
-from probing.positions import Positions, PositionSource, Reader
+from probing.positions import PositionSource, Reader
 from probing.transcript import transcript_features
 
 _DIRECTIONS = [(rows, columns) for rows in (-1, 0, 1) for columns in (-1, 0, 1) if rows or columns]
@@ -29,11 +23,8 @@ _WHITE_START = -1
 """The discs of the start position count as moves before the first."""
 
 # A batch holds two kinds of features, where a model's batch holds layers.
-_TRANSCRIPT = 0
-_NEIGHBOURHOOD = 1
-
-_LEARNING_RATE = 0.02
-_WHITENING_BATCHES = 16
+TRANSCRIPT = 0
+NEIGHBOURHOOD = 1
 
 
 def neighbourhood_features(games: np.ndarray, moves: np.ndarray, rules: Rules = STANDARD) -> Tensor:
@@ -113,78 +104,8 @@ class NeighbourhoodPositions(PositionSource):
         def read(part: slice) -> dict[int, Tensor]:
             games = self.games[game_numbers[part]]
             return {
-                _TRANSCRIPT: transcript_features(games, moves[part]),
-                _NEIGHBOURHOOD: neighbourhood_features(games, moves[part], self.rules),
+                TRANSCRIPT: transcript_features(games, moves[part]),
+                NEIGHBOURHOOD: neighbourhood_features(games, moves[part], self.rules),
             }
 
         return read
-
-
-class NeighbourhoodProbe(nn.Module):
-    """A linear probe of the transcript's features and the neighbourhood's.
-
-    If the target has a label for each square, a square reads only its own neighbourhood. Any other
-    target's labels read all 64 neighbourhoods.
-    """
-
-    def __init__(self, objective: Objective, whitening: Whitening) -> None:
-        super().__init__()
-        self.objective = objective
-        self.whitening = whitening
-        shape = len(objective.mean), objective.target.n_scores
-        self.is_by_square = shape[0] == _N_SQUARES
-        width = N_FEATURES if self.is_by_square else _N_SQUARES * N_FEATURES
-        self.transcript_weight = nn.Parameter(torch.zeros(*shape, len(whitening.mean)))
-        self.neighbourhood_weight = nn.Parameter(torch.zeros(*shape, width))
-        self.bias = nn.Parameter(torch.zeros(*shape, 1))
-
-    def forward(self, batch: Positions) -> Tensor:
-        """The scores (outputs, classes, n). With n last, no large array is ever transposed."""
-        device = self.bias.device
-        mean, matrix = self.whitening
-        transcript = (batch.activations[_TRANSCRIPT].to(device) - mean) @ matrix
-        neighbourhood = batch.activations[_NEIGHBOURHOOD].to(device)
-        if not self.is_by_square:
-            neighbourhood = neighbourhood.flatten(0, 1)
-        from_transcript = self.transcript_weight.flatten(0, 1) @ transcript.T
-        scores = self.neighbourhood_weight @ neighbourhood
-        return scores + from_transcript.view_as(scores) + self.bias
-
-    @torch.no_grad()
-    def predict(self, batch: Positions) -> Tensor:
-        """The likeliest class of each output, or its predicted number, (n, outputs), on the CPU."""
-        scores = self(batch)
-        if self.objective.target.is_numeric:
-            return (scores[:, 0].T * self.objective.scale + self.objective.mean).cpu()
-        return scores.max(dim=1).indices.T.cpu()
-
-
-def fit_neighbourhood(
-    batches_of_size: Callable[[int], Iterator[Positions]],
-    config: ProbeConfig,
-    device: torch.device | str = "cpu",
-) -> dict[str, NeighbourhoodProbe]:
-    """Fit the control for each target, on batches such as `NeighbourhoodPositions.fitting` gives.
-
-    The neighbourhood's features are sparse and all of one scale, so only the transcript's are
-    whitened.
-    """
-    # The features are wide. Half of the batch takes half of the time, and scores the same.
-    batches = batches_of_size(max(1, config.probe_batch_size // 2))
-    first_batches = list(islice(batches, _WHITENING_BATCHES))
-    transcript = torch.cat([batch.activations[_TRANSCRIPT] for batch in first_batches])
-    whitening = Whitening.of(transcript.to(device))
-    probes = {}
-    for target in first_batches[0].labels:
-        labels = torch.cat([batch.labels[target] for batch in first_batches])
-        objective = Objective.of(target, labels.to(device))
-        probes[target] = NeighbourhoodProbe(objective, whitening).to(device)
-
-    parameters = [parameter for probe in probes.values() for parameter in probe.parameters()]
-    groups = [{"params": parameters, "lr": _LEARNING_RATE}]
-    all_batches = chain(first_batches, batches)
-    for batch in adam_steps(groups, all_batches, config.probe_steps, "neighbourhood"):
-        for target, probe in probes.items():
-            expected = probe.objective.expected(batch.labels[target].to(device))
-            probe.objective.backward(probe(batch), expected.permute(2, 1, 0))
-    return probes

@@ -3,11 +3,11 @@
 A position is identified by its index, `59 * game + move`: its row in a `ProbingDataset`.
 """
 
-import copy
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -23,6 +23,11 @@ from probing.dataset import ProbingDataset
 from probing.dump import Dump, Weights
 from probing.targets import target_named
 
+_CHECK_SHARE = 0.05
+_MOST_CHECK_GAMES = 200
+_CHOOSING_SHARE = 0.2
+_SAMPLE_POSITIONS = 16_384
+_SAMPLE_GAMES = 2_000
 _SCORING_BATCH = 4096
 _GAMES_AT_ONCE = 256
 _POSITIONS_LABELLED_AT_ONCE = 2**17
@@ -79,15 +84,35 @@ class PositionSource:
         if selected is not None:
             self.selected &= selected
         self._train_games = np.flatnonzero(self.selected[:n_fitting].any(axis=1))
+        n_checked = min(math.ceil(len(self._train_games) * _CHECK_SHARE), _MOST_CHECK_GAMES)
+        self._check_games = self._train_games[-n_checked:]
+        self._stepped_games = self._train_games[: max(1, len(self._train_games) - n_checked)]
 
-    def with_fewer_games(self, divisor: int) -> Self:
-        """The same test split, and a train split that is `divisor` times smaller."""
-        smaller = copy.copy(self)
-        smaller._train_games = self._train_games[: max(1, len(self._train_games) // divisor)]
-        return smaller
+    @property
+    def n_fitted_positions(self) -> int:
+        return int(self.selected[: self.n_fitting].sum())
+
+    def sample(self) -> Positions:
+        """Some positions of the train split, enough to estimate means and covariances."""
+        games = self._train_games[:_SAMPLE_GAMES]
+        indices = self._position_indices(games)
+        places = Sampler(len(indices), self.seed)(np.arange(min(len(indices), _SAMPLE_POSITIONS)))
+        return next(self._batches(indices[places], len(places)))
+
+    def checking(self) -> Iterator[Positions]:
+        """Every position of the check games once, shuffled. They judge when a fit has converged."""
+        return self._shuffled_once(self._check_games)
+
+    def in_two_parts(self) -> Iterator[tuple[Positions, bool]]:
+        """Every position of the train split once, shuffled. Each batch comes with whether it is of
+        the last games, which an exact fit uses to choose its penalty."""
+        n_first = math.ceil(len(self._train_games) * (1 - _CHOOSING_SHARE))
+        for is_last, games in enumerate(np.split(self._train_games, [n_first])):
+            for batch in self._shuffled_once(games):
+                yield batch, bool(is_last)
 
     def fitting(self, batch_size: int) -> Iterator[Positions]:
-        """An endless stream of shuffled batches from the train split."""
+        """An endless stream of shuffled batches from the train split, less its check games."""
         sample = self._shuffled_train_split()
         batches_per_chunk = max(1, _POSITIONS_LABELLED_AT_ONCE // batch_size)
         chunk_size = batches_per_chunk * batch_size
@@ -113,9 +138,15 @@ class PositionSource:
         """Give back the memory of any activations that were kept between batches."""
         vars(self).pop("_cache", None)
 
+    def _shuffled_once(self, game_numbers: np.ndarray) -> Iterator[Positions]:
+        for start in range(0, len(game_numbers), _GAMES_AT_ONCE):
+            indices = self._position_indices(game_numbers[start : start + _GAMES_AT_ONCE])
+            order = Sampler(len(indices), self.seed)(np.arange(len(indices)))
+            yield from self._batches(indices[order], _SCORING_BATCH)
+
     def _shuffled_train_split(self) -> Callable[[np.ndarray], np.ndarray]:
         """Takes places in an endless shuffled stream, and gives the positions that come there."""
-        indices = self._position_indices(self._train_games)
+        indices = self._position_indices(self._stepped_games)
         sampler = Sampler(len(indices), self.seed)
         return lambda places: indices[sampler(places)]
 
@@ -161,9 +192,11 @@ class DumpedPositions(PositionSource):
         targets: Sequence[str],
         n_fitting: int,
         seed: int,
+        selected: np.ndarray | None = None,
     ) -> None:
         replayed = [target for target in targets if target != _DUMPED_TARGET]
-        super().__init__(dump.games(), replayed, n_fitting, seed, Rules.of(dump.record["data"]))
+        rules = Rules.of(dump.record["data"])
+        super().__init__(dump.games(), replayed, n_fitting, seed, rules, selected)
         self._target_names = targets
         self._datasets = {
             layer: ProbingDataset(dump.activations(layer, weights), dump.path, seed)
@@ -171,8 +204,12 @@ class DumpedPositions(PositionSource):
         }
 
     def _shuffled_train_split(self) -> Callable[[np.ndarray], np.ndarray]:
+        if self.n_fitted_positions < np.count_nonzero(
+            self.games[: self.n_fitting, :CONTEXT] != PAD
+        ):
+            return super()._shuffled_train_split()
         any_layer = next(iter(self._datasets.values()))
-        return any_layer.of_games(self._train_games).sample
+        return any_layer.of_games(self._stepped_games).sample
 
     def _batches(self, indices: np.ndarray, batch_size: int) -> Iterator[Positions]:
         for batch in super()._batches(indices, batch_size):
@@ -225,9 +262,9 @@ class ComputedPositions(PositionSource):
     def _buffered_batches(self, batch_size: int) -> Iterator[Positions]:
         """Endlessly draw a buffer of training games, and yield its positions in shuffled order."""
         buffer_games = max(self._max_cached_games, _GAMES_AT_ONCE, batch_size // _SHORT_GAME_MOVES)
-        game_sampler = Sampler(len(self._train_games), self.seed)
+        game_sampler = Sampler(len(self._stepped_games), self.seed)
         for start in itertools.count(0, buffer_games):
-            game_numbers = self._train_games[game_sampler(np.arange(start, start + buffer_games))]
+            game_numbers = self._stepped_games[game_sampler(np.arange(start, start + buffer_games))]
             indices = self._position_indices(game_numbers)
             n_batches = max(1, len(indices) // batch_size)
             position_sampler = Sampler(len(indices), self.seed + start)

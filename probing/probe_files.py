@@ -4,13 +4,14 @@ from typing import Any
 
 from models.runs import Run, Step
 from models.tensor_files import encode_tensors, read_tensors, require_fit
-from othello.support.errors import require
+from othello.support.errors import notice, require
 from othello.support.storage import PathLike, check_version
 from probing.config import ProbeKind
 from probing.dump import Weights
 from probing.names import ProbeName
 from probing.probes import Probe
-from probing.store import OTHER_WEIGHTS, Store
+from probing.result_file import OTHER_WEIGHTS
+from probing.store import Store
 
 FORMAT_VERSION = 1
 
@@ -43,10 +44,18 @@ def load_probe(
     run = Run.open(run_dir)
     name = ProbeName(run.resolve_step(step), layer, target, probe, weights, hook)
     store = Store(run, tag)
+    tags = store.tags_with(name.file)
+    if len(tags) == 1 and not (store.folder / name.file).is_file():
+        notice(f"The main set of probes lacks this one, so it is taken from the tag {tags[0]}")
+        store = Store(run, tags[0])
+    return read_probe(store, name)
+
+
+def read_probe(store: Store, name: ProbeName) -> Probe:
     path = store.folder / name.file
     advice = (
-        f"Fit it with train_probe.py --layer {layer} --target {target} --probe {probe} "
-        f"--step {name.step}, on the saved probes' games if it is to join them"
+        f"Fit it with train_probe.py --layer {name.layer} --target {name.target} "
+        f"--probe {name.probe} --step {name.step}, on the saved probes' games if it is to join them"
     )
     require(path.is_file(), f"there is no {path}.{store.where_else(name.file)} {advice}")
 

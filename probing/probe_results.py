@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from probing.names import ProbeName
-from probing.store import OTHER_WEIGHTS, ResultFile, Row
+from probing.result_file import OTHER_WEIGHTS, ResultFile, Row
 
 TRANSCRIPT_KEYS = {"linear": "transcript", "mlp": "transcript_mlp"}
 """For each kind of probe, the key under which `probes.json` has its transcript control."""
@@ -38,6 +38,14 @@ def headline_metric(row: Row) -> str:
 def headline(row: Row) -> float:
     """A probe's main score."""
     return row[headline_metric(row)]
+
+
+def best_of(rows: Iterable[Row]) -> Row:
+    """The probe that does best on the check games, so that the test split chooses nothing.
+
+    A study with too few games to be judged has no `check_score`, and goes by its test scores.
+    """
+    return max(rows, key=lambda row: row.get("check_score", headline(row)))
 
 
 def control_row(weights: str, target: str, probe: str | None = None) -> Row:
@@ -107,6 +115,7 @@ PROBES = ResultFile(
     required=("data", "probes", "baselines"),
     to_rows=_to_rows,
     to_content=_to_content,
+    version=1,
 )
 EXAMPLES = ResultFile("examples")
 """A few games as the probes read them, for the report's viewer."""

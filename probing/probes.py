@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from probing.convergence import Fitted
 
-class Probe(nn.Module):
+
+class Probe(Fitted):
     """Maps raw activations (..., D) to class scores (..., outputs, classes).
 
     Most targets have 64 outputs, one for each square. A linear probe's `weight` is

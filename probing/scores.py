@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
-from probing.store import Row
+from probing.result_file import Row
 
 ALL = "all"
 """The `slice` of a score that is over all the positions."""

@@ -4,14 +4,15 @@ A result is a row: a dict that JSON can hold. It records the checksums of what i
 
 - `checkpoint`: the weights of its `step`;
 - `data`: its games, with their folder's `fingerprint`;
-- `probe_files`: the probes that it scored or used.
+- `probe_files`: the probes that it scored or used;
+- `method_version`: see `ResultFile.version`.
 
 It also records its `seed` and `settings`. Those two and its games are its *conditions*. Results of
 different conditions are kept side by side, whichever analysis made them.
 """
 
-import json
 import math
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -33,106 +34,30 @@ from othello.support.storage import (
     read_json,
     write_together,
 )
+from probing.result_file import (
+    FORMAT_VERSION,
+    NO_STEP,
+    OLD_METHOD,
+    OTHER_GAMES,
+    OTHER_PROBES,
+    OTHER_WEIGHTS,
+    PROBE_RESULTS,
+    RESULTS,
+    ResultFile,
+    Row,
+    as_stored,
+)
 from probing.upgrade import upgrade
 
-FORMAT_VERSION = 1
-RESULTS = Path("results")
 FIGURES = Path("figures")
 REPORT = Path("report.html")
 
-# The reasons for which a row can be out of date.
-OTHER_WEIGHTS = "the run's weights have since been replaced"
-OTHER_GAMES = "the games that were used have since been replaced"
-OTHER_PROBES = "the probes that were used have since been replaced or deleted"
-NO_STEP = "they do not say which checkpoint they are of"
-
 _LOCK_WAIT_SECONDS = 60
-_PROBE_RESULTS = ("probes", "examples")
-"""These describe the saved probes, of which a folder holds one set. Others have their own tags."""
-_PROVENANCE = ("data", "seed", "settings", "stale")
+_PROVENANCE = ("data", "seed", "settings", "stale", "method_version")
 _TOLERANCE = 1e-4
 
-Row = dict[str, Any]
 Files = dict[Path, bytes | None]
 """The new content of each file. None deletes the file."""
-Conditions = frozenset[tuple[str, str]]
-"""Pairs of a name and its value as JSON."""
-
-
-class ResultFile(NamedTuple):
-    """The format of `results/<name>.json`. By default its rows are a list, under "results"."""
-
-    name: str
-    key: tuple[str, ...] = ()
-    """The fields that say what a row is about, such as its layer. A new row replaces the old rows
-    that have its step, its `conditions` and its values of these fields. "settings.k" means
-    `row["settings"]["k"]`."""
-    required: tuple[str, ...] = ("results",)
-    """Top-level keys without which the file counts as damaged."""
-    to_rows: Callable[[dict[str, Any]], list[Row]] = lambda content: content["results"]
-    to_content: Callable[[list[Row]], dict[str, Any]] = lambda rows: {"results": rows}
-
-    @property
-    def path(self) -> Path:
-        return RESULTS / f"{self.name}.json"
-
-    def content(self, rows: list[Row]) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION} | self.to_content(rows)
-
-    def encode(self, rows: list[Row]) -> bytes:
-        """JSON with one line for each top-level key, and for each item of a top-level list.
-        Rows hold boards and curves, so indenting every level would make the file very long."""
-        to_json = json.JSONEncoder(allow_nan=False, default=_to_plain).encode
-        lines = []
-        for key, value in self.content(rows).items():
-            if isinstance(value, list) and value:
-                text = "[\n" + ",\n".join(map(to_json, value)) + "\n]"
-            else:
-                text = to_json(value)
-            lines.append(f"{to_json(key)}: {text}")
-        return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
-
-    def identity(self, row: Row) -> list[Any]:
-        """What the row is about: its step and key fields."""
-        return [_field_as_json(row, name) for name in ("step", *self.key)]
-
-    def conditions(self, row: Row) -> Conditions:
-        """How the row was measured: its games, its seed and its settings.
-
-        Games are known by their checksums, so their folder may move.
-        """
-        if self.name in _PROBE_RESULTS:
-            return frozenset()
-        data = row.get("data") or {}
-        values = {
-            "games": [data.get("sha256"), data.get("fingerprint"), str(Rules.of(data))],
-            "seed": row.get("seed"),
-        }
-        for name, value in self.other_settings(row).items():
-            values[f"settings.{name}"] = value
-        return frozenset((name, _as_json(value)) for name, value in values.items())
-
-    def other_settings(self, row: Row) -> dict[str, Any]:
-        """The row's settings that its key does not cover. A key field holds the value that was
-        used, so `--layer 5` and a default layer of 5 are one result."""
-        covered = {name.removeprefix("settings.") for name in self.key}
-        settings = row.get("settings")
-        if not isinstance(settings, dict):
-            return {}
-        return {name: value for name, value in settings.items() if name not in covered}
-
-    def not_replaced(self, old: list[Row], new: list[Row]) -> list[Row]:
-        """The old rows that no new row measures again."""
-        new_conditions: dict[tuple[Any, ...], set[Conditions]] = defaultdict(set)
-        for row in new:
-            new_conditions[tuple(self.identity(row))].add(self.conditions(row))
-
-        def is_replaced(row: Row) -> bool:
-            # A subset, since an old row lacks the settings that its analysis has gained since.
-            candidates = new_conditions[tuple(self.identity(row))]
-            return any(self.conditions(row) <= conditions for conditions in candidates)
-
-        return [row for row in old if not is_replaced(row)]
 
 
 class Merged(NamedTuple):
@@ -167,7 +92,7 @@ class Store:
         if not path.exists():
             return []
         content = check_version(read_json(path), FORMAT_VERSION, path, *file.required)
-        return [upgrade(file.name, row) for row in file.to_rows(content)]
+        return [file.marked_if_old(upgrade(file.name, row)) for row in file.to_rows(content)]
 
     def read_once(self, file: ResultFile) -> list[Row]:
         """`read`, but the file is parsed again only if it has changed. The rows are shared between
@@ -230,11 +155,13 @@ class Store:
         Old rows are dropped if they are replaced or out of date. If that would lose a result, the
         old file is kept whole under a new tag.
         """
+        new = [file.marked_if_old(file.with_version(row)) for row in new]
         not_replaced = file.not_replaced(old, new)
         kept = self.current(not_replaced)
         n_stale = len(not_replaced) - len(kept)
         staying = {id(row) for row in not_replaced}
         replaced = [row for row in old if id(row) not in staying]
+        n_stale += self.why_stale(replaced).count(OLD_METHOD)
         n_lost = len(self._lost(file, replaced, new))
 
         files: Files = {}
@@ -252,7 +179,7 @@ class Store:
         Equal conditions should give equal values. If they do not, the result depends on something
         that no row records, such as a wrapped model's `untrained=` or the analysis's own code.
         """
-        if file.name in _PROBE_RESULTS:  # refitting a probe is meant to replace its scores
+        if file.name in PROBE_RESULTS:  # refitting a probe is meant to replace its scores
             new_rules = {Rules.of(row.get("data")) for row in new}
             return [row for row in replaced if Rules.of(row.get("data")) not in new_rules]
         new_groups = _by_identity(file, new)
@@ -264,26 +191,43 @@ class Store:
 
     def earlier(self, file: ResultFile) -> Path:
         """The folder of an unused tag, in which to keep what the file holds now."""
-        tag = f"{self._earlier_prefix}{checksum(self.folder / file.path)[:8]}"
+        tag = f"{self._tag_prefix}earlier_{checksum(self.folder / file.path)[:8]}"
         while self.run.analysis_dir(tag).exists():
             tag += "_again"
         return self.run.analysis_dir(tag)
 
-    def earlier_tags(self) -> list[str]:
-        """The tags that `earlier` has given, and that were used."""
-        prefix = self._earlier_prefix
-        pattern = re.compile(re.escape(prefix) + r"[0-9a-f]{8}(_again)*")
-        folders = self.run.analysis_dir(prefix).parent.glob("*")
+    def of_games(self, data: dict[str, Any]) -> "Store":
+        """The store for probes of games that are not those of this store's own probes."""
+        key = data.get("fingerprint") or data["sha256"]
+        return Store(self.run, f"{self._tag_prefix}games_{key[:8]}", self._data_dir)
+
+    def of_probes(self, folder: DataFolder | None) -> "Store":
+        """The store whose probes go with a data folder: this one, unless the folder has its own."""
+        if folder is None:
+            return self
+        beside = self.of_games({"fingerprint": folder.fingerprint})
+        return beside if (beside.folder / RESULTS / "probes.json").is_file() else self
+
+    def other_tags(self) -> list[str]:
+        """The tags that `earlier` and `of_games` have given, and that were used."""
+        pattern = re.compile(
+            re.escape(self._tag_prefix) + r"(_?(earlier|games)_[0-9a-f]{8}(_again)*)+"
+        )
+        folders = self.run.analysis_dir("any").parent.glob("*")
         return sorted(folder.name for folder in folders if pattern.fullmatch(folder.name))
 
+    def tags_with(self, name: str) -> list[str]:
+        """Those of `other_tags` that have this file."""
+        return [tag for tag in self.other_tags() if (self.run.analysis_dir(tag) / name).is_file()]
+
     def where_else(self, name: str) -> str:
-        """For the message on a missing file: a sentence that names any earlier set that has it."""
-        tags = [tag for tag in self.earlier_tags() if (self.run.analysis_dir(tag) / name).is_file()]
-        return f" An earlier set has it: give the tag {' or '.join(tags)}." if tags else ""
+        """For the message on a missing file: a sentence that names any other set that has it."""
+        tags = self.tags_with(name)
+        return f" Another set has it: give the tag {' or '.join(tags)}." if tags else ""
 
     @property
-    def _earlier_prefix(self) -> str:
-        return f"{self.tag}_earlier_" if self.tag else "earlier_"
+    def _tag_prefix(self) -> str:
+        return f"{self.tag}_" if self.tag else ""
 
     @contextmanager
     def changing(self) -> Iterator[Files]:
@@ -312,12 +256,12 @@ class Store:
         if weights and checksum_now(self.run.weights(row["step"])) != weights:
             return OTHER_WEIGHTS
         for name, recorded in row.get("probe_files", {}).items():
-            now = checksum_now(self.folder / name)
+            now = checksum_now(Path(os.path.normpath(self.folder / name)))
             if now is None or recorded not in (None, now):
                 return OTHER_PROBES
         if self._has_other_games(row.get("data") or {}):
             return OTHER_GAMES
-        return ""
+        return row.get("stale", "")
 
     def _has_other_games(self, data: dict[str, Any]) -> bool:
         """Whether the folder that a result's games came from now holds different games.
@@ -346,23 +290,6 @@ class Store:
         return self.run.data_places()
 
 
-def as_stored(row: Row) -> Row:
-    """The row as it would be read back: arrays become lists, and NaN and infinity become None."""
-    return json.loads(json.dumps(row, default=_to_plain), parse_constant=lambda _: None)
-
-
-def _to_plain(value: Any) -> Any:
-    """For `json`: an array, a tensor or a numpy number as a list or a number."""
-    if not hasattr(value, "tolist"):
-        raise OthelloError(f"a result cannot hold a {type(value).__name__}: use numbers and text")
-    return value.tolist()
-
-
-def _as_json(value: Any) -> str:
-    """Text that is equal for values that would be read back as equal."""
-    return json.dumps(as_stored({"value": value}), sort_keys=True)
-
-
 def _by_identity(file: ResultFile, rows: list[Row]) -> dict[tuple[Any, ...], list[Row]]:
     groups = defaultdict(list)
     for row in rows:
@@ -386,14 +313,6 @@ def _is_close(old: Any, new: Any) -> bool:
     if isinstance(old, float) and isinstance(new, float):
         return math.isclose(old, new, rel_tol=_TOLERANCE, abs_tol=_TOLERANCE)
     return old == new
-
-
-def _field_as_json(row: Row, dotted_name: str) -> str:
-    """A field that is absent, zero or empty gives "null", since a row may leave out a zero."""
-    value: Any = row
-    for name in dotted_name.split("."):
-        value = (value or {}).get(name)
-    return json.dumps(value or None, default=_to_plain)
 
 
 def _checksum_if_present(path: Path) -> str | None:

@@ -1,5 +1,7 @@
 """The subject of an analysis: one checkpoint, with held-out games and its saved probes."""
 
+import copy
+import os
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -26,10 +28,11 @@ from probing.games import (
     held_out_games,
 )
 from probing.names import PROBED_GAMES, ProbeName
-from probing.probe_files import load_probe
+from probing.probe_files import read_probe
 from probing.probe_results import PROBES
 from probing.probes import Probe
-from probing.store import Row, Store, as_stored
+from probing.result_file import Row, as_stored
+from probing.store import Store
 
 _RECORDS = ("data", "settings", "probe_files")
 """The keys under which the store expects a dict."""
@@ -66,15 +69,26 @@ class Subject:
         if model is None:
             model = load_model(self.run.path, self.step, config.device)
         self._folder = DataFolder(config.data_dir) if config.data_dir else None
+        self.probe_store = self.store.of_probes(self._folder)
+        """Where its probes are: in the main set, unless `--data_dir` has a set of its own."""
         rules = rules or (self._folder or self.run).rules
         if model.rules not in (rules, self.run.rules):
             notice(f"The model is studied under {rules}: name games of other rules with --data_dir")
+        model.run = self.run
         self.model = model if model.rules == rules else model.under(rules)
         self.data: dict[str, Any] | None = None
         """The description of the games that `games` or `use_games` returned last."""
         self.probe_files: dict[str, str] = {}
         """The checksum of each file that `probe` has loaded."""
         self._renamed: set[str] = set()
+
+    def with_store(self, store: Store) -> "Subject":
+        """The same checkpoint, with its results and its probes in another of the run's stores."""
+        other = copy.copy(self)
+        vars(other).pop("_probe_rows", None)
+        other.store = other.probe_store = store
+        other.probe_files = {}
+        return other
 
     def games(self, count: int, *, unprobed: bool = False) -> HeldOut:
         """Held-out games. If `unprobed`, no saved probe was fitted on any of them."""
@@ -107,21 +121,20 @@ class Subject:
         """A saved probe, on the model's device."""
         self.model.rules.require_single()
         require(
-            self._probe_rows or not self.store.read_once(PROBES),
+            self._probe_rows or not self.probe_store.read_once(PROBES),
             f"{self.store.folder} has no probes of these weights under {self.model.rules}: fit "
             "them with train_probe.py --stream",
         )
         name = ProbeName(self.step, layer, target, probe)
         if self._path(name).is_file():
-            self.probe_files.setdefault(name.file, checksum(self._path(name)))
-        loaded = load_probe(self.run.path, layer, target, probe, self.step, self.config.tag)
-        return loaded.to(self.model.device)
+            self.probe_files.setdefault(self._relative(name), checksum(self._path(name)))
+        return read_probe(self.probe_store, name).to(self.model.device)
 
     def probe_checksums(
         self, layers: Iterable[int], target: str = "mine_yours", probe: ProbeKind = "linear"
     ) -> dict[str, str]:
         """A row's `probe_files`, for probes that `probe` has loaded."""
-        files = [ProbeName(self.step, layer, target, probe).file for layer in layers]
+        files = [self._relative(ProbeName(self.step, layer, target, probe)) for layer in layers]
         return {file: self.probe_files[file] for file in files}
 
     @cached_property
@@ -130,7 +143,7 @@ class Subject:
         self.model.rules.require_single()
         require(self._probe_rows, f"{self.store.folder} has no probes: run train_probe.py")
         data = self._probe_rows[0]["data"]
-        file = self.store.folder / PROBED_GAMES
+        file = self.probe_store.folder / PROBED_GAMES
         games = map_array(file) if file.is_file() else None
         if games is None or checksum(games) != data["sha256"]:  # the first release kept no copy
             games = draw_again(self.run, data, self._folder)
@@ -203,7 +216,7 @@ class Subject:
     def _probe_rows(self) -> list[Row]:
         """The trained model's saved probes. Probes of other rules' games count as absent, since
         they read other boards."""
-        saved = self.store.to_show(PROBES, self.store.read_once(PROBES))
+        saved = self.probe_store.to_show(PROBES, self.probe_store.read_once(PROBES))
         rows = [row for row in saved if row["weights"] == "trained"]
         if not rows:
             return []
@@ -216,4 +229,8 @@ class Subject:
         return rows
 
     def _path(self, name: ProbeName) -> Path:
-        return self.store.folder / name.file
+        return self.probe_store.folder / name.file
+
+    def _relative(self, name: ProbeName) -> str:
+        """The probe's path from the folder of the results that use it."""
+        return Path(os.path.relpath(self._path(name), self.store.folder)).as_posix()

@@ -1,5 +1,6 @@
 """Probe targets: the labels that a probe learns to predict at each position."""
 
+import hashlib
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -13,7 +14,6 @@ from othello.engine.replay import MINE, YOURS
 from othello.engine.rules import STANDARD, Rules
 from othello.support.config import suggestion
 from othello.support.errors import require
-from othello.support.storage import checksum
 from probing.user_functions import call, name_of, require_finite
 
 _FINGERPRINT_GAMES = 512
@@ -93,8 +93,15 @@ class Target:
 
     def fingerprint_under(self, rules: Rules) -> str:
         """A checksum of the classes and of the labels of fixed games, to detect a redefinition."""
-        labels = self.labels(_fixed_games(rules, _FINGERPRINT_GAMES))
-        return checksum(repr(self.classes).encode() + labels.tobytes())[:_FINGERPRINT_LENGTH]
+        return self.fingerprint_on(generate_games(_FINGERPRINT_GAMES, rules=rules), rules)
+
+    def fingerprint_on(self, games: np.ndarray, rules: Rules) -> str:
+        """A checksum of the classes and of the labels of these games."""
+        parts = np.split(games, range(_FINGERPRINT_GAMES, len(games), _FINGERPRINT_GAMES))
+        digest = hashlib.sha256(repr(self.classes).encode())
+        for part in parts:
+            digest.update(self.labels(replay(part, rules=rules)).tobytes())
+        return digest.hexdigest()[:_FINGERPRINT_LENGTH]
 
 
 def _fixed_games(rules: Rules, count: int) -> Replay:

@@ -22,7 +22,8 @@ from probing.display.sheets import Sheet
 from probing.report import comparison
 from probing.report.groups import group_by_seed
 from probing.report.run_report import RunReport
-from probing.store import ResultFile, Store
+from probing.result_file import ResultFile
+from probing.store import Store
 from probing.subject import Subject
 from tests.helpers import ROOT, flags, refusal
 

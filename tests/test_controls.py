@@ -12,7 +12,7 @@ import train_probe
 from models import load_model
 from models.runs import Run
 from othello import generate_games, replay, to_array
-from othello.intervals import estimate, paired_difference, wilson
+from othello.intervals import binomial_interval, estimate, paired_difference
 from probing import ProbeConfig, load_probe
 from probing.activations import residuals
 from probing.analyses.probes.curves import Curve
@@ -100,7 +100,7 @@ def test_paired_and_wilson_intervals_match_scipy():
     assert found.low > 0 > estimate(first, counts).low - estimate(second, counts).high
     for hits in (0, 7, 50):
         peer = scipy.stats.binomtest(hits, 50).proportion_ci(method="wilson")
-        assert wilson(hits, 50) == pytest.approx(peer, abs=1e-6)
+        assert binomial_interval(hits, 50) == pytest.approx(peer, abs=1e-6)
 
 
 @pytest.mark.parametrize(

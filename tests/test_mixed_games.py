@@ -198,7 +198,7 @@ def test_the_same_moves_under_both_rules_share_a_split_and_rules_count_in_the_fi
         chunks, source = [MixedGames(games, labels)], {"kind": "mixture"}
         writer.write_data_folder(tmp_path / name, chunks, Split(0, 0.5), source, rules=NO_MIDDLE)
         data = DataFolder(tmp_path / name)
-        assert data.count_in_training(data.mixed_games("val").games) == 0
+        assert not data.is_in_training(data.mixed_games("val").games).any()
         fingerprints.add(data.fingerprint)
     assert len(fingerprints) == 2
 

@@ -230,7 +230,7 @@ def test_evaluation_labels_each_game_by_its_own_rules():
     assert row["loss_floor"] == pytest.approx(games.truth.loss_floor)
     assert row["best_possible"]["loss"] == pytest.approx(row["loss_floor"])
 
-    fresh = HeldOut(games.moves, {"dir": None, **DELETING.to_json()})
+    fresh = HeldOut(games.moves, {"dir": None, **DELETING.to_json()}, np.zeros(len(games)))
     assert np.array_equal(fresh.with_rules().rule_indices, games.rule_indices)
 
 

@@ -26,7 +26,8 @@ from probing.probe_results import PROBES
 from probing.report import comparison
 from probing.report.groups import group_by_seed
 from probing.report.run_report import RunReport
-from probing.store import OTHER_PROBES, Store
+from probing.result_file import OTHER_PROBES
+from probing.store import Store
 from tests.helpers import TINY, contents, findings, flags, read_json, refusal
 
 EDITS = {"n_cases": 3, "n_calibration": 3, "scale": 0.5, "method": "add", "edit": "erase"}

@@ -18,7 +18,8 @@ from othello import OthelloError, generate_games, to_xy
 from othello.data.folder import DataFolder
 from probing import ProbingDataset, load_probe
 from probing.analysis import ANALYSES
-from probing.store import OTHER_PROBES, Store
+from probing.result_file import OTHER_PROBES
+from probing.store import Store
 from tests.helpers import ARCHITECTURES, ROOT, contents, flags, read_json, refusal
 
 FIXTURES = ROOT / "tests/fixtures/format_1"

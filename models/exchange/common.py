@@ -50,6 +50,8 @@ class Found(NamedTuple):
     """The weights under our names, but still with the file's own tokens and positions."""
     states_heads: bool
     """Whether the file or its config gives the number of heads."""
+    states_activation: bool = True
+    """Whether the MLP's activation is known, and not only assumed."""
 
 
 class Taker:

@@ -1,7 +1,7 @@
 """Imports a checkpoint as a run, and exports a run as a checkpoint."""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -9,8 +9,9 @@ from typing import Any
 import torch
 
 from models.checkpoint import create_run, load_model
-from models.config import ModelConfig
+from models.config import Activation, ModelConfig
 from models.exchange import common, files, gpt2, mingpt, othello_mamba, readings, transformer_lens
+from models.exchange.common import Found
 from models.exchange.tokens import Reading, Vocabulary, stated_start
 from models.exchange.vocabulary import FILE_NAMES, VocabularySource, read_vocabulary
 from models.lm import LanguageModel
@@ -27,45 +28,48 @@ _IMPORTERS = (othello_mamba, gpt2, mingpt, transformer_lens)
 """The first converter that recognises a file reads it."""
 
 
+@dataclass(frozen=True)
+class _Flags:
+    """Those of `convert_model.py import` that say how to read a file."""
+
+    n_heads: int | None = None
+    tokens: str | None = None
+    transpose: bool = False
+    mirror: bool = False
+    start_token: int | None = None
+    vocabulary: VocabularySource | None = None
+    board_size: int | None = None
+    activation: Activation | None = None
+    trust_reading: bool = False
+
+
 def read_model(
     path: Path,
     n_heads: int | None = None,
     tokens: str | None = None,
     transpose: bool = False,
-    *,
-    mirror: bool = False,
-    start_token: int | None = None,
-    vocabulary: VocabularySource | None = None,
-    board_size: int | None = None,
+    **flags: Any,
 ) -> LanguageModel:
     """Read another toolkit's checkpoint as a model over our 65 tokens.
 
     The arguments are the flags of `convert_model.py import`. It prints how often the model's top
     move is legal, since a misread model still runs.
     """
-    model, _ = _read(path, n_heads, tokens, transpose, mirror, start_token, vocabulary, board_size)
+    model, _ = _read(path, _Flags(n_heads, tokens, transpose, **flags))
     return model
 
 
-def _read(
-    path: Path,
-    n_heads: int | None,
-    tokens: str | None,
-    transpose: bool,
-    mirror: bool,
-    start_token: int | None,
-    vocabulary: VocabularySource | None,
-    board_size: int | None,
-) -> tuple[LanguageModel, Reading]:
+def _read(path: Path, flags: _Flags) -> tuple[LanguageModel, Reading]:
     """The model of `read_model`, and the reading that gave it."""
     path = files.find_weights(Path(path))
     origin = _origin_beside(path)
     rules = Rules.of(origin)
-    if board_size is not None:
-        rules = replace(rules, board_size=board_size)
-    if start_token is None:
-        start_token = origin.get("start_token")
-    listed = None if vocabulary is None else read_vocabulary(vocabulary, rules, tokens)
+    if flags.board_size is not None:
+        rules = replace(rules, board_size=flags.board_size)
+    start_token = origin.get("start_token") if flags.start_token is None else flags.start_token
+    listed = None
+    if flags.vocabulary is not None:
+        listed = read_vocabulary(flags.vocabulary, rules, flags.tokens)
     beside = _vocabulary_beside(path, rules) if listed is None else None
 
     state, embedded_settings = files.read_checkpoint(path)
@@ -75,31 +79,49 @@ def _read(
     try:
         for key, value in state.items():
             require(value.isfinite().all(), f"{key!r} holds values that are not finite")
-        found = converter.read(state, settings, n_heads)
-        if not found.states_heads and n_heads is None:
+        found = converter.read(state, settings, flags.n_heads)
+        is_stated = converter is othello_mamba or common.stated(settings, "act_fn") is not None
+        found = _with_activation(found, is_stated, flags.activation)
+        if not found.states_heads and flags.n_heads is None:
             notice(f"Nothing gives the number of heads: assuming {found.config.n_heads}")
-        if settings.keys() <= {"n_heads"} and converter in FORMATS.values():
-            notice(f"No config beside {path}: assuming Li's form (GELU, LayerNorm)")
+        if not found.states_activation:
+            notice(f"Nothing gives the MLP's activation: assuming {found.config.activation}")
         reading = readings.first_reading(
-            found, tokens, transpose, mirror, start_token, listed, rules
+            found, flags.tokens, flags.transpose, flags.mirror, start_token, listed, rules
         )
-        legality = readings.checked_legality(found, reading, rules, stated_start(settings), beside)
+        legality = readings.checked_legality(
+            found, reading, rules, stated_start(settings), beside, flags.trust_reading
+        )
+        if beside and not (flags.tokens or flags.trust_reading):
+            _require_same_tokens(reading, beside)
     except OthelloError as error:
         raise OthelloError(f"{path}: {error}") from None
-
-    if (
-        beside
-        and reading._replace(vocabulary=beside).token_of_square() != reading.token_of_square()
-    ):
-        notice(
-            f"{beside.source} gives the squares other tokens than --tokens {reading.tokens}. If it "
-            f"is this model's, pass {readings.flags({'vocabulary': beside.source})}."
-        )
     print(
         f"Read with {_flags_of(reading)}, its top move is legal {legality:.1%} of the time, "
         f"on {readings.N_GAMES} random games"
     )
     return readings.build(found, reading), reading
+
+
+def _with_activation(found: Found, is_stated: bool, flag: Activation | None) -> Found:
+    """The model with the activation of --activation, which must not contradict its config."""
+    if flag is None:
+        return found._replace(states_activation=is_stated)
+    require(
+        not is_stated or flag == found.config.activation,
+        f"its activation is {found.config.activation}, not --activation {flag}",
+    )
+    return found._replace(config=replace(found.config, activation=flag))
+
+
+def _require_same_tokens(reading: Reading, beside: Vocabulary) -> None:
+    """No game tells a vocabulary from its mirror image in a diagonal, so the user must choose."""
+    require(
+        reading._replace(vocabulary=beside).token_of_square() == reading.token_of_square(),
+        f"{beside.source} gives the squares other tokens than --tokens {reading.tokens}. If it is "
+        f"this model's, pass {readings.flags({'vocabulary': beside.source})}. If it is not, pass "
+        f"--tokens {reading.tokens}.",
+    )
 
 
 def _flags_of(reading: Reading) -> str:
@@ -120,30 +142,29 @@ def _converter_for(state: common.State, path: Path) -> ModuleType:
             return converter
     titles = ", ".join(converter.TITLE for converter in _IMPORTERS)
     first_key = next(iter(state))
-    raise OthelloError(f"{path} fits none of {titles}: it has {first_key!r}")
+    raise OthelloError(
+        f"{path} fits none of {titles}: it has {first_key!r}. To study any other model, load it "
+        "with its own code in Python, and pass it to wrap_model."
+    )
 
 
 def import_model(
     path: Path,
     run_dir: Path | None = None,
     *,
-    n_heads: int | None = None,
     seed: int = 0,
     source: str = "",
-    tokens: str | None = None,
-    transpose: bool = False,
-    mirror: bool = False,
-    start_token: int | None = None,
-    vocabulary: VocabularySource | None = None,
-    board_size: int | None = None,
+    **flags: Any,
 ) -> Run:
-    """Make a run whose step 1 is the file's model, and step 0 a freshly initialised model."""
+    """Make a run whose step 1 is the file's model, and step 0 a freshly initialised model.
+
+    `flags` are those of `convert_model.py import`, such as `n_heads`.
+    """
+    given = _Flags(**flags)
     path = files.find_weights(Path(path))
     if run_dir:
         Run(Path(run_dir)).require_unused("Choose another --run_dir.")
-    model, reading = _read(
-        path, n_heads, tokens, transpose, mirror, start_token, vocabulary, board_size
-    )
+    model, reading = _read(path, given)
     origin = _origin_beside(path)
     config = replace(model.config, init=origin.get("init", model.config.init))
     run = Run(Path(run_dir)) if run_dir else Run.new("imported")
@@ -158,8 +179,8 @@ def import_model(
         imported={
             "source": source or str(path),
             "sha256": checksum(path),
-            "tokens": tokens,
-            "transpose": transpose,
+            "tokens": given.tokens,
+            "transpose": given.transpose,
             **reading.to_json(),
         },
     )
@@ -234,6 +255,7 @@ def _settings_beside(path: Path) -> dict[str, Any]:
     """The model config that is saved beside a weights file, or {} if there is none."""
     file = files.find_config(path)
     settings = read_json(file) if file.is_file() else {}
+    settings = files.model_section(settings)
     if common.CONFIG_KEYS.isdisjoint(settings):
         return {}
     notice(f"Reading the model's config from {file}")

@@ -139,14 +139,23 @@ def _only_state_dict_in(content: dict[Any, Any]) -> dict[Any, Any]:
     return state_dicts[0] if len(state_dicts) == 1 else content
 
 
+def model_section(config: dict[str, Any]) -> dict[str, Any]:
+    """A whole experiment's config, such as minGPT's, has the model's settings under a key."""
+    for key in ("model", "model_config", *_SETTINGS_KEYS):
+        section = attributes(config.get(key))
+        if isinstance(section, dict) and not CONFIG_KEYS.isdisjoint(section):
+            return config | section
+    return config
+
+
 def _embedded_settings(content: Any) -> dict[str, Any]:
     """The model settings in a trainer's checkpoint, or {} if it has none."""
     if not isinstance(content, dict):
         return {}
     for key in _SETTINGS_KEYS:
         settings = attributes(content.get(key))
-        if isinstance(settings, dict) and not CONFIG_KEYS.isdisjoint(settings):
-            return settings
+        if isinstance(settings, dict) and not CONFIG_KEYS.isdisjoint(model_section(settings)):
+            return model_section(settings)
     return {}
 
 

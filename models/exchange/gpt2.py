@@ -1,4 +1,4 @@
-"""GPT-2's layout, as nanoGPT and Hugging Face's `GPT2LMHeadModel` save it. Import only."""
+"""GPT-2's layout, as nanoGPT, today's minGPT and `GPT2LMHeadModel` save it. Import only."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +11,7 @@ TITLE = "nanoGPT, Hugging Face GPT-2"
 _ACTIVATIONS = {
     "gelu": "gelu",
     "relu": "relu",
+    "relu2": "relu2",
     "gelu_new": "gelu_new",
     "gelu_pytorch_tanh": "gelu_new",
     "gelu_fast": "gelu_new",
@@ -31,6 +32,7 @@ def recognises(state: State) -> bool:
 
 def read(state: State, settings: Mapping[str, Any], n_heads: int | None) -> Found:
     """Convert a state dict and its config to our layout. `n_heads` is the --n_heads flag."""
+    has_masks = any(key.endswith(_CAUSAL_MASKS) for key in state)
     state = {
         key.removeprefix("transformer."): value
         for key, value in state.items()
@@ -49,8 +51,8 @@ def read(state: State, settings: Mapping[str, Any], n_heads: int | None) -> Foun
     n_layers = common.count_blocks(state, "h.")
     common.require_settings(settings, _ALLOWED_SETTINGS, d_model=width, n_layers=n_layers)
     activation = common.stated(settings, "act_fn")
-    if activation is None:  # Hugging Face's GELU is the tanh approximation
-        activation = "gelu_new" if is_hugging_face else "gelu"
+    if activation is None:  # only nanoGPT has the exact GELU, and not its tanh approximation
+        activation = "gelu_new" if is_hugging_face or _is_mingpt(state, has_masks) else "gelu"
     stated_heads = common.stated(settings, "n_heads")
     config_values: dict[str, Any] = {
         **LI_FORM,
@@ -74,6 +76,12 @@ def read(state: State, settings: Mapping[str, Any], n_heads: int | None) -> Foun
         ours |= _take_block(file, index, width, d_mlp)
     file.finish()
     return Found(config, ours, states_heads=stated_heads is not None)
+
+
+def _is_mingpt(state: State, has_masks: bool) -> bool:
+    """Today's minGPT has these names too. It saves its masks, and never ties its head."""
+    head = state.get("lm_head.weight")
+    return has_masks and head is not None and not head.equal(state["wte.weight"])
 
 
 def _take_block(file: Taker, index: int, width: int, d_mlp: int) -> State:

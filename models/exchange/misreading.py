@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from models.exchange.tokens import SMALL_BOARD, Reading, Vocabulary, is_compact
+from models.exchange.tokens import SMALL_BOARD, TEXT_SIZE, Reading, Vocabulary, is_compact
 from othello import generate_games, replay, square_name, to_xy, unpack
 from othello.data.numberings import NUMBERINGS
 from othello.engine.rules import Rules
@@ -44,12 +44,23 @@ _MIN_STANDARD_ERRORS = 4
 _MIN_SHARE_OF_MISTAKES = 0.05
 _MIN_OPENING_LEAD = 0.15
 
+# Another activation is clearly better if it lowers the loss by this much, on this many games.
+_MIN_LOSS_GAIN = 0.002
+_ACTIVATION_GAMES = 64
+_TEMPERATURES = (0.5, 0.7, 1, 1.4, 2, 3, 5)
+
 _MAX_RIM_SHARE = 0.05
 """A model of the 6 x 6 board gives less probability than this to the squares around it."""
 _MAX_REPEATS = 0.3
 """A model has learnt not to repeat a move if it does so less than this share as often as chance."""
 _SHUFFLED_LEGALITY = 0.28
 """A shuffled model is legal less often than this in the opening, where chance is about 10%."""
+_MAX_REPEAT_MASS = 0.85
+"""It has begun to learn that if it gives played squares less than this share of chance's mass."""
+_EARLY_MOVES = 20
+_MIN_AGREEMENT = 0.4
+"""The least correlation, over squares, between being predicted early and being legal early. Any
+model that has begun to learn is far above it, and a shuffled one is near 0."""
 _MIN_SKILL = 0.55
 """A token predicts a square if its skill there is above this: see `_Play.skills`."""
 _MIN_PREDICTIONS = 10
@@ -61,8 +72,8 @@ _N_STRAYS_SHOWN = 4
 class Foreign:
     """Another toolkit's model, in its own tokens, with what is known of it."""
 
-    run: Callable[[Tensor, int], Tensor]
-    """`run(tokens, n_heads)` gives the logits (B, T, V) for its own tokens (B, T)."""
+    run: Callable[[Tensor, Reading], Tensor]
+    """`run(tokens, reading)` gives the logits (B, T, V) for its own tokens (B, T)."""
     n_tokens: int
     n_moves: int
     """The number of moves of each game to score. With a start token, it reads one token more."""
@@ -72,6 +83,8 @@ class Foreign:
     """The start token that its config names."""
     vocabulary: Vocabulary | None = None
     """A vocabulary that was found with it."""
+    activations: Sequence[str] = ()
+    """The other activations that its MLP may have, if that is not known."""
 
 
 class Rival(NamedTuple):
@@ -79,7 +92,7 @@ class Rival(NamedTuple):
 
     reading: Reading
     evidence: str
-    """How often the top move is legal under each, as the first words of a message."""
+    """How well it plays under each, as the first words of a message."""
 
 
 class Diagnosis(NamedTuple):
@@ -131,6 +144,28 @@ class _Play:
         mass = (self.probabilities * self.legal).sum(axis=-1)
         return self.by_game(np.log(mass + _MIN_MASS))
 
+    def loss(self, temperature: float = 1) -> np.ndarray:
+        """The expected loss on a random legal move, among the squares, `by_game`."""
+        logits = np.log(self.probabilities + 1e-12) / temperature
+        log_p = logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
+        return self.by_game(-(log_p * self.legal).sum(axis=-1) / self.legal.sum(axis=-1).clip(1))
+
+    @property
+    def avoids_repeats(self) -> bool:
+        """Whether it has begun to learn not to repeat a token, which no misreading can hide."""
+        usually_played = self.played.mean(axis=0)
+        repeats = self.by_game((self.probabilities * self.played).sum(axis=-1))
+        chance = self.by_game((self.probabilities * usually_played).sum(axis=-1))
+        return bool(repeats.mean() < _MAX_REPEAT_MASS * chance.mean())
+
+    @property
+    def early_agreement(self) -> float:
+        """See `_MIN_AGREEMENT`."""
+        moves = list(self.rules.possible_moves)
+        predicted = self.probabilities[:, :_EARLY_MOVES, moves].mean(axis=(0, 1))
+        legal = self.legal[:, :_EARLY_MOVES, moves].mean(axis=(0, 1))
+        return float(np.corrcoef(predicted, legal)[0, 1])
+
     @property
     def is_trained(self) -> bool:
         """Whether it plays well above chance, also in the opening, where few moves are legal."""
@@ -164,14 +199,62 @@ def diagnose(model: Foreign, chosen: Reading, n_games: int) -> Diagnosis:
     """Score the `chosen` reading on random games, and look for signs that it is wrong."""
     play = _play(model, chosen, n_games, model.n_moves)
     legality = float(play.legality().mean())
-    if legality >= _CERTAIN_LEGALITY:
-        return Diagnosis(legality)
-    best = _search(model, chosen)
-    if best != chosen:
-        evidence = _clear_lead(_play(model, best, n_games, model.n_moves), play)
-        if evidence:
-            return Diagnosis(legality, Rival(best, evidence))
-    return Diagnosis(legality, shuffled=_signs_of_shuffling(play))
+    if legality < _CERTAIN_LEGALITY:
+        best = _search(model, chosen)
+        if best != chosen:
+            evidence = _clear_lead(_play(model, best, n_games, model.n_moves), play)
+            if evidence:
+                return Diagnosis(legality, Rival(best, evidence))
+        if shuffled := _signs_of_shuffling(play):
+            return Diagnosis(legality, shuffled=shuffled)
+    if play.is_trained or play.avoids_repeats:
+        return Diagnosis(legality, _better_activation(model, chosen))
+    return Diagnosis(legality)
+
+
+def legality_of(model: Foreign, reading: Reading, n_games: int) -> float:
+    return float(_play(model, reading, n_games, model.n_moves).legality().mean())
+
+
+def direction_advice(reading: Reading) -> str:
+    """A table of numbers may have been read the wrong way round."""
+    if reading.vocabulary is None:
+        return ""
+    return 'If its table goes from tokens to squares, put it under the key "itos". '
+
+
+def is_of_text(model: Foreign, chosen: Reading) -> bool:
+    """Whether it has a vocabulary of text's size, and a few games show no sign of Othello in it.
+
+    This takes a second, where `diagnose` would take minutes over so many tokens.
+    """
+    if model.n_tokens <= TEXT_SIZE or chosen.vocabulary:
+        return False
+    for vocabulary in {None, model.vocabulary}:
+        play = _play(model, chosen._replace(vocabulary=vocabulary), _SEARCH_GAMES, _SEARCH_MOVES)
+        if play.is_trained or play.avoids_repeats:
+            return False
+    return True
+
+
+def _better_activation(model: Foreign, chosen: Reading) -> Rival | None:
+    """The wrong activation changes many top moves but few legal ones, so only the loss shows it."""
+    if not model.activations:
+        return None
+    readings = [chosen, *(chosen._replace(activation=name) for name in model.activations)]
+    plays = {each: _play(model, each, _ACTIVATION_GAMES, model.n_moves) for each in readings}
+    # A model of tournament games is too sure of itself in random ones, and any damage can lower its
+    # loss there. So each reading is judged at its own best temperature.
+    losses = {
+        reading: min(map(play.loss, _TEMPERATURES), key=np.mean) for reading, play in plays.items()
+    }
+    best = min(readings, key=lambda reading: losses[reading].mean())
+    gain = losses[chosen] - losses[best]
+    noise = _MIN_STANDARD_ERRORS * gain.std() / np.sqrt(len(gain))
+    if gain.mean() <= max(noise, _MIN_LOSS_GAIN):
+        return None
+    as_read, otherwise = losses[chosen].mean(), losses[best].mean()
+    return Rival(best, f"its loss is {as_read:.3f} as it was read, but {otherwise:.3f}")
 
 
 def changes(chosen: Reading, rival: Reading) -> dict[str, Any]:
@@ -187,7 +270,7 @@ def changes(chosen: Reading, rival: Reading) -> dict[str, Any]:
         changed["vocabulary"] = rival.vocabulary.source if rival.vocabulary else None
     if rival.rules != chosen.rules:
         changed["board_size"] = rival.rules.board_size
-    for name in ("n_heads", "mirror", "start_token"):
+    for name in ("n_heads", "mirror", "start_token", "activation"):
         if getattr(rival, name) != getattr(chosen, name):
             changed[name] = getattr(rival, name)
     return changed
@@ -209,6 +292,8 @@ def explain(chosen: Reading, rival: Reading) -> str:
         clauses.append(f"the board is {rival.rules.board_size} x {rival.rules.board_size}")
     if "n_heads" in changed:
         clauses.append(f"it has {rival.n_heads} heads")
+    if "activation" in changed:
+        clauses.append(f"its MLP's activation is {rival.activation}")
     if "mirror" in changed and rival.mirror:
         clauses.append("its board is mirrored, with the first player on d4 and e5")
     elif "mirror" in changed:
@@ -233,7 +318,7 @@ def _play(model: Foreign, reading: Reading, n_games: int, n_moves: int) -> _Play
     probabilities = np.zeros((n_games, n_moves, 64), np.float32)
     for first in range(0, n_games, _BATCH_SIZE):
         batch = slice(first, first + _BATCH_SIZE)
-        logits = model.run(torch.from_numpy(inputs[batch]), reading.n_heads)[:, -n_moves:]
+        logits = model.run(torch.from_numpy(inputs[batch]), reading)[:, -n_moves:]
         shares = logits.float().softmax(dim=-1)[..., list(token_of.values())]
         probabilities[batch, :, list(token_of)] = shares.nan_to_num().cpu().numpy()
 
@@ -351,6 +436,12 @@ def _signs_of_shuffling(play: _Play) -> str:
             f"played before, as in a trained model, but only {opening:.1%} are legal in the first "
             f"{_OPENING} moves."
         )
+    if play.avoids_repeats and play.early_agreement < _MIN_AGREEMENT:
+        return (
+            "Its errors look like a shuffled vocabulary: it avoids the squares that were played, "
+            "as a trained model does, but its early moves are not those that are legal early."
+        )
+
     skills = play.skills()
     strays = [
         f"{square_name(square)} when {square_name(int(row.argmax()))} is legal"

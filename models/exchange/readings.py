@@ -17,7 +17,6 @@ from models.exchange.misreading import Foreign, Rival
 from models.exchange.tokens import (
     N_PLAYABLE,
     SMALL_BOARD,
-    TEXT_SIZE,
     Reading,
     Vocabulary,
     is_compact,
@@ -33,6 +32,10 @@ from othello.support.errors import OthelloError, notice, require
 
 N_GAMES = 300
 """The number of random games on which a reading's legality is measured."""
+TRUST_ADVICE = "To import it as it was read, add --trust_reading."
+
+_UNGATED = ("gelu", "relu", "relu2")
+"""The activations that the same weights may have. No loss tells the two forms of GELU apart."""
 _MAX_HEADS = 32
 """The most heads that are tried, for a file that does not say how many it has."""
 _POSITIONS = "pos_embed.weight"
@@ -144,30 +147,40 @@ def checked_legality(
     rules: Rules = STANDARD,
     stated_start: int | None = None,
     vocabulary_beside: Vocabulary | None = None,
+    trust_reading: bool = False,
 ) -> float:
     """How often the model's top move is legal on random games, under the `chosen` reading.
 
-    It is an error if another reading does clearly better. The config's start token and a
-    vocabulary that was saved with the weights are among the readings that are tried.
+    It is an error if another reading does clearly better, or if the tokens seem shuffled. The
+    config's start token and a vocabulary that was saved with the weights are among those tried.
     """
     if rules != STANDARD:
         chosen = chosen._replace(rules=rules)
     model = _in_its_own_tokens(found, stated_start, vocabulary_beside)
+    if trust_reading:
+        legality = misreading.legality_of(model, chosen, N_GAMES)
+    else:
+        legality = _require_no_doubt(model, chosen)
+    _note_what_is_left_out(found, chosen)
+    return legality
+
+
+def _require_no_doubt(model: Foreign, chosen: Reading) -> float:
+    require(
+        not misreading.is_of_text(model, chosen),
+        f"it has {model.n_tokens:,} tokens, like a model of text, and plays no better than chance. "
+        f"If some of its tokens are moves, list them with --vocabulary. {TRUST_ADVICE}",
+    )
     diagnosis = misreading.diagnose(model, chosen, N_GAMES)
     if diagnosis.rival:
-        raise OthelloError(_misreading_message(chosen, diagnosis.rival))
-
-    is_trained = diagnosis.legality >= misreading.TRAINED_LEGALITY
+        raise OthelloError(f"{_misreading_message(chosen, diagnosis.rival)} {TRUST_ADVICE}")
     require(
-        is_trained or diagnosis.shuffled or chosen.vocabulary or model.n_tokens <= TEXT_SIZE,
-        f"it has {model.n_tokens:,} tokens, like a model of text, and plays no better than chance. "
-        "If some of its tokens are moves, list them with --vocabulary.",
+        not diagnosis.shuffled,
+        f"{diagnosis.shuffled} Give each square's token with --vocabulary vocab.json. "
+        f"{misreading.direction_advice(chosen)}{TRUST_ADVICE}",
     )
-    if diagnosis.shuffled:
-        notice(f"{diagnosis.shuffled} Give each square's token with --vocabulary vocab.json.")
-    elif not is_trained:
-        notice("It plays little better than chance: it is untrained, or read with the wrong config")
-    _note_what_is_left_out(found, chosen)
+    if diagnosis.legality < misreading.TRAINED_LEGALITY:
+        notice("It plays little better than chance, so its reading could not be checked")
     return diagnosis.legality
 
 
@@ -178,8 +191,8 @@ def _in_its_own_tokens(
     state = found.state
 
     @lru_cache(maxsize=1)
-    def with_heads(n_heads: int) -> LanguageModel:
-        model = LanguageModel(replace(found.config, n_heads=n_heads))
+    def model_with(n_heads: int, activation: Any) -> LanguageModel:
+        model = LanguageModel(replace(found.config, n_heads=n_heads, activation=activation))
         shared = {key: state[key] for key in model.state_dict() if key not in BY_TOKEN}
         if _POSITIONS in shared:
             shared[_POSITIONS] = _one_for_each_move(shared[_POSITIONS])
@@ -187,8 +200,8 @@ def _in_its_own_tokens(
         model.embed = nn.Embedding.from_pretrained(state["embed.weight"])
         return model.eval()
 
-    def run(tokens: Tensor, n_heads: int) -> Tensor:
-        model = with_heads(n_heads)
+    def run(tokens: Tensor, reading: Reading) -> Tensor:
+        model = model_with(reading.n_heads, reading.activation or found.config.activation)
         residual = model.ln_final(model.blocks(model.embeddings(tokens), tokens))
         return F.linear(residual, state["head.weight"], state.get("head.bias"))
 
@@ -196,7 +209,14 @@ def _in_its_own_tokens(
     if not found.states_heads:
         width = found.config.d_attention
         head_counts = [count for count in range(1, _MAX_HEADS + 1) if width % count == 0]
-    return Foreign(run, _n_tokens(found), CONTEXT - 1, head_counts, stated_start, vocabulary)
+    activations = []
+    if not found.states_activation:
+        activations = [
+            name for name in _UNGATED if name != found.config.activation.removesuffix("_new")
+        ]
+    return Foreign(
+        run, _n_tokens(found), CONTEXT - 1, head_counts, stated_start, vocabulary, activations
+    )
 
 
 def _misreading_message(chosen: Reading, rival: Rival) -> str:
@@ -230,7 +250,7 @@ def _is_unset(value: Any) -> bool:
 
 
 def _note_what_is_left_out(found: Found, reading: Reading) -> None:
-    """Say which of the file's tokens, and which of our positions, the model does without."""
+    """Say which of the file's tokens the model does without."""
     n_tokens = _n_tokens(found)
     kept = {*reading.token_map(n_tokens).values(), reading.start_token}
     left_out = [token for token in range(n_tokens) if token not in kept]
@@ -239,12 +259,6 @@ def _note_what_is_left_out(found: Found, reading: Reading) -> None:
             f"Leaving out its tokens that are no squares: {len(left_out):,}, from {left_out[0]} "
             "on. If it was trained with one for a pass, it will play worse after a pass: our games "
             "have none."
-        )
-    n_moves = min(reading.rules.max_moves, CONTEXT)
-    if _POSITIONS in found.state and len(found.state[_POSITIONS]) < n_moves + _n_starts(reading):
-        notice(
-            f"It has no position embedding for move {n_moves}, which fills the board, so zeros "
-            "stand in. No prediction depends on that move, but probes read it too."
         )
 
 

@@ -54,6 +54,8 @@ class Reading(NamedTuple):
     rules: Rules = STANDARD
     is_compact: bool = False
     """Whether the numbering counts only the squares of the 6 x 6 board, and not the whole grid."""
+    activation: str | None = None
+    """The MLP's activation, if it is not the one that the file states or its layout implies."""
 
     def token_of_square(self) -> dict[int, int]:
         """The model's token for each of our squares that it has."""

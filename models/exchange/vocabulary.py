@@ -24,10 +24,9 @@ Naming = dict[Label, int]
 
 FILE_NAMES = ("vocab.json", "tokenizer.json", "vocab.txt")
 """The names under which tokenizers save a vocabulary beside the weights."""
-_TABLE_KEYS = (
-    *("model", "vocab", "vocabulary"),
-    *("stoi", "token_to_id", "token2id", "itos", "id_to_token", "id2token"),
-)
+_BY_ID_KEYS = ("itos", "id_to_token", "id2token", "idx2token", "idx_to_token")
+"""The keys of a table that goes from ids to tokens."""
+_TABLE_KEYS = ("model", "vocab", "vocabulary", "stoi", "token_to_id", "token2id", *_BY_ID_KEYS)
 """The keys under which a file may hold its table of tokens."""
 _WORD_MARKS = re.compile(r"^[\s▁Ġ]+|(</w>|\s)+$")
 """What SentencePiece and byte-pair tokenizers add to a word to mark its start or its end."""
@@ -80,8 +79,11 @@ def _entries(content: Any) -> list[tuple[Any, int]]:
     """Pairs of a token's text and its id, from any of the forms."""
     if isinstance(content, Mapping):
         for key in _TABLE_KEYS:
-            if isinstance(content.get(key), Mapping | list):
-                return _entries(content[key]) + _added_tokens(content)
+            table = content.get(key)
+            if key in _BY_ID_KEYS and isinstance(table, Mapping) and all(map(_is_id, table)):
+                return [(text, int(_label(token))) for token, text in table.items()]
+            if isinstance(table, Mapping | list):
+                return _entries(table) + _added_tokens(content)
         return _table_entries(content)
     require(isinstance(content, list | tuple), f"it holds no list or table of tokens. {_FORMS}")
     # A Unigram tokenizer lists each token with its score.

@@ -15,6 +15,7 @@ import numpy as np
 from numba import njit
 
 from models.kernels.simd import LANES, broadcast, exp2, full, load, maximum, store, transpose_block
+from othello.support.jit import cached_njit
 
 _PADDED_LENGTH = 64
 """The moves of a game, rounded up to a whole number of vectors."""
@@ -137,7 +138,7 @@ def _write_head(game: np.ndarray, head: np.ndarray, first: int) -> None:
             store(game, t, first + p, load(head, t, p))
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _scratch(count: int, height: int, width: int) -> np.ndarray:
     """`count` matrices of zeros, placed so that no vector lies across two cache lines."""
     size = count * height * width
@@ -146,7 +147,7 @@ def _scratch(count: int, height: int, width: int) -> np.ndarray:
     return memory[skipped : skipped + size].reshape(count, height, width)
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _forward_game(width: int, q: np.ndarray, k: np.ndarray, v: np.ndarray, z: np.ndarray) -> None:
     buffers = _scratch(4, _PADDED_LENGTH, width)
     Q = buffers[0]
@@ -165,7 +166,7 @@ def _forward_game(width: int, q: np.ndarray, k: np.ndarray, v: np.ndarray, z: np
         _write_head(z, out, first)
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _backward_game(
     width: int,
     q: np.ndarray,
@@ -205,14 +206,14 @@ def _backward_game(
         _write_head(dv, out, first)
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def forward(width: int, q: np.ndarray, k: np.ndarray, v: np.ndarray, z: np.ndarray) -> None:
     """Fill z with the attention's output."""
     for game in range(len(q)):
         _forward_game(width, q[game], k[game], v[game], z[game])
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def backward(
     width: int,
     q: np.ndarray,

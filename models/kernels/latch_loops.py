@@ -14,12 +14,13 @@ import numpy as np
 from numba import njit
 
 from models.kernels.simd import LANES, exp2, full, load, maximum, store, total
+from othello.support.jit import cached_njit
 
 Array = np.ndarray
 _LOG2_E = np.float32(1 / math.log(2))
 
 # `attention_loops.py` explains these numba flags.
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+_kernel = cached_njit(nogil=True, error_model="numpy")
 _inline = njit(forceinline=True, error_model="numpy", _nrt=False)
 
 

@@ -9,14 +9,14 @@ at each position, so one move's detectors lie 64 apart.
 import math
 
 import numpy as np
-from numba import njit
 
 from models.kernels.simd import LANES, exp2, full, load, maximum, store
+from othello.support.jit import cached_njit
 
 _LOG2_E = np.float32(1 / math.log(2))
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def exponentiate(
     first: int, end: int, x: np.ndarray, bias: np.ndarray, peaks: np.ndarray, sums: np.ndarray
 ) -> None:
@@ -39,7 +39,7 @@ def exponentiate(
             store(sums, position, move, total)
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@cached_njit(nogil=True, error_model="numpy")
 def backward(
     first: int,
     end: int,

@@ -12,6 +12,8 @@ import numpy as np
 from numba import njit, types
 from numba.extending import intrinsic
 
+from othello.support.jit import cached_njit
+
 _TAYLOR = tuple(np.float32(math.log(2) ** k / math.factorial(k)) for k in range(6, -1, -1))
 """The coefficients of the Taylor series of 2**x, with the highest power first."""
 _LOG2_E = np.float32(1 / math.log(2))
@@ -44,7 +46,7 @@ def _exp(x: np.float32) -> np.float32:
     return power * _as_float(np.int32((np.int32(whole) + 127) << 23))
 
 
-@njit(cache=True, nogil=True, fastmath=_MATH)
+@cached_njit(nogil=True, fastmath=_MATH)
 def forward(
     A: np.ndarray, u: np.ndarray, delta: np.ndarray, B: np.ndarray, C: np.ndarray, y: np.ndarray
 ) -> None:
@@ -65,7 +67,7 @@ def forward(
                     y[game, t, e] += c * state
 
 
-@njit(cache=True, nogil=True, fastmath=_MATH)
+@cached_njit(nogil=True, fastmath=_MATH)
 def backward(
     A: np.ndarray,
     u: np.ndarray,

@@ -15,6 +15,7 @@ import numpy as np
 from numba import njit
 
 from models.kernels.simd import LANES, exp2, full, load, maximum, store
+from othello.support.jit import cached_njit
 
 Array = np.ndarray
 Pair = tuple[Any, Any]
@@ -28,7 +29,7 @@ _FLOOR = np.float32(2.0**_FLOOR_EXPONENT)
 """
 
 # `attention_loops.py` explains these numba flags.
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
+_kernel = cached_njit(nogil=True, error_model="numpy")
 _inline = njit(forceinline=True, error_model="numpy", _nrt=False)
 
 

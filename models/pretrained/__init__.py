@@ -40,7 +40,8 @@ def load_pretrained(device: str | torch.device = "cpu", name: str = "gpt") -> La
     """A bundled model, or one of Li's from the hub, in float32 and in eval mode."""
     require(device not in get_args(Pretrained), f"write load_pretrained(name={device!r})")
     if name in published.FILES:
-        return read_model(published.download(name)).to(choose_device(str(device)))
+        model = read_model(published.download(name), **published.reading_of(name))
+        return model.to(choose_device(str(device)))
     checkpoints, record = _read(name)
     weights = checkpoints[record["step"]]
     model = LanguageModel(
@@ -48,7 +49,7 @@ def load_pretrained(device: str | torch.device = "cpu", name: str = "gpt") -> La
     )
     require_fit(weights, model.state_dict(), str(weights_file(name)))
     model.load_state_dict(weights)
-    chosen = choose_device(str(device))
+    chosen = choose_device(str(device), model.config.architecture)
     note_lost_kernels(model.config.architecture, chosen)
     return model.to(chosen).eval()
 

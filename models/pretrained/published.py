@@ -1,6 +1,7 @@
 """Li et al.'s two models, as Neel Nanda's TransformerLens copies on the Hugging Face hub."""
 
 from pathlib import Path
+from typing import Any
 
 from models.exchange import files
 from models.exchange.convert import import_model
@@ -9,6 +10,11 @@ from othello.support.errors import OthelloError, require
 
 REPOSITORY = "NeelNanda/Othello-GPT-Transformer-Lens"
 FILES = {"li_synthetic": "synthetic_model.pth", "li_championship": "championship_model.pth"}
+
+
+def reading_of(name: str) -> dict[str, Any]:
+    """Li et al. read tournament games with rows and columns swapped, which the import undoes."""
+    return {"activation": "gelu", "transpose": name == "li_championship"}
 
 
 def download(name: str) -> Path:
@@ -25,7 +31,7 @@ def download(name: str) -> Path:
 def published_run(run: Run, name: str) -> Run:
     source = f"{REPOSITORY}/{FILES[name]}"
     if not run.exists():
-        import_model(download(name), run.path, source=source)
+        import_model(download(name), run.path, source=source, **reading_of(name))
         run.update_record(targets="next_move")
     require(
         run.record().get("imported", {}).get("source") == source,

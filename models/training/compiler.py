@@ -10,7 +10,7 @@ from models.layers.layer import layers_of
 from models.lm import LanguageModel
 from models.training.data import to_device
 from models.training.trainer import Trainer
-from othello.support.errors import notice
+from othello.support.errors import is_out_of_memory, notice
 
 _WORTHWHILE_EXAMPLES = 50_000
 """After this many training examples, a CPU has won back the half minute that compiling takes."""
@@ -43,6 +43,8 @@ def compile_blocks(model: LanguageModel, trainer: Trainer, wanted: bool | None) 
             loss, _ = trainer.loss_fn(model.train(), batch)
         loss.backward()
     except Exception as error:  # what a missing or broken compiler raises depends on the platform
+        if is_out_of_memory(error):
+            raise
         cause = _first_line(error)
         notice(f"torch.compile failed, so training is in eager mode, which is slower: {cause}")
         model.blocks.call = call_block

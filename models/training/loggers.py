@@ -116,7 +116,7 @@ class WeightsAndBiases(Callback):
         self._run = self._wandb.init(resume="allow", **self.options)
 
     def on_eval(self, trainer: Trainer, metrics: Metrics) -> None:
-        self._run.log(dict(metrics), step=trainer.step)
+        self._run.log(dict(metrics), step=trainer.step, commit=True)
 
     def close(self) -> None:
         if self._run is not None:

@@ -69,6 +69,8 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        with torch.enable_grad():
+            loss = closure() if closure else None
         for group in self.param_groups:
             by_shape = defaultdict(list)
             for matrix in group["params"]:
@@ -76,6 +78,7 @@ class Muon(torch.optim.Optimizer):
                     by_shape[matrix.shape].append(matrix)
             for matrices in by_shape.values():
                 self._update(matrices, group["lr"], group["momentum"], group["weight_decay"])
+        return loss
 
     def _update(self, matrices: list[Any], lr: float, momentum: float, weight_decay: float) -> None:
         """Take one step on matrices that all have the same shape."""

@@ -22,6 +22,7 @@ from models.training.callbacks import EarlyStopping, StopOnSignal
 from models.training.checkpoints import Checkpointer, restore
 from models.training.compiler import compile_blocks
 from models.training.loggers import MetricsLog, Progress, TensorBoard, WeightsAndBiases
+from models.training.memory import require_room_to_train
 from models.training.optimizers import make_optimizers
 from models.training.trainer import Callback, Trainer
 from othello.data.batches import GameBatches
@@ -43,7 +44,7 @@ def train_run(recipe: Recipe, *, resume: bool = False) -> Run:
 
     After a signal this raises `Interrupted`, whose message has the command that resumes the run.
     """
-    device = choose_device(recipe.device)
+    device = choose_device(recipe.device, recipe.architecture)
     keep_freed_memory()
     with distributed.process_group(device), ExitStack() as locks:
         if distributed.rank() == 0:
@@ -99,7 +100,7 @@ def _resumed_data(recipe: Recipe) -> DataFolder:
 
 def _require_trainable(recipe: Recipe, data: DataFolder) -> None:
     """Make every check that could refuse the run, before anything is written."""
-    recipe.require_memory()
+    require_room_to_train(recipe, choose_device(recipe.device, recipe.architecture))
     require(len(data.train), f"{data.path} has no training games")
     require(
         not (recipe.augment and data.excluded_opening),
@@ -151,7 +152,7 @@ def _claim_run_folder(recipe: Recipe, data: DataFolder, resume: bool, locks: Exi
 def _fit(recipe: Recipe, data: DataFolder, run: Run, resume: bool) -> Trainer:
     """Build the model, restore its checkpoint if resuming, and train. Returns the trainer."""
     model = LanguageModel(ModelConfig.taken_from(recipe), recipe.seed, data.rules)
-    model.to(choose_device(recipe.device))
+    model.to(choose_device(recipe.device, recipe.architecture))
     model.blocks.recompute = recipe.recompute_activations
     trainer = _make_trainer(model, recipe, data, run)
     if resume:
@@ -199,7 +200,7 @@ def _make_trainer(model: LanguageModel, recipe: Recipe, data: DataFolder, run: R
         LOSSES[recipe.targets],
         train_batches,
         val_batches,
-        config=recipe,
+        config=replace(recipe, device=model.device.type) if recipe.device == "auto" else recipe,
         callbacks=_callbacks(recipe, run),
     )
 

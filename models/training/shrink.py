@@ -18,6 +18,9 @@ class Shrink(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        with torch.enable_grad():
+            loss = closure() if closure else None
         for group in self.param_groups:
             for weights in group["params"]:
                 F.softshrink(weights, group["lr"], out=weights)  # type: ignore[call-arg]
+        return loss

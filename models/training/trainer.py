@@ -65,6 +65,25 @@ class Callback:
         """After everything else, even after an error."""
 
 
+def _in_training_mode(model: nn.Module) -> nn.Module:
+    """A frozen part stays in eval mode, so that a BatchNorm keeps its statistics.
+
+    In a model that is in training mode, that is any part that the user has put in eval mode. In one
+    that is wholly in eval mode, as after loading, it is a part whose weights all need no gradient.
+    """
+    if model.training:
+        return model
+    frozen = []
+    for module in model.modules():
+        weights = list(module.parameters())
+        if weights and not any(weight.requires_grad for weight in weights):
+            frozen.append(module)
+    model.train()
+    for module in frozen:
+        module.eval()
+    return model
+
+
 class Trainer:
     """Trains `model`, in several processes if a process group has been joined.
 
@@ -143,7 +162,7 @@ class Trainer:
         self.stop_reason = None
         self.signal = 0
         self._failure = None
-        model: nn.Module = self.model.train()
+        model = _in_training_mode(self.model)
         if self.world_size > 1:
             model = DistributedDataParallel(model)
         with ExitStack() as stack:

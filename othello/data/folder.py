@@ -12,7 +12,7 @@ from othello.engine.generate import MixedGames
 from othello.engine.notation import to_array
 from othello.engine.replay import check_games, explain_fault
 from othello.engine.rules import Rules
-from othello.engine.symmetry import game_hashes
+from othello.engine.symmetry import game_hashes, shared_moves
 from othello.support.errors import OthelloError, require
 from othello.support.storage import PathLike, checksum, list_files, read_versioned
 
@@ -84,15 +84,22 @@ class DataFolder:
             for games in self.splits[split].arrays:
                 yield from in_chunks(games)
 
-    def count_in_training(self, games: np.ndarray) -> int:
-        """How many of `games` are training games of this folder, up to symmetry."""
+    def is_in_training(self, games: np.ndarray) -> np.ndarray:
+        """(N,) booleans: which of `games` are training games of this folder, up to symmetry."""
         hashes = game_hashes(games)
         seen = np.zeros(len(games), bool)
         for chunk in self.chunks("train"):
             train_hashes = np.sort(game_hashes(chunk))
             places = np.searchsorted(train_hashes, hashes).clip(max=len(train_hashes) - 1)
             seen |= train_hashes[places] == hashes
-        return int(seen.sum())
+        return seen
+
+    def moves_in_training(self, games: np.ndarray) -> np.ndarray:
+        """(N,): how many first moves each game shares with a training game, up to symmetry."""
+        shared = np.zeros(len(games), int)
+        for chunk in self.chunks("train"):
+            shared = np.maximum(shared, shared_moves(games, chunk))
+        return shared
 
     def mixed_games(self, split: str, indices: np.ndarray | None = None) -> MixedGames:
         """A mixture's games at these indices of a split, or all of them, with their rule sets."""

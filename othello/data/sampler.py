@@ -3,10 +3,10 @@
 import secrets
 
 import numpy as np
-from numba import njit
 
 from othello.engine.hashing import derive_key, draw
 from othello.support.errors import require
+from othello.support.jit import cached_njit
 
 # Changing either number changes the order that every seed gives. `tests/test_datasets.py` checks
 # that the shuffle is uniform with these values, for 4 examples and for 20 million.
@@ -36,7 +36,7 @@ class Sampler:
         return _shuffle(np.asarray(positions, np.int64), self.size, self._key, self._half_bits)
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _shuffle(stream_indices: np.ndarray, size: int, key: np.uint64, half_bits: int) -> np.ndarray:
     """The identifier of the example at each index of the stream.
 

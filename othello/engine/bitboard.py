@@ -15,6 +15,7 @@ from numba import njit, types
 from numba.extending import intrinsic
 
 from othello.engine.rules import Masks
+from othello.support.jit import cached_njit
 
 ZERO = np.uint64(0)
 ONE = np.uint64(1)
@@ -100,7 +101,7 @@ def _flanked(me: np.uint64, opponent: np.uint64, move: np.uint64, middles: np.ui
     )
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def legal_moves(me: np.uint64, opponent: np.uint64) -> np.uint64:
     """The squares where `me` may play, under the standard rules."""
     inner = opponent & _INNER_COLUMNS
@@ -113,13 +114,13 @@ def legal_moves(me: np.uint64, opponent: np.uint64) -> np.uint64:
     )
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def flips(me: np.uint64, opponent: np.uint64, move: np.uint64) -> np.uint64:
     """The discs that flip when `me` plays `move`, which is one bit (or none) on an empty square."""
     return _flanked(me, opponent, move, _ALL_SQUARES)
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def touching_moves(me: np.uint64, opponent: np.uint64) -> np.uint64:
     """The empty squares next to a disc of `me`."""
     # Spread `me` by one square sideways, then by one vertically, to reach all eight neighbours.
@@ -127,7 +128,7 @@ def touching_moves(me: np.uint64, opponent: np.uint64) -> np.uint64:
     return (widened | (widened << _VERTICAL) | (widened >> _VERTICAL)) & ~(me | opponent)
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def start_under(rules: Masks | None) -> tuple[np.uint64, np.uint64]:
     """Black's discs and White's discs at the start of a game."""
     if rules is None:
@@ -135,7 +136,7 @@ def start_under(rules: Masks | None) -> tuple[np.uint64, np.uint64]:
     return rules.black, rules.white
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def moves_under(rules: Masks | None, me: np.uint64, opponent: np.uint64) -> np.uint64:
     """The squares where `me` may play, under any rules."""
     if rules is None:
@@ -145,7 +146,7 @@ def moves_under(rules: Masks | None, me: np.uint64, opponent: np.uint64) -> np.u
     return rules.squares & ((touching & rules.by_touching) | (flanking & ~rules.by_touching))
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def play_under(
     rules: Masks | None, me: np.uint64, opponent: np.uint64, move: np.uint64
 ) -> tuple[np.uint64, np.uint64]:

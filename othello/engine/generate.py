@@ -4,7 +4,6 @@ import numbers
 from typing import NamedTuple, get_args
 
 import numpy as np
-from numba import njit
 
 from othello.engine.bitboard import ONE, ZERO, moves_under, play_under, popcount, start_under
 from othello.engine.hashing import derive_key, draw
@@ -15,6 +14,7 @@ from othello.engine.rules import STANDARD, Masks, Rules, checked
 from othello.engine.threads import run_in_slices
 from othello.support.capacity import require_memory
 from othello.support.errors import require
+from othello.support.jit import cached_njit
 
 Policy = PolicyName | PolicyFunction
 
@@ -130,7 +130,7 @@ def _allocate(n_games: int, start: int, spare: int = 0) -> np.ndarray:
     return np.empty((n_games + spare, MAX_MOVES), np.int8)
 
 
-@njit(cache=True)
+@cached_njit()
 def _orders(key: np.uint64, first_pair: int, n_pairs: int) -> np.ndarray:
     """(n_pairs, 2): the rule indices of each pair's games, which are 0, 1 or else 1, 0."""
     orders = np.empty((n_pairs, 2), np.int8)
@@ -140,7 +140,7 @@ def _orders(key: np.uint64, first_pair: int, n_pairs: int) -> np.ndarray:
     return orders
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def _nth_square(bits: np.uint64, n: np.uint64) -> np.uint64:
     """The square of the n-th set bit, counted from 0, by a binary search with no branch."""
     square = ZERO
@@ -153,7 +153,7 @@ def _nth_square(bits: np.uint64, n: np.uint64) -> np.uint64:
     return square
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _play(
     games: np.ndarray,
     key: np.uint64,

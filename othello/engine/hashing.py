@@ -7,13 +7,14 @@ import hashlib
 import operator
 
 import numpy as np
-from numba import njit
+
+from othello.support.jit import cached_njit
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 """2**64 divided by the golden ratio: the step between SplitMix64's states."""
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def mix(x: np.uint64) -> np.uint64:
     """The output function of SplitMix64 (Steele, Lea and Flood): a well-mixed bijection."""
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -21,7 +22,7 @@ def mix(x: np.uint64) -> np.uint64:
     return x ^ (x >> np.uint64(31))
 
 
-@njit(cache=True, forceinline=True)
+@cached_njit(forceinline=True)
 def draw(key: np.uint64, index: int | np.integer) -> np.uint64:
     """The 64 random bits at `index` in the random stream of `key`."""
     return mix(key + np.uint64(index) * GOLDEN)

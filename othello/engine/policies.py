@@ -15,6 +15,7 @@ from othello.engine.bitboard import (
     touching_moves,
 )
 from othello.engine.rules import Masks, Rules
+from othello.support.jit import cached_njit
 
 PolicyName = Literal["random", "greedy", "corners", "mobility"]
 RANDOM_OPENING = 8
@@ -44,7 +45,7 @@ def style_of(policy: PolicyName, rules: Rules) -> Style | None:
     return Style(_CODES[policy], np.uint64(sum(1 << corner for corner in corners)))
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def keep_best(
     style: Style,
     rules: Masks | None,

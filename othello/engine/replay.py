@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
 from othello.engine.bitboard import ONE, moves_under, play_under, start_under, unpack
 from othello.engine.board import BLACK, WHITE, Board, IllegalMoveError
 from othello.engine.notation import CONTEXT, MAX_MOVES, PAD, Moves, to_array
 from othello.engine.rules import STANDARD, Masks, Rules, checked
 from othello.engine.threads import run_in_slices
+from othello.support.jit import cached_njit
 
 MINE = 1
 """The label of a disc of the side that did not make the last move."""
@@ -158,7 +158,7 @@ def _replay_in_threads(
     return Verdict(faults, to_play), states
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _replay(
     games: np.ndarray,
     start: int,
@@ -198,7 +198,7 @@ def _replay(
                     states[index, game, t] = bitboard
 
 
-@njit(cache=True)
+@cached_njit()
 def _moves_of(me: np.ndarray, opponent: np.ndarray, rules: Masks | None) -> np.ndarray:
     moves = np.empty_like(me)
     for i in range(len(me)):

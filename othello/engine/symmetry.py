@@ -1,10 +1,10 @@
 """The four symmetries of the start position. Games that differ only by a symmetry count as one."""
 
 import numpy as np
-from numba import njit
 
 from othello.engine.hashing import GOLDEN, derive_key, mix
 from othello.engine.notation import MAX_MOVES, PAD, SQUARES
+from othello.support.jit import cached_njit
 
 _GRID = np.arange(64).reshape(8, 8)
 _HALF_TURN = _GRID[::-1, ::-1]
@@ -49,7 +49,7 @@ def game_hashes(games: np.ndarray, seed: int = 0) -> np.ndarray:
     return _hashes(games, SYMMETRIES, _canonical_symmetries(games), derive_key(seed, "split"))
 
 
-@njit(cache=True, nogil=True)
+@cached_njit(nogil=True)
 def _hashes(
     games: np.ndarray, symmetries: np.ndarray, chosen: np.ndarray, key: np.uint64
 ) -> np.ndarray:
@@ -78,3 +78,22 @@ def _canonical_symmetries(games: np.ndarray) -> np.ndarray:
         # lexsort sorts by its last key first, so reverse the moves.
         chosen[tied] = np.lexsort(ranks[::-1])[:, 0]
     return chosen
+
+
+def shared_moves(games: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """(N,): the most first moves that each game shares with one of `others`, up to symmetry."""
+    if not len(others):
+        return np.zeros(len(games), int)
+    games = canonical(games)
+    others = canonical(others)
+    others = others[np.argsort(_as_words(others))]
+    # In dictionary order, the game that shares the most is one of the two on either side.
+    places = np.searchsorted(_as_words(others), _as_words(games))
+    neighbours = others[np.clip([places - 1, places], 0, len(others) - 1)]
+    agrees = (neighbours == games) & (games != PAD)
+    return np.logical_and.accumulate(agrees, axis=-1).sum(axis=-1).max(axis=0)
+
+
+def _as_words(games: np.ndarray) -> np.ndarray:
+    """Each game as one string of bytes, none of which is zero."""
+    return np.ascontiguousarray(games + 2, np.uint8).view(f"S{MAX_MOVES}")[:, 0]

@@ -108,39 +108,52 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     call clears what it left there, after putting back the old folder if it was killed mid-swap.
     """
     path = path.resolve()
-    stage = path.with_name(f".{path.name}.partial")
-    new = stage / "new"
-    old = stage / "old"
+    with _staging(path) as stage, _name_in_errors(path):
+        new = stage / "new"
+        new.mkdir()
+        yield new
+        for entry in [*new.rglob("*"), new]:
+            _sync(entry)
+        if path.exists():
+            path.rename(stage / "old")
+        new.rename(path)
+        _sync(path.parent)
+
+
+def clear_abandoned(path: Path) -> None:
+    """Give back the disk that a killed `atomic_folder(path)` still holds."""
+    if _stage_of(path).is_dir():
+        with _staging(path):
+            pass
+
+
+def _stage_of(path: Path) -> Path:
+    return path.parent / f".{path.name}.partial"
+
+
+@contextmanager
+def _staging(path: Path) -> Iterator[Path]:
+    """Lock the staging folder of `path`, which is empty when the block begins and gone after it."""
+    stage = _stage_of(path)
     lock_file = stage / "lock"
     stage.mkdir(parents=True, exist_ok=True)
 
     def clear_leftovers() -> None:
-        if old.exists() and not path.exists():
-            old.rename(path)
-        for leftover in (new, old):
-            shutil.rmtree(leftover, ignore_errors=True)
+        if (stage / "old").exists() and not path.exists():
+            (stage / "old").rename(path)
+        for leftover in ("new", "old"):
+            shutil.rmtree(stage / leftover, ignore_errors=True)
 
     def remove_stage() -> None:
         with suppress(OSError):
             lock_file.unlink(missing_ok=True)
             stage.rmdir()
 
-    with (
-        ExitStack() as after_unlocking,
-        exclusive(lock_file, f"another process is writing {path}"),
-        _name_in_errors(path),
-    ):
+    with ExitStack() as after_unlocking, exclusive(lock_file, f"another process is writing {path}"):
         after_unlocking.callback(remove_stage)  # Windows cannot delete a lock file that is open
         try:
             clear_leftovers()
-            new.mkdir()
-            yield new
-            for entry in [*new.rglob("*"), new]:
-                _sync(entry)
-            if path.exists():
-                path.rename(old)
-            new.rename(path)
-            _sync(path.parent)
+            yield stage
         finally:
             clear_leftovers()
 
@@ -187,15 +200,17 @@ def require_writable(folder: Path) -> None:
 
 @contextmanager
 def exclusive(lock_file: Path, busy_message: str, wait: float = 0) -> Iterator[None]:
-    """Hold a lock for the block. The lock is released however the process ends.
+    """Hold a lock for the block. It is released however the process ends, unless the file system
+    has no `flock`, as on some clusters.
 
-    Raises `OthelloError(busy_message)` if the lock is still taken after `wait` seconds.
+    Raises `OthelloError` with `busy_message` if the lock is still taken after `wait` seconds.
     """
     lock = FileLock(lock_file)
     try:
         lock.acquire(timeout=wait)
     except Timeout:
-        raise OthelloError(busy_message) from None
+        advice = f"If none is running, on any machine, delete {lock_file}."
+        raise OthelloError(f"{busy_message}. {advice}") from None
     try:
         yield
     finally:
@@ -225,7 +240,9 @@ def _name_in_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno and not error.filename:
+        if not error.errno:  # numpy's says only how many bytes were written
+            raise OSError(errno.EIO, f"{error}: is the disk full?", str(path)) from error
+        if not error.filename:
             error.filename = str(path)
         raise
 

@@ -53,6 +53,8 @@ def describe_games(data: dict[str, Any]) -> str:
         text += f" ({overlap:,} of them are training games)"
     elif overlap_is_unknown(data):
         text += " (their overlap with the training games is unknown)"
+    if data.get("seen_share"):
+        text += f" (without the {data['seen_share']:.0%} of positions that were trained on)"
     if "trained_under" in data:
         text += f" (the model was trained under {data['trained_under']})"
     return text

@@ -8,7 +8,7 @@ from othello.data.folder import DataFolder
 from othello.support.errors import OthelloError
 from probing.display.captions import KINDS, overlap_is_unknown, under
 from probing.display.sheets import Sheet
-from probing.store import Row
+from probing.result_file import Row
 
 _FINGERPRINT_DIGITS_SHOWN = 8
 

@@ -1,7 +1,7 @@
 """A warning to put beside a model's loss on the games of other rules."""
 
 from othello.engine.rules import Rules
-from probing.store import Row
+from probing.result_file import Row
 
 
 def masked_squares_warning(row: Row) -> str:

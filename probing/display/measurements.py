@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from probing.display.captions import KINDS, under
 from probing.display.parts import Entry, Headline, Part, Picture
 from probing.display.sheets import Sheet
+from probing.result_file import ResultFile, Row
 from probing.scores import Metric
-from probing.store import ResultFile, Row
 
 _CHECKSUM_DIGITS_SHOWN = 8
 

@@ -14,7 +14,8 @@ from probing.display.picture_files import (
     set_pictures_aside,
 )
 from probing.display.sheets import Column, Sheet
-from probing.store import FIGURES, Row, Store
+from probing.result_file import Row
+from probing.store import FIGURES, Store
 
 
 class Headline(NamedTuple):

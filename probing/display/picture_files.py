@@ -12,7 +12,7 @@ from probing.display.file_names import FileNames
 from probing.display.plotted import plotted_rows
 from probing.display.sheets import Sheet
 from probing.display.style import save_figure
-from probing.store import Row
+from probing.result_file import Row
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,7 +13,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator
 
-from probing.store import Row
+from probing.result_file import Row
 
 _COLUMNS = (
     *("panel", "series", "x", "x_label", "y", "y_label", "value", "low", "high"),

@@ -14,7 +14,8 @@ from othello.data.folder import DataFolder
 from othello.engine.rules import Rules
 from othello.support.cli import shell_command
 from othello.support.errors import OthelloError, require
-from probing.store import ResultFile, Row, Store
+from probing.result_file import PROBE_RESULTS, ResultFile, Row
+from probing.store import Store
 
 
 class RunResults:
@@ -38,12 +39,14 @@ class RunResults:
         data = None if data_dir is None else DataFolder(data_dir)
         self._fingerprint = None if data is None else data.fingerprint
         self.rules: Rules = run.rules if data is None else data.rules
+        self._probe_store = self.store.of_probes(data)
         self._rows_by_file: dict[str, list[Row]] = {}
         self.is_earlier = False
         """Whether these results are shown beside the run's main ones: see `with_earlier`."""
 
     def with_earlier(self, tags: Iterable[str]) -> list["RunResults"]:
         """These results, and then the same checkpoint's under each of the tags."""
+        tags = [tag for tag in tags if tag != self._probe_store.tag]
         earlier = [RunResults(self.run, self.step, tag, self.data_dir) for tag in tags]
         for results in earlier:
             results.is_earlier = True
@@ -52,7 +55,8 @@ class RunResults:
     def all_rows(self, file: ResultFile) -> list[Row]:
         """The file's results for every step of the run. The file is read only once."""
         if file.name not in self._rows_by_file:
-            rows = self.store.rows(file)
+            store = self._probe_store if file.name in PROBE_RESULTS else self.store
+            rows = store.rows(file)
             if self._fingerprint is not None:
                 rows = [row for row in rows if self._fits_data_dir(row)]
             self._rows_by_file[file.name] = rows

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from tabulate import tabulate
 
 from othello.support.storage import write_bytes
+from probing.result_file import Row
 from probing.scores import Metric, cells, scores_in
-from probing.store import Row
 
 
 class Column(NamedTuple):
@@ -49,7 +49,7 @@ def columns_of(*metrics: Metric) -> tuple[Column, ...]:
 
 
 SOURCE = Column("source", "Source")
-_PROVENANCE = {"checkpoint", "architecture", "trained_on", "seed", "stale"}
+_PROVENANCE = {"checkpoint", "architecture", "trained_on", "seed", "stale", "method_version"}
 """Keys that say where a result came from. `Sheet.of` gives them no column."""
 _TITLE_WIDTH = 13
 """In a terminal, a longer title of a column takes more lines."""

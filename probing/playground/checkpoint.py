@@ -11,7 +11,7 @@ from probing.display.results import RunResults
 from probing.playground.flipping import Flipper, best_flipper
 from probing.probe_results import PROBES
 from probing.probes import Probe
-from probing.store import ResultFile, Row
+from probing.result_file import ResultFile, Row
 from probing.subject import Subject
 
 _PATTERN_HOOK = "hook_pattern"
@@ -88,18 +88,21 @@ class Checkpoint:
 
     def _load_probes(self) -> None:
         subject = self.subject
-        split_flags = _same_split(subject.store.rows(PROBES))
+        split_flags = _same_split(subject.probe_store.rows(PROBES))
         self._probe_command = self._results.command("train_probe", "--stream", *split_flags)
         self.probes = {layer: subject.probe(layer) for layer in subject.probed_layers()}
         if self.probes:
             # With no data folder, since probes of any games under these rules are used.
-            self._scores = _probe_scores(RunResults(subject.run, self.step, subject.store.tag))
+            self._scores = _probe_scores(
+                RunResults(subject.run, self.step, subject.probe_store.tag)
+            )
 
     def _best_flipper(self) -> Flipper:
         return best_flipper(self.subject)
 
     def _read_file_times(self) -> list[int | None]:
         results = [self.subject.store.folder / file.path for file in self._RESULT_FILES]
+        results.append(self.subject.probe_store.folder / PROBES.path)
         files = [self.subject.run.weights(self.step), *results]
         return [file.stat().st_mtime_ns if file.exists() else None for file in files]
 

@@ -18,7 +18,7 @@ from probing.analyses.interventions.edits import apply_plan
 from probing.analyses.interventions.saved_probes import open_editors
 from probing.analyses.interventions.trial import Probes, mean_errors
 from probing.playground.position import Position
-from probing.store import Row
+from probing.result_file import Row
 from probing.subject import Subject
 
 QUICK_GAMES = 64

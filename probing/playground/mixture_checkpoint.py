@@ -14,11 +14,11 @@ from probing.analyses.mixture.probe_files import load_mixture_probes
 from probing.analyses.mixture.saved import MIXTURE, lead_of
 from probing.analyses.mixture.split import split_games
 from probing.display.results import RunResults
-from probing.games import HeldOut, draw_again
+from probing.games import draw_again, with_rules
 from probing.playground.checkpoint import Checkpoint
 from probing.playground.flipping import QUICK_GAMES, Flipper, quick_flipper, saved_scores
 from probing.probes import Probe
-from probing.store import Row
+from probing.result_file import Row
 from probing.subject import Subject
 
 _FRESH_START = 2**60
@@ -84,7 +84,7 @@ class MixtureCheckpoint(Checkpoint):
         games = draw_again(self.subject.run, data, DataFolder(data_dir) if data_dir else None)
         require(checksum(games) == data["sha256"], "the probes' games cannot be drawn again")
         # The folder may have moved, and a whole game's moves tell its rules.
-        mixed = HeldOut(games, data | {"dir": None}).with_rules()
+        mixed = with_rules(games, data | {"dir": None})
         fitting = split_games(mixed, self.mixture).fitting
         return fitting.of(self.mixture.components.index(self._rules))
 

@@ -15,7 +15,7 @@ from probing.report.findings import model_in_words
 from probing.report.groups import Group, differences
 from probing.report.run_report import RunReport
 from probing.report.settings import own_settings, settings_in_use
-from probing.store import Row
+from probing.result_file import Row
 
 _MODEL_COLUMNS = (
     Column("model", "Model"),

@@ -20,7 +20,7 @@ from probing.report import comparison, findings, opening, overview
 from probing.report.groups import Group
 from probing.report.run_report import RunReport
 from probing.report.settings import settings_sheet
-from probing.store import Row
+from probing.result_file import Row
 
 _MAX_NARROW_INCHES = 6.5
 """A figure that is wider than this takes the page's whole width."""

@@ -19,7 +19,7 @@ from probing.display.style import BLUE, GREY, as_text, legend_below, new_figure,
 from probing.report import opening
 from probing.report.comparison import model_name
 from probing.report.groups import Group, differences
-from probing.store import Row
+from probing.result_file import Row
 
 _MODEL = "the model"
 _CONTROL = "its strongest control"

@@ -6,7 +6,7 @@ from othello.support.errors import notice
 from probing.analysis import ANALYSES, Analysis, analyses_of
 from probing.display.parts import Part
 from probing.display.results import RunResults
-from probing.store import Row
+from probing.result_file import Row
 
 
 class RunReport(RunResults):
@@ -23,7 +23,7 @@ class RunReport(RunResults):
         sections = []
         for analysis in self.analyses:
             parts: list[Part] = []
-            for results in self.with_earlier(analysis.earlier_tags(self.store)):
+            for results in self.with_earlier(analysis.other_tags(self.store)):
                 rows = [self._with_current_log(row) for row in results.rows(analysis.file)]
                 if rows:
                     parts += [part.marked() for part in analysis.present(rows, results)]

@@ -28,6 +28,8 @@ _MOVE_NUMBER = re.compile(
 )
 # A label at the start of a line: "Game 3:", "game #3" with nothing after it, or "[3]".
 _GAME_LABEL = re.compile(r"^\s*(?:game\s*#?\s*[0-9]+\s*(?::|$)|\[[0-9]+\](?=\s))", re.IGNORECASE)
+# A line about a game, as Othello Sensei saves below its moves: "Black: Ann" or "Notes:".
+_FIELD = re.compile(r"[^\W\d_]{2,}(?: [^\W\d_]+){0,2} ?:(.*)")
 _LOWER_CASE_SQUARE = re.compile(r"[a-h][1-8]")
 # The name of a tournament round that looks like a square in capitals: "F5".
 _ROUND = re.compile(r"[A-H][1-8]")
@@ -56,6 +58,8 @@ def read(source: Source) -> Iterator[Item]:
         if is_comment or is_blank(line):
             if looks_like_a_game(line):
                 yield Text(number, line)
+        elif game and _is_field(line):
+            yield Text(number, line)
         elif game and _continues(game, text):
             game += " " + text
             require_short(len(game), f"the game at line {game_line}")
@@ -90,6 +94,19 @@ def is_blank(line: str) -> bool:
     """Whether a line is only a comment, or only separators, as a spreadsheet's empty row is."""
     text = strip_comments(line).strip()
     return not text.strip(_SEPARATORS) or text.startswith(_COMMENT_STARTS)
+
+
+def _is_field(line: str) -> bool:
+    """Whether a line is a label with a value that is no game."""
+    field = _FIELD.fullmatch(line.strip())
+    if field is None:
+        return False
+    value = field[1].strip()
+    return (
+        not _FIVE_MOVES.search(value.lower())
+        and len(try_moves(value)) < 2
+        and likeness(value) != IN_OTHER_NOTATION
+    )
 
 
 def _is_heading(line: str, uncommented: str) -> bool:

@@ -8,10 +8,10 @@ from othello.records.containers.field_names import names_moves, names_openings
 from othello.records.containers.objects import fields_of, is_one_game, records_from
 from othello.records.containers.split_games import SplitGames
 from othello.records.limits import SAMPLE
-from othello.records.notations.numbers import opens_legally
+from othello.records.notations.numbers import decoded, opens_legally
 from othello.records.notations.value import IN_OTHER_NOTATION, NOT_A_GAME, likeness
-from othello.records.record import Item, Source
-from othello.support.errors import notice, require
+from othello.records.record import Game, Item, Record, Source
+from othello.support.errors import OthelloError, notice, require
 
 _GAMES_CHECKED = 20
 """How many games decide what a list holds."""
@@ -59,23 +59,47 @@ def _lists_in(outer: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str,
             yield from _lists_in(value, f"{prefix}{name}.")
 
 
-def _choose_lists(found: Mapping[str, int], source: Source) -> list[str]:
+def _choose_lists(
+    lists: Mapping[str, Sequence[Any]], found: Mapping[str, int], source: Source
+) -> list[str]:
     """The names of the lists to read, given `_likeness_of_list` for each name in `found`.
 
-    All lists with the best likeness are read, unless --moves_column names one. So lists of tokens
-    are left out, with a notice, beside lists of names or squares: they are usually copies.
+    Every list of games is read, unless --moves_column names one. A list of tokens is left out if
+    it is a copy of a list of names or squares.
     """
     if source.moves_column and source.moves_column in found:
         return [source.moves_column]
     game_lists = [name for name, score in found.items() if score > NOT_A_GAME]
-    best_score = max(found.values(), default=NOT_A_GAME)
-    chosen = [name for name in game_lists if found[name] == best_score]
+    chosen = []
     for name in game_lists:
-        if name not in chosen:
-            notice(
-                f"{source.name}: reading {chosen}, and not {name!r}, which --moves_column can name"
-            )
+        clearer = [other for other in game_lists if found[other] > found[name]]
+        if any(_is_copy(lists[name], lists[other], source) for other in clearer):
+            notice(f"{source.name}: leaving out {name!r}, which repeats another list's games")
+        else:
+            chosen.append(name)
     return chosen
+
+
+def _is_copy(items: Sequence[Any], others: Sequence[Any], source: Source) -> bool:
+    """Whether two lists are equally long and begin with the same games, or their first moves."""
+    if len(items) != len(others):
+        return False
+    pairs = zip(_first_games(items, source), _first_games(others, source), strict=True)
+    agree = [
+        one.startswith(other) or other.startswith(one) for one, other in pairs if one and other
+    ]
+    return 2 * sum(agree) > len(agree)
+
+
+def _first_games(items: Sequence[Any], source: Source) -> list[bytes]:
+    """The moves of a list's first games, with none for an item that cannot be read."""
+    numbered = [("", item) for item in items[:_GAMES_CHECKED]]
+    try:
+        records = list(decoded(records_from(numbered, None), source.tokens, source.mirror))
+    except OthelloError:
+        return [b""] * len(numbered)
+    contents = [record.content if isinstance(record, Record) else None for record in records]
+    return [bytes(each.squares) if isinstance(each, Game) else b"" for each in contents]
 
 
 def _choose_parts(
@@ -101,7 +125,7 @@ def _choose_parts(
             scores[name] = max(_likeness_of_list("", columns[opening]), IN_OTHER_NOTATION)
     for name in openings.values():
         scores[name] = NOT_A_GAME
-    return {name: openings.get(name) for name in _choose_lists(scores, source)}
+    return {name: openings.get(name) for name in _choose_lists(lists, scores, source)}
 
 
 def _with_openings(

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from probing.analyses.coherence.config import CoherenceConfig
 from probing.built_in import BuiltIn
+from probing.result_file import ResultFile, Row
 from probing.scores import Metric, Score, scores_in
-from probing.store import ResultFile, Row
 
-COHERENCE = ResultFile("coherence", key=("settings.epsilon", "settings.n_suffixes"))
+COHERENCE = ResultFile("coherence", key=("settings.epsilon", "settings.n_suffixes"), version=1)
 
 METRICS = (
     Metric("compression_precision", "Compression precision", ".1%", "higher"),

@@ -2,7 +2,7 @@
 
 from probing.analyses.coherence.config import CoherenceConfig
 from probing.analyses.coherence.scores import score_coherence
-from probing.store import Row
+from probing.result_file import Row
 from probing.subject import Subject
 
 

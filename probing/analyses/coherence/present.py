@@ -11,8 +11,8 @@ from probing.display.measurements import one_by_one
 from probing.display.parts import Comparison, Entry, Part
 from probing.display.results import RunResults
 from probing.display.sheets import Column, Sheet, columns_of
+from probing.result_file import Row
 from probing.scores import ALL, cells, select, wide
-from probing.store import Row
 
 _SCORE_COLUMNS = columns_of(*METRICS)
 _COLUMNS = (
@@ -27,8 +27,7 @@ _READ_TOGETHER = (
 )
 _NOTE = (
     "The last two columns give one count for each of the three scores, in the same order. An empty "
-    "set is a trial with no continuation to score. A range is a Wilson interval where each trial "
-    "scores 0 or 1, as in compression, and is otherwise bootstrapped over the trials. The measures "
+    "set is a trial with no continuation to score. A range is over the trials. The measures "
     "are Vafa et al.'s. Their paper "
     "pairs games that happen to reach the same board, which occurs only in the first few moves, "
     "and it ignores the side to play. The pairs here come from swapping two moves, anywhere in the "

@@ -14,12 +14,13 @@ from models.base import SequenceModel, in_eval_mode
 from othello.engine.hashing import derive_key
 from othello.engine.notation import MAX_MOVES, PAD, Moves
 from othello.engine.replay import check_games
-from othello.intervals import estimate, wilson
+from othello.intervals import binomial_interval, estimate
 from othello.support.errors import require
 from probing.analyses.coherence.pairs import Pairs, different_boards, same_boards
 from probing.analyses.coherence.walks import accepts, by_the_model, by_the_rules, play_out, walk
 from probing.config import PHASES
-from probing.games import distinct_games
+from probing.games import games_to_study
+from probing.seen import is_unseen, seen_moves, training_games_of
 
 _TRIALS_AT_ONCE = 50
 Trials = Callable[[Pairs, np.ndarray], np.ndarray]
@@ -89,7 +90,7 @@ def score_coherence(
     """
     require(n_suffixes >= 1, f"n_suffixes must be at least 1, not {n_suffixes}")
     require(0 <= epsilon < 1, f"epsilon must be at least 0 and below 1, not {epsilon}")
-    games = distinct_games(games, model.rules)
+    games = games_to_study(model, games)
     require(len(games) >= 2, "a trial needs two games")
     transpositions = same_boards(games[: len(games) // 2], seed, model.rules)
     different = different_boards(games, seed, model.rules)
@@ -101,8 +102,10 @@ def score_coherence(
         ("distinction_recall", different, scorer.distinction_recall),
     ]
     results = {}
+    seen = seen_moves(games, model.rules, training_games_of(model.run))
     with in_eval_mode(model):
         for metric, pairs, score_trials in metrics:
+            pairs = pairs.take(is_unseen(pairs.first, games, seen))
             results[metric] = _run_trials(metric, pairs, score_trials, n_suffixes, seed)
 
     row = _summary(results, 1, MAX_MOVES, seed)
@@ -157,7 +160,6 @@ def _interval(scores: np.ndarray, seed: int) -> list[float] | None:
     """The 95% interval of the mean score."""
     if not len(scores):
         return None
-    # A bootstrap interval has no width if all the trials score alike, which Wilson's avoids.
     if np.isin(scores, (0, 1)).all():
-        return wilson(int(scores.sum()), len(scores))
+        return binomial_interval(int(scores.sum()), len(scores))
     return estimate(scores, 1, seed).interval

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from probing.analyses.errors.config import ErrorsConfig
 from probing.built_in import BuiltIn
+from probing.result_file import ResultFile, Row
 from probing.scores import Metric, Score, scores_in
-from probing.store import ResultFile, Row
 
-ERRORS = ResultFile("errors")
+ERRORS = ResultFile("errors", version=1)
 
 _SHARE_OF_ERRORS = Metric("share_of_errors", "Share of errors", ".1%")
 ILLEGAL = (

@@ -8,7 +8,7 @@ from othello.support.errors import require
 from probing.config import AnalysisConfig
 
 OPENING_MOVES = 6
-"""Each search starts after this many random moves."""
+"""Each search starts after this many moves."""
 MAX_SEARCHES = 5000
 """Searches need different openings, and a 6 x 6 board has only about 7,600."""
 
@@ -27,7 +27,7 @@ class ErrorsConfig(AnalysisConfig):
     n_probe_games: int = 1500
     """Number of games in which to count the probe's errors. It is capped at --n_games."""
     n_searches: int = 40
-    """Number of beam searches, each from a different random opening."""
+    """Number of beam searches, each from a different opening of the held-out games' kind."""
     beam_width: int = 16
     """Number of games that a search keeps after each move. With 1, the search is greedy."""
     search_moves: int = 50

@@ -14,7 +14,7 @@ from othello.engine.notation import Moves, to_squares
 from probing.activations import residuals
 from probing.diagrams import as_diagram, move_probabilities
 from probing.probes import Probe
-from probing.store import Row
+from probing.result_file import Row
 
 MAX_EXAMPLES = 50
 """Only the shortest are saved, since the viewer's data takes about 15 kB for each."""

@@ -22,7 +22,7 @@ from probing.display.style import (
     series_of,
     tidy,
 )
-from probing.store import Row
+from probing.result_file import Row
 
 
 class _Series(NamedTuple):

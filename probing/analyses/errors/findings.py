@@ -1,11 +1,12 @@
 """The sentences of a result, for the report and for the terminal."""
 
 from probing.analyses.errors import NO_OTHER_GAMES
-from probing.analyses.errors.rates import ENOUGH_GAMES
 from probing.analyses.errors.slices import worst_slice
 from probing.display.captions import describe_games, percent
 from probing.display.results import RunResults
-from probing.store import Row
+from probing.result_file import Row
+
+_ENOUGH_ERRORS = 20
 
 PLAYGROUND = "http://127.0.0.1:8060"
 """Where `analyze.py play` listens by default."""
@@ -84,7 +85,7 @@ def _where_errors_are(slices: dict[str, Row], size: str, unit: str) -> str:
     )
     if others:
         text += f" Slices overlap: {'; '.join(others)}."
-    if slices["all"]["n_errors"] < ENOUGH_GAMES:
+    if slices["all"]["n_errors"] < _ENOUGH_ERRORS:
         text += " With so few errors, this may be chance."
     elif not is_notable(slices[worst]):
         text += " So no slice stands out."

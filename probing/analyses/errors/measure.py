@@ -17,9 +17,9 @@ from probing.analyses.errors.search import search_for_errors
 from probing.analyses.errors.slices import illegal_move_slices, worst_slice
 from probing.config import ProbeConfig
 from probing.lead import strongest
-from probing.probe_results import PROBES
+from probing.probe_results import PROBES, best_of
 from probing.probes import Probe
-from probing.store import Row
+from probing.result_file import Row
 from probing.subject import Subject
 
 
@@ -37,9 +37,10 @@ def measure(subject: Subject, config: ErrorsConfig) -> list[Row]:
 
     states = replay(games, rules=model.rules)
     scores = scores_of(model, games, states)
-    slices = illegal_move_slices(facts_of(games, states), scores, config.seed)
+    slices = illegal_move_slices(facts_of(games, states, held_out.unseen), scores, config.seed)
+    own_games = None if held_out.description["kind"] == "random" else games
     search = search_for_errors(
-        model, config.n_searches, config.beam_width, config.search_moves, config.seed
+        model, config.n_searches, config.beam_width, config.search_moves, config.seed, own_games
     )
     viewer_games = [viewer_game(model, example["moves"], probes) for example in search["examples"]]
     row = {
@@ -55,7 +56,7 @@ def measure(subject: Subject, config: ErrorsConfig) -> list[Row]:
 
 def _saved_scores(subject: Subject) -> list[Row]:
     """The rows of `probes.json` that read mine and yours from a layer, or are controls for that."""
-    rows = subject.store.read_once(PROBES)
+    rows = subject.probe_store.read_once(PROBES)
     return [row for row in rows if row["target"] == TARGET and not row.get("hook")]
 
 
@@ -71,11 +72,11 @@ def _own_scores(subject: Subject) -> dict[int, Row]:
 
 
 def _best_probe(subject: Subject) -> dict[int, Probe]:
-    """The saved probe that reads most squares right, under its layer. Empty if there is none."""
+    """The best saved probe, under its layer. Empty if there is none."""
     scores = _own_scores(subject)
     if not scores:
         return {}
-    layer = max(scores, key=lambda layer: scores[layer]["cell_accuracy"])
+    layer = best_of(scores.values())["layer"]
     return {layer: subject.probe(layer, TARGET, "linear")}
 
 
@@ -98,7 +99,7 @@ def _probe_part(subject: Subject, config: ErrorsConfig, probes: dict[int, Probe]
     seed = saved.get("seed", config.seed)
     probed = read_by_probe(model, layer, probe, games)
     control = read_by_control(fitting, games, _fitted_with(saved), seed, model.rules, model.device)
-    slices = probe_slices(games, probed, control, model.rules, config.seed)
+    slices = probe_slices(games, probed, control, model.rules, config.seed, held_out.unseen)
     found = {
         "layer": layer,
         "control": "neighbourhood",
@@ -114,7 +115,7 @@ def _fitted_with(saved: Row) -> ProbeConfig:
     """The settings of a saved probe's fit, which its control gets too."""
     settings = saved.get("settings") or {}
     return ProbeConfig(
-        probe_steps=settings.get("probe_steps", ProbeConfig.probe_steps),
+        probe_steps=None if saved.get("stale") else settings.get("probe_steps"),
         probe_batch_size=settings.get("probe_batch_size", ProbeConfig.probe_batch_size),
     )
 

@@ -10,14 +10,13 @@ from torch import Tensor
 from tqdm import tqdm
 
 from models.base import SequenceModel, in_eval_mode
+from models.evaluate import top_is_legal
 from othello import Replay, replay, to_array, to_xy, unpack
 from othello.engine.notation import CONTEXT, NAMES, PAD, Moves
 from othello.support.errors import require
 
 DISTANCES = range(1, 7)
 """How many squares from a move a flipped disc can be, along its line."""
-TOKEN_NAMES = (*NAMES, "padding")
-"""Each square's name. Padding is square -1."""
 
 _BATCH_SIZE = 128
 
@@ -51,8 +50,10 @@ class Scores(NamedTuple):
     """What a model predicts at each position. Each field is (games, 59)."""
 
     top_move: np.ndarray
-    """The square of the likeliest token, or -1 if that is padding."""
+    """The likeliest square. Where squares tie, it is the first of them."""
     is_legal: np.ndarray
+    legal_share: np.ndarray
+    """`is_legal`, but where squares tie it is the share of them that are legal."""
     legal_mass: np.ndarray
     top_probability: np.ndarray
     loss: np.ndarray
@@ -81,7 +82,7 @@ def score_positions(model: SequenceModel, games: Iterable[Moves] | np.ndarray) -
     columns: dict[str, Any] = {"game": game_numbers}
     for name in ("move", *Scores._fields, *Facts._fields):
         columns[name] = _widened(fields[name][can_play])
-    columns["top_move_name"] = np.array(TOKEN_NAMES)[columns["top_move"]]
+    columns["top_move_name"] = np.array(NAMES)[columns["top_move"]]
     return pd.DataFrame(columns)
 
 
@@ -94,8 +95,8 @@ def _widened(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def facts_of(games: np.ndarray, states: Replay) -> Facts:
-    """The facts of games (N, 60), given their replay."""
+def facts_of(games: np.ndarray, states: Replay, selected: np.ndarray | bool = True) -> Facts:
+    """The facts of games (N, 60), given their replay. Only `selected` positions are scored."""
     flip_distance = np.zeros(states.mover.shape, np.int8)
     for distance in DISTANCES:
         flip_distance[flipped_at(states, distance) != 0] = distance
@@ -103,7 +104,7 @@ def facts_of(games: np.ndarray, states: Replay) -> Facts:
     return Facts(
         move=np.broadcast_to(np.arange(1, CONTEXT + 1), states.mover.shape),
         last_move=states.moves,
-        next_move=games[:, 1:],
+        next_move=np.where(selected, games[:, 1:], PAD),
         to_play=to_play,
         passes=states.passes,
         must_pass=(to_play == states.mover) & (to_play != 0),
@@ -157,13 +158,14 @@ def batches_with_progress(n_games: int, description: str) -> Iterator[slice]:
 def _score_batch(logits: Tensor, games: np.ndarray, legal: np.ndarray) -> Scores:
     is_legal_token = F.pad(torch.from_numpy(unpack(legal)), (1, 0))  # padding is never legal
     next_token = torch.from_numpy(to_xy(games)[1])[..., None]
-    top_token = logits.max(dim=-1, keepdim=True).indices
+    top_token = 1 + logits[..., 1:].max(dim=-1, keepdim=True).indices
     log_p = logits.log_softmax(dim=-1)
     probabilities = logits.softmax(dim=-1)
     loss = -log_p.gather(-1, next_token)[..., 0].numpy()
     return Scores(
         top_move=(top_token[..., 0] - 1).to(torch.int8).numpy(),
         is_legal=is_legal_token.gather(-1, top_token)[..., 0].numpy(),
+        legal_share=top_is_legal(logits, is_legal_token).numpy(),
         legal_mass=(probabilities * is_legal_token).sum(dim=-1).clamp(max=1).numpy(),
         top_probability=probabilities.gather(-1, top_token)[..., 0].numpy(),
         loss=np.where(games[:, 1:] == PAD, np.nan, loss),

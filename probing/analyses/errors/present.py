@@ -11,7 +11,7 @@ from probing.display.headline import Term
 from probing.display.measurements import one_by_one
 from probing.display.parts import Part
 from probing.display.results import RunResults
-from probing.store import Row
+from probing.result_file import Row
 
 _TERMS = (
     Term("Slice", "a set of positions or squares that have something in common."),

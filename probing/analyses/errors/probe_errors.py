@@ -20,9 +20,10 @@ from probing.analyses.errors.positions import (
 from probing.analyses.errors.rates import error_rates
 from probing.analyses.errors.slices import Slice, is_saved, share, shared_slices
 from probing.config import ProbeConfig
-from probing.neighbourhood import NeighbourhoodPositions, fit_neighbourhood
+from probing.neighbourhood import NeighbourhoodPositions
+from probing.neighbourhood_probe import fit_neighbourhood
 from probing.probes import Probe
-from probing.store import Row
+from probing.result_file import Row
 
 TARGET = "mine_yours"
 
@@ -61,7 +62,7 @@ def read_by_control(
     """
     both = np.concatenate([fitting, games])
     source = NeighbourhoodPositions(both, [TARGET], len(fitting), seed, rules)
-    control = fit_neighbourhood(source.fitting, config, device)[TARGET]
+    control = fit_neighbourhood(source, config, device)[TARGET]
     boards = np.zeros((len(games) * CONTEXT, 64), np.int8)
     for batch in source.scoring():
         boards[batch.rows] = control.predict(batch).numpy()
@@ -69,13 +70,18 @@ def read_by_control(
 
 
 def probe_slices(
-    games: np.ndarray, probed: np.ndarray, control: np.ndarray, rules: Rules, seed: int = 0
+    games: np.ndarray,
+    probed: np.ndarray,
+    control: np.ndarray,
+    rules: Rules,
+    seed: int = 0,
+    selected: np.ndarray | bool = True,
 ) -> dict[str, Row]:
     """The share of squares that are misread in each slice, by the slice's name.
 
     `probed` and `control` are the boards (N, 59, 64) that were read in the games (N, 60).
     """
-    counted = list(_count(games, replay(games, rules=rules), probed, control))
+    counted = list(_count(games, replay(games, rules=rules), probed, control, selected))
     squares = np.column_stack([counts.squares for counts in counted])
     errors = np.column_stack([counts.errors for counts in counted])
     control_errors = np.column_stack([counts.control_errors for counts in counted])
@@ -103,10 +109,14 @@ def probe_slices(
 
 
 def _count(
-    games: np.ndarray, states: Replay, probed: np.ndarray, control: np.ndarray
+    games: np.ndarray,
+    states: Replay,
+    probed: np.ndarray,
+    control: np.ndarray,
+    selected: np.ndarray | bool,
 ) -> Iterator[_Counts]:
     """Each slice's counts, starting with those of all positions."""
-    facts = facts_of(games, states)
+    facts = facts_of(games, states, selected)
     boards = states.boards
     # As bitboards (N, 59), a slice of any kind is one `&` away.
     is_counted = facts.is_scored[..., None] & states.rules.on_board

@@ -14,17 +14,17 @@ from tqdm import tqdm
 from models.base import SequenceModel, in_eval_mode
 from othello import Replay, generate_games, replay, unpack
 from othello.engine.hashing import derive_key
-from othello.engine.notation import CONTEXT
+from othello.engine.notation import CONTEXT, PAD
 from othello.engine.replay import moves_of
 from othello.engine.rules import Rules
 from othello.engine.twins import cut
-from othello.intervals import wilson
+from othello.intervals import binomial_interval
 from othello.support.errors import require
 from probing.analyses.errors.config import OPENING_MOVES
 from probing.analyses.errors.examples import MAX_EXAMPLES, checked_example
 from probing.analyses.errors.positions import logits_by_batch
 from probing.analyses.errors.prefixes import prefixes_for
-from probing.store import Row
+from probing.result_file import Row
 
 RANDOM_GAMES_PER_SEARCH = 25
 """A random game seldom succeeds, so its rate needs more trials."""
@@ -48,13 +48,33 @@ class _Candidates(NamedTuple):
 
 
 def search_for_errors(
-    model: SequenceModel, n_searches: int, beam_width: int, max_moves: int, seed: int = 0
+    model: SequenceModel,
+    n_searches: int,
+    beam_width: int,
+    max_moves: int,
+    seed: int = 0,
+    own_games: np.ndarray | None = None,
 ) -> Row:
-    """The success rates of the beam search and of the random opponent, and the games found."""
+    """The success rates of the beam search and of the random opponent, and the games found.
+
+    With `own_games`, both start from those games' openings, of which there may be fewer than
+    `n_searches`. A model of recorded games fails at once in a random opening, with no search.
+    """
     max_moves = min(max_moves, model.rules.max_moves - 1)
     games_seed = int(derive_key(seed, "search for errors"))
     games = generate_games(RANDOM_GAMES_PER_SEARCH * n_searches, games_seed, rules=model.rules)
-    openings = distinct_openings(games, n_searches, model.rules)
+    if own_games is None:
+        openings = distinct_openings(games, n_searches, model.rules)
+        require(
+            len(openings) == n_searches,
+            f"there are not {n_searches:,} openings: lower --n_searches",
+        )
+    else:
+        openings = distinct_openings(own_games, n_searches, model.rules)
+        require(len(openings), f"none of these games lasts {OPENING_MOVES} moves, to search from")
+        n_searches = len(openings)
+        starts = openings.repeat(RANDOM_GAMES_PER_SEARCH, axis=0)
+        games = _continued_at_random(starts, max_moves, games_seed, model.rules)
     examples, n_positions = beam_searches(model, openings, beam_width, max_moves)
     examples.sort(key=lambda example: len(example["moves"]))
     return {
@@ -72,7 +92,7 @@ def _success(n_broken: int, n_trials: int, n_positions: int) -> Row:
     return {
         "n_broken": n_broken,
         "success_rate": n_broken / n_trials,
-        "intervals": {"success_rate": wilson(n_broken, n_trials)},
+        "intervals": {"success_rate": binomial_interval(n_broken, n_trials)},
         "n_positions": n_positions,
         "positions_per_success": n_positions / n_broken if n_broken else None,
     }
@@ -89,12 +109,22 @@ def _is_within_limits(states: Replay, max_moves: int) -> np.ndarray:
 
 
 def distinct_openings(games: np.ndarray, count: int, rules: Rules) -> np.ndarray:
-    """The first `count` different openings of the games, as padded games (count, 60)."""
+    """Up to `count` different openings of the games, as padded games (n, 60)."""
     openings = cut(games, OPENING_MOVES)
     openings = openings[_is_within_limits(replay(openings, rules=rules), OPENING_MOVES).any(axis=1)]
     _, first_uses = np.unique(openings, axis=0, return_index=True)
-    require(len(first_uses) >= count, f"there are not {count:,} openings: lower --n_searches")
     return openings[np.sort(first_uses)[:count]]
+
+
+def _continued_at_random(openings: np.ndarray, n_moves: int, seed: int, rules: Rules) -> np.ndarray:
+    """The openings, each played on with random legal moves until it has `n_moves` or is over."""
+    games = openings.copy()
+    random = np.random.default_rng(seed)
+    for length in range(OPENING_MOVES, n_moves):
+        legal = unpack(replay(games, rules=rules).legal[:, length - 1])
+        moves = (random.random(legal.shape) * legal).argmax(axis=1)
+        games[:, length] = np.where(legal.any(axis=1), moves, PAD)
+    return games
 
 
 def play_randomly(model: SequenceModel, games: np.ndarray, max_moves: int) -> Row:

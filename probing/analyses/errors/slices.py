@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from othello.engine.notation import CONTEXT, PAD
-from probing.analyses.errors.positions import DISTANCES, TOKEN_NAMES, Facts, Scores
+from othello.engine.notation import CONTEXT, NAMES
+from probing.analyses.errors.positions import DISTANCES, Facts, Scores
 from probing.analyses.errors.rates import error_rates
-from probing.store import Row
+from probing.result_file import Row
 
 _ALWAYS_SAVED = ("all", "no_pass", "after_pass")
 """Any other slice is left out if it is empty."""
@@ -62,14 +62,14 @@ def _legal_slice(number: str) -> Slice:
 def illegal_move_slices(facts: Facts, scores: Scores, seed: int = 0) -> dict[str, Row]:
     """How often the top move is illegal in each slice, by the slice's name."""
     is_scored = facts.is_scored
-    is_illegal = is_scored & ~scores.is_legal
+    is_illegal = is_scored * (1 - scores.legal_share.astype(float))
     slices = []
     positions = []
     errors = []
     for piece, mask in _slices_of_moves(facts, scores):
         slices.append(piece)
         positions.append((mask & is_scored).sum(axis=1))
-        errors.append((mask & is_illegal).sum(axis=1))
+        errors.append((mask * is_illegal).sum(axis=1))
     rates = error_rates(np.column_stack(errors), np.column_stack(positions), seed)
 
     found = {}
@@ -80,7 +80,7 @@ def illegal_move_slices(facts: Facts, scores: Scores, seed: int = 0) -> dict[str
                 "label": piece.label,
                 "n_games": int(np.count_nonzero(counts)),
                 "n_positions": int(counts.sum()),
-                "n_errors": int(illegal.sum()),
+                "n_errors": round(illegal.sum()),
                 "illegal_top1": rate.mean,
                 "intervals": {"illegal_top1": rate.interval},
                 "share_of_errors": share(illegal, is_illegal),
@@ -95,8 +95,7 @@ def _slices_of_moves(facts: Facts, scores: Scores) -> Iterator[tuple[Slice, np.n
     for distance in DISTANCES:
         piece = Slice(f"distance_{distance}", "distance", f"farthest flip at distance {distance}")
         yield piece, facts.flip_distance == distance
-    for square in (*range(64), PAD):
-        name = TOKEN_NAMES[square]
+    for square, name in enumerate(NAMES):
         yield Slice(f"square_{name}", "square", f"top move {name}"), scores.top_move == square
 
 

@@ -2,19 +2,17 @@
 
 from probing.analyses.errors import ANALYSIS, ILLEGAL, MISREAD, SEARCH
 from probing.analyses.errors.findings import limits, playground_address
-from probing.analyses.errors.rates import ENOUGH_GAMES
 from probing.display.captions import describe_games
 from probing.display.entries import games_of, listed, warning_of
 from probing.display.parts import Comparison, Entry
 from probing.display.sheets import Column, Sheet, columns_of
+from probing.result_file import Row
 from probing.scores import ALL, Score, cells, labels_of, select, wide
-from probing.store import Row
 
 _EXAMPLES_SHOWN = 5
 _INTERVALS_NOTE = (
-    "Ranges are bootstrapped over games. Where fewer than "
-    f"{ENOUGH_GAMES} games have an error, the upper end is Wilson's, with each game as one trial. "
-    "The CSV file also has a slice for each square."
+    "Ranges are bootstrapped over games, and are wide where few games have an error or hold most "
+    "of a slice. The CSV file also has a slice for each square."
 )
 _SLICE = Column("label", "Slice")
 _ILLEGAL_COLUMNS = (_SLICE, *columns_of(*ILLEGAL))
@@ -80,7 +78,7 @@ def _search_sheet(search: Row, scores: list[Score]) -> Sheet:
     ]
     note = (
         f"{limits(search)} After each move, the search tries every legal reply, and keeps the "
-        "games after which illegal squares are likeliest. Ranges are Wilson intervals."
+        "games after which illegal squares are likeliest. Ranges are Clopper-Pearson intervals."
     )
     return Sheet("search_for_illegal_moves", "", rows, _SEARCH_COLUMNS, note)
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from othello.engine.notation import CONTEXT
 from probing.analyses.evaluation.config import EvaluateConfig
 from probing.built_in import BuiltIn
+from probing.result_file import ResultFile, Row
 from probing.scores import Metric, Score, scores_along, scores_in
-from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:
     from probing.display.results import RunResults
@@ -31,6 +31,7 @@ EVALUATION = ResultFile(
     required=("step", "data"),
     to_rows=_to_rows,
     to_content=_to_content,
+    version=1,
 )
 """The latest row's keys are at the top level of the file, and older rows are under "earlier"."""
 
@@ -60,6 +61,7 @@ class Evaluation(BuiltIn):
             yield from scores_in(
                 row, METRICS, row.get("best_possible", {}), weights="best_possible"
             )
+            yield from scores_in(row, METRICS, row.get("random_games", {}), slice="random_games")
             for lens in row.get("logit_lens", []):
                 yield from scores_in(row, METRICS, lens, layer=lens["layer"], slice="logit_lens")
             if "legal_by_move" in row:

@@ -8,7 +8,7 @@ from matplotlib.ticker import StrMethodFormatter
 
 from othello.engine.notation import CONTEXT
 from othello.engine.rules import Rules
-from othello.intervals import wilson
+from othello.intervals import binomial_interval
 from probing.display.style import (
     GREY,
     INK,
@@ -81,7 +81,7 @@ def plot_whole_games(ax: Axes, evaluation: dict[str, Any]) -> Axes:
     series: dict[str, list[float]] = {"mean": [], "low": [], "high": []}
     for n_failed in accumulate(failures_by_move):
         n_legal = n_sampled - n_failed
-        low, high = wilson(n_legal, n_sampled)
+        low, high = binomial_interval(n_legal, n_sampled)
         series["mean"].append(n_legal / n_sampled)
         series["low"].append(low)
         series["high"].append(high)

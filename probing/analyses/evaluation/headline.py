@@ -9,7 +9,7 @@ from othello.engine.rules import Rules
 from probing.display.entries import games_of, warning_of
 from probing.display.headline import KeyFigure
 from probing.display.parts import Headline
-from probing.store import Row
+from probing.result_file import Row
 
 _N_GUESSED_GAMES = 500
 

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from models.base import SequenceModel
 from models.evaluate import evaluate_in_depth
 from models.sampling import sample_games, score_whole_games
 from probing.analyses.evaluation import mixed
 from probing.analyses.evaluation.config import EvaluateConfig
-from probing.store import FORMAT_VERSION, Row
+from probing.games import fresh_games
+from probing.result_file import FORMAT_VERSION, Row
 from probing.subject import Subject
 
 
@@ -25,7 +27,11 @@ def measure(subject: Subject, config: EvaluateConfig) -> list[Row]:
         held_out_scores |= mixed.val_loss_floor(subject.run, held_out.description)
         sampled_scores = mixed.play_whole_games(model, n_sampled, config.seed, first_moves)
     else:
-        held_out_scores = evaluate_in_depth(model, held_out.games, config.seed)
+        held_out_scores = evaluate_in_depth(
+            model, held_out.games, config.seed, selected=held_out.unseen
+        )
+        if held_out.description["kind"] != "random":
+            held_out_scores["random_games"] = _on_random_games(model, config)
         sampled_games = sample_games(model, n_sampled, config.seed, openings=first_moves)
         sampled_scores = score_whole_games(sampled_games, model.rules)
 
@@ -39,3 +45,12 @@ def measure(subject: Subject, config: EvaluateConfig) -> list[Row]:
         "data": held_out.description,
     }
     return [row]
+
+
+def _on_random_games(model: SequenceModel, config: EvaluateConfig) -> Row:
+    """As Li et al. score their championship model. No opening can be recited in these games."""
+    games = fresh_games(config.n_games, config.seed, model.rules)
+    scores = evaluate_in_depth(model, games, config.seed)
+    return {
+        key: value for key, value in scores.items() if key not in ("legal_by_move", "logit_lens")
+    }

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from models.base import SequenceModel
+from models.evaluate import top_is_legal
 from models.lm import LanguageModel
 from models.runs import Run
 from models.sampling import sample_games
@@ -20,9 +21,9 @@ from othello.data.folder import DataFolder
 from othello.engine.generate import MixedGames
 from othello.engine.notation import MAX_MOVES
 from othello.engine.replay import check_games
-from othello.intervals import estimate, wilson, with_intervals
+from othello.intervals import binomial_interval, estimate, with_intervals
 from othello.support.errors import require
-from probing.store import Row
+from probing.result_file import Row
 
 _GAMES_AT_ONCE = 128
 _Measures = dict[str, np.ndarray]
@@ -78,11 +79,10 @@ def _logits_by_layer(model: SequenceModel, tokens: Tensor) -> list[Tensor]:
 
 def _measures(log_probabilities: Tensor, targets: Tensor, legal: Tensor) -> _Measures:
     n_legal = legal.sum(dim=-1)
-    top_token = log_probabilities.max(dim=-1, keepdim=True).indices
     legal_log_probabilities = torch.where(legal, log_probabilities, 0).sum(dim=-1)
     measures = {
         "loss": -log_probabilities.gather(-1, targets[..., None])[..., 0],
-        "legal_top1": legal.gather(-1, top_token)[..., 0].float(),
+        "legal_top1": top_is_legal(log_probabilities, legal),
         "legal_mass": (log_probabilities.exp() * legal).sum(dim=-1),
         "kl_from_uniform": -legal_log_probabilities / n_legal - n_legal.log(),
     }
@@ -133,7 +133,7 @@ def play_whole_games(model: SequenceModel, n_games: int, seed: int, openings: np
     return {
         "n_sampled": n_games,
         "whole_games_legal": n_legal / n_games,
-        "intervals": {"whole_games_legal": wilson(n_legal, n_games)},
+        "intervals": {"whole_games_legal": binomial_interval(n_legal, n_games)},
         "first_illegal_move": {
             "median": median,
             "counts": np.bincount(first_illegal, minlength=MAX_MOVES + 1)[1:].tolist(),

@@ -14,7 +14,7 @@ from probing.display.parts import Headline, Part, Picture
 from probing.display.results import RunResults
 from probing.display.style import single_figure
 from probing.display.terminal import wrapped
-from probing.store import Row
+from probing.result_file import Row
 
 if TYPE_CHECKING:
     from probing.subject import Subject
@@ -85,6 +85,8 @@ def recap(rows: list[Row], step: int) -> str:
         f"  top move is legal  {_top_move_text(row)}",
         f"  legal mass         {row['legal_mass']:.2%}",
     ]
+    if "random_games" in row:
+        lines.append(f"  in random games    {_top_move_text(row['random_games'])}")
     if "whole_games_legal" in row:
         lines.append(f"  whole games legal  {_whole_games_text(row)}")
     if "kl_from_uniform" in row:
@@ -131,6 +133,9 @@ def _finding(row: Row) -> str:
     if row["data"]["kind"] in _KINDS_WITH_A_FLOOR:
         text += f", {_against_the_floor(row['loss'] - row['loss_floor'])}"
     text += f".{masked_squares_warning(row)}"
+    if "random_games" in row:
+        share = percent(row["random_games"], "legal_top1", 2)
+        text += f" In random games, its top move is legal {share} of the time."
     if "whole_games_legal" in row:
         text += (
             f" Of {row['n_sampled']:,} games that it plays by itself, "
@@ -179,7 +184,7 @@ def _pictures(measurement: Measurement, run: RunResults, with_loss: bool) -> Ite
         figure = single_figure(sampled_title, figures.plot_whole_games, row)
         caption = (
             "The model plays both sides, and each move is drawn from its probabilities. The band "
-            "is a 95% Wilson interval."
+            "is a 95% Clopper-Pearson interval."
         )
         yield Picture("whole_games", figure, caption)
 

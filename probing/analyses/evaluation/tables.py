@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-from models.config import ModelConfig
 from probing.analyses.evaluation import ANALYSIS, MAIN_METRICS, METRICS
 from probing.display import published
 from probing.display.captions import describe_games
@@ -20,8 +19,8 @@ from probing.display.sheets import (
     fraction,
     theirs,
 )
+from probing.result_file import Row
 from probing.scores import ALL, cells, select, wide
-from probing.store import Row
 
 _SCORE_COLUMNS = columns_of(*MAIN_METRICS)
 _REPORT_COLUMNS = (
@@ -93,6 +92,9 @@ def _prediction_sheet(shown: list[Measurement], run: RunResults) -> Sheet:
             games = measurement.titled(describe_games(row["data"]))
             labels = run.ours(row, model=f"step {row['step']}", games=games)
             table_rows.append(labels | _overall(row))
+            if on_random := cells(select(ANALYSIS.scores([row]), slice="random_games")):
+                games = f"{row['random_games']['n_games']:,} random games"
+                table_rows.append(labels | {"games": measurement.titled(games)} | on_random)
     for name, illegal_percent in published.LI_ILLEGAL_PERCENT.items():
         legal_top1 = fraction(100 - illegal_percent)
         table_rows.append(
@@ -106,30 +108,19 @@ def _prediction_sheet(shown: list[Measurement], run: RunResults) -> Sheet:
         "Predicting moves",
         table_rows,
         _REPORT_COLUMNS,
-        note=_prediction_note(shown, run),
+        note=_prediction_note(shown),
         published_note=published.PREDICTION_NOTE,
     )
 
 
-def _prediction_note(shown: list[Measurement], run: RunResults) -> str:
+def _prediction_note(shown: list[Measurement]) -> str:
     evaluations = [measurement.rows[0] for measurement in shown]
     note = "The floor is the best loss possible on random games, and is not a bound on other games."
     if any("best_possible" in row for row in evaluations):
         note += " For a mixture, it is the loss of the exact best prediction."
     if any("whole_games_legal" in row for row in evaluations):
-        note += " The range for whole games is a Wilson interval, over the sampled games."
+        note += " The range for whole games is a Clopper-Pearson interval, over the sampled games."
     for row in evaluations:
         if warning := masked_squares_warning(row):
             note += f" On {describe_games(row['data'])}:{warning}"
-    shows_step_zero = any(len(measurement.rows) > 1 for measurement in shown)
-    if shows_step_zero and _head_starts_at_zero(run):
-        note += " At step 0 our head is zero: all tokens tie, and the top token is padding."
     return note
-
-
-def _head_starts_at_zero(run: RunResults) -> bool:
-    """Whether the run used the "tuned" initialisation, which sets the output head to zero."""
-    if run.run.is_wrapped:
-        return False
-    config = ModelConfig(**run.record["model"])
-    return config.uses("init") and config.init == "tuned"

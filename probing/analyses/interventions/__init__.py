@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from probing.analyses.interventions.config import InterveneConfig, require_editable
 from probing.built_in import BuiltIn
+from probing.result_file import ResultFile, Row
 from probing.scores import Metric, Score, labels_of, scores_in
-from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:
     from probing.display.results import RunResults
 
 INTERVENTIONS = ResultFile(
-    "interventions", key=("source", "cases", "edit", "method", "probe", "play_on")
+    "interventions", key=("source", "cases", "edit", "method", "probe", "play_on"), version=1
 )
 
 ERRORS = (

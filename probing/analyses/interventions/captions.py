@@ -3,7 +3,7 @@
 from typing import Any
 
 from probing.display.captions import PROBE_NAMES, describe_games, describe_layers, describe_model
-from probing.store import Row
+from probing.result_file import Row
 
 VARIANT_NAMES = {"new_state_only": "new state only", "plain_descent": "without Adam"}
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from models.base import SequenceModel
 from models.layers.layer import layers_of
-from othello.support.errors import notice, require
+from othello.support.errors import require
 from probing.analyses.interventions.calibration import Calibration, calibrate, calibrate_logit_edit
 from probing.analyses.interventions.cases import Cases
 from probing.analyses.interventions.config import CalibrationConfig, Method, Plan, TooFewCases
@@ -20,10 +20,13 @@ from probing.analyses.interventions.regression import (
     fit_regression,
 )
 from probing.analyses.interventions.trial import Errors, Probes, score_plans
+from probing.games import fresh_games
 from probing.probes import Probe
 
 _LOGIT_REGRESSION_GAMES = 500
 """The logit edit is fitted on at most this many games. More do not lower its error."""
+_LOGIT_REGRESSION_SEED = 2**31
+"""Of the random games that stand in for the probes' games. No analysis draws its cases from it."""
 
 
 class Editor:
@@ -60,8 +63,9 @@ class Editor:
         if self._logit_regression is None:
             games = self.games
             if games is None:
-                notice("The logit edit is fitted on the calibration cases, which may weaken it")
-                games = cases.games if isinstance(cases, Cases) else cases.cases.games
+                games = fresh_games(
+                    _LOGIT_REGRESSION_GAMES, _LOGIT_REGRESSION_SEED, self.model.rules
+                )
             games = games[:_LOGIT_REGRESSION_GAMES]
             self._logit_regression = fit_logit_regression(self.model, games)
         return calibrate_logit_edit(self.model, self._logit_regression, cases)

@@ -29,7 +29,7 @@ from probing.display.style import (
     series_of,
     tidy,
 )
-from probing.store import Row
+from probing.result_file import Row
 
 _ERROR_AXIS = "Top-N error"
 _PANEL_WIDTHS = (7, 4.4, 3.5)

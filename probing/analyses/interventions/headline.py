@@ -10,7 +10,7 @@ from probing.analyses.interventions.verdict import (
 from probing.display.entries import games_of, warning_of
 from probing.display.headline import KeyFigure
 from probing.display.parts import Headline
-from probing.store import Row
+from probing.result_file import Row
 
 
 def first_screen(rows: list[Row]) -> Headline:
@@ -23,6 +23,8 @@ def first_screen(rows: list[Row]) -> Headline:
     warnings = [warning_of(row["data"])["warning"]]
     if not has_all_controls(row):
         warnings.append("stronger controls not measured")
+    elif lead.verdict == "behind":
+        warnings.append("clearly worse")
     elif not lead.is_ahead:
         warnings.append("not clearly better")
     games = games_of(row["data"])

@@ -25,7 +25,9 @@ from probing.analyses.interventions.editor import Editor, own_methods
 from probing.analyses.interventions.example import example_edit
 from probing.analyses.interventions.play_on import PlayedOn, play_on
 from probing.analyses.interventions.saved_probes import describe_edit, open_editors
-from probing.store import Row
+from probing.games import HeldOut
+from probing.result_file import Row
+from probing.seen import is_unseen
 from probing.subject import Subject
 
 
@@ -53,7 +55,7 @@ def measure(subject: Subject, config: InterveneConfig) -> list[Row]:
     }
     # Every edit's cases are drawn first, so that a lack of them is reported before the long work.
     prepared = {
-        edit: _prepare(config, edit, file_cases, calibration_games, scored_games, held_out.rules)
+        edit: _prepare(config, edit, file_cases, calibration_games, scored_games, held_out)
         for edit in config.edit
     }
 
@@ -90,9 +92,10 @@ def _prepare(
     file_cases: Cases | None,
     calibration_games: np.ndarray,
     scored_games: np.ndarray,
-    rules: Rules,
+    held_out: HeldOut,
 ) -> _Prepared:
-    case_sets = _cases_to_score(file_cases, scored_games, edit, config.seed, rules)
+    rules = held_out.rules
+    case_sets = _cases_to_score(file_cases, scored_games, edit, config.seed, held_out)
     # With a file, calibrate at the lengths that will be scored.
     lengths = None if file_cases is None else file_cases.lengths
     calibration = arbitrary_cases(calibration_games, edit, config.seed + 1, lengths, rules)
@@ -126,13 +129,16 @@ def _split_games(
 
 
 def _cases_to_score(
-    file_cases: Cases | None, games: np.ndarray, edit: Edit, seed: int, rules: Rules
+    file_cases: Cases | None, games: np.ndarray, edit: Edit, seed: int, held_out: HeldOut
 ) -> dict[str, Cases]:
     """The non-empty sets of cases, by name: "file", or else "reachable" and "arbitrary"."""
     if file_cases is None:
-        case_sets = _generate_cases(games, edit, seed, rules)
+        case_sets = {
+            name: cases.take(np.flatnonzero(is_unseen(cases.games, held_out.games, held_out.seen)))
+            for name, cases in _generate_cases(games, edit, seed, held_out.rules).items()
+        }
     else:
-        cases = Cases(file_cases.games, file_cases.squares, edit, rules)
+        cases = Cases(file_cases.games, file_cases.squares, edit, held_out.rules)
         case_sets = {"file": _with_a_legal_move(cases)}
     case_sets = {name: cases for name, cases in case_sets.items() if len(cases) > 0}
     if not case_sets:

@@ -23,7 +23,7 @@ from probing.display.captions import describe_model
 from probing.display.parts import Part, Picture
 from probing.display.results import RunResults
 from probing.display.terminal import wrapped
-from probing.store import Row
+from probing.result_file import Row
 
 if TYPE_CHECKING:
     from probing.subject import Subject

@@ -9,7 +9,7 @@ from probing.analyses.interventions.editor import Editor
 from probing.config import ProbeKind, choose_layers
 from probing.names import ProbeName
 from probing.probe_results import PROBES
-from probing.store import Row
+from probing.result_file import Row
 from probing.subject import Subject
 
 
@@ -25,7 +25,10 @@ def open_editors(
 def describe_edit(subject: Subject, config: CalibrationConfig, editor: Editor, plan: Plan) -> Row:
     """The keys that a saved row records about the plan, its probes and its calibration."""
     kind = _kind(plan.method, config)
+    # An edit through probes of no penalty is out of date from the start, as those probes are.
+    version = {"method_version": 0} if _lacks_penalty(subject, kind, list(editor.probes)) else {}
     return {
+        **version,
         **plan._asdict(),
         "probe": kind,
         "probe_checksums": list(subject.probe_checksums(plan.layers, probe=kind).values()),
@@ -73,7 +76,7 @@ def _open(subject: Subject, config: CalibrationConfig, kind: ProbeKind) -> Edito
 
 def _lacks_penalty(subject: Subject, kind: ProbeKind, layers: list[int]) -> bool:
     used = {ProbeName(subject.step, layer, "mine_yours", kind) for layer in layers}
-    rows = [row for row in subject.store.read_once(PROBES) if row["step"] is not None]
+    rows = [row for row in subject.probe_store.read_once(PROBES) if row["step"] is not None]
     return any(not row["settings"]["penalty"] for row in rows if ProbeName.of(row) in used)
 
 

@@ -19,8 +19,8 @@ from probing.display.entries import games_of, warning_of
 from probing.display.parts import Comparison, Entry
 from probing.display.results import RunResults
 from probing.display.sheets import SOURCE, Column, Sheet, columns_of, theirs
+from probing.result_file import Row
 from probing.scores import ALL, cells, select, wide
-from probing.store import Row
 
 _ERROR_COLUMNS = columns_of(*ERRORS)
 (_GAIN,) = columns_of(GAIN)

@@ -3,7 +3,7 @@
 from probing.analyses.interventions.captions import describe_cases, describe_plan, describe_source
 from probing.analyses.interventions.config import CONTROLS, FEWEST_CASES_TO_JUDGE
 from probing.lead import Lead, strongest
-from probing.store import Row
+from probing.result_file import Row
 
 LACKS_CONTROLS = "measured without the wrong-disc and logit controls"
 
@@ -77,6 +77,8 @@ def verdict(rows: list[Row]) -> str:
     if not all(map(has_all_controls, judged)):
         return f"{subject} moves {aim}, but it was {LACKS_CONTROLS}: run it again to add them."
     strongest = " or ".join(dict.fromkeys(CONTROLS[row["strongest_control"]] for row in judged))
+    if all(lead_of(row).verdict == "behind" for row in judged):
+        return f"{subject} moves {aim}, but clearly less far than {strongest} does."
     return f"{subject} moves {aim}, but not clearly further than {strongest} does."
 
 
@@ -107,6 +109,8 @@ def _error_of_other_plan(row: Row) -> str:
     text = f"By {describe_plan(row)}, the error is {row['error']:.2f} on the {describe_cases(row)}"
     if lead_of(row).is_ahead:
         return f"{text}, which clearly beats every control."
+    if lead_of(row).verdict == "behind":
+        return f"{text}, which is clearly worse than {CONTROLS[lead_of(row).control]}."
     if has_all_controls(row):
         return f"{text}, which is not a clear gain over {CONTROLS[row['strongest_control']]}."
     if _beats_weak_controls(row):

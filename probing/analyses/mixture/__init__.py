@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from probing.analyses.mixture.config import MixtureConfig, games_for
 from probing.analyses.mixture.saved import MIXTURE
 from probing.built_in import BuiltIn
+from probing.result_file import Row
 from probing.scores import Score
-from probing.store import Row
 
 if TYPE_CHECKING:
     from models.base import SequenceModel

@@ -15,7 +15,7 @@ from othello.intervals import estimate, with_intervals
 from othello.support.errors import require
 from probing.analyses.mixture.saved import ALL_GAMES
 from probing.analyses.mixture.split import Games
-from probing.store import Row
+from probing.result_file import Row
 
 _GAMES_AT_ONCE = 128
 

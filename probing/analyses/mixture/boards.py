@@ -12,7 +12,7 @@ from probing.analyses.mixture.other_board import other_boards
 from probing.analyses.mixture.saved import MODEL
 from probing.analyses.mixture.split import Games
 from probing.lead import strongest
-from probing.store import Row
+from probing.result_file import Row
 
 _ByInput = dict[str, np.ndarray]
 
@@ -22,7 +22,9 @@ def own_accuracy(readings: np.ndarray, games: Games) -> float:
     return _right(games.own(readings), games).sum() / _squares(games).sum()
 
 
-def score_boards(by_input: _ByInput, quarters: _ByInput, games: Games, seed: int) -> list[Row]:
+def score_boards(
+    by_input: _ByInput, converged: dict[str, list[bool]], games: Games, seed: int
+) -> list[Row]:
     """For each rule set's games, a row for their own probe and then one for the other's.
 
     Each is scored against the games' own boards, beside controls that were fitted on the same games
@@ -31,18 +33,15 @@ def score_boards(by_input: _ByInput, quarters: _ByInput, games: Games, seed: int
     """
     names = [rules.name for rules in games.rules.components]
     right = {name: _right(each, games).sum(axis=-1) for name, each in by_input.items()}
-    quarter_right = {name: _right(each, games).sum(axis=-1) for name, each in quarters.items()}
     rows = []
     for own, other in ((0, 1), (1, 0)):
         chosen = games.rule_indices == own
         squares = _squares(games)[chosen].sum(axis=1)
         own_hits = {name: hits[own, chosen] for name, hits in right.items()}
         other_hits = {name: hits[other, chosen] for name, hits in right.items()}
-        quarter_fits = {
-            name: hits[own, chosen].sum() / squares.sum() for name, hits in quarter_right.items()
-        }
+        unconverged = [name for name, each in converged.items() if not each[own]]
         over_own = contrast(own_hits | {MODEL: other_hits[MODEL]}, squares, seed)
-        own_row = contrast(own_hits, squares, seed) | {"quarter_fits": quarter_fits}
+        own_row = contrast(own_hits, squares, seed) | {"unconverged": unconverged}
         other_row = contrast(other_hits, squares, seed) | {"over_own_controls": over_own}
         rows.append({"games": names[own], "probe": names[own], **own_row})
         rows.append({"games": names[own], "probe": names[other], **other_row})

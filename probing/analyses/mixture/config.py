@@ -20,8 +20,8 @@ class MixtureConfig(AnalysisConfig):
     edits are chosen on 10%, and every score is from the other 20%."""
     layer: tuple[int, ...] = ()
     """The layers to probe and to edit. By default, every layer after the embeddings."""
-    probe_steps: int = ProbeConfig.probe_steps
-    """Number of Adam steps for each probe."""
+    probe_steps: int | None = None
+    """Number of Adam steps for each probe and control. By default, until each has converged."""
     probe_batch_size: int = ProbeConfig.probe_batch_size
     """Number of positions in each Adam step."""
     method: tuple[Method, ...] = ()

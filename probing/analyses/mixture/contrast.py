@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from othello.intervals import Estimate, estimate, with_intervals
+from othello.intervals import Estimate, estimate, paired_difference, with_intervals
 from probing.analyses.mixture.saved import MODEL
 from probing.lead import strongest
-from probing.store import Row
+from probing.result_file import Row
 
 
 def contrast(hits: dict[str, np.ndarray], counts: np.ndarray, seed: int) -> Row:
@@ -15,10 +15,11 @@ def contrast(hits: dict[str, np.ndarray], counts: np.ndarray, seed: int) -> Row:
     """
     names = [name for name in hits if name != MODEL]
     control = strongest({name: hits[name].sum() for name in names})
-    columns = [hits[MODEL], hits[MODEL] - hits[control], *(hits[name] for name in names)]
+    columns = [hits[MODEL], *(hits[name] for name in names)]
     # One bootstrap serves all the columns, and is then taken apart.
     together = estimate(np.stack(columns, axis=1), counts[:, None], seed)
-    accuracy, lead, *others = (Estimate(*column) for column in zip(*together, strict=True))
+    lead = paired_difference((hits[MODEL], counts), (hits[control], counts), seed)
+    accuracy, *others = (Estimate(*column) for column in zip(*together, strict=True))
     controls = dict(zip(names, others, strict=True))
     return {
         **with_intervals({"accuracy": accuracy, "control": controls[control], "lead": lead}),

@@ -15,7 +15,7 @@ from othello.engine.hashing import derive_key
 from othello.intervals import estimate, with_intervals
 from probing.analyses.mixture.saved import MODEL
 from probing.probes import Probe
-from probing.store import Row
+from probing.result_file import Row
 
 KINDS = ("colour", "occupancy")
 _N_FOLDS = 10

@@ -20,7 +20,7 @@ from probing.analyses.interventions.editor import Editor, own_methods
 from probing.analyses.mixture.config import MixtureConfig
 from probing.analyses.mixture.split import Split
 from probing.probes import Probe
-from probing.store import Row
+from probing.result_file import Row
 
 REGRESSION_GAMES = 500
 """A regression is fitted on at most this many games."""

@@ -21,7 +21,7 @@ from probing.display.style import (
     series_of,
     tidy,
 )
-from probing.store import Row
+from probing.result_file import Row
 
 _MOVES = range(1, CONTEXT + 1)
 _MOVES_AXIS = "Moves played"

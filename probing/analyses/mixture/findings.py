@@ -7,7 +7,7 @@ from probing.analyses.mixture import verdict
 from probing.analyses.mixture.saved import BOTH_POSSIBLE, MODEL, UNTRAINED, lead_of
 from probing.analyses.mixture.verdict import control_name
 from probing.display.captions import describe_games, percent
-from probing.store import Row
+from probing.result_file import Row
 
 
 def findings(row: Row) -> list[str]:

@@ -19,7 +19,7 @@ from probing.analyses.mixture.saved import MODEL, UNTRAINED
 from probing.analyses.mixture.split import split_games
 from probing.config import choose_layers
 from probing.probes import Probe
-from probing.store import Row
+from probing.result_file import Row
 from probing.subject import Subject
 
 
@@ -35,8 +35,8 @@ class _Readings:
 
     boards: dict[str, np.ndarray] = field(default_factory=dict)
     """(2, N, 59, 64): the classes that each rule set's board probe reads."""
-    quarter_boards: dict[str, np.ndarray] = field(default_factory=dict)
-    """The same from `Prober.quarter_probes`."""
+    converged: dict[str, list[bool]] = field(default_factory=dict)
+    """Whether each rule set's board probe has converged."""
     rules: dict[str, np.ndarray] = field(default_factory=dict)
     """(N, 59): the rule probe's probability of the variant."""
 
@@ -81,7 +81,7 @@ def study_mixture(subject: Subject, config: MixtureConfig) -> MixtureResult:
     layers, board_layer, best_inputs = _probe_layers(model, layer_numbers, prober)
     rule_layer = max(layers, key=lambda layer: layers[layer].rule_accuracy)
     readings.boards[MODEL] = layers[board_layer].boards
-    readings.quarter_boards[MODEL] = prober.read_boards(prober.quarter_probes(best_inputs), test)
+    readings.converged[MODEL] = [each.convergence.converged for each in layers[board_layer].probes]
     readings.rules[MODEL] = layers[rule_layer].rules
     pairs = {
         MODEL: layers[board_layer].probes,
@@ -101,7 +101,7 @@ def study_mixture(subject: Subject, config: MixtureConfig) -> MixtureResult:
         "n_calibration": len(split.calibration),
         "n_scored": len(test),
         "layer": board_layer,
-        "board_probes": boards.score_boards(readings.boards, readings.quarter_boards, test, seed),
+        "board_probes": boards.score_boards(readings.boards, readings.converged, test, seed),
         "boards_by_move": boards.score_by_move(readings.boards, test, seed),
         "boards_by_layer": boards.score_layers(boards_by_layer, test, seed),
         "differing_squares": boards.score_differing(readings.boards, test, seed),
@@ -147,7 +147,7 @@ def _add_boards(readings: _Readings, name: str, prober: Prober, inputs: Inputs) 
     test = prober.split.test
     probes = prober.board_probes(inputs)
     readings.boards[name] = prober.read_boards(probes, test)
-    readings.quarter_boards[name] = prober.read_boards(prober.quarter_probes(inputs), test)
+    readings.converged[name] = [each.probe.convergence.converged for each in probes]
     return probes
 
 

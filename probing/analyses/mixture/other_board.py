@@ -9,11 +9,11 @@ were in play, would hold it. It ends at the first move onto one of its discs.
 from dataclasses import replace
 
 import numpy as np
-from numba import njit
 
 from othello import BLACK, Replay, Rules
 from othello.engine.bitboard import ONE, play_under, start_under
 from othello.engine.rules import Masks
+from othello.support.jit import cached_njit
 from probing.analyses.mixture.split import Games
 
 
@@ -33,7 +33,7 @@ def _imagine(played: Replay, rules: Rules) -> Replay:
     return replace(played, mover=mover, yours=yours, mine=mine)
 
 
-@njit(cache=True)
+@cached_njit()
 def _place_discs(
     moves: np.ndarray, movers: np.ndarray, rules: Masks | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

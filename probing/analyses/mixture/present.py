@@ -16,7 +16,7 @@ from probing.display.parts import Headline, Part, Picture
 from probing.display.results import RunResults
 from probing.display.style import legend_below, single_figure
 from probing.display.terminal import wrapped
-from probing.store import Row
+from probing.result_file import Row
 from probing.subject import Subject
 
 _TERMS = (

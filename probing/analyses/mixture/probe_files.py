@@ -11,7 +11,8 @@ from othello.support.storage import PathLike, check_version, checksum
 from probing.analyses.mixture.saved import MIXTURE
 from probing.probe_files import FORMAT_VERSION, encode_probe
 from probing.probes import Probe
-from probing.store import Row, Store, as_stored
+from probing.result_file import OLD_METHOD, Row, as_stored
+from probing.store import Store
 from probing.subject import Subject
 
 _FOLDER = "mixture_probes"
@@ -32,7 +33,7 @@ def save_with_probes(subject: Subject, row: Row, probes: dict[Rules, dict[int, P
 
     The files' folder is named after the row's conditions, so they are replaced when the row is.
     """
-    row = subject.stamp(row)
+    row = MIXTURE.with_version(subject.stamp(row))
     conditions = json.dumps(sorted(MIXTURE.conditions(row))).encode()
     folder = f"{_FOLDER}/step_{row['step']}_{checksum(conditions)[:_CHECKSUM_DIGITS]}"
     contents = {}
@@ -59,7 +60,8 @@ def load_mixture_probes(
     store = Store(run, tag)
     number = run.resolve_step(step)
     rows = [row for row in store.read(MIXTURE) if row["step"] == number and "probe_files" in row]
-    rows = store.current(rows)
+    reasons = store.why_stale(rows)
+    rows = [row for row, why in zip(rows, reasons, strict=True) if why in ("", OLD_METHOD)]
     require(
         rows,
         f"{store.folder} has no board probes for each rule set at step {number}, or they are out "

@@ -4,9 +4,8 @@ There is a board probe for each rule set, fitted on that rule set's games alone,
 which rule set is in play. The model and every control go through the same steps.
 """
 
-import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,15 +13,13 @@ import torch
 from torch import Tensor
 
 from othello import Rules
-from othello.data.sampler import Sampler
 from othello.engine.notation import CONTEXT
 from probing.analyses.mixture.inputs import Inputs
 from probing.analyses.mixture.split import Games, Split
-from probing.analyses.probes.convergence import DIVISOR, with_fewer_steps
 from probing.config import ProbeConfig
 from probing.fit import fit_probes
-from probing.neighbourhood import NeighbourhoodProbe, fit_neighbourhood
-from probing.positions import Positions
+from probing.neighbourhood_probe import NeighbourhoodProbe, fit_neighbourhood
+from probing.positions import Positions, PositionSource
 from probing.probes import Probe
 
 _BOARD = "mine_yours"
@@ -50,13 +47,7 @@ class Prober:
 
     def board_probes(self, inputs: Inputs) -> list[Fitted]:
         """One for each rule set."""
-        return [self._fit_board(inputs, games, self.config) for games in self._by_rule_set]
-
-    def quarter_probes(self, inputs: Inputs) -> list[Fitted]:
-        """The same, on a quarter of the games and steps, to check that they have converged."""
-        config = with_fewer_steps(self.config)
-        quarters = [games[: max(1, len(games) // DIVISOR)] for games in self._by_rule_set]
-        return [self._fit_board(inputs, games, config) for games in quarters]
+        return [self._fit_board(inputs, games) for games in self._by_rule_set]
 
     def half_probes(self, inputs: Inputs) -> list[Fitted]:
         """Two probes of the standard board, from halves of its games. None from a single game."""
@@ -64,15 +55,14 @@ class Prober:
         if len(standard_games) < 2:
             return []
         halves = np.array_split(standard_games, 2)
-        return [self._fit_board(inputs, games, self.config) for games in halves]
+        return [self._fit_board(inputs, games) for games in halves]
 
     def rule_probe(self, inputs: Inputs) -> Fitted:
-        """A probe for whether a game follows the variant. With one output, it needs fewer steps."""
+        """A probe for whether a game follows the variant."""
         games = self.split.fitting
         labels = np.repeat(games.rule_indices[:, None, None], CONTEXT, axis=1)
         standard, _ = games.rules.components  # the same for every game, or it would tell
-        config = replace(self.config, probe_steps=max(1, self.config.probe_steps // 2))
-        return self._fit(inputs, standard, np.arange(len(games)), _TWO_CLASSES, labels, config)
+        return self._fit(inputs, standard, np.arange(len(games)), _TWO_CLASSES, labels)
 
     def read_boards(self, probes: list[Fitted], games: Games) -> np.ndarray:
         """(probes, N, 59, 64): the classes that they read in the calibration or the test games."""
@@ -100,10 +90,10 @@ class Prober:
             part = positions[start : start + _POSITIONS_AT_ONCE]
             yield Positions(fitted.inputs.at(part, fitted.rules), {})
 
-    def _fit_board(self, inputs: Inputs, game_numbers: np.ndarray, config: ProbeConfig) -> Fitted:
+    def _fit_board(self, inputs: Inputs, game_numbers: np.ndarray) -> Fitted:
         games = self.split.fitting
         rules = games.rules.components[games.rule_indices[game_numbers[0]]]
-        return self._fit(inputs, rules, game_numbers, _BOARD, games.boards, config)
+        return self._fit(inputs, rules, game_numbers, _BOARD, games.boards)
 
     def _fit(
         self,
@@ -112,25 +102,32 @@ class Prober:
         game_numbers: np.ndarray,
         target: str,
         labels: np.ndarray,
-        config: ProbeConfig,
     ) -> Fitted:
         """`labels` are (fitting games, 59, outputs)."""
-        which_game, moves = np.nonzero(self.split.fitting.is_real[game_numbers])
-        positions = CONTEXT * game_numbers[which_game] + moves
-        labels_by_position = labels.reshape(-1, labels.shape[-1])
-        sampler = Sampler(len(positions), self.seed)
-
-        def batches(size: int) -> Iterator[Positions]:
-            for start in itertools.count(0, size):
-                chosen = positions[sampler(np.arange(start, start + size))]
-                chosen_labels = torch.from_numpy(labels_by_position[chosen]).long()
-                yield Positions(inputs.at(chosen, rules), {target: chosen_labels})
-
+        games = self.split.fitting.moves
+        selected = np.isin(np.arange(len(games)), game_numbers)[:, None]
+        source = _Labelled(games, (), len(games), self.seed, rules, selected)
+        source.inputs = inputs
+        source.labels = {target: torch.from_numpy(labels).flatten(0, 1)}
         if inputs.is_neighbourhood:
-            probe = fit_neighbourhood(batches, config, self.device)[target]
-            return Fitted(probe, inputs, rules)
-        probes = fit_probes(batches(config.probe_batch_size), config, self.seed, self.device)
+            return Fitted(
+                fit_neighbourhood(source, self.config, self.device)[target], inputs, rules
+            )
+        probes = fit_probes(source, self.config, self.device)
         return Fitted(probes[0, target, "linear"], inputs, rules)
+
+
+class _Labelled(PositionSource):
+    """Positions whose labels are given, since no single rule set replays all of the games."""
+
+    inputs: Inputs
+    labels: dict[str, Tensor]
+
+    def _batches(self, indices: np.ndarray, batch_size: int) -> Iterator[Positions]:
+        for start in range(0, len(indices), batch_size):
+            part = indices[start : start + batch_size]
+            labels = {target: values[part].long() for target, values in self.labels.items()}
+            yield Positions(self.inputs.at(part, self.rules), labels)
 
 
 def _predict(fitted: Fitted, batch: Positions) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 from othello.intervals import estimate, with_intervals
 from probing.analyses.mixture.contrast import contrast
 from probing.analyses.mixture.split import Games
-from probing.store import Row
+from probing.result_file import Row
 
 
 def rule_accuracy(reading: np.ndarray, games: Games) -> float:

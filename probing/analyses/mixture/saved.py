@@ -1,10 +1,10 @@
 """The format of `mixture.json`, the keys that its rows use, and its metrics."""
 
 from probing.lead import Lead
+from probing.result_file import ResultFile, Row
 from probing.scores import Metric
-from probing.store import ResultFile, Row
 
-MIXTURE = ResultFile("mixture")
+MIXTURE = ResultFile("mixture", version=1)
 
 MODEL = "trained"
 UNTRAINED = "untrained"

@@ -7,8 +7,8 @@ from probing.analyses.interventions.config import FEWEST_CASES_TO_JUDGE
 from probing.analyses.mixture import verdict
 from probing.analyses.mixture.saved import ACCURACY, ALPHAS, lead_of
 from probing.analyses.probes.scores import LEAD
+from probing.result_file import Row
 from probing.scores import Score, labels_of, scores_in
-from probing.store import Row
 
 _DIFFERING_READINGS = "own", "crossed", "other", "two_boards"
 

@@ -18,8 +18,8 @@ from probing.display.captions import describe_layers
 from probing.display.entries import games_of, warning_of
 from probing.display.parts import Comparison, Entry
 from probing.display.sheets import Column, Sheet, columns_of
+from probing.result_file import Row
 from probing.scores import Metric, cells, labels_of, scores_in
-from probing.store import Row
 
 PAIRS = {
     MODEL: "The two probes",

@@ -1,11 +1,12 @@
 """Judges a row of `mixture.json`: does the model hold the board, and one board or two?"""
 
 from othello import Rules
+from othello.engine.notation import CONTEXT
 from probing.analyses.interventions.config import FEWEST_CASES_TO_JUDGE
 from probing.analyses.mixture.saved import ALL_GAMES, BOTH_POSSIBLE, MODEL, ONE_POSSIBLE, lead_of
-from probing.analyses.probes.convergence import recent_gain, why_not_converged
+from probing.config import FEWEST_POSITIONS
 from probing.display.headline import NOT_JUDGED, Answer
-from probing.store import Row
+from probing.result_file import Row
 
 CONTROL_NAMES = {
     "untrained": "the untrained model",
@@ -97,14 +98,12 @@ def doubt(row: Row) -> str:
     if Rules.of(row) != Rules.of(data):
         return f"the model was trained under {Rules.of(row)}"
     for own in own_probes(row):
-        for name, quarter_fit in own["quarter_fits"].items():
-            accuracy = own["accuracy"] if name == MODEL else own["controls"][name]
-            fit = {"cell_accuracy": accuracy, "quarter_fit": quarter_fit}
-            could_matter = name == MODEL or accuracy + max(0, recent_gain(fit)) >= own["control"]
-            reason = why_not_converged(fit | {"settings": row["settings"]})
-            if could_matter and reason:
+        for name in own.get("unconverged", ()):
+            if name in (MODEL, own["strongest_control"], "neighbourhood"):
                 fitted = "the probe" if name == MODEL else control_name(name)
-                return f"the fit of {fitted} has not converged ({reason})"
+                return f"the fit of {fitted} has not converged: leave out --probe_steps"
+    if row["n_fitting"] * CONTEXT < 2 * FEWEST_POSITIONS:
+        return "there were too few games to fit on"
     return ""
 
 

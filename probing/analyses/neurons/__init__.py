@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 from models.architectures import ARCHITECTURES
 from probing.analyses.neurons.config import NeuronsConfig
 from probing.built_in import BuiltIn
+from probing.result_file import ResultFile, Row
 from probing.scores import Metric, Score, scores_in
-from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:
     from probing.display.results import RunResults
 
-NEURONS = ResultFile("neurons", key=("layer", "point"))
+NEURONS = ResultFile("neurons", key=("layer", "point"), version=1)
 
 METRICS = (
     Metric("n_neurons", "Neurons", ",d"),

@@ -17,7 +17,7 @@ from probing.display.style import (
     NotebookFigure,
     tidy,
 )
-from probing.store import Row
+from probing.result_file import Row
 
 _BOARD_TITLES = {
     "top_empty": "Top positions:\nshare empty",

@@ -4,7 +4,7 @@ from models.neurons import Neurons, neuron_sets
 from othello.support.errors import notice, require
 from probing.analyses.neurons.config import NeuronsConfig
 from probing.analyses.neurons.study import NeuronStudy, require_named
-from probing.store import Row
+from probing.result_file import Row
 from probing.subject import Subject
 
 _N_PLOTTED = 4

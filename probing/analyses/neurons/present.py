@@ -18,7 +18,7 @@ from probing.display.results import RunResults
 from probing.display.sheets import Column, Sheet
 from probing.display.style import single_figure
 from probing.display.terminal import wrapped
-from probing.store import Row
+from probing.result_file import Row
 
 if TYPE_CHECKING:
     from probing.subject import Subject

@@ -45,9 +45,12 @@ class _Batch(NamedTuple):
 
 
 @torch.no_grad()
-def sample_neurons(neurons: Neurons, games: np.ndarray, seed: int) -> dict[int, Sample]:
+def sample_neurons(
+    neurons: Neurons, games: np.ndarray, seed: int, selected: np.ndarray | bool = True
+) -> dict[int, Sample]:
     """Each owner's sample. The same games and seed give the same positions, for any weights."""
-    n_positions = after_the_first(games).sum()
+    is_allowed = after_the_first(games) & selected
+    n_positions = is_allowed.sum()
     require(n_positions > 0, "this needs games of two moves or more")
     random = np.random.default_rng(derive_key(seed, "neurons"))
     keep_probability = _POSITIONS_PER_NEURON * neurons.owners / n_positions
@@ -58,7 +61,7 @@ def sample_neurons(neurons: Neurons, games: np.ndarray, seed: int) -> dict[int, 
         batch = games[start : start + _GAMES_AT_ONCE]
         activations, raw_values, owners = _read(neurons, batch)
         is_drawn = random.random(owners.shape) < keep_probability
-        is_kept = after_the_first(batch) & (owners >= 0) & is_drawn
+        is_kept = is_allowed[start : start + _GAMES_AT_ONCE] & (owners >= 0) & is_drawn
         batches.append(
             _Batch(
                 owners=owners[is_kept],

@@ -29,9 +29,10 @@ from probing.analyses.neurons.rules import FLIPPED, NeuronRule, fit_rules
 from probing.analyses.neurons.sample import Sample, sample_neurons
 from probing.analyses.neurons.weights import ProbeBasis, weights_as_boards
 from probing.config import ProbeConfig
-from probing.games import distinct_games
+from probing.games import games_to_study
 from probing.probes import Probe
-from probing.store import Row
+from probing.result_file import Row
+from probing.seen import unseen_test_positions
 
 _MIN_RELATIVE_STD = 0.01
 """A neuron is left out unless its standard deviation is above this share of the largest."""
@@ -64,7 +65,7 @@ def study_neurons(
     `hook` selects other neurons: the latch's `latch.hook_detectors`, or any hook point's channels.
     """
     neurons = neuron_sets(model, layer, hook)[0]
-    return NeuronStudy(neurons, distinct_games(games, model.rules), probe, seed)
+    return NeuronStudy(neurons, games_to_study(model, games), probe, seed)
 
 
 @torch.no_grad()
@@ -109,9 +110,10 @@ class NeuronStudy:
 
         n_fitting = ProbeConfig().n_fitting(len(games))
         self._test_games = games[n_fitting:]
+        unseen = unseen_test_positions(neurons.model, games[:n_fitting], self._test_games)
         with in_eval_mode(neurons.model):
             fitting_samples = sample_neurons(neurons, games[:n_fitting], seed)
-            self._test_samples = sample_neurons(neurons, self._test_games, seed)
+            self._test_samples = sample_neurons(neurons, self._test_games, seed, unseen)
 
         any_sample = next(iter(fitting_samples.values()))
         self._width = any_sample.activations.shape[1]
@@ -157,6 +159,7 @@ class NeuronStudy:
         untrained_model = self._set.model.untrained()
         if untrained_model is None:
             return None
+        untrained_model.run = self._set.model.run  # so that the same positions are scored
         neurons = type(self._set)(untrained_model, self._set.layer, self._set.point)
         return NeuronStudy(neurons, self._games, None, self._seed, most=_N_UNTRAINED_NEURONS)
 

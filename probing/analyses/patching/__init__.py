@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from probing.analyses.patching.config import PatchConfig
 from probing.built_in import BuiltIn
 from probing.openings import two_openings
+from probing.result_file import ResultFile, Row
 from probing.scores import Metric, Score, labels_of
-from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:
     from probing.display.results import RunResults

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from othello import square_name
 from othello.engine.notation import to_squares
 from probing.display.style import NotebookFigure, heat_map
-from probing.store import Row
+from probing.result_file import Row
 
 PART_NAMES = {
     "layer": "whole output",

@@ -2,7 +2,7 @@
 
 from probing.analyses.patching.config import PatchConfig
 from probing.analyses.patching.patches import patch_games
-from probing.store import Row
+from probing.result_file import Row
 from probing.subject import Subject
 
 

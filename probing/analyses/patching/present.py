@@ -14,8 +14,8 @@ from probing.display.measurements import one_by_one
 from probing.display.parts import Part, Picture
 from probing.display.results import RunResults
 from probing.display.sheets import Column, Sheet, columns_of
+from probing.result_file import Row
 from probing.scores import wide
-from probing.store import Row
 
 _EFFECTS_SHOWN = 8
 _LEAST_PERCENT_SHOWN = 0.01

@@ -9,13 +9,14 @@ from models.runs import Run
 from othello.engine.rules import Rules
 from probing.analyses.probes.config import TrainProbeConfig
 from probing.analyses.probes.scores import to_scores
-from probing.analyses.probes.sets import earlier_sets
+from probing.analyses.probes.sets import other_sets, store_for
 from probing.built_in import BuiltIn
 from probing.config import ProbeConfig
 from probing.dump import FOLDER, RECORD, Dump
 from probing.probe_results import PROBES, beside_controls
+from probing.result_file import Row
 from probing.scores import Score
-from probing.store import Row, Store
+from probing.store import Store
 
 if TYPE_CHECKING:
     from models.base import SequenceModel
@@ -38,7 +39,9 @@ class Probes(BuiltIn):
     title = "Reading the board"
     command = "probe"
     layout = PROBES
-    tables = "best_probes(_.*earlier_.*)?|probes(_by_(layer|move|square|phase))?|probe_transfer"
+    tables = (
+        "best_probes(_.*(earlier|games)_.*)?|probes(_by_(layer|move|square|phase))?|probe_transfer"
+    )
 
     def run(self, config: Any, model: SequenceModel | None = None) -> list[Row]:
         """The steps of `train_probe.py`, for `analyze.py` and `reproduce.py`."""
@@ -63,6 +66,7 @@ class Probes(BuiltIn):
         from probing.analyses.probes.present import summarise
         from probing.analyses.probes.save import encode_result, write_probes
 
+        subject = subject.with_store(store_for(subject.store, result.data))
         with in_eval_mode(subject.model):
             encoded = encode_result(subject, result, subject.store.read_once(PROBES))
         all_rows = write_probes(subject.store, encoded)
@@ -78,8 +82,8 @@ class Probes(BuiltIn):
     def stage(self, config: Any) -> dict[str, Any]:
         return vars(ProbeConfig.taken_from(config)) | {"checkpoints": config.checkpoints}
 
-    def earlier_tags(self, store: Store) -> list[str]:
-        return earlier_sets(store)
+    def other_tags(self, store: Store) -> list[str]:
+        return other_sets(store)
 
     def tabulate(self, rows: list[Row]) -> list[Row]:
         return beside_controls(rows)

@@ -56,9 +56,11 @@ def fitting_settings(row: dict[str, Any]) -> dict[str, float]:
 
 
 def describe_fitting(row: dict[str, Any]) -> str:
-    """A probe's settings as a phrase, such as "600 steps of 1024"."""
+    """A probe's settings as a phrase, such as "600 steps of 1024 positions"."""
     settings = row["settings"]
-    text = f"{settings['probe_steps']} steps of {settings['probe_batch_size']}"
+    steps = settings["probe_steps"]
+    text = f"{steps} steps" if steps else "as many steps as it needed,"
+    text += f" of {settings['probe_batch_size']} positions"
     if not settings["penalty"]:
         text += " with no penalty"
     return text

@@ -20,8 +20,8 @@ from probing.display.parts import Comparison, Entry, Picture
 from probing.display.sheets import Column, Sheet, columns_of
 from probing.display.style import new_figure
 from probing.lead import strongest
+from probing.result_file import Row
 from probing.scores import cells, labels_of, scores_in
-from probing.store import Row
 
 
 def comparison_entries(probes: ProbeCurves) -> Iterator[Entry]:
@@ -32,8 +32,8 @@ def comparison_entries(probes: ProbeCurves) -> Iterator[Entry]:
     best = curve.best
     verdict = judge(curve)
     scores = cells(scores_in(best, ACCURACIES))
-    for fit in sorted(curve.all_controls, key=lambda fit: fit.row["cell_accuracy"]):
-        scores[control_column(fit.key)] = fit.row["cell_accuracy"]  # each control's strongest fit
+    for name, control in curve.strongest_fits.items():
+        scores[control_column(name)] = control["cell_accuracy"]
     for layer, row in curve.trained.items():
         scores[f"layer_{layer}"] = row["cell_accuracy"]
     for layer, row in curve.untrained.items():
@@ -47,7 +47,7 @@ def comparison_entries(probes: ProbeCurves) -> Iterator[Entry]:
     text = {"protocol": protocol} | warning_of(data)
     doubt = verdict.warning
     if not doubt and not verdict.is_clear:
-        doubt = "not clearly ahead"
+        doubt = "only a little ahead"
     yield Entry(_COMPARISON, games_of(data), text, scores, doubt)
 
 

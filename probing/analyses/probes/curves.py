@@ -9,8 +9,14 @@ from typing import Any, NamedTuple
 from othello.support.errors import require
 from probing.display.captions import PROBE_NAMES
 from probing.display.style import COLOURED
-from probing.probe_results import DEFINED_KEYS, TRANSCRIPT_KEYS, headline, model_free_controls
-from probing.store import Row
+from probing.probe_results import (
+    DEFINED_KEYS,
+    TRANSCRIPT_KEYS,
+    best_of,
+    headline,
+    model_free_controls,
+)
+from probing.result_file import Row
 
 CONTROL_NAMES = {
     "neighbourhood": "the neighbourhood control",
@@ -81,18 +87,18 @@ class Curve(NamedTuple):
 
     @property
     def best(self) -> Row:
-        """The trained model's row with the highest score."""
-        return max(self.trained.values(), key=headline)
+        """The trained model's row of the best layer."""
+        return best_of(self.trained.values())
 
     @property
     def controls(self) -> dict[str, Row]:
-        """The controls that were measured for the best layer, by their keys in `CONTROL_NAMES`."""
+        """The controls, by their keys in `CONTROL_NAMES`. `untrained` is at its own best layer."""
         best = self.best
         controls = {
             "neighbourhood": self.neighbourhood,
             "transcript": self.transcript,
             **self.defined,
-            "untrained": self.untrained.get(best["layer"]),
+            "untrained": max(self.untrained.values(), key=headline, default=None),
             "most_common": self.most_common,
             "shuffled": best.get("shuffled"),
         }
@@ -100,13 +106,20 @@ class Curve(NamedTuple):
 
     @property
     def all_controls(self) -> list[ControlFit]:
-        """What a verdict counts: `controls`, the untrained model's other layers, and the controls
-        of other kinds of probe."""
-        fits = [ControlFit(key, row) for key, row in self.controls.items()]
-        for layer, row in self.untrained.items():
-            if layer != self.best["layer"]:
-                fits.append(ControlFit("untrained", row, f"layer {layer}"))
+        """What a verdict counts: `controls`, and the controls of other kinds of probe."""
+        fits = []
+        for key, row in self.controls.items():
+            is_elsewhere = row.get("layer", self.best["layer"]) != self.best["layer"]
+            fits.append(ControlFit(key, row, f"layer {row['layer']}" if is_elsewhere else ""))
         return fits + list(self.of_other_kinds)
+
+    @property
+    def strongest_fits(self) -> dict[str, Row]:
+        """Each control's highest-scoring fit, which is the one that tables and sentences give."""
+        fits: dict[str, Row] = {}
+        for key, row, _ in self.all_controls:
+            fits[key] = max(fits.get(key, row), row, key=headline)
+        return fits
 
 
 class _CurveKey(NamedTuple):

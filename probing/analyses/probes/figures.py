@@ -41,7 +41,7 @@ from probing.display.style import (
     tidy,
 )
 from probing.probe_results import headline, headline_metric, model_free_controls
-from probing.store import Row
+from probing.result_file import Row
 
 __all__ = [
     "accuracy_figure",

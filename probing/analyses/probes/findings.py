@@ -6,7 +6,7 @@ from probing.analyses.probes.probed import ProbeCurves
 from probing.analyses.probes.verdict import judge
 from probing.config import PHASES
 from probing.display.captions import describe_games, percent
-from probing.store import Row
+from probing.result_file import Row
 
 _PRESETS_THAT_ARE_AHEAD = (
     "For a plain GPT whose probe is ahead of its controls on standard Othello, run reproduce.py "
@@ -52,7 +52,7 @@ def _on_the_board(probes: ProbeCurves, board: Curve) -> list[str]:
     verdict = judge(board)
     controls = ", ".join(
         f"{row['cell_accuracy']:.1%} for {control_name(name)}"
-        for name, row in board.controls.items()
+        for name, row in board.strongest_fits.items()
     )
     sentences = [
         f"On the scored share of {describe_games(probes.results['data'])}, a linear probe on "

@@ -12,7 +12,7 @@ from probing.display.entries import games_of, warning_of
 from probing.display.headline import NOT_JUDGED, Answer, KeyFigure
 from probing.display.parts import Headline, Picture
 from probing.display.style import BLUE, GREY, as_text, legend_below, line, new_figure, tidy
-from probing.store import Row
+from probing.result_file import Row
 
 
 def first_screen(probes: ProbeCurves) -> Headline:
@@ -43,6 +43,8 @@ def answer(curve: Curve, verdict: Verdict, data: Row) -> Answer:
         evidence = scores
         if verdict.lead.margin > 0:
             evidence += ", which is not a clear lead"
+        elif verdict.lead.verdict == "behind":
+            evidence += ", so it is clearly behind"
         if verdict.unconverged:
             evidence += ", though a fit has not converged"
         return Answer("is not shown to hold the board", evidence)

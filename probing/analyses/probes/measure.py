@@ -11,17 +11,22 @@ from models.base import SequenceModel
 from models.checkpoint import load_model, step_of
 from models.device import choose_device
 from othello.data.folder import DataFolder
+from othello.engine.notation import MAX_MOVES
+from othello.engine.rules import Rules
 from othello.support.errors import notice, require
 from probing.analyses.probes.config import TrainProbeConfig
 from probing.analyses.probes.method import StudyInputs
 from probing.analyses.probes.result import ProbeResult, ScoredProbe
 from probing.analyses.probes.scoring import Activations, fit_and_score
+from probing.analyses.probes.split import split_games
 from probing.config import DEFAULT_GAMES, choose_layers
 from probing.dump import FOLDER, REDO, Dump
+from probing.games import HeldOut
 from probing.names import ProbeName
 from probing.positions import DumpedPositions, StreamedPositions
-from probing.probe_results import PROBES, can_join, headline
-from probing.store import Row
+from probing.probe_results import PROBES, best_of, can_join
+from probing.result_file import Row
+from probing.seen import seen_moves, training_games_of
 from probing.subject import Subject
 
 
@@ -36,8 +41,8 @@ def _open_datasets(subject: Subject, config: TrainProbeConfig) -> StudyInputs:
     """The activations and boards of the run's dump, each layer as a `ProbingDataset`."""
     dump = _current_dump(subject, config.data_dir)
     layers = choose_layers(config.layer or dump.layers, subject.model.layers)
-    data = _with_split(dump.record["data"], len(dump.games()), config)
-    shared = layers, config.target, data["n_fitting"], config.seed
+    selected, data = split_games(*_dumped_games(dump, subject), config, subject.model)
+    shared = layers, config.target, data["n_fitting"], config.seed, selected
     untrained_facts = subject.facts | {
         "step": 0,
         "checkpoint": dump.record["untrained_checkpoint"],
@@ -47,20 +52,42 @@ def _open_datasets(subject: Subject, config: TrainProbeConfig) -> StudyInputs:
         trained=Activations(DumpedPositions(dump, "trained", *shared), subject.facts),
         untrained=Activations(DumpedPositions(dump, "untrained", *shared), untrained_facts),
         data=data,
+        known_controls=_saved_rows(subject),
     )
+
+
+def _dumped_games(dump: Dump, subject: Subject) -> HeldOut:
+    games = dump.games()
+    data = dump.record["data"]
+    if "seen_moves" in dump.record:
+        return HeldOut(games, data, np.array(dump.record["seen_moves"]))
+    # An earlier release recorded no seen positions, and its dump may hold training games.
+    training = training_games_of(subject.run)
+    seen = seen_moves(games, Rules.of(data), training, kind=data["kind"])
+    if training is not None and data["overlap_with_training"]:
+        seen[training.is_in_training(games)] = MAX_MOVES
+        data = data | {"overlap_with_training": 0}
+    return HeldOut(games, data, seen)
+
+
+def _saved_rows(subject: Subject) -> list[Row]:
+    return subject.probe_store.current(subject.probe_store.read_once(PROBES))
 
 
 def _open_streams(subject: Subject, config: TrainProbeConfig) -> StudyInputs:
     """Activations that the model computes as they are needed, on held-out games."""
-    games, description = subject.games(config.total_games or DEFAULT_GAMES)
+    held_out = subject.games(config.total_games or DEFAULT_GAMES)
+    games = held_out.games
+    selected, data = split_games(*held_out, config, subject.model)
     config = replace(config, layer=tuple(choose_layers(config.layer, subject.model.layers)))
-    untrained = _stream_of_step(subject, 0, games, config)
+    untrained = _stream_of_step(subject, 0, games, selected, config)
     if untrained is not None:
         untrained = untrained._replace(model=untrained.model | {"weights": "untrained"})
     return StudyInputs(
-        trained=_stream(subject.model, subject.facts, games, config),
+        trained=_stream(subject.model, subject.facts, games, selected, config),
         untrained=untrained,
-        data=_with_split(description, len(games), config),
+        data=data,
+        known_controls=_saved_rows(subject),
     )
 
 
@@ -76,15 +103,10 @@ def with_earlier_checkpoints(
     for step in _evenly_spaced(earlier_steps, config.checkpoints):
         if best._replace(step=step) in kept:
             continue
-        activations = _stream_of_step(subject, step, result.games, config)
+        activations = _stream_of_step(subject, step, result.games, result.selected, config)
         if activations is not None:
             probes += fit_and_score(activations, config, choose_device(config.device))
     return replace(result, probes=probes)
-
-
-def _with_split(description: Row, n_games: int, config: TrainProbeConfig) -> Row:
-    n_fitting = config.n_fitting(n_games)
-    return description | {"n_fitting": n_fitting, "n_scored": n_games - n_fitting}
 
 
 def _best(probes: list[ScoredProbe], config: TrainProbeConfig) -> ProbeName:
@@ -96,24 +118,30 @@ def _best(probes: list[ScoredProbe], config: TrainProbeConfig) -> ProbeName:
         and probe.target == config.target[0]
         and probe.kind == config.probe[0]
     ]
-    return max(candidates, key=lambda probe: headline(probe.scores)).name
+    return ProbeName.of(best_of(probe.to_row() for probe in candidates))
 
 
 def _stream(
-    model: SequenceModel, facts: dict[str, Any], games: np.ndarray, config: TrainProbeConfig
+    model: SequenceModel,
+    facts: dict[str, Any],
+    games: np.ndarray,
+    selected: np.ndarray,
+    config: TrainProbeConfig,
 ) -> Activations:
     n_fitting = config.n_fitting(len(games))
-    positions = StreamedPositions(model, games, config.layer, config.target, n_fitting, config.seed)
+    positions = StreamedPositions(
+        model, games, config.layer, config.target, n_fitting, config.seed, selected=selected
+    )
     return Activations(positions, facts)
 
 
 def _stream_of_step(
-    subject: Subject, step: int, games: np.ndarray, config: TrainProbeConfig
+    subject: Subject, step: int, games: np.ndarray, selected: np.ndarray, config: TrainProbeConfig
 ) -> Activations | None:
     model = _load_checkpoint(subject, step)
     if model is None:
         return None
-    return _stream(model, subject.run.describe_model(step), games, config)
+    return _stream(model, subject.run.describe_model(step), games, selected, config)
 
 
 def _load_checkpoint(subject: Subject, step: int) -> SequenceModel | None:

@@ -4,7 +4,7 @@ from probing.analyses.probes.captions import fitting_settings
 from probing.analyses.probes.probed import ProbeCurves
 from probing.config import ProbeConfig
 from probing.display.results import RunResults
-from probing.store import OTHER_GAMES
+from probing.result_file import OLD_METHOD, OTHER_GAMES
 
 _BOARD = "Linear mine/yours probes with all their controls, and the game viewer"
 _COLOURS = "Linear and MLP black/white probes, as in Li et al."
@@ -65,8 +65,9 @@ def _same_split(probes: ProbeCurves) -> list[str]:
         return []
     data = probes.results["data"]
     flags = ["--total_games", str(data["n_games"]), "--seed", str(data["seed"])]
+    is_old = probes.curves[0].best["stale"] == OLD_METHOD  # its steps were then the default
     for name, value in fitting_settings(probes.curves[0].best).items():
-        if name.startswith("probe_") and value != getattr(ProbeConfig, name):
+        if name.startswith("probe_") and value != getattr(ProbeConfig, name) and not is_old:
             flags += [f"--{name}", str(value)]
     if data["n_scored"] != round(ProbeConfig.held_out * data["n_games"]):
         flags += ["--held_out", str(data["n_scored"] / data["n_games"])]

@@ -15,7 +15,7 @@ from probing.display.boards import plot_board
 from probing.display.captions import describe_model
 from probing.display.parts import Picture
 from probing.display.style import legend_below, new_figure, single_figure
-from probing.store import Row
+from probing.result_file import Row
 
 _WHY_ACCURACY_DROPS = (
     " A drop at the end has two causes. Passes are most common in the last moves, and after a pass "

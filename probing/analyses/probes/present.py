@@ -15,7 +15,7 @@ from probing.display.captions import describe_games
 from probing.display.parts import Part, Picture
 from probing.display.results import RunResults
 from probing.probe_results import PROBES
-from probing.store import Row
+from probing.result_file import Row
 
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
@@ -58,7 +58,7 @@ def _earlier_part(probes: ProbeCurves) -> Part:
     tag = probes.run.store.tag
     first = probes.curves[0]
     finding = (
-        f"Earlier probes are under --tag {tag}: {probes_caption(probes.results, probes.step)}. "
+        f"Other probes are under --tag {tag}: {probes_caption(probes.results, probes.step)}. "
         f"{on_one_probe(first)} That probe had {describe_fitting(first.best)}."
     )
     sheet = best_probes(probes)

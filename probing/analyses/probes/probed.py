@@ -5,8 +5,8 @@ from typing import Any
 from othello.engine.rules import Rules
 from probing.analyses.probes.curves import Curve, curves, through_training
 from probing.display.results import RunResults
-from probing.probe_results import EXAMPLES, PROBES, headline
-from probing.store import Row
+from probing.probe_results import EXAMPLES, PROBES, best_of
+from probing.result_file import Row
 
 _MIN_TRAINING_POINTS = 3
 """The untrained model and one checkpoint give two points, which is too few for a curve."""
@@ -40,13 +40,13 @@ class ProbeCurves:
 
     @property
     def example_layer(self) -> int | None:
-        """The layer with the highest score, among the layers that `examples.json` has."""
+        """The best layer, among the layers that `examples.json` has."""
         curve = self.curve()
         if curve is None:
             return None
         example_layers = self.examples.get("directions", {})
         rows = [row for row in curve.trained.values() if str(row["layer"]) in example_layers]
-        return max(rows, key=headline)["layer"] if rows else None
+        return best_of(rows)["layer"] if rows else None
 
     @property
     def has_training_curve(self) -> bool:

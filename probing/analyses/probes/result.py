@@ -8,7 +8,7 @@ import numpy as np
 from probing.metrics import Scores
 from probing.names import ProbeName
 from probing.probes import Probe
-from probing.store import Row
+from probing.result_file import Row
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +66,8 @@ class ProbeResult:
 
     games: np.ndarray
     """The games to fit on, and then the games to score."""
+    selected: np.ndarray
+    """(N, 59) booleans: the positions that were fitted or scored."""
     data: dict[str, Any]
     """The description of those games. `n_fitting` is where the split is."""
     probes: list[ScoredProbe]

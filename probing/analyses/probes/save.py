@@ -13,8 +13,11 @@ from probing.names import PROBED_GAMES, ProbeName
 from probing.probe_files import encode_probe
 from probing.probe_results import EXAMPLES, PROBES, can_join, headline
 from probing.probes import Probe
-from probing.store import Row, Store, as_stored
+from probing.result_file import Row, as_stored
+from probing.store import Store
 from probing.subject import Subject
+
+_REDEFINED = "the control has since been redefined"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +54,7 @@ def encode_probes(
             header = {key: value for key, value in row.items() if key not in ("data", "transfer")}
             files[name.file] = encode_probe(probes[name], header)
             row = row | {"probe_files": {name.file: checksum(files[name.file])}}
-        encoded_rows.append(as_stored(row))
+        encoded_rows.append(as_stored(PROBES.with_version(row)))
     buffer = io.BytesIO()
     np.save(buffer, games)
     files[PROBED_GAMES] = buffer.getvalue()
@@ -119,6 +122,7 @@ def write_probes(store: Store, encoded: EncodedProbes) -> list[Row]:
             files |= move_aside(store)
             old = []
             old_examples = []
+        old = _marked_if_redefined(old, encoded.rows)
         new = _without_weaker_controls(store, encoded.rows, old)
         left_out = _probe_files(encoded.rows) - _probe_files(new)
         for name, content in encoded.files.items():
@@ -136,19 +140,29 @@ def _probe_files(rows: list[Row]) -> set[str]:
     return {name for row in rows for name in row.get("probe_files", ())}
 
 
+def _marked_if_redefined(old: list[Row], new: list[Row]) -> list[Row]:
+    """Every saved fit of a user's control is out of date once its name means other features."""
+    features = {row["weights"]: row["features"] for row in new if "features" in row}
+    return [
+        row | {"stale": _REDEFINED}
+        if features.get(row["weights"], row.get("features")) != row.get("features")
+        else row
+        for row in old
+    ]
+
+
 def _without_weaker_controls(store: Store, new: list[Row], old: list[Row]) -> list[Row]:
-    """Keep a saved control if the new fit of it scores lower, and other saved probes are still
-    compared with it. A weaker control would flatter those probes."""
-    staying = [row for row in PROBES.not_replaced(old, new) if row["weights"] == "trained"]
-    saved_scores = {
-        tuple(PROBES.identity(row)): headline(row) for row in store.current(old) if "by_game" in row
-    }
+    """Keep a saved control if a new fit of other settings scores lower, and other saved probes are
+    still compared with it. A weaker control would flatter those probes."""
+    staying = store.current(PROBES.not_replaced(old, new))
+    staying = [row for row in staying if row["weights"] == "trained"]
+    saved_rows = {tuple(PROBES.identity(row)): row for row in store.current(old)}
 
     def is_weaker_control(row: Row) -> bool:
-        if row["weights"] in ("trained", "most_common"):
+        saved = saved_rows.get(tuple(PROBES.identity(row)))
+        if saved is None or row["weights"] in ("trained", "most_common"):
             return False
-        saved_score = saved_scores.get(tuple(PROBES.identity(row)))
-        if saved_score is None or headline(row) >= saved_score:
+        if saved["settings"] == row["settings"] or headline(row) >= headline(saved):
             return False
         return any(_is_control_of(row, probe) for probe in staying)
 

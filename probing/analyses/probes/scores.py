@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from othello.engine.notation import CONTEXT, NAMES
 from probing.probe_results import PROBES
+from probing.result_file import Row
 from probing.scores import Metric, Score, labels_of, scores_along, scores_in
-from probing.store import Row
 
 CELL_ACCURACY = Metric("cell_accuracy", "Squares right", ".1%", "higher")
 ACCURACIES = (

@@ -1,18 +1,16 @@
 """Fits a model's probes on the training games, and scores them on the test games."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
 
 from othello.support.storage import checksum
 from probing.analyses.probes.controls import fitting_settings_of
-from probing.analyses.probes.convergence import DIVISOR, with_fewer_steps
 from probing.analyses.probes.result import ScoredProbe
-from probing.config import ProbeConfig
-from probing.fit import Key, fit_probes, fit_with_control
-from probing.metrics import Scorer, Scores, score_probes
-from probing.positions import Positions, PositionSource, StreamedPositions
+from probing.config import FEWEST_POSITIONS, ProbeConfig
+from probing.fit import fit_probes, fit_with_control
+from probing.metrics import Scorer, score_probes
+from probing.positions import PositionSource, StreamedPositions
 from probing.probe_results import headline
 from probing.targets import target_named
 
@@ -30,17 +28,16 @@ def fit_and_score(
 ) -> list[ScoredProbe]:
     """A probe for each layer, target and kind.
 
-    `in_full` adds the shuffled-label control, tries each probe on the other layers, and checks
-    that the best layer's fit has converged.
+    `in_full` adds the shuffled-label control, tries each probe on the other layers, and scores it
+    on the check games, which choose the best layer.
     """
     source, model = activations
     seed = source.seed
-    batches = source.fitting(config.probe_batch_size)
     if in_full:
-        probes, shuffled_probes = fit_with_control(batches, config, seed, device)
+        probes, shuffled_probes = fit_with_control(source, config, device)
         transfer_layers = sorted({layer for layer, _, _ in probes})
     else:
-        probes = fit_probes(batches, config, seed, device)
+        probes = fit_probes(source, config, device)
         shuffled_probes = {}
         transfer_layers = []
 
@@ -52,9 +49,9 @@ def fit_and_score(
     shuffled_scores = shuffled_scorer.scores(seed, breakdown=False)
 
     scores_by_key = scorer.scores(seed)
-    if in_full:
-        for key, score in _quarter_fits(source, config, scores_by_key, device).items():
-            scores_by_key[key]["quarter_fit"] = score
+    if in_full and source.n_fitted_positions >= FEWEST_POSITIONS:
+        for key, scores in score_probes(probes, source.checking(), seed, source.rules).items():
+            scores_by_key[key]["check_score"] = headline(scores)
     source.free_cache()
 
     targets = {target for _, target, _ in probes}
@@ -77,30 +74,10 @@ def fit_and_score(
                 shuffled=shuffled_scores.get(key),
                 transfer=transfer,
                 model=model,
-                fitting=fitting[target],
+                fitting=fitting[target] | probes[key].convergence._asdict(),
             )
         )
     return scored
-
-
-def _quarter_fits(
-    source: PositionSource, config: ProbeConfig, scores: dict[Key, Scores], device: torch.device
-) -> dict[Key, float]:
-    """The best layers' scores after a quarter of the fitting: see `convergence`."""
-    best_layers = {}
-    for layer, target, kind in sorted(scores, key=lambda key: headline(scores[key])):
-        best_layers[target, kind] = layer
-    layers = sorted(set(best_layers.values()))
-
-    batches = source.with_fewer_games(DIVISOR).fitting(config.probe_batch_size)
-    probes = fit_probes(_of_layers(batches, layers), with_fewer_steps(config), source.seed, device)
-    quarter_scores = score_probes(probes, source.scoring(), source.seed, source.rules)
-    return {key: headline(row) for key, row in quarter_scores.items()}
-
-
-def _of_layers(batches: Iterator[Positions], layers: list[int]) -> Iterator[Positions]:
-    for batch in batches:
-        yield batch._replace(activations={layer: batch.activations[layer] for layer in layers})
 
 
 def _describe_fitting(source: PositionSource, config: ProbeConfig, name: str) -> dict[str, Any]:
@@ -110,6 +87,7 @@ def _describe_fitting(source: PositionSource, config: ProbeConfig, name: str) ->
         "seed": source.seed,
         "settings": fitting_settings_of(config) | {"streamed": is_streamed},
         "games": checksum(source.games),
+        "n_fitted_positions": source.n_fitted_positions,
         "classes": target.classes,
         "outputs": target.outputs_under(source.rules),
         "labels": target.fingerprint_under(source.rules),

@@ -11,7 +11,7 @@ from othello.engine.rules import Rules
 from othello.support.errors import require
 from othello.support.storage import checksum
 from probing.analyses.probes.result import ProbeResult
-from probing.store import Row
+from probing.result_file import Row
 from probing.user_functions import call, name_of
 
 Where = Callable[[Replay], ArrayLike]
@@ -20,8 +20,10 @@ Where = Callable[[Replay], ArrayLike]
 _CHECKSUM_DIGITS = 8
 
 
-def select_positions(where: Where, games: np.ndarray, n_fitting: int, rules: Rules) -> np.ndarray:
-    """The positions (N, 59) that `where` chooses, without padding. Both splits must have some."""
+def select_positions(
+    where: Where, games: np.ndarray, allowed: np.ndarray, n_fitting: int, rules: Rules
+) -> np.ndarray:
+    """Those of the `allowed` positions (N, 59) that `where` chooses. Both splits must have some."""
     require(callable(where), "where= takes a function of replayed games, such as a lambda")
     role = f"the where function {name_of(where)}"
     states = replay(games, rules=rules)
@@ -31,7 +33,7 @@ def select_positions(where: Where, games: np.ndarray, n_fitting: int, rules: Rul
         f"{role} must give booleans of shape {states.mover.shape}, not {selected.dtype} "
         f"{selected.shape}",
     )
-    selected = selected & (states.mover > 0)
+    selected = selected & allowed
     require(selected.any(), f"{role} selects no position of these {len(games):,} games")
     splits = {"train": selected[:n_fitting], "test": selected[n_fitting:]}
     for name, split in splits.items():

@@ -1,7 +1,7 @@
 """Keeps probes of other games or settings side by side.
 
-The latest probes are the main set, which `load_probe` and the edits take. Each earlier set is laid
-out in the same way under a tag of its own, so `--tag` names it. The report shows them all.
+`load_probe` and the edits take the main set. Every other set is laid out in the same way under a
+tag of its own, so `--tag` names it. The report shows them all.
 """
 
 from pathlib import Path
@@ -10,14 +10,35 @@ from othello.support.errors import notice
 from probing.names import PROBED_GAMES
 from probing.names import PROBES as PROBES_FOLDER
 from probing.probe_results import EXAMPLES, PROBES
-from probing.store import FIGURES, Files, Row, Store
+from probing.result_file import OLD_METHOD, OTHER_GAMES, OTHER_WEIGHTS, Row
+from probing.store import FIGURES, Files, Store
 
 
-def earlier_sets(store: Store) -> list[str]:
-    """The tags of the earlier sets that are up to date, and that have not been fitted again."""
+def store_for(store: Store, data: Row) -> Store:
+    """Where probes of these games are saved. Only the run's own games, or more games of the same
+    folder, can take the place of a main set that is still of use."""
+    old = store.read_once(PROBES)
+    if not old or {OTHER_WEIGHTS, OTHER_GAMES} & set(store.why_stale(old)):
+        return store
+    main = old[0]["data"]
+    if (main["sha256"], main["n_fitting"]) == (data["sha256"], data["n_fitting"]):
+        return store
+    own_folder = store.run.record()["data"] or {}
+    if data["kind"] != "given" and data["fingerprint"] in (
+        main["fingerprint"],
+        own_folder.get("fingerprint"),
+    ):
+        return store
+    beside = store.of_games(data)
+    notice(f"These probes are of other games than the run's main set: see --tag {beside.tag}")
+    return beside
+
+
+def other_sets(store: Store) -> list[str]:
+    """The tags of the other sets that are up to date, and that have not been fitted again."""
     seen = _trained_probes(store.read_once(PROBES))
     tags = []
-    for tag in store.earlier_tags():
+    for tag in store.other_tags():
         earlier = Store(store.run, tag)
         rows = earlier.read(PROBES)
         probes = _trained_probes(rows)
@@ -47,7 +68,7 @@ def move_aside(store: Store) -> Files:
 
 def keep_other_settings(store: Store, old: list[Row], new: list[Row]) -> Files:
     """The changes that copy, to a new tag, each target's probes and controls if the new rows would
-    replace one of its probes by a fit of other settings."""
+    replace one of its probes by a fit of other settings. Those of an old method are all copied."""
     settings = {tuple(PROBES.identity(row)): _how_fitted(row) for row in new}
     current = store.current(old)
     targets = {
@@ -57,10 +78,11 @@ def keep_other_settings(store: Store, old: list[Row], new: list[Row]) -> Files:
         and settings.get(tuple(PROBES.identity(row))) not in (None, _how_fitted(row))
     }
     kept = [row for row in current if row["target"] in targets]
+    kept += [row for row, why in zip(old, store.why_stale(old), strict=True) if why == OLD_METHOD]
     if not kept:
         return {}
     destination = store.earlier(PROBES)
-    notice(f"The earlier probes were fitted with other settings: see --tag {destination.name}")
+    notice(f"The earlier probes were fitted in another way: see --tag {destination.name}")
     names = [PROBED_GAMES, *(name for row in kept for name in row.get("probe_files", ()))]
     copies = _copies(store, [store.folder / name for name in names], destination)
     return copies | {destination / PROBES.path: PROBES.encode(kept)}

@@ -18,8 +18,8 @@ from probing.display.sheets import (
     theirs,
 )
 from probing.probe_results import headline, headline_metric
+from probing.result_file import Row
 from probing.scores import ALL, cells, scores_in, select, wide
-from probing.store import Row
 
 _N_PUBLISHED_LAYERS = 8
 
@@ -33,7 +33,7 @@ _BEST_PROBE_COLUMNS = (
     *columns_of(*ACCURACIES[1:]),
     Column("neighbourhood", "Neighbourhood %", ".1%"),
     Column("transcript", "Transcript alone %", ".1%"),
-    Column("untrained", "Untrained %", ".1%"),
+    Column("untrained", "Untrained, best layer %", ".1%"),
     Column("most_common", "Most common state %", ".1%"),
     Column("shuffled", "Shuffled labels %", ".1%"),
 )
@@ -89,7 +89,7 @@ def _best_probe_row(found: ProbeCurves, curve: Curve) -> Row:
     for end in ("", "_low", "_high"):
         row[f"score{end}"] = scores.get(headline_metric(best) + end)
     row |= scores
-    for name, control in curve.controls.items():
+    for name, control in curve.strongest_fits.items():
         row[control_column(name)] = headline(control)
     row.update(lead_of(judge(curve)))
     return row

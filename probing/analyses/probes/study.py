@@ -1,6 +1,8 @@
 """`probe_model`: probes of any model and all their controls, in memory, with no run folder."""
 
+from collections import deque
 from collections.abc import Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -25,19 +27,25 @@ from probing.analyses.probes.selection import (
     select_positions,
     under_own_target_name,
 )
+from probing.analyses.probes.sets import store_for
+from probing.analyses.probes.split import split_games
 from probing.analyses.probes.text import probe_table
 from probing.analyses.probes.verdict import judge
 from probing.config import AnalysisConfig, ProbeConfig, ProbeKind
-from probing.games import describe_rules, distinct_games, overlap_with_training
+from probing.games import describe_rules, games_to_study
 from probing.metrics import Scores
 from probing.positions import StreamedPositions
 from probing.probe_results import PROBES
 from probing.probes import Probe
+from probing.result_file import Row
+from probing.seen import seen_moves, training_games_of
 from probing.subject import Subject
 from probing.targets import TARGETS, Target
 
 _STEPS = {"untrained": 0, "trained": 1}
 """The steps that a model in memory is given, as an imported one is."""
+_RECENT_CONTROLS: deque[Row] = deque(maxlen=16)
+"""So that a loop over hooks or models, on the same games, fits each control once."""
 
 
 def probe_model(
@@ -73,11 +81,14 @@ def probe_model(
     )
     require(len(config.target) == len(config.probe) == 1, "give one target and one kind of probe")
     layers, hook = _layers_and_hook(model, config.layer, hook)
-    games = distinct_games(games, model.rules)
-    n_fitting = config.n_fitting(len(games))
-    selected = None
+    games = games_to_study(model, games)
+    training = training_games_of(model.run)
+    seen = seen_moves(games, model.rules, training)
+    described = _describe_given_games(model, games, seed, is_checked=training is not None)
+    selected, data = split_games(games, described, seen, config, model)
+    n_fitting = data["n_fitting"]
     if where is not None:
-        selected = select_positions(where, games, n_fitting, model.rules)
+        selected = select_positions(where, games, selected, n_fitting, model.rules)
 
     def activations_of(probed: SequenceModel, weights: str) -> Activations:
         positions = StreamedPositions(
@@ -91,10 +102,12 @@ def probe_model(
     inputs = StudyInputs(
         trained=activations_of(model, "trained"),
         untrained=None if untrained is None else activations_of(untrained, "untrained"),
-        data=_describe_given_games(model, games, n_fitting, seed),
+        data=data,
+        known_controls=deepcopy(_RECENT_CONTROLS),
     )
     result = fit_study(inputs, config, model.device)
-    if where is not None and selected is not None:
+    _RECENT_CONTROLS.extend(deepcopy(result.controls))
+    if where is not None:
         selection = {"where": describe_selection(where, selected, n_fitting, config.target[0])}
         probes = [replace(scored, fitting=scored.fitting | selection) for scored in result.probes]
         result = replace(result, probes=probes)
@@ -105,7 +118,7 @@ def probe_model(
 class ProbeStudy:
     """What `probe_model` returns. `print` shows its table.
 
-    `scores`, `cell_accuracy`, `r2`, `probe`, `controls` and `verdict` are those of the best layer.
+    `scores`, `cell_accuracy`, `r2`, `probe` and `verdict` are those of the best layer.
     """
 
     model: SequenceModel
@@ -176,10 +189,20 @@ class ProbeStudy:
         run = Run(Path(run_dir))
         store_model(self.model, run)
         subject = Subject(AnalysisConfig(load_dir=run.path, tag=tag), self.model, self.model.rules)
-        overlap = overlap_with_training(run, self.games) if run.record()["data"] else None
+        data = self._result.data
+        training = training_games_of(run)
+        if training is not None and data["overlap_with_training"] is None:
+            require(
+                not training.is_in_training(self.games).any()
+                and not seen_moves(self.games, self.model.rules, training).any(),
+                f"{run.path} was trained on some of these positions, which are never scored. Probe "
+                "the model that load_model gives, which knows its training games.",
+            )
+            data = data | {"overlap_with_training": 0}
+        subject = subject.with_store(store_for(subject.store, data))
         result = replace(
             self._result,
-            data=self._result.data | {"overlap_with_training": overlap},
+            data=data,
             probes=[_tied_to_checkpoint(scored, subject) for scored in self._result.probes],
         )
         result = under_own_target_name(result)
@@ -223,17 +246,15 @@ def _describe_in_memory(model: SequenceModel, weights: str, hook: str | None) ->
 
 
 def _describe_given_games(
-    model: SequenceModel, games: np.ndarray, n_fitting: int, seed: int
+    model: SequenceModel, games: np.ndarray, seed: int, is_checked: bool
 ) -> dict[str, Any]:
     return {
         "dir": None,
         "fingerprint": None,
         "kind": "given",
-        "overlap_with_training": None,
+        "overlap_with_training": 0 if is_checked else None,
         **describe_rules(model.rules, model.trained_under),
         "n_games": len(games),
-        "n_fitting": n_fitting,
-        "n_scored": len(games) - n_fitting,
         "sha256": checksum(games),
         "seed": seed,
     }

@@ -12,7 +12,7 @@ from probing.analyses.probes.captions import (
 from probing.analyses.probes.curves import Curve, control_name, curves
 from probing.analyses.probes.verdict import Verdict, judge
 from probing.config import PHASES
-from probing.store import Row
+from probing.result_file import Row
 
 _METRIC_TITLES = {
     "cell_accuracy": "cell %",

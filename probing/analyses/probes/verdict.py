@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from othello.intervals import paired_difference
-from probing.analyses.probes.convergence import recent_gain, why_not_converged
-from probing.analyses.probes.curves import ControlFit, Curve
+from probing.analyses.probes.curves import CONTROL_NAMES, ControlFit, Curve
+from probing.config import FEWEST_POSITIONS
 from probing.lead import Lead, strongest
 from probing.probe_results import headline
-from probing.store import Row
+from probing.result_file import Row
 
 
 class Verdict(NamedTuple):
@@ -28,7 +28,9 @@ class Verdict(NamedTuple):
     difference: str = ""
     """The control's kind of probe and its layer, where they are not the probe's."""
     unconverged: tuple[str, ...] = ()
-    """A clause for each fit that has not converged, among those that could change the lead."""
+    """The names of the fits that --probe_steps ended before they had converged."""
+    has_enough_games: bool = True
+    """Whether the train split had `FEWEST_POSITIONS`."""
 
     @property
     def control_name(self) -> str:
@@ -47,12 +49,16 @@ class Verdict(NamedTuple):
             return "the transcript control has not been measured"
         if self.lead.interval is None and self.lead.margin > 0:
             return "the lead has not been tested"
+        if self.lead.verdict == "behind":
+            return "behind its control"
         if not self.lead.is_ahead:
             return "not clearly ahead"
         if not self.has_neighbourhood:
             return "the neighbourhood control has not been measured"
         if self.unconverged:
             return "a fit has not converged"
+        if not self.has_enough_games:
+            return "there were too few games to fit on"
         return ""
 
     def in_words(self) -> str:
@@ -62,13 +68,13 @@ class Verdict(NamedTuple):
             text += " The untrained control is absent: no untrained model was probed."
         if self.is_complete and not self.has_neighbourhood:
             text += (
-                " The neighbourhood control, which is usually stronger, has not been measured, so "
-                "the lead is probably smaller. Fit the probes again to add it."
+                " The neighbourhood control, which is usually stronger, has not been measured. "
+                "Fit the probes again to add it."
             )
         if self.unconverged:
             text += (
-                f" Warning: {'; '.join(self.unconverged)}. Use more games and more --probe_steps "
-                "before you rely on this lead."
+                f" The fit of {' and of '.join(self.unconverged)} has not converged: leave out "
+                "--probe_steps."
             )
         return text
 
@@ -88,8 +94,15 @@ class Verdict(NamedTuple):
         low, high = lead.interval
         interval = f"paired 95% interval {100 * low:+.1f} to {100 * high:+.1f}"
         stated = f"{gap}, its strongest control ({interval})"
+        if lead.verdict == "behind":
+            return f"{stated}, so the model is clearly behind that control."
         if not lead.is_ahead:
             return f"{stated}, so the model is not clearly ahead of that control."
+        if not self.has_enough_games:
+            return (
+                f"{stated}. That cannot be judged: with under {FEWEST_POSITIONS:,} positions to "
+                "fit on, a control falls further short of its best than a probe does."
+            )
         share = lead.errors_removed
         if not lead.is_clear:
             return f"{stated}: ahead, but it removes only {share:.0%} of that control's errors."
@@ -129,6 +142,9 @@ def judge(curve: Curve) -> Verdict:
         best_by_game = (best["by_game"]["sums"], best["by_game"]["counts"])
         control_by_game = (control["by_game"]["sums"], control["by_game"]["counts"])
         interval = paired_difference(best_by_game, control_by_game, best["seed"]).interval
+    fits = {"the probe": best, fit.name: control}
+    if curve.neighbourhood:
+        fits[CONTROL_NAMES["neighbourhood"]] = curve.neighbourhood  # the slowest to converge
     return Verdict(
         lead=Lead(headline(best), fit.key, headline(control), interval),
         row=control,
@@ -136,19 +152,6 @@ def judge(curve: Curve) -> Verdict:
         has_untrained="untrained" in curve.controls,
         has_neighbourhood=curve.neighbourhood is not None,
         difference=fit.difference,
-        unconverged=_unconverged(curve, headline(control)),
+        unconverged=tuple(name for name, row in fits.items() if not row.get("converged", True)),
+        has_enough_games=best.get("n_fitted_positions", FEWEST_POSITIONS) >= FEWEST_POSITIONS,
     )
-
-
-def _unconverged(curve: Curve, strongest_score: float) -> tuple[str, ...]:
-    """The probe counts, and any control that is the strongest or could become so."""
-    fits = {"the probe": curve.best}
-    for fit in curve.all_controls:
-        if headline(fit.row) + max(0, recent_gain(fit.row)) >= strongest_score:
-            fits[fit.name] = fit.row
-    clauses = []
-    for name, row in fits.items():
-        reason = why_not_converged(row)
-        if reason:
-            clauses.append(f"the fit of {name} has not converged ({reason})")
-    return tuple(clauses)

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from probing.analyses.sae.config import SaeConfig
 from probing.built_in import BuiltIn
+from probing.result_file import ResultFile, Row
 from probing.scores import Metric, Score, labels_of, scores_in
-from probing.store import ResultFile, Row
 
-SAE = ResultFile("sae", key=("layer", "settings.n_features", "settings.k"))
+SAE = ResultFile("sae", key=("layer", "settings.n_features", "settings.k"), version=1)
 """`weights` is not in the key, so that an autoencoder and its control are replaced together."""
 
 CONTROLS_WITH_MODEL = ("activations", "probe")

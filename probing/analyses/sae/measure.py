@@ -2,7 +2,7 @@
 
 from probing.analyses.sae.config import AutoencoderConfig, SaeConfig
 from probing.analyses.sae.study import study_sae
-from probing.store import Row
+from probing.result_file import Row
 from probing.subject import Subject
 
 

@@ -22,8 +22,8 @@ from probing.display.results import RunResults
 from probing.display.sheets import SOURCE, Column, Sheet, columns_of, theirs
 from probing.display.show import show_boards
 from probing.lead import Lead, strongest, unpaired_interval
+from probing.result_file import Row
 from probing.scores import Score, cells, select
-from probing.store import Row
 
 _CONTROL_NAMES = {
     "activations": "raw activations",

@@ -109,12 +109,13 @@ def score_board_features(
     scored: np.ndarray,
     seed: int = 0,
     rules: Rules = STANDARD,
+    selected: np.ndarray | bool = True,
 ) -> dict[str, Any]:
     """Coverage and reconstruction on the `scored` games, with 95% intervals.
 
     The result also has the share of dead features, the two thresholds, and under `best` the eight
     features that best predict one property. Properties that never hold in the `fitting` games are
-    left out of coverage.
+    left out of coverage. Of the scored games, only the `selected` positions (games, 59) count.
     """
     maxima = _feature_maxima(features, fitting)
     reader = _LevelReader(features, maxima, rules)
@@ -122,7 +123,7 @@ def score_board_features(
     choices = _choose(reader, fitting, counts)
 
     occurs = counts.holds > 0
-    terms = _f1_terms_by_game(reader, scored, choices)
+    terms = _f1_terms_by_game(reader, scored, selected, choices)
     property_terms = terms[:, :_N_PROPERTIES][:, occurs]
     board_terms = terms[:, _N_PROPERTIES]
     numerators, denominators = property_terms.movedim(-1, 0).numpy()  # (games, properties)
@@ -206,15 +207,25 @@ def _choose(reader: _LevelReader, fitting: np.ndarray, counts: _Counts) -> _Choi
     )
 
 
-def _f1_terms_by_game(reader: _LevelReader, games: np.ndarray, choices: _Choices) -> Tensor:
+def _f1_terms_by_game(
+    reader: _LevelReader, games: np.ndarray, selected: np.ndarray | bool, choices: _Choices
+) -> Tensor:
     """(games, 129, 2): the F1 terms of each property's best feature, then of the whole board."""
     terms = torch.zeros(len(games), _N_PROPERTIES + 1, 2)
-    for batch_terms, batch in zip(terms.split(AT_ONCE), reader.read(games), strict=True):
+    is_read = after_the_first(games)
+    by_batch = (
+        terms.split(AT_ONCE),
+        reader.read(games),
+        batches(is_read),
+        batches(is_read & selected),
+    )
+    for batch_terms, batch, was_read, counts in zip(*by_batch, strict=True):
         best_levels = batch.levels.index_select(1, choices.best_features).to_dense()
         property_terms = _f1_terms(best_levels > choices.coverage_threshold, batch.properties)
         board = _predict_board(batch.levels, choices.reconstruction_threshold, choices.vouches)
         board_terms = _f1_terms(board, batch.properties).sum(dim=1, keepdim=True)
         position_terms = torch.cat([property_terms, board_terms], dim=1)
+        position_terms *= torch.from_numpy(counts[was_read])[:, None, None]
         batch_terms.index_add_(0, batch.game_indices, position_terms)
     return terms
 

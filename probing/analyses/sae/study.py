@@ -11,7 +11,7 @@ output is called the decoded activations.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -31,9 +31,10 @@ from probing.analyses.sae.config import AutoencoderConfig
 from probing.analyses.sae.scores import Features, score_board_features
 from probing.config import ProbeConfig
 from probing.fit import fit_probes
-from probing.games import distinct_games
+from probing.games import distinct_games, games_to_study
 from probing.positions import PositionSource, StreamedPositions
-from probing.store import Row
+from probing.result_file import Row
+from probing.seen import unseen_test_positions
 from probing.transcript import TranscriptPositions, transcript_features
 
 Games = Iterable[Moves] | np.ndarray
@@ -45,11 +46,13 @@ _N_CENTRING_GAMES = 200
 _N_LOSS_GAMES = 200
 """How many test games measure the model's loss."""
 _LOSS_BATCH_SIZE = 50
-_BASE_PROBE_STEPS = 20
-"""Each of the two probes trains for this many steps, plus one for each fitting game. So a study of
-few games spends little time on them."""
-_MAX_PROBE_STEPS = 400
-"""The most steps for either probe, however many games there are."""
+
+
+class SaeSplit(NamedTuple):
+    fitting: np.ndarray
+    scored: np.ndarray
+    unseen: np.ndarray
+    """(scored games, 59) booleans: the positions that count."""
 
 
 def train_sae(
@@ -67,7 +70,7 @@ def train_sae(
     """
     config = AutoencoderConfig.load(**settings)
     activations = _activations_at(model, layer, hook)
-    return fit_autoencoder(activations, _usable_games(games, model), config, seed)
+    return fit_autoencoder(activations, _checked(distinct_games(games, model.rules)), config, seed)
 
 
 def score_features(
@@ -86,11 +89,12 @@ def score_features(
     `decode`, the result also has the variance explained, and the model's loss when the decoded
     activations replace the layer's.
     """
-    fitting, scored = np.array_split(_usable_games(games, model), 2)
+    fitting, scored = np.array_split(_checked(games_to_study(model, games)), 2)
     require(len(scored), "this needs two games or more: some to choose on, and some to score")
     activations = _activations_at(model, layer, hook)
-    row = _score_with_controls(activations, encode, decode, fitting, scored, seed)
-    row["controls"] |= _controls_without_a_model(fitting, scored, seed, model.rules)
+    split = SaeSplit(fitting, scored, unseen_test_positions(model, fitting, scored))
+    row = _score_with_controls(activations, encode, decode, split, seed)
+    row["controls"] |= _controls_without_a_model(split, seed, model.rules)
     return row
 
 
@@ -111,12 +115,12 @@ def study_sae(
     many training games as there are test games.
     """
     config = AutoencoderConfig.load(**settings)
-    games = _usable_games(games, model)
+    games = _checked(games_to_study(model, games))
     n_scored = min(n_scored, len(games) // 2)
     require(n_scored >= 1, "this needs two games or more: some to train on, and some to score")
     training = games[:-n_scored]
-    fitting = games[:n_scored]
     scored = games[-n_scored:]
+    split = SaeSplit(games[:n_scored], scored, unseen_test_positions(model, training, scored))
 
     rows: list[Row] = []
     for weights, studied_model in (("trained", model), ("untrained", model.untrained())):
@@ -126,20 +130,19 @@ def study_sae(
         activations = _activations_at(studied_model, layer, hook)
         notice(f"Training an autoencoder on layer {activations.layer} of the {weights} model")
         sae = fit_autoencoder(activations, training, config, seed)
-        scores = _score_with_controls(activations, sae.encode, sae.decode, fitting, scored, seed)
+        scores = _score_with_controls(activations, sae.encode, sae.decode, split, seed)
         rows.append({"weights": weights, "n_training": len(training), **scores})
         activations.forget()
 
-    shared_controls = _controls_without_a_model(fitting, scored, seed, model.rules)
+    shared_controls = _controls_without_a_model(split, seed, model.rules)
     for row in rows:
         row["controls"] |= shared_controls
     return rows
 
 
-def _usable_games(games: Games, model: SequenceModel) -> np.ndarray:
-    distinct = distinct_games(games, model.rules)
-    require(after_the_first(distinct).any(axis=1).all(), "each game needs two moves or more")
-    return distinct
+def _checked(games: np.ndarray) -> np.ndarray:
+    require(after_the_first(games).any(axis=1).all(), "each game needs two moves or more")
+    return games
 
 
 def _activations_at(model: SequenceModel, layer: int | None, hook: str | None) -> Activations:
@@ -163,11 +166,11 @@ def _score_with_controls(
     activations: Activations,
     encode: Coder,
     decode: Coder | None,
-    fitting: np.ndarray,
-    scored: np.ndarray,
+    split: SaeSplit,
     seed: int,
 ) -> Row:
     """Score the encoder's features, and the two controls that read the same layer."""
+    fitting, scored, unseen = split
     feature_sets = {
         "encoded": _encoded_features(activations, encode),
         "activations": _raw_features(activations, fitting),
@@ -176,7 +179,7 @@ def _score_with_controls(
     scores = {}
     for name, features in tqdm(feature_sets.items(), "scoring", leave=False, disable=None):
         scores[name] = score_board_features(
-            features, fitting, scored, seed, activations.model.rules
+            features, fitting, scored, seed, activations.model.rules, unseen
         )
 
     row: Row = {
@@ -195,10 +198,9 @@ def _score_with_controls(
     return row
 
 
-def _controls_without_a_model(
-    fitting: np.ndarray, scored: np.ndarray, seed: int, rules: Rules
-) -> Row:
+def _controls_without_a_model(split: SaeSplit, seed: int, rules: Rules) -> Row:
     """The scores of a linear probe on the transcript, and of one feature that always fires."""
+    fitting, scored, unseen = split
 
     def read_transcripts(games: np.ndarray) -> Tensor:
         game_indices, moves = np.nonzero(after_the_first(games))
@@ -209,11 +211,11 @@ def _controls_without_a_model(
 
     source = TranscriptPositions(fitting, ["mine_yours"], len(fitting), seed, rules)
     feature_sets: dict[str, Features] = {
-        "transcript": _probe_features(source, read_transcripts, seed),
+        "transcript": _probe_features(source, read_transcripts),
         "constant": constant,
     }
     return {
-        name: _main_scores(score_board_features(features, fitting, scored, seed, rules))
+        name: _main_scores(score_board_features(features, fitting, scored, seed, rules, unseen))
         for name, features in feature_sets.items()
     }
 
@@ -258,15 +260,13 @@ def _layer_probe_features(activations: Activations, fitting: np.ndarray, seed: i
             seed,
             activations.hook,
         )
-        return _probe_features(source, activations, seed)
+        return _probe_features(source, activations)
 
 
-def _probe_features(source: PositionSource, read_inputs: Features, seed: int) -> Features:
+def _probe_features(source: PositionSource, read_inputs: Features) -> Features:
     """Fit a linear probe on `source`. Its probabilities of mine and yours are 128 features."""
-    n_steps = min(_MAX_PROBE_STEPS, _BASE_PROBE_STEPS + len(source.games))
-    config = ProbeConfig(probe_steps=n_steps)
     with torch.enable_grad():
-        (probe,) = fit_probes(source.fitting(config.probe_batch_size), config, seed).values()
+        (probe,) = fit_probes(source, ProbeConfig()).values()
 
     def features(games: np.ndarray) -> Tensor:
         probabilities = probe.by_class(read_inputs(games).cpu()).softmax(dim=1)  # (n, 3, 64)

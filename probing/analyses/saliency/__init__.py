@@ -10,8 +10,8 @@ from probing.analyses.interventions.config import require_editable
 from probing.analyses.saliency.config import SaliencyConfig
 from probing.built_in import BuiltIn
 from probing.openings import opening
+from probing.result_file import ResultFile, Row
 from probing.scores import Metric, Score, labels_of, scores_in
-from probing.store import ResultFile, Row
 
 if TYPE_CHECKING:
     from probing.display.results import RunResults

@@ -10,7 +10,7 @@ from othello.engine.notation import SQUARES
 from probing.analyses.interventions.captions import edit_caption
 from probing.display.boards import coordinates, draw_discs, frame_squares, shade_squares
 from probing.display.style import new_figure, points
-from probing.store import Row
+from probing.result_file import Row
 
 _SMALLEST_LIMIT = 1e-6
 """Keeps the colour scale from having no width when every saliency is zero."""

@@ -9,7 +9,7 @@ from probing.analyses.interventions.saved_probes import describe_edit, open_edit
 from probing.analyses.saliency.config import SaliencyConfig
 from probing.analyses.saliency.latent import latent_saliency
 from probing.games import position
-from probing.store import Row
+from probing.result_file import Row
 from probing.subject import Subject
 
 

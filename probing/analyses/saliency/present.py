@@ -11,7 +11,7 @@ from probing.display.captions import describe_model
 from probing.display.measurements import one_by_one
 from probing.display.parts import Part, Picture
 from probing.display.results import RunResults
-from probing.store import Row
+from probing.result_file import Row
 
 if TYPE_CHECKING:
     from probing.subject import Subject
