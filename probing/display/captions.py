@@ -36,6 +36,11 @@ def describe_model(result: dict[str, Any], alone: bool = False) -> str:
     return text
 
 
+def architecture_in_words(name: str) -> str:
+    """Beside other architectures, readers look for the papers' name of ours."""
+    return "GPT (transformer)" if name == "transformer" else name
+
+
 def under(record: dict[str, Any]) -> str:
     """The phrase " under <rules>" for a record's rules, or nothing for the standard rules."""
     rules = Rules.of(record)

@@ -41,6 +41,8 @@ class Comparison(NamedTuple):
     picture: Callable[[Sheet], Picture] | None = None
     """Draws the filled table."""
     note: str = ""
+    published: Callable[[], list[Row]] = list
+    """Gives rows of published values, with a "model", for the table of standard random games."""
 
 
 class Entry(NamedTuple):

@@ -27,12 +27,14 @@ class Picture(NamedTuple):
     """A figure, with its file name, its caption and its values."""
 
     name: str
-    """The name of its PNG, PDF and CSV files, without the suffix. Its title is made from this."""
+    """The name of its PNG, PDF and CSV files, without the suffix."""
     figure: Figure
     caption: str
     data: "pd.DataFrame | list[Row] | None" = None
     """What it was drawn from, for the CSV file. By default, whatever was drawn through
     `probing.display.style` and `probing.display.boards`."""
+    title: str = ""
+    """By default, it is made from the name."""
 
     @property
     def rows(self) -> list[Row]:

@@ -16,7 +16,7 @@ from matplotlib.ticker import FixedLocator
 from probing.result_file import Row
 
 _COLUMNS = (
-    *("panel", "series", "x", "x_label", "y", "y_label", "value", "low", "high"),
+    *("panel", "series", "x", "x_label", "y", "y_label", "value", "low", "high", "sd"),
     *("x_axis", "y_axis", "value_axis", "source"),
 )
 _DIGITS = 12
@@ -26,7 +26,7 @@ _RECORDED: WeakKeyDictionary[Axes, list[Row]] = WeakKeyDictionary()
 
 
 def record(ax: Axes, series: str = "", **columns: Any) -> None:
-    """Note a series' points, in the units of the axes: `x`, `y`, `value`, `low` and `high`.
+    """Note a series' points, in the units of the axes: `x`, `y`, `value`, `low`, `high` and `sd`.
 
     Each is a number or an array. A point whose `y` or `value` is undefined is left out.
     """
@@ -41,7 +41,8 @@ def record(ax: Axes, series: str = "", **columns: Any) -> None:
 def plotted_rows(figure: Figure) -> list[Row]:
     """A row for each recorded point, with the names of its panel and its axes.
 
-    `low` and `high` are the ends of a point's band or error bar. A horizontal line has no `x`.
+    `low` and `high` are the ends of a point's 95% interval. A horizontal line has no `x`. A panel
+    of published values names their source with `ax.set_label`.
     """
     source = "; ".join(filter(None, [figure.get_suptitle(), str(figure.get_label())]))
     panels = [ax for ax in figure.axes if ax in _RECORDED]
@@ -52,7 +53,7 @@ def plotted_rows(figure: Figure) -> list[Row]:
             "x_axis": _plain(ax.get_xlabel()),
             "y_axis": _plain(ax.get_ylabel()),
             "value_axis": _value_axis(ax, panels),
-            "source": _plain(source),
+            "source": _plain(str(ax.get_label()) or source),
         }
         x_labels = _tick_labels(ax.xaxis)
         y_labels = _tick_labels(ax.yaxis)

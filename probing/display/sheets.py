@@ -111,6 +111,9 @@ class Sheet(NamedTuple):
 
     def write(self, folder: Path) -> None:
         """Write every row to `<name>.csv` in the folder."""
+        write_bytes(folder / f"{self.name}.csv", self.as_csv())
+
+    def as_csv(self) -> bytes:
         keys = dict.fromkeys(key for row in self.rows for key in row)
         keys.pop("csv_only", None)
         text = io.StringIO()
@@ -119,7 +122,7 @@ class Sheet(NamedTuple):
         for row in self.rows:
             writer.writerow({key: _escape_formula(value) for key, value in row.items()})
         # Without the byte-order mark, Excel garbles names that are not ASCII.
-        write_bytes(folder / f"{self.name}.csv", text.getvalue().encode("utf-8-sig", "replace"))
+        return text.getvalue().encode("utf-8-sig", "replace")
 
 
 def theirs(source: str, **values: Any) -> Row:

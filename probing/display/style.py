@@ -27,7 +27,7 @@ SKY = "#56B4E9"
 MARKERS = "os^DvP"
 TARGET_COLOURS = {
     "mine_yours": BLUE,
-    "parity": BLUE,  # this is mine_yours as Nanda et al. label them
+    "parity": SKY,
     "black_white": RED,
     "flipped": PINK,
     "legal": ORANGE,
@@ -42,7 +42,7 @@ COLOURED = ("mine_yours", "black_white", "parity", "flipped", "legal", "frontier
 """The targets that have the same colour in every figure."""
 LAYER_AXIS = "Layer (0 is the embeddings)"
 
-_SPARE_COLOURS = (SKY, "#44AA99", "#999933", "#661100", "#AA4499")
+_SPARE_COLOURS = ("#332288", "#44AA99", "#999933", "#661100", "#AA4499")
 _SPARE_MARKERS = "X*hp<>"
 _PLASMA_END = 0.85  # the rest of the colour map is a yellow too pale to read
 _TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}  # many journals refuse the default, Type 3
@@ -125,10 +125,15 @@ def line(
 ) -> None:
     """Plot a series with its 95% band. A `unit` of 100 shows fractions as percentages.
 
-    `name` is its name in the CSV file, by default its label. It is drawn `shift` to the right.
+    `name` is its name in the CSV file, by default its label. It is drawn `shift` to the right. A
+    series with "sd" has a band of one standard deviation instead.
     """
     mean, low, high = _in_units(series, unit)
-    record(ax, name or style.get("label", ""), x=x, y=mean, low=low, high=high)
+    spread = {"low": low, "high": high}
+    if "sd" in series:
+        spread = {"sd": unit * np.array(series["sd"], float)}
+        low, high = mean - spread["sd"], mean + spread["sd"]
+    record(ax, name or style.get("label", ""), x=x, y=mean, **spread)
     x = [place + shift for place in x]
     (drawn,) = ax.plot(x, mean, **style)
     if len(mean) != 1:
@@ -190,7 +195,7 @@ def heat_map(ax: Axes, values: ArrayLike, **options: Any) -> AxesImage:
 
 def _in_units(series: dict[str, list[Any]], unit: float) -> list[np.ndarray]:
     """The mean and the interval's ends. What is undefined is NaN."""
-    return [unit * np.array(series[key], float) for key in ("mean", "low", "high")]
+    return [unit * np.array(series.get(key), float) for key in ("mean", "low", "high")]
 
 
 def tidy(ax: Axes, xlabel: str, ylabel: str, legend: bool = False) -> Axes:
@@ -225,6 +230,18 @@ def single_figure(
     """A figure of one panel, drawn by `plot(ax, *arguments)`. `title` becomes its caption."""
     figure, (ax,) = new_figure(title, width=_SINGLE_WIDTH, height=height)
     plot(ax, *arguments)
+    return with_legend_outside(figure)
+
+
+def with_legend_outside(figure: Figure) -> Figure:
+    """Move the axes' legends below the panels, where no curve can run through them."""
+    legends = [legend for ax in figure.axes if (legend := ax.get_legend())]
+    for legend in legends:
+        legend.remove()
+    if legends:
+        legend_below(figure, 3)
+        extra_inches = figure.legends[0].get_window_extent().height / figure.dpi
+        figure.set_figheight(figure.get_figheight() + extra_inches)
     return figure
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -21,8 +22,8 @@ from probing.playground.position import Position
 from probing.result_file import Row
 from probing.subject import Subject
 
-QUICK_GAMES = 64
-"""The games on which a run with no saved edits is calibrated. Few, since the user is waiting."""
+QUICK_GAMES = 128
+"""The games that calibrate and score a run with no saved edits. Few, since the user is waiting."""
 _SCORES = "n_cases", "error", "null_error", "logit_edit_error"
 
 
@@ -35,8 +36,7 @@ class Flipper:
     is_saved: bool
     """Whether the plan is from a saved result, rather than from a quick calibration."""
     scores: Row
-    """The plan's mean error and its baselines'. A quick calibration's are optimistic, since they
-    are of the cases that chose the plan."""
+    """The plan's mean error and its baselines', on cases that did not choose it."""
 
     def edit(self, position: Position, layer: int, x: Tensor) -> Tensor:
         """One layer's activations (1, D), with the position's flips made.
@@ -76,14 +76,17 @@ def saved_scores(row: Row) -> Row:
 
 
 def quick_flipper(editors: Mapping[Method, Editor], cases: Cases) -> Flipper:
-    """The best plan of any of the methods, scored on the cases that chose it."""
-    calibrations = [editor.calibrate(method, cases) for method, editor in editors.items()]
-    plan, error, _ = min(calibrations, key=lambda calibration: calibration.error)
+    """The best plan of any of the methods on half of the cases, scored on the other half."""
+    choosing, scored = map(cases.take, np.array_split(np.arange(len(cases)), 2))
+    calibrations = [editor.calibrate(method, choosing) for method, editor in editors.items()]
+    plan = min(calibrations, key=lambda calibration: calibration.error).best
     editor = editors[plan.method]
     probes = editor.through(plan.method)
-    no_edit = plan._replace(layers=())
-    (null_error,) = mean_errors(editor.model, probes, cases, [no_edit]).tolist()
-    scores = {"n_cases": len(cases), "error": error, "null_error": null_error}
+    scores = {}
+    if len(scored):
+        no_edit = plan._replace(layers=())
+        error, null_error = mean_errors(editor.model, probes, scored, [plan, no_edit]).tolist()
+        scores = {"n_cases": len(scored), "error": error, "null_error": null_error}
     return Flipper(plan, probes, is_saved=False, scores=scores)
 
 

@@ -7,16 +7,21 @@ import numpy as np
 
 from othello import BLACK, EMPTY, WHITE, Board, parse_square, square_name, to_array, to_transcript
 from othello.engine.board import COLOUR_NAMES, other
-from othello.engine.notation import CONTEXT, MAX_MOVES, to_squares
+from othello.engine.notation import CONTEXT, MAX_MOVES
 from othello.engine.replay import MINE, YOURS
 from othello.engine.rules import Rules
+from othello.records.notations.movetext import parse_moves
+from othello.records.record import GarbledError
 from othello.support.errors import OthelloError, require
 from probing.analyses.interventions.cases import Cases
 
 
 def read_moves(transcript: str) -> list[int]:
-    """A transcript's squares. Whether the moves are legal is not checked."""
-    moves = to_squares(transcript)
+    """The squares of a game, in any form that the importer reads. Its legality is not checked."""
+    try:
+        moves = list(parse_moves(transcript).squares) if transcript.strip() else []
+    except GarbledError as error:
+        raise OthelloError(str(error)) from None
     require(len(moves) <= MAX_MOVES, f"a game has at most {MAX_MOVES} moves, not {len(moves)}")
     return moves
 

@@ -29,6 +29,9 @@ _MODEL_COLUMNS = (
 _SETTINGS_ALREADY_SHOWN = ("architecture", "d_model", "n_layers")
 """The settings that the "Architecture and size" column gives."""
 
+_PUBLISHED_GAMES = "random games"
+"""The population that published values are of, as `games_of` names it."""
+
 _EntriesByPopulation = dict[str, list[Entry]]
 
 
@@ -51,16 +54,39 @@ def comparison_findings(groups: list[Group]) -> list[str]:
 def comparison_sheets(groups: list[Group]) -> list[Sheet]:
     """A table of the models, followed by the tables of the analyses' comparisons."""
     sheets = [_models_sheet(groups)]
-    for _, sheet in _filled_comparisons(groups):
+    for comparison, sheet in _filled_comparisons(groups):
+        sheet = _with_protocols_below(sheet)
+        if sheet.title.endswith(f", on {_PUBLISHED_GAMES}"):
+            sheet = sheet._replace(rows=sheet.rows + comparison.published())
         sheets.append(sheet)
     return sheets
+
+
+def _with_protocols_below(sheet: Sheet) -> Sheet:
+    """Say each protocol once, in the note. If there are several, the rows get their numbers."""
+    column = next((each for each in sheet.columns if each.key == "protocol"), None)
+    if column is None:
+        return sheet
+    protocols = list(dict.fromkeys(row["protocol"] for row in sheet.rows))
+    columns = tuple(each for each in sheet.columns if each != column)
+    if len(protocols) == 1:
+        return sheet._replace(columns=columns, note=f"{column.title}: {protocols[0]}. {sheet.note}")
+    listed = " ".join(f"({number}) {text}." for number, text in enumerate(protocols, start=1))
+    return sheet._replace(
+        rows=[
+            row | {"protocol_number": 1 + protocols.index(row["protocol"])} for row in sheet.rows
+        ],
+        columns=(*columns, Column("protocol_number", "See note", "d")),
+        note=f"{column.title}: {listed} {sheet.note}",
+    )
 
 
 def comparison_pictures(groups: list[Group]) -> Iterator[Picture]:
     """The pictures of the comparisons that have one. Each is drawn only when it is asked for."""
     for comparison, sheet in _filled_comparisons(groups):
         if comparison.picture:
-            yield comparison.picture(sheet)
+            picture = comparison.picture(sheet)
+            yield picture._replace(title=picture.title or sheet.title)
 
 
 def _models_sheet(groups: list[Group]) -> Sheet:

@@ -4,11 +4,9 @@ The templates read the fields of these classes by name.
 """
 
 import base64
-import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 from probing.display.file_names import FileNames, title_of
 from probing.display.headline import Answer, KeyFigure
@@ -27,11 +25,16 @@ _MAX_NARROW_INCHES = 6.5
 
 
 class Link(NamedTuple):
-    """A file beside the page."""
+    """A file that the page holds, so that it can be sent alone. A copy lies beside the page."""
 
     name: str
     address: str
-    """Its URL, relative to the page."""
+    """Its content, as a data URL."""
+
+    @classmethod
+    def of(cls, name: str, content: bytes) -> "Link":
+        kind = "application/pdf" if name.endswith(".pdf") else "text/csv"
+        return cls(name, f"data:{kind};base64,{base64.b64encode(content).decode()}")
 
 
 class Image(NamedTuple):
@@ -118,6 +121,7 @@ class Summary(NamedTuple):
     """The comparison at the top of a page of several runs."""
 
     verdicts: dict[str, list[str]]
+    caveats: list[str]
     answers: Table
     picture: Image | None
     section: Section
@@ -127,9 +131,7 @@ class Summary(NamedTuple):
 class PageFiles:
     """The files that one page links to. Pictures are saved at once, and tables by the caller."""
 
-    def __init__(self, page: Path, tables_folder: Path) -> None:
-        self._page = page
-        self._tables_folder = tables_folder
+    def __init__(self) -> None:
         self._table_names = FileNames()
         self.sheets: list[Sheet] = []
         """The sheets to write, each under the name that its link has."""
@@ -139,17 +141,15 @@ class PageFiles:
     def image(self, picture: Picture, saver: PictureSaver) -> Image:
         png, plotted = saver.save(picture)
         self.pictures.add(png)
-        links = [self._link(png.with_suffix(".pdf"))]
-        if plotted:
-            links.append(self._link(png.with_suffix(".csv")))
+        files = [png.with_suffix(suffix) for suffix in (".pdf", ".csv")[: 1 + bool(plotted)]]
         return Image(
-            title=title_of(png.stem),
+            title=picture.title or title_of(png.stem),
             data=base64.b64encode(png.read_bytes()).decode(),
             description=describe_plot(plotted),
             caption=picture.caption,
             source=str(picture.figure.get_label()).rstrip("."),
             inches=picture.figure.get_figwidth(),
-            links=links,
+            links=[Link.of(file.name, file.read_bytes()) for file in files],
         )
 
     def images(self, pictures: Iterable[Picture], saver: PictureSaver) -> list[Image]:
@@ -160,12 +160,8 @@ class PageFiles:
     def table(self, sheet: Sheet, prefix: str = "") -> Table:
         name = self._table_names.claim(prefix + sheet.name)
         self.sheets.append(sheet._replace(name=name))
-        link = self._link(self._tables_folder / f"{name}.csv")
-        return Table(title_of(name.removeprefix(prefix)), sheet, link)
-
-    def _link(self, file: Path) -> Link:
-        relative = file.relative_to(self._page.parent).as_posix()
-        return Link(file.name, quote(os.fsencode(relative)))
+        link = Link.of(f"{name}.csv", sheet.as_csv())
+        return Table(sheet.title or title_of(name.removeprefix(prefix)), sheet, link)
 
 
 def run_content(run: RunReport, files: PageFiles, folder: Path, prefix: str = "") -> RunContent:
@@ -212,6 +208,7 @@ def summary(groups: list[Group], files: PageFiles, folder: Path) -> Summary:
     )
     return Summary(
         verdicts=overview.verdicts(groups),
+        caveats=overview.caveats(groups),
         answers=files.table(overview.answers_sheet(groups)),
         picture=files.image(lead, saver) if lead else None,
         section=section,

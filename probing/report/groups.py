@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from models.recipe import was_replanned
-from probing.display.captions import KINDS
+from probing.display.captions import KINDS, architecture_in_words
 from probing.report.run_report import RunReport
 from probing.report.settings import settings_in_use
 
@@ -86,7 +86,7 @@ def _labels(runs: list[RunReport]) -> list[str]:
     shown = _facts_to_show(facts_by_run)
     labels = []
     for facts, run in zip(facts_by_run, runs, strict=True):
-        labels.append(_label(facts, shown) or run.model["architecture"])
+        labels.append(_label(facts, shown) or architecture_in_words(run.model["architecture"]))
     labels = _add_place_to_repeats(labels, [run.name for run in runs])
     return _add_place_to_repeats(labels, [run.run.path.resolve().as_posix() for run in runs])
 
@@ -135,7 +135,7 @@ def _label(facts: _Facts, shown: list[str]) -> str:
         if name not in facts:
             continue
         if name == "architecture":
-            phrases.append(facts[name])
+            phrases.append(architecture_in_words(facts[name]))
         else:
             phrases.append(f"{name} {facts[name]}")
     return ", ".join(phrases)

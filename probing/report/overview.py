@@ -18,6 +18,7 @@ from probing.display.sheets import Column, Sheet
 from probing.display.style import BLUE, GREY, as_text, legend_below, new_figure, tidy
 from probing.report import opening
 from probing.report.comparison import model_name
+from probing.report.findings import caveat
 from probing.report.groups import Group, differences
 from probing.result_file import Row
 
@@ -52,6 +53,11 @@ def verdicts(groups: list[Group]) -> dict[str, list[str]]:
                 name += f" ({count} of its {n_runs} runs)"
             models_by_verdict.setdefault(verdict, []).append(name)
     return models_by_verdict
+
+
+def caveats(groups: list[Group]) -> list[str]:
+    """Each architecture's warning, once."""
+    return list(dict.fromkeys(filter(None, (caveat(group.members[0]) for group in groups))))
 
 
 def answers_sheet(groups: list[Group]) -> Sheet:
@@ -93,7 +99,7 @@ def overview_picture(groups: list[Group]) -> Picture | None:
     tidy(ax, as_text(axis_name), as_text(_with_unit(figures[0])))
     _label_models(ax, [model.label for model in models])
     caption = "A dot for each run, joined to its strongest control."
-    return Picture(f"comparison_{_key(name)}", legend_below(figure, 2), caption)
+    return Picture(f"comparison_{_key(name)}", legend_below(figure, 2), caption, title=name)
 
 
 def _figures_by_name(groups: list[Group]) -> dict[str, list[KeyFigure]]:

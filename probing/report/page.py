@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
+from markupsafe import Markup, escape
 
 from othello.support.storage import require_writable, write_bytes
 from probing.display.file_names import REPEAT_PATTERN
@@ -17,6 +18,8 @@ from probing.report.groups import group_by_seed
 from probing.report.run_report import RunReport
 from probing.report.terms import TERMS, Glossary
 from probing.store import FIGURES, REPORT
+
+_PLAYGROUND_ADDRESS = re.compile(r"http://127\.0\.0\.1:[0-9]+/\?moves=(?:[a-h][1-8])+")
 
 
 def tables_folder(output: Path) -> Path:
@@ -33,7 +36,7 @@ def write_report(runs: Sequence[RunReport], output: Path) -> None:
     require_writable(output.parent)
     tables = tables_folder(output)
     own_figures = output.with_name(f"{output.stem}_figures")
-    files = PageFiles(output, tables)
+    files = PageFiles()
     compared = None
     if len(runs) > 1:
         compared, contents = _comparison(runs, files, own_figures)
@@ -85,8 +88,15 @@ def _render(contents: list[RunContent], compared: Summary | None, glossary: Glos
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters["linked"] = _with_links
     template = environment.get_template("report.html")
     return template.render(reports=contents, summary=compared, glossary=glossary)
+
+
+def _with_links(text: str) -> Markup:
+    """The text, escaped, with a link at each address of a position in the playground."""
+    link = r'<a href="\g<0>" target="_blank" rel="noopener">\g<0></a>'
+    return Markup(_PLAYGROUND_ADDRESS.sub(link, str(escape(text))))
 
 
 def _remove_old_tables(folder: Path, sheets: list[Sheet], runs: Sequence[RunReport]) -> None:

@@ -11,6 +11,8 @@ TERMS = (
         "a small classifier, fitted to read the board from a layer's activations.",
         r"\bprobe",
     ),
+    Term("Activations", "the numbers that the model computes inside itself at each move."),
+    Term("Linear", "using only weighted sums, so that it can read but hardly compute."),
     Term(
         "Control",
         "a baseline that lacks what the model learned, such as a probe on the transcript.",

@@ -153,7 +153,7 @@ def _search(search: Row) -> str:
 
 def limits(search: Row) -> str:
     return (
-        f"Both choose the moves of both sides, from {search['opening_moves']} random moves up to "
+        f"Both choose the moves of both sides, from an opening of {search['opening_moves']} up to "
         f"move {search['max_moves']}, and no position at or after a pass counts."
     )
 

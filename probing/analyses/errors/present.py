@@ -1,18 +1,24 @@
 """Turns the rows of `errors.json` into a section of the report."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from probing.analyses.errors import ERRORS, tables
 from probing.analyses.errors.figures import pictures
 from probing.analyses.errors.findings import findings
 from probing.display.headline import Term
 from probing.display.measurements import one_by_one
-from probing.display.parts import Part
+from probing.display.parts import Part, Picture
 from probing.display.results import RunResults
+from probing.display.terminal import parts_as_text, results_of
 from probing.result_file import Row
+from probing.scores import ALL
 
+if TYPE_CHECKING:
+    from probing.subject import Subject
+
+_MAIN_SLICES = (ALL, "no_pass", "after_pass")
 _TERMS = (
     Term("Slice", "a set of positions or squares that have something in common."),
     Term(
@@ -24,6 +30,19 @@ _TERMS = (
 
 def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
     return one_by_one(ERRORS, rows, partial(_present_one, run))
+
+
+def announce(rows: list[Row], subject: "Subject") -> tuple[str, Iterable[Picture]]:
+    """A terminal gets the findings, and of the slices only the main ones and the worst."""
+    (part,) = _present_one(results_of(subject), rows)
+    row = rows[-1]
+    shown = {*_MAIN_SLICES, row["worst_slice"], (row["probe"] or {}).get("worst_slice")}
+    sheets = [
+        sheet._replace(rows=[each for each in sheet.rows if each.get("slice", ALL) in shown])
+        for sheet in part.sheets
+        if sheet.name != "broken_games"
+    ]
+    return parts_as_text([part._replace(sheets=sheets)]), part.pictures
 
 
 def _present_one(run: RunResults, rows: list[Row]) -> Iterator[Part]:

@@ -36,11 +36,22 @@ def _comparison_finding(sheet: Sheet) -> str:
     return f"the share of top moves that are legal is {shares}"
 
 
+def _published() -> list[Row]:
+    rows = [
+        theirs(published.LI, model=name, legal_top1=fraction(100 - illegal_percent))
+        for name, illegal_percent in published.LI_ILLEGAL_PERCENT.items()
+    ]
+    for name, (_, _, loss) in published.MAMBA_MODELS.items():
+        rows.append(theirs(published.MAMBA, model=name, loss=loss))
+    return [row | {"games": "random games"} for row in rows]
+
+
 _COMPARISON = Comparison(
     "prediction",
     "Predicting moves",
     (Column("protocol", "Scored on"), *_SCORE_COLUMNS),
     _comparison_finding,
+    published=lambda: [row | {"model": f"{row['source']}, {row['model']}"} for row in _published()],
 )
 
 
@@ -95,14 +106,7 @@ def _prediction_sheet(shown: list[Measurement], run: RunResults) -> Sheet:
             if on_random := cells(select(ANALYSIS.scores([row]), slice="random_games")):
                 games = f"{row['random_games']['n_games']:,} random games"
                 table_rows.append(labels | {"games": measurement.titled(games)} | on_random)
-    for name, illegal_percent in published.LI_ILLEGAL_PERCENT.items():
-        legal_top1 = fraction(100 - illegal_percent)
-        table_rows.append(
-            theirs(published.LI, model=name, games="random games", legal_top1=legal_top1)
-        )
-    for name, (_, _, loss) in published.MAMBA_MODELS.items():
-        table_rows.append(theirs(published.MAMBA, model=name, games="random games", loss=loss))
-
+    table_rows += _published()
     return Sheet(
         shown[0].named("prediction"),
         "Predicting moves",

@@ -37,7 +37,7 @@ def first_screen(rows: list[Row]) -> Headline:
         control=lead.control_score,
         control_name=CONTROLS[lead.control],
         format=".2f",
-        detail=f"mean of {row['n_cases']:,} cases",
+        detail=f"illegal moves picked, plus legal ones missed; 0 is best; {row['n_cases']:,} cases",
         warning="; ".join(filter(None, warnings)),
         games=games,
     )

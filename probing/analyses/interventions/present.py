@@ -14,7 +14,7 @@ from probing.analyses.interventions.headline import first_screen
 from probing.analyses.interventions.tables import comparison_entry, printed_table, report_sheets
 from probing.analyses.interventions.verdict import (
     LACKS_CONTROLS,
-    finding,
+    findings,
     has_all_controls,
     headline_intervention,
     verdict,
@@ -36,7 +36,7 @@ def present(rows: list[Row], run: RunResults) -> Iterator[Part]:
         protocol = {"Interventions": _protocol(group)} if number == 1 else {}
         yield Part(
             group,
-            findings=[finding(group)],
+            findings=findings(group),
             headline=first_screen(group),
             pictures=_pictures(group, number, run.is_deep),
             sheets=report_sheets(group, number, run),

@@ -46,6 +46,9 @@ _COMPARISON = Comparison(
     "Interventions",
     (*_NAME_COLUMNS, Column("protocol", "Protocol"), *_ERROR_COLUMNS, _GAIN),
     note=_NOTE,
+    published=lambda: [
+        theirs(**result._asdict(), model=result.source) for result in published.INTERVENTIONS
+    ],
 )
 
 

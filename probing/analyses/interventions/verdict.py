@@ -33,21 +33,18 @@ def lead_of(row: Row) -> Lead:
     return Lead(row["error"], control, row[control], interval, is_error=True)
 
 
-def finding(rows: list[Row]) -> str:
-    """A paragraph: the best calibrated plan on every set of cases, and then the other plans."""
-    best = headline_intervention(rows)
-    same_edit = [row for row in rows if row["edit"] == best["edit"]]
-    same_plan = [row for row in same_edit if describe_plan(row) == describe_plan(best)]
-    other_plans = [row for row in same_edit if describe_plan(row) != describe_plan(best)]
+def findings(rows: list[Row]) -> list[str]:
+    """The verdict on the best calibrated plan, and then its error on each set of cases.
 
-    sentences = [verdict(rows)]
-    for row in same_plan:
-        sentences.append(_error_with_controls(row))
-    for row in other_plans:
-        if describe_cases(row) == describe_cases(best):
-            sentences.append(_error_of_other_plan(row))
-    sentences.append(f"{describe_source(best)}.")
-    return " ".join(sentences)
+    The table has the weaker controls and the other plans.
+    """
+    best = headline_intervention(rows)
+    same_plan = [
+        row
+        for row in rows
+        if row["edit"] == best["edit"] and describe_plan(row) == describe_plan(best)
+    ]
+    return [f"{verdict(rows)} {describe_source(best)}.", *map(_error_with_control, same_plan)]
 
 
 def verdict(rows: list[Row]) -> str:
@@ -82,17 +79,13 @@ def verdict(rows: list[Row]) -> str:
     return f"{subject} moves {aim}, but not clearly further than {strongest} does."
 
 
-def _error_with_controls(row: Row) -> str:
-    baselines = f"no edit {row['null_error']:.2f}; a random direction {row['random_error']:.2f}"
-    if "unedited_error" in row:
-        baselines += f"; unedited, against the real board, {row['unedited_error']:.2f}"
-    text = f"On {describe_cases(row)}, the top-N error is {row['error']:.2f} ({baselines})."
-    if not has_all_controls(row):
-        return text
-    return (
-        f"{text} The same edit of another disc gives {row['wrong_disc_error']:.2f}, and an edit of "
-        f"the logits alone {row['logit_edit_error']:.2f}. {_gain(row)}"
+def _error_with_control(row: Row) -> str:
+    lead = lead_of(row)
+    text = (
+        f"On {describe_cases(row)}, the top-N error is {row['error']:.2f}, against "
+        f"{lead.control_score:.2f} for {CONTROLS[lead.control]}."
     )
+    return f"{text} {_gain(row)}" if has_all_controls(row) else text
 
 
 def _gain(row: Row) -> str:
@@ -103,19 +96,6 @@ def _gain(row: Row) -> str:
     if low == high:
         return f"{text} in every case."
     return f"{text} (95% interval {low:z.2f} to {high:z.2f})."
-
-
-def _error_of_other_plan(row: Row) -> str:
-    text = f"By {describe_plan(row)}, the error is {row['error']:.2f} on the {describe_cases(row)}"
-    if lead_of(row).is_ahead:
-        return f"{text}, which clearly beats every control."
-    if lead_of(row).verdict == "behind":
-        return f"{text}, which is clearly worse than {CONTROLS[lead_of(row).control]}."
-    if has_all_controls(row):
-        return f"{text}, which is not a clear gain over {CONTROLS[row['strongest_control']]}."
-    if _beats_weak_controls(row):
-        return f"{text}, {LACKS_CONTROLS}."
-    return f"{text}, which is not a clear gain."
 
 
 def _beats_weak_controls(row: Row) -> bool:

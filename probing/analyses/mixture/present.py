@@ -130,4 +130,4 @@ def _picture(
 ) -> Picture:
     title = f"{describe_model(row)}; {row['n_scored']:,} of {describe_games(row['data'])}"
     figure = single_figure(title, plot, row, height=height)
-    return Picture(name, legend_below(figure, 2), caption)
+    return Picture(name, figure if figure.legends else legend_below(figure, 2), caption)

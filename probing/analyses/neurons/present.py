@@ -129,14 +129,21 @@ def _pictures(row: Row) -> Iterator[Picture]:
     source = f"{describe_model(row)}; {row['point']}; {describe_games(row['data'])}"
     point_name = re.sub(r"\W", "_", row["point"])
     caption = f"How well a tree on the board explains each of layer {row['layer']}'s {row['kind']}."
-    yield Picture(f"neurons_{point_name}", single_figure(source, plot_rule_scores, row), caption)
+    yield Picture(
+        f"neurons_{point_name}",
+        single_figure(source, plot_rule_scores, row),
+        caption,
+        title=f"Rules of the {row['kind']}",
+    )
 
     for details in row["details"]:
         figure = show_neuron(details)
         figure.set_label(source)
         neuron_name = details["name"].replace(".", "_")
         caption = _neuron_caption(details, row["kind"])
-        yield Picture(f"neuron_{point_name}_{neuron_name}", figure, caption)
+        yield Picture(
+            f"neuron_{point_name}_{neuron_name}", figure, caption, title=f"Neuron {neuron_name}"
+        )
 
 
 def _neuron_caption(details: Row, kind: str) -> str:

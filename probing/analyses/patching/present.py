@@ -88,7 +88,7 @@ def _pictures(row: Row) -> Iterator[Picture]:
         f"Each part in turn is patched from {row['moves']} into {row['other_moves']}. 1 restores "
         f"the log-probability of {row['move']}, and 0 leaves it as it was."
     )
-    yield Picture(_figure_name(row), figure, caption)
+    yield Picture(_figure_name(row), figure, caption, title=f"Patching, for {row['move']}")
 
 
 def _figure_name(row: Row) -> str:

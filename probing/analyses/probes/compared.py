@@ -13,6 +13,7 @@ from probing.analyses.probes.curves import (
 from probing.analyses.probes.figures import plot_comparison
 from probing.analyses.probes.probed import ProbeCurves
 from probing.analyses.probes.scores import ACCURACIES
+from probing.analyses.probes.sheets import published_best_probes
 from probing.analyses.probes.verdict import judge, lead_of
 from probing.display.captions import describe_layers
 from probing.display.entries import games_of, listed, warning_of
@@ -87,6 +88,13 @@ def _by_layer(sheet: Sheet) -> Picture:
     return Picture(sheet.name, figure, caption)
 
 
+def _published() -> list[Row]:
+    return [
+        row | {"model": f"{row['source']}: {row['probe']}", "cell_accuracy": row["score"]}
+        for row in published_best_probes()
+    ]
+
+
 _COMPARISON = Comparison(
     "probes",
     "Linear mine/yours probes",
@@ -102,4 +110,5 @@ _COMPARISON = Comparison(
     ),
     finding=_in_words,
     picture=_by_layer,
+    published=_published,
 )

@@ -40,6 +40,7 @@ from probing.display.style import (
     series_of,
     tidy,
 )
+from probing.lead import strongest
 from probing.probe_results import headline, headline_metric, model_free_controls
 from probing.result_file import Row
 
@@ -80,7 +81,8 @@ def plot_accuracy_by_layer(
     step: int | None = None,
     targets: Collection[str] | None = None,
 ) -> Axes:
-    """Plot one metric by layer, for each probe and its controls. `targets` limits the probes."""
+    """Plot one metric by layer: each probe, the same probe of the untrained model, and the
+    strongest control with no model. `targets` limits the probes."""
     all_curves = curves(results, step)
     for curve in all_curves:
         is_wanted = targets is None or curve.target in targets
@@ -104,13 +106,9 @@ def _plot_curve_and_controls(ax: Axes, curve: Curve, metric: str) -> None:
     untrained_style = style | _unlabelled_style("untrained", label)
     line(ax, untrained_x, untrained, markersize=3.5, **untrained_style)
 
-    for control, row in _model_free(curve).items():
-        if metric in row:
-            level(ax, 100 * row[metric], color=style["color"], **_unlabelled_style(control, label))
-
-    shuffled = [100 * row.get("shuffled", {}).get(metric, np.nan) for row in rows]
-    shuffled_style = style | _unlabelled_style("shuffled", label)
-    points(ax, x, shuffled, markersize=2, **shuffled_style)
+    if control := _strongest_model_free(curve, metric):
+        score = 100 * curve.controls[control][metric]
+        level(ax, score, color=style["color"], **_unlabelled_style(control, label))
 
 
 def accuracy_figure(results: dict[str, Any], step: int | None = None) -> Figure:
@@ -126,14 +124,17 @@ def accuracy_figure(results: dict[str, Any], step: int | None = None) -> Figure:
     for ax, (metric, targets) in zip(axes, panels.items(), strict=True):
         plot_accuracy_by_layer(ax, results, metric, step, targets)
     is_one_layer = all(len(curve.trained) == 1 for curve in all_curves)
-    for control in dict.fromkeys(name for curve in all_curves for name in curve.controls):
-        if control == "untrained":
-            linestyle = "none" if is_one_layer else "--"
-            _add_legend_entry(axes[0], control, marker="o", markersize=3.5, linestyle=linestyle)
-        elif control == "shuffled" and is_one_layer:
-            _add_legend_entry(axes[0], control, marker="o", markersize=2, linestyle="none")
-        else:
-            _add_legend_entry(axes[0], control)
+    if any(curve.untrained for curve in all_curves):
+        linestyle = "none" if is_one_layer else "--"
+        _add_legend_entry(axes[0], "untrained", marker="o", markersize=3.5, linestyle=linestyle)
+    controls = [
+        _strongest_model_free(curve, metric)
+        for metric, targets in panels.items()
+        for curve in all_curves
+        if curve.target in targets
+    ]
+    for control in filter(None, dict.fromkeys(controls)):
+        _add_legend_entry(axes[0], control)
     return legend_below(figure, 3)
 
 
@@ -186,6 +187,7 @@ def plot_published_by_layer(ax: Axes) -> Axes:
     for (target, probe), percentages in published.NANDA_PERCENT.items():
         label = describe_probe({"target": target, "probe": probe})
         points(ax, range(1, 9), percentages, label=label, **probe_style(target, probe))
+    ax.set_label(f"Published by {published.NANDA}")
     ax.set_title(f"Published: {published.LI_PARAMETERS:,} parameters", fontsize=10)
     return tidy(ax, "Layer", _HEADLINE_AXIS)
 
@@ -291,17 +293,21 @@ def _comparison_series(row: Row, prefix: str) -> tuple[list[int], dict[str, list
     layers = sorted(int(match[1]) for match in matches if match)
     mean = np.array([row.get(f"{prefix}{layer}", 0) for layer in layers])
     sd = np.array([row.get(f"{prefix}{layer}_sd", np.nan) for layer in layers])
-    return layers, {"mean": list(mean), "low": list(mean - sd), "high": list(mean + sd)}
+    return layers, {"mean": list(mean), "sd": list(sd)}
 
 
 def _curve_style(curve: Curve) -> dict[str, Any]:
     return probe_style(curve.target, curve.probe, curve.hook, curve.number)
 
 
-def _model_free(curve: Curve) -> dict[str, Row]:
-    """The controls that are the same at every layer."""
-    by_layer = ("untrained", "shuffled")
-    return {name: row for name, row in curve.controls.items() if name not in by_layer}
+def _strongest_model_free(curve: Curve, metric: str) -> str | None:
+    """Of the controls that are the same at every layer, the one that is highest in this metric."""
+    scores = {
+        name: row[metric]
+        for name, row in curve.controls.items()
+        if metric in row and name not in ("untrained", "shuffled")
+    }
+    return strongest(scores) if scores else None
 
 
 def _control_style(control: str) -> dict[str, Any]:

@@ -82,7 +82,7 @@ def _squares(curve: Curve, verdict: Verdict, data: Row) -> KeyFigure:
         value=curve.best["cell_accuracy"],
         control=verdict.row["cell_accuracy"],
         control_name=verdict.control_name,
-        detail=f"layer {curve.best['layer']}, {data['n_scored']:,} games",
+        detail=f"as empty, mine or yours; layer {curve.best['layer']}, {data['n_scored']:,} games",
         warning="; ".join(filter(None, warnings)),
         games=games_of(data),
     )

@@ -30,7 +30,7 @@ def probe_pictures(found: ProbeCurves) -> Iterator[Picture]:
     title = probes_caption(found.results, found.step)
 
     figure = figures.accuracy_figure(found.results, found.step)
-    yield Picture("accuracy_by_layer", figure, "Probe accuracy by layer, with its controls.")
+    yield Picture("accuracy_by_layer", figure, "Each probe beside its strongest controls.")
     if found.rules.is_standard and any(map(figures.is_like_published, found.curves)):
         yield _beside_published(found, title)
     if "by_move" in best:

@@ -64,7 +64,7 @@ def probe_sheets(found: ProbeCurves) -> Iterator[Sheet]:
 
 def best_probes(found: ProbeCurves) -> Sheet:
     table = [_best_probe_row(found, curve) for curve in found.curves]
-    table += _published_best_probes()
+    table += published_best_probes()
     note = (
         f"{probes_caption(found.results, found.step)}. For a target of two classes, the score is "
         "F1 in place of the squares right, and for a target of numbers it is R². For a target that "
@@ -95,7 +95,7 @@ def _best_probe_row(found: ProbeCurves, curve: Curve) -> Row:
     return row
 
 
-def _published_best_probes() -> list[Row]:
+def published_best_probes() -> list[Row]:
     table = []
     for name, (squares, boards, _) in published.MAMBA_MODELS.items():
         table.append(

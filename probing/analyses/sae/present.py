@@ -182,7 +182,7 @@ def _pictures(row: Row) -> Iterator[Picture]:
     )
     settings = row["settings"]
     name = f"sae_layer_{row['layer']}_{settings['n_features']}_{settings['k']}"
-    yield Picture(name, figure, caption)
+    yield Picture(name, figure, caption, title="The autoencoder's best features")
 
 
 def _feature_title(feature: Row) -> str:

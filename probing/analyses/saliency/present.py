@@ -36,7 +36,12 @@ def _pictures(row: Row) -> Iterator[Picture]:
         "makes the move less likely. The discs that the move would turn over are framed. "
         f"{published.SALIENCY_NOTE}"
     )
-    yield Picture(figures.saliency_name(row), figures.saliency_figure(row), caption)
+    yield Picture(
+        figures.saliency_name(row),
+        figures.saliency_figure(row),
+        caption,
+        title=f"Saliency of {row['move']}",
+    )
 
 
 def _as_text(row: Row) -> str:

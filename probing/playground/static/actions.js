@@ -3,7 +3,8 @@
 
 import { RUN, legalUnderOther, movesOf, onlyUnderOther, showMessage } from "./page.js";
 
-const RANDOM_GAME_START = 20;
+const MIDDLE_GAME = 20;
+const SHORTEST_WITH_A_MIDDLE = 12;
 let nRandomGames = 0;
 
 /** A game of the rule set that is shown. */
@@ -46,20 +47,33 @@ export const choosing = (square) => (state, answer) => {
   return action(squareName(square))(state);
 };
 
-export function randomGame(state) {
-  const game = nextRandomGame(state);
-  const count = Math.min(RANDOM_GAME_START, Math.floor(movesOf(game).length / 2));
-  return goingTo(count)(atPosition(state, "", game));
+function inTheMiddle(state) {
+  const length = movesOf(state.moves + state.later).length;
+  return goingTo(Math.min(MIDDLE_GAME, Math.floor(length / 2)))(state);
 }
 
-export function randomGameIfNoDiscTells(state, answer) {
-  return answer.telling_discs.length ? state : randomGame(state);
+export function randomGame(state) {
+  return inTheMiddle(atPosition(state, "", nextRandomGame(state)));
+}
+
+/** A position with a disc that is worth flipping. The user's own game is never replaced. */
+export function wherePossibleToFlip(state, answer) {
+  const length = movesOf(state.moves + state.later).length;
+  if (answer.telling_discs.length) return state;
+  if (length === 0) {
+    showMessage("An empty game has nothing to flip, so this is a random one.");
+    return randomGame(state);
+  }
+  if (length < SHORTEST_WITH_A_MIDDLE) return state;
+  const middle = inTheMiddle(state);
+  showMessage(`No flip changes the legal moves there, so this is move ${movesOf(middle.moves).length} of the same game.`);
+  return middle;
 }
 
 /** The disc is chosen by the rules alone, whether or not the edit works on it. */
 export function randomFlip(state, answer) {
   const discs = answer.telling_discs;
-  if (!discs.length) throw new Error("No single flip changes the legal moves here.");
+  if (!discs.length) throw new Error("No single flip changes the legal moves here. Play a few more moves first.");
   return { ...state, flips: [squareName(discs[Math.floor(Math.random() * discs.length)])] };
 }
 

@@ -23,15 +23,17 @@ export class LatestRequest {
   error = null;
   #asked = "null";
   #count = 0;
+  #isReporting = false;
 
   constructor(name, onAnswer) {
     this.name = name;
     this.onAnswer = onAnswer;
   }
 
-  /** A new question, or null for none, drops the old answer at once. */
+  /** A new question, or null for none, drops the old answer at once. One that failed is asked again. */
   async set(question) {
-    if (JSON.stringify(question) === this.#asked) return;
+    const isRetry = this.error !== null && !this.#isReporting;
+    if (JSON.stringify(question) === this.#asked && !isRetry) return;
     this.#asked = JSON.stringify(question);
     this.answer = null;
     this.error = null;
@@ -41,6 +43,8 @@ export class LatestRequest {
     if (number !== this.#count) return;
     this.answer = outcome.value ?? null;
     this.error = outcome.reason?.message ?? null;
+    this.#isReporting = true; // the panel draws itself, and sets the same question
     this.onAnswer();
+    this.#isReporting = false;
   }
 }

@@ -83,6 +83,8 @@ export function attentionPanel(game) {
 
     byId("heads").classList.toggle("empty", !request.answer);
     if (!request.answer) {
+      const heads = [...byId("head").options].slice(1).map(({ value }) => [value, value]);
+      setOptions("head", [["", "the sharpest"], ...heads], state.head);
       board.draw(answer.board);
       setText("attention-result", answer.has_prediction ? (request.error ?? "Reading the heads…") : whyNoPrediction(answer));
       return;

@@ -1,6 +1,6 @@
 // The flipped board, with the probabilities of the edited model.
 
-import { changing, choosing, flipping, randomFlip, randomGameIfNoDiscTells } from "./actions.js";
+import { changing, choosing, flipping, randomFlip, wherePossibleToFlip } from "./actions.js";
 import { byId, listed, onClick, otherRules, setText, showMessage } from "./page.js";
 import { describeTopMove, flipsOverlay, modelOverlay } from "./real_panel.js";
 
@@ -26,8 +26,8 @@ function describeMethod(edit) {
   const errors = `${edit.error.toFixed(2)}, against ${listed(controls)}`;
   if (edit.is_saved) return `${method} ${choice} On ${edit.n_cases} held-out flips, its mean error is ${errors}.`;
   return (
-    `${method} This checkpoint has no saved edit results, so it was calibrated quickly, on ${edit.n_cases} flips. ` +
-    `Its mean error on those same flips, which flatters it, is ${errors}. This command measures it properly:`
+    `${method} This checkpoint has no saved edit results, so it was calibrated quickly. ` +
+    `On ${edit.n_cases} other flips, its mean error is ${errors}. This command measures it on more, with every control:`
   );
 }
 
@@ -69,11 +69,11 @@ function drawChanges(answer) {
 }
 
 export function flipPanel(game) {
-  const onChoose = (square) => game.do(choosing(square), { reply: true });
+  const onChoose = (square) => game.do(choosing(square), { replyIfMoved: true });
   const board = new OthelloBoard(byId("flip-board"), "The flipped board", onChoose);
   onClick("undo-all", () => game.do(changing({ flips: [] })));
   onClick("show-me", () => {
-    game.do(randomGameIfNoDiscTells);
+    game.do(wherePossibleToFlip);
     game.do(randomFlip);
   });
 

@@ -3,16 +3,23 @@
 // Actions wait in a queue, and each starts from the state that the one before it left. So quick
 // clicks all count, answers cannot overtake one another, and a refused action changes nothing.
 
-import { modelMove } from "./actions.js";
+import { modelMove, stepping } from "./actions.js";
 import { START, questionAbout, readAddress, writeAddress } from "./address.js";
 import { ask } from "./api.js";
-import { byId, showMessage } from "./page.js";
+import { byId, keepingFocus, showMessage } from "./page.js";
 
 const REPLY_PAUSE_MS = 450;
 const SLOW_MS = 500;
 
 function questionOf(state) {
   return { ...questionAbout(state), flips: state.flips };
+}
+
+/** The chosen layer, or "" for the best one if this checkpoint has no probe of it. */
+function layerToKeep(layer, { probed_layers: layers, step }) {
+  if (!layer || layers.map(String).includes(layer)) return layer;
+  if (layers.length) showMessage(`Step ${step.toLocaleString("en")} has no probe of layer ${layer}, so another layer is shown.`);
+  return "";
 }
 
 export class Game {
@@ -34,13 +41,16 @@ export class Game {
   /**
    * Queues an action of actions.js.
    * - `reply`: the model then moves, if it is its turn.
+   * - `replyIfMoved`: the same, unless the action played no move, as a flip does not.
+   * - `along`: 1 or -1. On the model's turn, step on that way through the game, and so keep it.
+   * - `keepsLater`: the later moves stay, if the new position is in the same game.
    * - `group`: in a run of actions of one group, such as a slider's, only the last one counts.
    * - `isNewEntry`: whether Back returns to the state before the action.
    */
-  do(action, { reply = false, group = null, isNewEntry = true } = {}) {
+  do(action, { group = null, isNewEntry = true, ...options } = {}) {
     showMessage("");
     if (group && this.#queue.at(-1)?.group === group) this.#queue.pop();
-    this.#queue.push({ action, reply, group, isNewEntry });
+    this.#queue.push({ action, group, isNewEntry, ...options });
     this.#work();
   }
 
@@ -51,7 +61,7 @@ export class Game {
     const fallbacks = [unflipped, { ...unflipped, step: "" }, { ...unflipped, step: "", rules: "" }, START];
     showMessage("");
     this.#visit++;
-    this.#queue = [{ action: () => state, fallbacks, isNewEntry: false }];
+    this.#queue = [{ action: () => state, fallbacks, along: 1, isNewEntry: false }];
     this.#work();
   }
 
@@ -102,7 +112,10 @@ export class Game {
     if (state.rules && rules !== state.rules && !task.isFallback) {
       showMessage(`These moves are legal only under ${rules} rules, so the board has switched to those.`);
     }
-    this.state = { ...state, moves: answer.moves, flips: answer.flips, rules };
+    const line = this.state.moves + this.state.later;
+    const later = task.keepsLater && line.startsWith(answer.moves) ? line.slice(answer.moves.length) : state.later;
+    const layer = layerToKeep(state.layer, answer.checkpoint);
+    this.state = { ...state, moves: answer.moves, flips: answer.flips, later, rules, layer };
     this.answer = answer;
     const continuesGroup = task.group && task.group === this.#lastGroup;
     this.#lastGroup = task.group;
@@ -110,7 +123,14 @@ export class Game {
 
     const toPlay = answer.before.to_play;
     const isModelsTurn = state.you && toPlay && toPlay !== state.you;
-    if (task.reply && isModelsTurn && !state.flips.length) {
+    if (isModelsTurn && !state.flips.length) this.#takeModelsTurn(task, hasMovedOn);
+  }
+
+  #takeModelsTurn({ reply, replyIfMoved, along, group }, hasMovedOn) {
+    const way = along < 0 && this.state.moves ? -1 : 1;
+    if (along && (way < 0 || this.state.later)) {
+      this.#queue.unshift({ action: stepping(way), along: way, group, isNewEntry: false });
+    } else if (along || reply || (replyIfMoved && hasMovedOn)) {
       this.#queue.unshift({ action: modelMove, reply: true, isReply: true, isNewEntry: false });
     }
   }
@@ -129,6 +149,6 @@ export class Game {
   }
 
   #draw() {
-    if (this.answer) for (const draw of this.#panels) draw(this.state, this.answer);
+    if (this.answer) keepingFocus(() => this.#panels.forEach((draw) => draw(this.state, this.answer)));
   }
 }

@@ -56,12 +56,39 @@ export function onChange(id, handler) {
 const NOTE_SECONDS = 6;
 let messageTimer;
 
-/** A "note" goes away by itself. An "error" or a "wait" stays until the next message. */
+/** A "note" goes away by itself. An "error" or a "wait" stays until it is closed or replaced. */
 export function showMessage(text, kind = "note") {
   clearTimeout(messageTimer);
   byId("message").textContent = text;
   byId("message").dataset.kind = kind;
+  if (text) keepClearOfBoards(byId("message").parentElement);
   if (text && kind === "note") messageTimer = setTimeout(() => showMessage(""), 1000 * NOTE_SECONDS);
+}
+
+/** Puts a floating box at the bottom of the screen, or at the top if it hides less of the boards there. */
+function keepClearOfBoards(box) {
+  const boards = [...document.querySelectorAll(".board:not([inert])")].map((board) => board.getBoundingClientRect());
+  const hiddenAt = (edge) => {
+    box.dataset.edge = edge;
+    const { top, bottom } = box.getBoundingClientRect();
+    return boards.reduce((sum, board) => sum + Math.max(0, Math.min(bottom, board.bottom) - Math.max(top, board.top)), 0);
+  };
+  box.dataset.edge = hiddenAt("top") < hiddenAt("bottom") ? "top" : "bottom";
+}
+
+byId("close-message").addEventListener("click", () => showMessage(""));
+document.addEventListener("keydown", ({ key }) => key === "Escape" && showMessage(""));
+
+/** Calls `change`. If that hides the focused control, the focus goes to another in the same card. */
+export function keepingFocus(change) {
+  const focused = document.activeElement;
+  const card = focused.closest(".card");
+  change();
+  const canFocus = (element) => element.offsetParent !== null && !element.closest("[inert]");
+  const hasMoved = ![focused, document.body].includes(document.activeElement);
+  if (!card || hasMoved || canFocus(focused)) return;
+  const controls = [card, document].flatMap((place) => [...place.querySelectorAll("button:not([tabindex='-1']), select")]);
+  controls.find(canFocus)?.focus({ preventScroll: true });
 }
 
 /** "a", "a and b", "a, b and c". */

@@ -47,7 +47,7 @@ function describeVerdict(answer) {
 }
 
 export function realPanel(game) {
-  const onChoose = (square) => game.do(choosing(square), { reply: true });
+  const onChoose = (square) => game.do(choosing(square), { replyIfMoved: true });
   const board = new OthelloBoard(byId("real-board"), "The real board", onChoose);
   const playBestLegal = (state, answer) => playing(squareName(likeliestLegal(answer.before)))(state);
   onClick("best-legal", () => game.do(playBestLegal, { reply: true }));

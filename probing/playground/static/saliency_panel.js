@@ -3,17 +3,17 @@
 import { changing } from "./actions.js";
 import { questionAbout } from "./address.js";
 import { LatestRequest } from "./api.js";
-import { byId, legalUnderOther, listed, onChange, onlyUnderOther, setOptions, setText, squareNumber, whyNoPrediction } from "./page.js";
+import { byId, legalUnderOther, listed, onChange, onlyUnderOther, setOptions, setText, showMessage, squareNumber, whyNoPrediction } from "./page.js";
 
 const N_NAMED_DISCS = 3;
 const LIKELY = 0.01;
 const NOTABLE = 0.03;
 
-/** The legal moves, and any others that the model finds likely or the user has chosen. */
+/** The legal moves, and any other empty squares that the model finds likely or the user has chosen. */
 function moveOptions(side, chosen) {
-  const { probabilities, legal } = side;
+  const { board, probabilities, legal } = side;
   const squares = [...probabilities.keys()].filter(
-    (square) => legal.includes(square) || probabilities[square] >= LIKELY || squareName(square) === chosen,
+    (square) => board[square] === "." && (legal.includes(square) || probabilities[square] >= LIKELY || squareName(square) === chosen),
   );
   return squares.map((square) => {
     let verdict = legal.includes(square) ? "" : ", illegal";
@@ -60,7 +60,11 @@ function describeSaliency({ move, probability, is_legal: isLegal, flips, salienc
 
 export function saliencyPanel(game) {
   const explain = (name) => game.do(changing({ explain: name }), { isNewEntry: false });
-  const board = new OthelloBoard(byId("saliency-board"), "The saliency of each disc", (square) => explain(squareName(square)));
+  const onChoose = (square) => {
+    if (game.answer.before.board[square] === ".") explain(squareName(square));
+    else showMessage(`${squareName(square)} is not empty, so it is no move to explain.`);
+  };
+  const board = new OthelloBoard(byId("saliency-board"), "The saliency of each disc", onChoose);
   let shown = null;
   const request = new LatestRequest("saliency", () => draw(...shown));
   onChange("explain", explain);
@@ -84,7 +88,7 @@ export function saliencyPanel(game) {
     board.draw(before.board, marking(before.legal, "legal", "legal"));
     if (!answer.has_prediction) setText("saliency-result", whyNoPrediction(answer));
     else if (!canExplain) setText("saliency-result", "The game is over, so there is no move to explain.");
-    else if (request.error) setText("saliency-result", `${request.error}.`);
+    else if (request.error) setText("saliency-result", `${request.error.replace(/\.$/, "")}. Click the square to try again.`);
     else if (state.explain) setText("saliency-result", "Flipping each disc in turn…");
     else setText("saliency-result", "Click an empty square here to see which discs make the model choose it.");
   }

@@ -22,26 +22,30 @@ function describeGame(answer) {
 export function toolbar(game) {
   const slider = byId("move");
   const transcript = byId("transcript");
+  const step = (by) => game.do(stepping(by), { along: by });
   let drawnState = null;
 
-  onClick("previous", () => game.do(stepping(-1)));
-  onClick("next", () => game.do(stepping(1)));
+  onClick("previous", () => step(-1));
+  onClick("next", () => step(1));
   onClick("model-move", () => game.do(modelMove, { reply: true }));
-  onClick("random-game", () => game.do(randomGame));
+  onClick("random-game", () => game.do(randomGame, { along: 1 }));
   onClick("new-game", () => game.do(loading(""), { reply: true }));
   onClick("copy-moves", () => copy(game.state.moves, "the moves"));
   onClick("copy-link", () => copy(location.href, "the link"));
   onChange("you", (you) => game.do(changing({ you: you === "both" ? "" : you }), { reply: true }));
   onChange("step", (step) => game.do(changing({ step })));
-  slider.addEventListener("input", () => game.do(goingTo(Number(slider.value)), { group: "slider" }));
+  slider.addEventListener("input", () => {
+    const count = Number(slider.value);
+    game.do(goingTo(count), { group: "slider", along: count < movesOf(game.state.moves).length ? -1 : 1 });
+  });
   byId("transcript-form").addEventListener("submit", (event) => {
     event.preventDefault();
-    game.do(loading(transcript.value));
+    game.do(loading(transcript.value), { keepsLater: true, along: 1 });
   });
   document.addEventListener("keydown", (event) => {
     const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
     const isShortcut = event.altKey || event.ctrlKey || event.metaKey;
-    if (by && !isShortcut && !event.target.closest("input, select, .board")) game.do(stepping(by));
+    if (by && !isShortcut && !event.target.closest("input, select, .board")) step(by);
   });
 
   return (state, answer) => {

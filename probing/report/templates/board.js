@@ -118,7 +118,8 @@ class OthelloBoard {
     }
     const cell = addElement(rank, "div", { class: "cell", role: "gridcell" });
     const button = addElement(cell, "button", { class: "square", type: "button", "data-square": squareName(square) });
-    button.addEventListener("click", () => this.onChoose(square));
+    // The second click of a double click would flip the disc that the first has played.
+    button.addEventListener("click", ({ detail: nClicks }) => nClicks < 2 && this.onChoose(square));
     button.addEventListener("focus", () => this.setTabStop(square));
     button.addEventListener("keydown", (event) => this.moveFocus(event, square));
     return button;

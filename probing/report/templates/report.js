@@ -18,6 +18,11 @@ addEventListener("beforeprint", () => {
   addEventListener("afterprint", () => closed.forEach((details) => (details.open = false)), { once: true });
 });
 
+for (const run of document.querySelectorAll(".runs > details")) {
+  run.open = pageMemory.get(run.id) ?? `#${run.id}` === location.hash;
+  run.addEventListener("toggle", () => pageMemory.set(run.id, run.open));
+}
+
 // Not every browser opens a closed run to follow a link into it.
 for (const link of document.querySelectorAll('a[href^="#run-"]')) {
   link.addEventListener("click", () => (document.querySelector(link.hash).closest("details").open = true));

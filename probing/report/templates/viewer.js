@@ -53,6 +53,8 @@ function startViewer(root) {
   const slider = find("[name=move]");
   const previous = find("[name=previous]");
   const next = find("[name=next]");
+  const memory = typeof pageMemory === "undefined" ? null : pageMemory;
+  const name = root.parentElement.id;
   const trueBoard = new OthelloBoard(find("[data-show=true]"), "The true board");
   const probedBoard = layerChoice && new OthelloBoard(find("[data-show=probed]"), "The board that the probe reads");
   const movesBoard = new OthelloBoard(find("[data-show=moves]"), "The model's next-move probabilities");
@@ -70,7 +72,10 @@ function startViewer(root) {
     if (layer) probedBoard.draw(position.probed[layer], misreadOverlay(position.probed[layer], board));
     movesBoard.draw(board, moveOverlay(probabilities, legal, legal.length ? top : null));
     find(".status").textContent = describePosition(game, count, layer, top);
-    find(".transcript code").textContent = game.moves.slice(0, count).map(squareName).join("");
+    const transcript = game.moves.slice(0, count).map(squareName).join("");
+    find(".transcript code").textContent = transcript;
+    find(".transcript a").search = `?moves=${transcript}`;
+    memory?.set(name, { game: gameChoice.value, layer, count });
     // A disabled button would lose the keyboard's focus.
     previous.setAttribute("aria-disabled", count === 1);
     next.setAttribute("aria-disabled", count === game.positions.length);
@@ -104,5 +109,15 @@ function startViewer(root) {
   next.addEventListener("click", () => step(1));
   document.addEventListener("keydown", onKey);
   window.addEventListener("pageshow", draw);
-  openGame(DEFAULT_START);
+
+  const place = memory?.get(name);
+  if (place && games[place.game]) {
+    gameChoice.value = place.game;
+    if (place.layer in (games[place.game].positions[0].probed ?? {})) layerChoice.value = place.layer;
+    slider.max = games[place.game].positions.length;
+    slider.value = place.count;
+    draw();
+  } else {
+    openGame(DEFAULT_START);
+  }
 }
