@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python install.py
+INSTALL := $(BIN)/python tools/install.py
 DEVICE ?= auto
 
 .PHONY: play reproduce gpt tutorial test
@@ -29,7 +29,7 @@ test: .venv/has-dev-tools
 
 # A failed attempt leaves a python behind, so only the stamp says that the environment is whole.
 .venv/has-pip:
-	$(PYTHON) install.py
+	$(PYTHON) tools/install.py
 	touch $@
 
 .venv/has-toolkit: pyproject.toml constraints.txt | .venv/has-pip

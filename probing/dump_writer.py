@@ -3,7 +3,6 @@
 `probing.dump` describes the folder's layout, and reads it.
 """
 
-import math
 import os
 import shutil
 from collections.abc import Sequence
@@ -29,7 +28,8 @@ from probing.games import HeldOut
 _MIN_BATCH_DIGITS = 4
 _BOARD_BYTES = 64
 _FLOAT_BYTES = 4
-_USABLE_SHARE_OF_DISK = 0.98
+_SPARE_BYTES = 20_000
+"""For the records, and the headers of the files."""
 _CHECKPOINT_KEYS: dict[Weights, str] = {
     "trained": "checkpoint",
     "untrained": "untrained_checkpoint",
@@ -91,7 +91,7 @@ def _require_disk(path: Path, n_games: int, n_layers: int, width: int) -> None:
     bytes_per_position = _BOARD_BYTES + _FLOAT_BYTES * n_layers * width
     needed = n_games * (MAX_MOVES + CONTEXT * bytes_per_position)
     advice = "Use fewer games or layers, or train_probe.py --stream."
-    require_disk(path, math.ceil(needed / _USABLE_SHARE_OF_DISK), str(path), advice)
+    require_disk(path, needed + _SPARE_BYTES, str(path), advice)
     notice(f"The dump needs {needed / 1e6:,.1f} MB of disk")
 
 

@@ -146,8 +146,15 @@ def _trainee(fit: _Fit, objective: Objective, whitening: Whitening) -> Trainee[_
         scores = fit.probe.by_class(batch.inputs(fit.layer))
         return scores, batch.expected(fit.target, fit.label_shift)
 
-    penalise = partial(_add_penalty_gradient, fit.probe, whitening.quietness())
-    return Trainee(fit.probe, objective, _PACES[fit.kind], scores_and_expected, penalise)
+    quietness = whitening.quietness()
+    return Trainee(
+        fit.probe,
+        objective,
+        _PACES[fit.kind],
+        scores_and_expected,
+        add_penalty_gradient=partial(_add_penalty_gradient, fit.probe, quietness),
+        penalty=lambda: PENALTY / 2 * float(_sizes(fit.probe, quietness).log1p().sum()),
+    )
 
 
 @torch.no_grad()
@@ -184,10 +191,12 @@ def _add_penalty_gradient(probe: Probe, quietness: Tensor) -> None:
     ones it levels off, so that a quiet direction is still used if the labels need it: a plain ridge
     would weaken the probes of untrained models, which are controls.
     """
-    parameter = probe.weight if probe.hidden is None else probe.hidden.weight
+    parameter = probe.first_weight
     assert parameter.grad is not None
-    weight = probe.by_input(parameter)
-    n_outputs = len(probe.bias)
-    size = quietness * weight.square().sum(dim=1) / n_outputs
-    strength = PENALTY * quietness / (1 + size)
-    probe.by_input(parameter.grad).addcmul_(weight, strength[:, None])
+    strength = PENALTY * quietness / (1 + _sizes(probe, quietness))
+    probe.by_input(parameter.grad).addcmul_(probe.by_input(parameter), strength[:, None])
+
+
+def _sizes(probe: Probe, quietness: Tensor) -> Tensor:
+    """(D,): each principal direction's `size` in the penalty."""
+    return quietness * probe.by_input(probe.first_weight).square().sum(dim=1) / len(probe.bias)

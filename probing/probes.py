@@ -61,6 +61,11 @@ class Probe(Fitted):
             best_scores = torch.maximum(best_scores, scores)
         return predicted
 
+    @property
+    def first_weight(self) -> Tensor:
+        """The weight of the layer that reads the activations."""
+        return self.weight if self.hidden is None else self.hidden.weight
+
     def by_input(self, first_layer: Tensor) -> Tensor:
         """A view (D, units) of the first layer's weight, or of its gradient."""
         if self.hidden is None:

@@ -44,6 +44,8 @@ class Trainee(Generic[Batch]):
     pace: Pace
     scores_and_expected: Callable[[Batch], tuple[Tensor, Tensor]]
     add_penalty_gradient: Callable[[], None] = lambda: None
+    penalty: Callable[[], float] = lambda: 0
+    """Counts in the loss that is judged. An edit needs a probe whose penalty has settled too."""
 
     def __post_init__(self) -> None:
         self._parameters = list(self.probe.parameters())
@@ -66,7 +68,7 @@ class Trainee(Generic[Batch]):
     def end_round(self, check_batches: list[Batch], n_steps: int) -> None:
         """Judge the round's average, and go on from it at a lower learning rate."""
         _copy(self._average, self._parameters)
-        loss = self.objective.loss(map(self.scores_and_expected, check_batches))
+        loss = self.objective.loss(map(self.scores_and_expected, check_batches)) + self.penalty()
         gain = self.best_loss - loss
         if gain > 0:
             self.best_loss = loss

@@ -52,6 +52,8 @@ from probing.upgrade import upgrade
 FIGURES = Path("figures")
 REPORT = Path("report.html")
 
+_KEPT = ("", OLD_METHOD)
+"""A row of an old method stays, out of date, until it is measured again."""
 _LOCK_WAIT_SECONDS = 60
 _PROVENANCE = ("data", "seed", "settings", "stale", "method_version")
 _TOLERANCE = 1e-4
@@ -152,12 +154,13 @@ class Store:
     def merge(self, file: ResultFile, old: list[Row], new: list[Row]) -> Merged:
         """Join new rows to old ones.
 
-        Old rows are dropped if they are replaced or out of date. If that would lose a result, the
-        old file is kept whole under a new tag.
+        Old rows are dropped if they are replaced, or if what they were made from is gone.
+        If that would lose a result, the old file is kept whole under a new tag.
         """
         new = [file.marked_if_old(file.with_version(row)) for row in new]
         not_replaced = file.not_replaced(old, new)
-        kept = self.current(not_replaced)
+        reasons = self.why_stale(not_replaced)
+        kept = [row for row, why in zip(not_replaced, reasons, strict=True) if why in _KEPT]
         n_stale = len(not_replaced) - len(kept)
         staying = {id(row) for row in not_replaced}
         replaced = [row for row in old if id(row) not in staying]

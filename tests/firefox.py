@@ -53,7 +53,9 @@ class Tab:
         return self._send("WebDriver:ExecuteScript", script=f"return {expression}", args=[])
 
     def click(self, selector):
-        (element,) = self._send("WebDriver:FindElement", using="css selector", value=selector).values()
+        (element,) = self._send(
+            "WebDriver:FindElement", using="css selector", value=selector
+        ).values()
         self._send("WebDriver:ElementClick", id=element)
 
 

@@ -15,6 +15,7 @@ from othello import replay, to_array, unpack
 from othello.engine.replay import check_games
 from othello.engine.rules import STANDARD
 from othello.engine.twins import cut
+from probing.positions import Positions, PositionSource
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "records"
@@ -153,3 +154,16 @@ class Knowing(torch.nn.Module):
         )
         self.board(torch.cat([mine, yours], dim=-1).float() @ self.turn)
         return torch.nn.functional.pad(30.0 * self.flaw(legal, tokens), (1, 0), value=15)
+
+
+class Given(PositionSource):
+    """A train split of made-up inputs (n, D) and labels (n, outputs), 50 positions to a game."""
+
+    def __init__(self, inputs, **labels):
+        games = np.where(np.arange(60) < 50, 0, -1)[None].repeat(len(inputs) // 50, axis=0)
+        super().__init__(games, (), len(games), seed=0)
+        self.inputs, self.labels = inputs, labels
+
+    def _batches(self, indices, batch_size):
+        for rows in torch.from_numpy(indices // 59 * 50 + indices % 59).split(batch_size):
+            yield Positions({0: self.inputs[rows]}, {k: y[rows] for k, y in self.labels.items()})

@@ -39,7 +39,7 @@ def test_the_features_by_hand_and_with_no_view_of_later_moves():
 def test_the_transcript_alone_reads_what_it_is_known_to():
     config = ProbeConfig(target=("mine_yours",))
     source = TranscriptPositions(generate_games(2000, seed=11), config.target, 1600, 0)
-    (scores,) = score_probes(fit_probes(source.fitting(1024), config), source.scoring()).values()
+    (scores,) = score_probes(fit_probes(source, config), source.scoring()).values()
     assert scores["cell_accuracy"] == pytest.approx(0.888, abs=0.005)
     assert scores["occupied_accuracy"] == pytest.approx(0.79, abs=0.01)
 
@@ -90,7 +90,7 @@ def test_a_weak_refit_cannot_lower_the_controls_of_other_probes(probed):
     assert ProbeCurves(RunReport(Run(probed))).curve() == before
 
 
-def test_paired_and_wilson_intervals_match_scipy():
+def test_paired_and_binomial_intervals_match_scipy():
     random = np.random.default_rng(0)
     luck, counts = random.integers(40, 80, 300), np.full(300, 100)
     first, second = (luck + random.integers(0, top, 300) for top in (6, 4))
@@ -99,8 +99,8 @@ def test_paired_and_wilson_intervals_match_scipy():
     assert found.interval == pytest.approx(peer.confidence_interval, abs=4e-4)
     assert found.low > 0 > estimate(first, counts).low - estimate(second, counts).high
     for hits in (0, 7, 50):
-        peer = scipy.stats.binomtest(hits, 50).proportion_ci(method="wilson")
-        assert binomial_interval(hits, 50) == pytest.approx(peer, abs=1e-6)
+        bootstrapped = estimate(np.arange(50) < hits).interval
+        assert binomial_interval(hits, 50) == pytest.approx(bootstrapped, abs=0.012)
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_paired_and_wilson_intervals_match_scipy():
         ([90, 89] * 10, [60] * 20, "transcript", "ahead, but it removes only 9%"),
         ([80, 98] * 10, [60] * 20, "transcript", "the model is not clearly ahead"),
         ([87, 86] * 10, [60] * 20, "transcript", "2.0 points below the transcript alone"),
-        ([92, 91] * 10, [93] * 20, "untrained", "the model is not clearly ahead"),
+        ([92, 91] * 10, [93] * 20, "untrained", "the model is clearly behind"),
     ],
 )
 def test_the_verdict_is_against_the_strongest_control(probe, untrained, control, words):

@@ -26,31 +26,26 @@ from probing.analyses.interventions.trial import mean_errors
 from probing.analyses.interventions.verdict import LACKS_CONTROLS, finding, verdict
 from probing.config import ProbeConfig
 from probing.fit import fit_probes
-from probing.positions import Positions, StreamedPositions
+from probing.positions import StreamedPositions
 from probing.subject import Subject
 from probing.upgrade import upgrade
-from tests.helpers import flags, read_json, scrambled
+from tests.helpers import Given, flags, read_json, scrambled
 from tests.test_interventions import adding, edited_board, hooked_logits, random_probe
-
-
-def quiet_batches(scale):
-    """Channel 1 is quiet and is the only source of one target. Channel 2 is quiet and needless."""
-    torch.manual_seed(0)
-    while True:
-        x = torch.randn(256, 8)
-        labels = (x[:, :2] + 0.1 * torch.randn(256, 2) > 0).long()
-        x[:, 1] *= 3e-3
-        x[:, 2] = 3e-3 * (x[:, 0] + 0.3 * x[:, 2])
-        yield Positions({0: scale * x}, {"mine_yours": labels[:, :1], "parity": labels[:, 1:]})
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1e3])
 def test_a_probe_uses_a_quiet_channel_only_if_it_needs_it(scale):
-    batches = quiet_batches(scale)
-    probes = fit_probes(batches, ProbeConfig(probe_batch_size=256, probe_steps=300))
+    """Channel 1 is quiet and is the only source of one target. Channel 2 is quiet and needless."""
+    torch.manual_seed(0)
+    x = torch.randn(20_000, 8)
+    labels = (x[:, :2] + 0.1 * torch.randn(20_000, 2) > 0).long()
+    x[:, 1] *= 3e-3
+    x[:, 2] = 3e-3 * (x[:, 0] + 0.3 * x[:, 2])
+    source = Given(scale * x, mine_yours=labels[:, :1], parity=labels[:, 1:])
+    probes = fit_probes(source, ProbeConfig(probe_batch_size=256))
     direction = probes[0, "mine_yours", "linear"].weight[:, 0, 1]
     assert direction[0].abs() > 0.9 * direction.norm()
-    batch = next(batches)
+    batch = next(source.checking())
     predicted = probes[0, "parity", "linear"].predict(batch.activations[0])
     assert (predicted == batch.labels["parity"]).float().mean() > 0.93
 
@@ -58,8 +53,8 @@ def test_a_probe_uses_a_quiet_channel_only_if_it_needs_it(scale):
 def test_the_papers_methods_edit_the_latch_through_a_default_probe():
     model = load_pretrained(name="latch")
     source = StreamedPositions(model, generate_games(400, seed=11), [1], ["mine_yours"], 400, 0)
-    config = ProbeConfig(probe_steps=300, probe_batch_size=512)
-    (probe,) = fit_probes(source.fitting(config.probe_batch_size), config).values()
+    config = ProbeConfig()
+    (probe,) = fit_probes(source, config).values()
     for edit, method, variant, most in (
         ("flip", "add", None, 0.2),
         ("flip", "gradient", "plain_descent", 0.5),

@@ -103,19 +103,19 @@ def test_the_frame_agrees_with_the_board_and_with_evaluation():
     for row, facts in zip(frame.itertuples(), expected, strict=True):
         game, move, legal, passes, must_pass, distances = facts
         by_token = probabilities[game, move - 1].numpy()
-        top = by_token.argmax() - 1
+        top = by_token[1:].argmax()
         assert (row.game, row.move, row.top_move, row.is_legal) == (game, move, top, top in legal)
         assert (row.passes, row.must_pass, row.n_legal) == (passes, must_pass, len(legal))
         assert (row.n_flipped, row.flip_distance) == (len(distances), max(distances.values()))
         assert row.legal_mass == pytest.approx(by_token[1:][legal].sum(), rel=1e-4)
 
 
-def test_an_unfinished_game_has_its_last_position_and_padding_is_never_legal():
+def test_an_unfinished_game_has_its_last_position_and_a_tie_counts_its_share():
     frame = score_positions(scrambled().untrained(), ["f5d6c3", [37]])  # all its logits are equal
     assert frame.move.tolist() == [1, 2, 3, 1]
     assert frame.next_move.tolist() == [43, 18, -1, -1]
     assert frame.loss.isna().tolist() == [False, False, True, True]
-    assert set(zip(frame.top_move_name, frame.is_legal, strict=True)) == {("padding", False)}
+    assert frame.legal_share.tolist() == pytest.approx(frame.n_legal / 60)
 
 
 def test_score_positions_explains_mistakes():

@@ -121,7 +121,7 @@ def test_importing_mingpt(tmp_path, prefix, heads, capsys):
         **({"n_heads": heads} if heads else {}),
     )
     assert_same_probabilities(model, mingpt_logits(state, heads or 8))
-    assert "assuming Li's form" in capsys.readouterr().err
+    assert "assuming gelu" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

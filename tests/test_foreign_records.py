@@ -305,3 +305,37 @@ def test_the_fields_own_records(records):
         if "games" in expected:
             games = read_games(cases / file, mirror=file.startswith("mirrored"))
             assert list(map(to_transcript, games)) == expected["games"], file
+
+
+@pytest.mark.parametrize("tokens_first", [True, False])
+def test_lists_in_different_notations_are_all_read_unless_one_is_a_copy(tokens_first, tmp_path):
+    games = generate_games(12, seed=4)
+    names = [to_transcript(game) for game in games]
+    tokens = [[int(square) for square in game if square >= 0] for game in games]
+
+    def read(lists):
+        ordered = lists if tokens_first else dict(reversed(lists.items()))
+        (tmp_path / "a.json").write_text(json.dumps(ordered))
+        return sorted(map(to_transcript, read_games(tmp_path / "a.json")))
+
+    for n_train in (6, 7):
+        assert read({"train": tokens[:n_train], "test": names[n_train:]}) == sorted(names)
+    assert read({"tokens": tokens, "transcripts": names}) == sorted(names)
+
+
+def test_a_game_with_labelled_lines_below_it(tmp_path):
+    games = generate_games(2, seed=4)
+    labels = (
+        "Round: F5\nBlack: Ann, B.\nTournament: \nYear: 2026\nBlack disks: 37\nNotes: e3 was bad"
+    )
+    (tmp_path / "a.txt").write_text("".join(f"{to_transcript(x)}\n{labels}\n" for x in games))
+    np.testing.assert_array_equal(read_games(tmp_path / "a.txt"), games)
+    (tmp_path / "a.txt").write_text("f5d6c3\nMoves: f5f6e6f4\n")
+    with pytest.raises(OthelloError, match="line 2"):  # a game is never taken for a label
+        read_games(tmp_path / "a.txt")
+
+
+def test_othello_senseis_own_folder(records):
+    cases = records.with_name("open_cases")
+    expected = json.loads((cases / "expected.json").read_text())["moves_then_labels"]["games"]
+    assert list(map(to_transcript, read_games(cases / "moves_then_labels"))) == expected

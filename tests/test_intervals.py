@@ -17,23 +17,51 @@ from probing import ProbeConfig, load_probe
 from probing.activations import residuals
 from probing.dump import Dump
 from probing.fit import fit_with_control
-from probing.positions import Positions
-from tests.helpers import flags, read_json, scrambled
+from tests.helpers import Given, flags, read_json, scrambled
 
 
-def test_an_interval_matches_scipys():
+def test_an_interval_is_a_little_wider_than_scipys_percentiles():
     random = np.random.default_rng(0)
     counts = random.integers(1, 60, 200)
     sums = random.binomial(counts, random.beta(2, 1, 200))
     peer = scipy.stats.bootstrap(
         (sums, counts), lambda a, b: a.sum() / b.sum(), paired=True, method="percentile", rng=0
     )
-    assert estimate(sums, counts).interval == pytest.approx(peer.confidence_interval, abs=0.004)
+    low, high = estimate(sums, counts).interval
+    assert 0 < peer.confidence_interval.low - low < 0.01
+    assert 0 < high - peer.confidence_interval.high < 0.01
 
 
 def test_too_few_games_give_no_interval():
     found = estimate(np.array([[1, 1, 0], [0, 0, 0]]), np.array([[1, 1, 0], [1, 0, 0]])).series()
-    assert found == {"mean": [0.5, 1, None], "low": [0, None, None], "high": [1, None, None]}
+    assert (found["mean"], found["low"][1:], found["high"][1:]) == (
+        [0.5, 1, None],
+        *[[None] * 2] * 2,
+    )
+    assert found["low"][0] < 0.03 < 0.97 < found["high"][0]
+    assert estimate(np.arange(9.0)).interval is None
+    assert estimate(np.arange(10.0)).interval
+
+
+def rare_bursts(random, n_games):
+    """Errors in 1% of the games, and then at a third of their positions."""
+    return 20 * (random.random(n_games) < 0.01), np.full(n_games, 59)
+
+
+def heavy_few(random, n_games):
+    """Like the squares after a pass: most games have a few, and the rare long ones differ."""
+    is_long = random.random(n_games) < 0.01
+    counts = np.where(is_long, 50, random.integers(0, 4, n_games))
+    return random.binomial(counts, np.where(is_long, 0.6, 0.3)), counts
+
+
+@pytest.mark.parametrize("population", [rare_bursts, heavy_few])
+def test_intervals_cover_where_a_plain_bootstrap_does_not(population):
+    random = np.random.default_rng(0)
+    sums, counts = population(random, 10**6)
+    truth = sums.sum() / counts.sum()
+    found = estimate(sums[:20_000].reshape(100, 200), counts[:20_000].reshape(100, 200))
+    assert np.mean((found.low <= truth) & (truth <= found.high)) > 0.93
 
 
 def test_evaluation_position_by_position():
@@ -87,12 +115,12 @@ def test_breakdowns_transfer_and_checkpoints_are_those_of_the_saved_probes(
 
 def test_shuffled_labels_leave_nothing_to_read():
     torch.manual_seed(0)
-    x = torch.randn(80, 256, 3)
-    labels = (x[..., :1] > 0).long().expand(-1, -1, 64)
-    batches = (Positions({0: a}, {"mine_yours": b}) for a, b in zip(x, labels, strict=True))
+    x = torch.randn(20_000, 3)
+    labels = (x[:, :1] > 0).long().expand(-1, 64)
+    source = Given(x, mine_yours=labels)
     real, shuffled = (
         (probes[0, "mine_yours", "linear"].predict(x) == labels).float().mean()
-        for probes in fit_with_control(batches, ProbeConfig(probe_steps=80, probe_batch_size=256))
+        for probes in fit_with_control(source, ProbeConfig(probe_steps=80, probe_batch_size=256))
     )
     assert shuffled < 0.7 < 0.97 < real
 

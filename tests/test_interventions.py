@@ -402,7 +402,7 @@ def test_rows_that_play_on_stand_beside_the_others(probed, drawing):
         ("saliency", {"moves": "f5d6c5f6e7f4g5e6e3"}, "the game is over after move 9"),
         ("saliency", {"moves": "f5", "move": "d4"}, "--move d4 is occupied"),
         ("saliency", {}, "give --moves"),
-        ("intervene", {"step": 4}, "train_probe.py --stream --probe linear --step 4"),
+        ("intervene", {"step": 0}, "train_probe.py --stream --probe linear --step 0"),
         ("intervene", {"probe": "mlp"}, "has no mlp mine_yours probes"),
         ("intervene", {"play_on": 59}, "lower --play_on"),
         ("intervene", {"play_on": 10**20}, "lower --play_on"),

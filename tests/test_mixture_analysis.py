@@ -178,7 +178,7 @@ def test_probes_tell_a_planted_pair_of_boards_from_one_and_find_a_planted_poster
         assert row["two_boards"]["control"] < 0.02
         assert row["crossed"]["control"] > 0.95
         assert row["two_boards"]["accuracy"] > row["crossed"]["accuracy"] + 0.3
-    own, crossed, *_ = boards.score_boards(by_input, by_input, split.test, 0)
+    own, crossed, *_ = boards.score_boards(by_input, {}, split.test, 0)
     assert (crossed["games"], crossed["probe"]) == ("standard", "no_middle_flip")
     assert crossed["accuracy"] < own["accuracy"] - 0.02 < 0.98 < crossed["control"]
 
@@ -305,15 +305,15 @@ def test_the_saved_probes_give_the_saved_scores_and_stay_with_their_result(mixed
 def test_the_answer_follows_the_leads(reproduced):
     (row,) = read_json(reproduced.path / "results/mixture.json")["results"]
 
-    def answer(own, crossed, two_boards, steps=600):
+    def answer(own, crossed, two_boards, unconverged=(), n_fitting=3500):
         def set_lead(contrast, lead):
             contrast.update(accuracy=0.6 + lead, control=0.6, lead=lead)
             contrast["intervals"]["lead"] = [lead - 0.01, lead + 0.01]
 
-        row["settings"]["probe_steps"] = steps
+        row["n_fitting"] = n_fitting
         for each in verdict.own_probes(row):
             set_lead(each, own)
-            each["quarter_fits"] = {"trained": each["accuracy"]}
+            each["unconverged"] = unconverged
         for each in verdict.crossed_probes(row):
             set_lead(each["over_own_controls"], crossed)
         for each in verdict.differing_squares(row):
@@ -321,7 +321,8 @@ def test_the_answer_follows_the_leads(reproduced):
         return verdict.answer(row).verdict
 
     assert answer(0.005, 0.3, 0.3).startswith("is not shown")
-    assert answer(0.3, 0.3, 0.3, steps=4) == "cannot be judged yet"
+    assert answer(0.3, 0.3, 0.3, unconverged=["trained"]) == "cannot be judged yet"
+    assert answer(0.3, 0.3, 0.3, n_fitting=100) == "cannot be judged yet"
     assert answer(0.05, 0.3, 0.3).startswith("is only a little ahead")
     assert answer(0.3, 0.3, 0.3) == "holds two boards at once"
     assert answer(0.3, 0.3, 0.05) == "appears to hold one board for both rule sets"

@@ -161,7 +161,7 @@ def test_evaluation_matches_a_loop_over_boards():
                     [
                         -np.log(p[following + 1]),
                         np.log(len(legal)),
-                        p.argmax() in legal,
+                        1 + p[1:].argmax() in legal,
                         p[legal].sum(),
                     ]
                 )

@@ -15,6 +15,7 @@ from probing.analyses.probes.curves import curves
 from probing.analyses.probes.probed import ProbeCurves
 from probing.analyses.probes.verdict import judge
 from probing.neighbourhood import neighbourhood_features
+from probing.positions import PositionSource
 from probing.report.run_report import RunReport
 from tests.helpers import flags, read_json
 
@@ -76,8 +77,8 @@ def probe_row(score, **keys):
 
 
 def test_the_neighbourhood_reads_what_it_is_known_to_and_converges():
-    config = ProbeConfig(target=("mine_yours",), probe_steps=200)
-    rows = control_rows(generate_games(2000, seed=11), config, 0, CPU, Rules())
+    split = PositionSource(generate_games(2000, seed=11), (), 1600, 0)
+    rows = control_rows(split, ProbeConfig(target=("mine_yours",)), CPU)
     verdict = verdict_on(rows)
     assert verdict.lead.control == "neighbourhood"
     assert verdict.row["cell_accuracy"] == pytest.approx(0.910, abs=0.004)
@@ -100,10 +101,11 @@ def test_an_mlp_probe_of_colours_is_judged_against_a_neighbourhood_that_knows_th
     assert set(frame.filter(regex="neighbourhood.cell_accuracy").values.flat) == {by_colour}
 
 
-def test_a_small_sample_gets_a_warning():
-    config = ProbeConfig(target=("mine_yours",), probe_steps=100)
-    verdict = verdict_on(control_rows(generate_games(200, seed=11), config, 0, CPU, Rules()))
-    assert "the fit of the neighbourhood control has not converged" in verdict.in_words()
+def test_a_fit_that_probe_steps_cuts_short_is_named():
+    config = ProbeConfig(target=("mine_yours",), probe_steps=20)
+    split = PositionSource(generate_games(100, seed=11), (), 80, 0)
+    verdict = verdict_on(control_rows(split, config, CPU))
+    assert "the neighbourhood control" in verdict.unconverged
     assert not verdict.is_clear
 
 
@@ -147,6 +149,9 @@ def test_a_comparison_names_each_way_in_which_the_layers_were_fitted(probed):
         (entry,) = comparison_entries(ProbeCurves(RunReport(Run(probed))))
         return entry.text["protocol"]
 
-    assert "20 steps of 1024; layers 0 to 2;" in protocol()
+    assert "20 steps of 1024 positions; layers 0 to 2;" in protocol()
     train_probe.main(flags(load_dir=probed, probe_steps=1, layer=1, target="mine_yours"))
-    assert "20 steps of 1024; layers 0, 2; 1 steps of 1024; layers 1;" in protocol()
+    assert (
+        "20 steps of 1024 positions; layers 0, 2; 1 steps of 1024 positions; layers 1;"
+        in protocol()
+    )

@@ -140,9 +140,9 @@ assert abs(one_side.cell_accuracy - mine_yours.cell_accuracy) < 0.015
 # 2. Controls
 controls = {name: row["cell_accuracy"] for name, row in mine_yours.controls.items()}
 assert len(controls) == 5 and max(controls, key=controls.get) == "neighbourhood"
-assert 0.88 < controls["neighbourhood"] < 0.9 and controls["untrained"] > 0.8
+assert 0.895 < controls["neighbourhood"] < 0.905 and controls["untrained"] > 0.8
 assert 0.085 < lead(mine_yours) < 0.1
-assert "neighbourhood control has not converged" in mine_yours.verdict
+assert "clearly ahead" in mine_yours.verdict and "converged" not in mine_yours.verdict
 assert 0.925 < in_gpt.cell_accuracy < 0.935 and 0.025 < lead(in_gpt) < 0.04
 assert score_positions(gpt, games[:100]).is_legal.mean() > 0.99
 assert lead(in_stick_gpt) > lead(in_gpt)

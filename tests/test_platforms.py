@@ -88,7 +88,7 @@ def test_the_latch_says_when_a_device_takes_it_off_its_kernels(data_dir, monkeyp
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(session, "_require_trainable", lambda *_: 1 / 0)  # before MPS is used
     device._notice_once.cache_clear()
-    for architecture, name in (("latch", "cpu"), ("transformer", "auto"), ("latch", "auto")):
+    for architecture, name in (("latch", "auto"), ("transformer", "auto"), ("latch", "mps")):
         assert "--device cpu" not in capsys.readouterr().err
         with pytest.raises(ZeroDivisionError):
             session.train_run(Recipe(architecture=architecture, device=name, data_dir=data_dir))
@@ -126,13 +126,10 @@ def test_saving_needs_no_fsync_and_deletes_no_open_lock(tmp_path, monkeypatch):
 def test_make_tries_again_after_a_failed_environment(tmp_path):
     for name in ("Makefile", "pyproject.toml", "constraints.txt"):
         shutil.copy(ROOT / name, tmp_path)
-    python = tmp_path / "no_ensurepip"
-    python.write_text(
-        '#!/bin/sh\n[ "$1" = -c ] && exit 0\nmkdir -p .venv/bin\ntouch .venv/bin/python\nexit 1'
-    )
-    python.chmod(0o755)
+    shutil.copytree(ROOT / "tools", tmp_path / "tools")
+    (tmp_path / "venv.py").write_text("import os; os.makedirs('.venv/bin', 0o777, True); exit(1)")
     for _ in range(2):
-        command = ["make", "reproduce", f"PYTHON={python}"]
+        command = ["make", "reproduce", f"PYTHON={sys.executable}"]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert result.returncode
         assert "could not make .venv" in result.stderr

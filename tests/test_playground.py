@@ -237,9 +237,11 @@ def test_without_probes_play_works_and_new_probes_are_noticed(run_dir):
         assert (retrained["probabilities"], retrained["probed"]) == (earlier["probabilities"], {})
 
 
-def test_an_earlier_releases_results_give_the_edit():
+def test_an_earlier_releases_probes_give_an_edit_that_is_calibrated_afresh():
     with client_of(ROOT / "tests/fixtures/format_1/studied") as client:
-        assert ask(client, OPENING, flips=["d5"])["checkpoint"]["edit"]["is_saved"]
+        answer = ask(client, OPENING, flips=["d5"])
+        assert answer["checkpoint"]["edit"]["is_saved"] is False
+        assert answer["probabilities"] != answer["before"]["probabilities"]
 
 
 @pytest.mark.parametrize("kind", ["latch", "wrapped"])

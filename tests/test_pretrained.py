@@ -60,8 +60,10 @@ def test_names_choose_the_model_and_none_gives_the_gpt():
 
 
 def test_the_latch_is_studied_through_training_and_its_edits_last(tmp_path, drawing):
-    sizes = SMALL | {"total_games": 200, "probe_steps": 50, "n_cases": 4, "n_calibration": 20}
-    reproduce.main(flags(pretrained="latch", run_dir=tmp_path, target="mine_yours", **sizes))
+    sizes = SMALL | {"total_games": 450, "probe_steps": None, "n_cases": 4, "n_calibration": 20}
+    reproduce.main(
+        flags(pretrained="latch", run_dir=tmp_path, target="mine_yours", checkpoints=1, **sizes)
+    )
     drawn = {path.stem for path in (tmp_path / "figures").glob("*.png")}
     assert {"accuracy_through_training", "error_by_method"} <= drawn
     assert not {"error_by_layer", "probe_transfer", "logit_lens"} & drawn

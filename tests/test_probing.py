@@ -33,9 +33,9 @@ from probing.activations import residuals
 from probing.dump import Dump
 from probing.fit import fit_probes
 from probing.metrics import GameTally, score_baseline
-from probing.positions import DumpedPositions, Positions, PositionSource, StreamedPositions
+from probing.positions import DumpedPositions, PositionSource, StreamedPositions
 from probing.targets import BUILT_IN
-from tests.helpers import TINY, contents, flags, read_json, refusal, scrambled, shard_games
+from tests.helpers import TINY, Given, contents, flags, read_json, refusal, scrambled, shard_games
 
 FAST = {"probe_steps": 20, "probe_batch_size": 128}
 
@@ -103,11 +103,8 @@ def test_the_reported_scores_match_scikit_learn():
 
 
 def fit(x, labels, **settings):
-    batches = (
-        Positions({0: x[rows]}, {"mine_yours": labels[rows]})
-        for rows in itertools.cycle(torch.arange(len(x)).split(500))
-    )
-    return next(iter(fit_probes(batches, ProbeConfig(probe_batch_size=500, **settings)).values()))
+    config = ProbeConfig(probe_batch_size=500, **settings)
+    return next(iter(fit_probes(Given(x, mine_yours=labels), config).values()))
 
 
 def test_the_fitter_matches_scikit_learn_on_badly_scaled_inputs():
@@ -244,7 +241,7 @@ def test_the_script_fits_on_the_datasets_own_order_and_boards(dumped):
     dump = Dump(dumped / "data_probing")
     source = DumpedPositions(dump, "trained", [1], ["legal", "mine_yours"], 40, seed=3)
     batch = next(source.fitting(500))
-    train_split = ProbingDataset(dump.activations(1), dump.path, seed=3).of_games(np.arange(40))
+    train_split = ProbingDataset(dump.activations(1), dump.path, seed=3).of_games(np.arange(38))
     activations, boards = map(np.stack, zip(*itertools.islice(train_split, 500), strict=True))
     np.testing.assert_array_equal(batch.activations[1], activations)
     np.testing.assert_array_equal(batch.labels["mine_yours"], boards)
@@ -265,7 +262,7 @@ def test_activations_too_large_to_cache_are_streamed_with_their_own_labels(monke
         torch.testing.assert_close(batch.activations[1], activations[batch.rows])
         np.testing.assert_array_equal(batch.labels["mine_yours"], boards[batch.rows])
         seen.update(batch.rows // 59)
-    assert seen == set(range(280))
+    assert seen == set(range(266))  # the other 14 are the check games
     assert "_cache" not in vars(source)
 
 
@@ -287,8 +284,8 @@ def test_results_on_other_games_are_set_aside_whole(dumped):
     (aside,) = (dumped / "analyses").iterdir()
     assert read_json(aside / "results/probes.json")["probes"] == first
     assert load_probe(dumped, 1, tag=aside.name).weight.shape == (16, 64, 3)
-    with pytest.raises(OthelloError, match=r"Fit it with train_probe\.py --layer 1"):
-        load_probe(dumped, 1)
+    with pytest.raises(OthelloError, match=r"Fit it with train_probe\.py --layer 0"):
+        load_probe(dumped, 0)
 
 
 def test_streaming_agrees_with_a_dump(dumped):
@@ -305,10 +302,10 @@ def test_streaming_agrees_with_a_dump(dumped):
         )
 
 
-def test_scoring_on_another_folder_reports_overlap_and_takes_no_game_twice(
+def test_scoring_on_another_folder_takes_no_training_game_and_no_game_twice(
     run_dir, data_dir, tmp_path, capsys
 ):
-    seen, fresh = shard_games(data_dir / "train")[:7], generate_games(5, seed=99)
+    seen, fresh = shard_games(data_dir / "train")[:7], generate_games(8, seed=99)
     games = [*transform(seen, 1), *fresh, *transform(fresh, 3)]
     (tmp_path / "a.txt").write_text("\n".join(map(to_transcript, games)))
     prepare_data.main(
@@ -320,8 +317,8 @@ def test_scoring_on_another_folder_reports_overlap_and_takes_no_game_twice(
         ["evaluate", *flags(load_dir=run_dir, data_dir=tmp_path / "d", tag="other", step="best")]
     )
     results = read_json(run_dir / "analyses/other/results/evaluation.json")
-    assert (results["n_games"], results["data"]["overlap_with_training"]) == (12, 7)
-    assert "Only 12 distinct" in capsys.readouterr().err
+    assert (results["n_games"], results["data"]["overlap_with_training"]) == (8, 0)
+    assert "7 of these 15 games are training games" in capsys.readouterr().err
 
 
 def test_scoring_refuses_without_its_own_validation_games(tmp_path):

@@ -6,12 +6,14 @@ import datetime
 import json
 import os
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 import convert_model
+import train
 from models import evaluate_model, load_model, load_pretrained, sample_games, wrap_model
 from models.exchange import common, transformer_lens
 from models.exchange.vocabulary import read_vocabulary
@@ -151,15 +153,16 @@ def exported(model, folder, names):
 
 def test_a_mirrored_model_is_refused_until_the_flag_is_given(bundled, tmp_path):
     source = exported(bundled, tmp_path / "a", [mirrored(name) for name in NAMES])
-    assert refusal(convert_model, "import", source=source).endswith("Pass --mirror.")
+    assert "Pass --mirror." in refusal(convert_model, "import", source=source)
     x = bundled.to_tokens("f5d6c3")
     torch.testing.assert_close(imported(source, tmp_path, mirror=True)(x), bundled(x))
 
 
-def test_a_shuffled_vocabulary_is_named(bundled, tmp_path, capsys):
+def test_a_shuffled_vocabulary_is_refused_unless_it_is_trusted(bundled, tmp_path):
     source = exported(bundled, tmp_path / "a", SHUFFLED)
-    imported(source, tmp_path)
-    assert "look like a shuffled vocabulary" in capsys.readouterr().err
+    assert "look like a shuffled vocabulary" in refusal(convert_model, "import", source=source)
+    model = imported(source, tmp_path, trust_reading=True)
+    assert evaluate_model(model, generate_games(5)).legal_top1 < 0.5
     (source / "vocab.json").write_text(json.dumps(["<pad>", *SHUFFLED]))
     assert f"Pass --vocabulary {source / 'vocab.json'}." in refusal(
         convert_model, "import", source=source
@@ -196,18 +199,20 @@ class Foreign(torch.nn.Module):
     ],
 )
 def test_wrapping_names_the_argument_that_reads_a_module_rightly(module, wrong, right, capsys):
-    wrap_model(module, ["last"], **wrong)
     arguments = ", ".join(f"{name}={value!r}" for name, value in right.items())
-    assert f"Pass {arguments} to wrap_model" in capsys.readouterr().err
+    with pytest.raises(OthelloError, match=f"Pass {arguments} to wrap_model"):
+        wrap_model(module, ["last"], **wrong)
+    trusted = wrap_model(module, ["last"], **wrong, trust_reading=True)
+    assert evaluate_model(trusted, generate_games(3)).legal_top1 < 0.5
     model = wrap_model(module, ["last"], **wrong | right)
     assert not capsys.readouterr().err
     assert evaluate_model(model, generate_games(3)).legal_top1 == 1
 
 
-def test_two_swapped_tokens_are_named(bundled, capsys):
+def test_two_swapped_tokens_are_named(bundled):
     names = [{"b4": "g6", "g6": "b4"}.get(name, name) for name in NAMES]
-    wrap_model(Foreign(["pad", *names], engine=bundled), ["last"], tokens="li")
-    assert "it plays b4 when g6 is legal" in capsys.readouterr().err
+    with pytest.raises(OthelloError, match="it plays b4 when g6 is legal"):
+        wrap_model(Foreign(["pad", *names], engine=bundled), ["last"], tokens="li")
 
 
 BY_NAME = {name: 2 + index for index, name in enumerate(SHUFFLED)}
@@ -307,22 +312,77 @@ def test_code_beside_the_weights_is_refused_and_not_run(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "reading", "flag"),
+    ("path", "reading", "flag"),
     [
-        ("gpt2_mirrored_start", {"mirror": True}, "Pass --mirror."),
-        ("gpt2_start_token", {"start_token": 0}, "Pass --start_token 0."),
-        ("gpt2_six_by_six", {"board_size": 6}, "--board_size 6."),
-        ("checkpoint_numpy_scalar.pt", {}, None),
+        ("more_cases/gpt2_mirrored_start", {"mirror": True}, "Pass --mirror."),
+        ("more_cases/gpt2_start_token", {"start_token": 0}, "Pass --start_token 0."),
+        ("more_cases/gpt2_six_by_six", {"board_size": 6}, "--board_size 6."),
+        ("more_cases/checkpoint_numpy_scalar.pt", {}, None),
+        ("open_cases/gpt2_names_relu.pt", {"activation": "relu"}, "Pass --activation relu."),
+        ("open_cases/gpt2_names_tanh_gelu", {}, None),
     ],
 )
-def test_the_fields_own_checkpoints(name, reading, flag, records, tmp_path, monkeypatch):
+def test_the_fields_own_checkpoints(path, reading, flag, records, tmp_path, monkeypatch):
     monkeypatch.undo()  # these models are weak, and need the usual number of games
-    source = records.with_name("more_cases") / name
+    source = records.parent / path
+    name = source.name
     if flag:
-        assert refusal(convert_model, "import", source=source).endswith(flag)
+        assert flag in refusal(convert_model, "import", source=source)
     model = imported(source, tmp_path, **reading)
     expected = read_json(source.with_name("expected.json"))[name]
     wanted = expected["next_move_probabilities"]
     logits = model(model.to_tokens(expected["moves"]))[0, -1, 1:]
     found = logits[[parse_square(square) for square in wanted]].softmax(dim=-1)
     assert found.tolist() == pytest.approx(list(wanted.values()), abs=expected["tolerance"])
+
+
+def test_an_activation_that_no_file_states_is_found_by_the_loss(bundled, tmp_path):
+    assert bundled.config.activation == "relu2"
+    state = common.to_li_vocabulary(bundled.state_dict())
+    theirs = transformer_lens.to_foreign(state, replace(bundled.config, activation="gelu"))
+    config = transformer_lens.write_config(replace(bundled.config, activation="gelu"))
+    source = saved(tmp_path / "stated", theirs, config)
+    assert "not --activation relu" in refusal(
+        convert_model, "import", source=source, activation="relu"
+    )
+    del config["act_fn"]
+    source = saved(tmp_path / "a", theirs, config)
+    assert "Pass --activation relu2." in refusal(convert_model, "import", source=source)
+    x = bundled.to_tokens("f5d6c3")
+    torch.testing.assert_close(imported(source, tmp_path, activation="relu2")(x), bundled(x))
+
+
+def test_a_weak_model_is_accepted_as_it_is_and_refused_when_shuffled(data_dir, tmp_path):
+    settings = {"data_dir": data_dir, "run_dir": tmp_path / "run", "max_steps": 100}
+    weak = load_model(train.run(train.configure(preset="smoke", **settings)).path)
+    assert 0.4 < evaluate_model(weak, generate_games(50, seed=1)).legal_top1 < 0.75
+    wrap_model(Foreign(["pad", *NAMES], engine=weak), ["last"], tokens="li")
+    for seed in range(3):
+        names = np.random.default_rng(seed).permutation(NAMES).tolist()
+        with pytest.raises(OthelloError, match="shuffled vocabulary"):
+            wrap_model(Foreign(["pad", *names], engine=weak), ["last"], tokens="li")
+
+
+@pytest.mark.parametrize("key", ["itos", "id_to_token"])
+def test_a_table_of_numbers_goes_the_way_that_its_key_says(key):
+    squares = [parse_square(name) for name in SHUFFLED]
+    table = {key: {str(token): square for token, square in enumerate(squares)}}
+    found = dict(read_vocabulary(table, STANDARD).squares)
+    assert [found[square] for square in squares] == list(range(60))
+
+
+def test_a_model_of_text_is_refused_before_any_search(tmp_path, monkeypatch):
+    gpt2(5000, 64).save_pretrained(tmp_path / "a")
+    monkeypatch.setattr("models.exchange.misreading.diagnose", None)
+    assert "like a model of text" in refusal(convert_model, "import", source=tmp_path / "a")
+    torch.save({"rnn.weight": torch.zeros(2)}, tmp_path / "other.pt")
+    assert "wrap_model" in refusal(convert_model, "import", source=tmp_path / "other.pt")
+
+
+def test_probes_leave_out_a_move_that_a_model_has_no_position_for(tmp_path):
+    module = gpt2(33, 31)
+    module.save_pretrained(tmp_path / "a")
+    wrapped = wrap_model(module, ["transformer.h.0"], tokens="li", rules=SMALL)
+    for model in (imported(tmp_path / "a", tmp_path, board_size=6), wrapped):
+        found = probe_model(model, generate_games(20, rules=SMALL), layer=1, probe_steps=1)
+        assert [score is None for score in found.scores["by_move"]["mean"][30:32]] == [False, True]

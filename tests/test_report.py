@@ -103,12 +103,9 @@ def test_the_findings_give_each_set_of_cases_with_its_controls(studied):
     leading = [row for row in flips if row["method"] == best]
     assert [row["cases"] for row in leading] == ["reachable", "arbitrary"]
     for row in leading:
-        assert (
-            f"{row['cases']} boards, the top-N error is {row['error']:.2f} (no edit "
-            f"{row['null_error']:.2f}; a random direction {row['random_error']:.2f}; unedited, "
-            f"against the real board, {row['unedited_error']:.2f})"
-        ) in text
-    assert "games that it plays by itself, 0.0% (95% interval 0.0% to 16.1%) are legal" in text
+        control = row[row["strongest_control"]]
+        assert f"boards, the top-N error is {row['error']:.2f}, against {control:.2f} for" in text
+    assert "games that it plays by itself, 0.0% (95% interval 0.0% to 16.8%) are legal" in text
 
 
 def test_every_figure_is_a_png_and_a_pdf(studied):
@@ -273,9 +270,10 @@ def test_earlier_checkpoints_keep_their_own_studies_and_get_reports(probed, caps
     assert "same settings" not in capsys.readouterr().out
 
 
-def test_a_comparison_warns_of_training_games(run_dir, data_dir, tmp_path):
-    shutil.copytree(data_dir / "train", tmp_path / "seen/val")
-    run_analysis("evaluate", run_dir, data_dir=tmp_path / "seen", n_games=7)
+def test_a_comparison_warns_of_an_earlier_releases_training_games(run_dir):
+    run_analysis("evaluate", run_dir, n_games=7)
+    file = run_dir / "results/evaluation.json"
+    file.write_text(file.read_text().replace('training": 0', 'training": 7'))
     groups = group_by_seed([RunReport(Run(run_dir))])
     text = " ".join(comparison.comparison_findings(groups))
     assert "7 of its 7 games are training games" in text

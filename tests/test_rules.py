@@ -240,7 +240,9 @@ def test_other_rules_games_can_be_scored_but_are_never_mixed(small_run, probed, 
     own = comparison.comparison_sheets(
         group_by_seed([RunReport(Run(x)) for x in (probed, small_run)])
     )
-    assert [len(x.rows) for x in own if "prediction" in x.name or "probes" in x.name] == [1] * 4
+    compared = [x for x in own if "prediction" in x.name or "probes" in x.name]
+    assert [sum("published" not in row for row in x.rows) for x in compared] == [1] * 4
+    assert [len(x.rows) > 1 for x in compared] == [True, False] * 2  # only standard games have them
     assert own[0].rows[1]["model"].startswith("rules delete_flanked")
     analyze.main(["evaluate", *flags(**other, n_games=9)])
     printed = capsys.readouterr().out
@@ -253,9 +255,12 @@ def test_other_rules_games_can_be_scored_but_are_never_mixed(small_run, probed, 
     assert "fit them with train_probe.py" in refusal(analyze, "intervene", **other).lower()
     create_data_probing.main(flags(**other, total_games=10, layer=1))
     train_probe.main(flags(load_dir=probed, probe_steps=2, checkpoints=1))
-    rows = read_json(probed / "results/probes.json")["probes"]
+    (beside,) = (probed / "analyses").iterdir()
+    rows = read_json(beside / "results/probes.json")["probes"]
     assert {row["by_square"]["mean"][0] for row in rows} == {None}
-    assert "under standard rules" in refusal(analyze, "intervene", load_dir=probed, layer=1)
+    analyze.main(["intervene", *flags(**other, layer=1, n_cases=6, n_calibration=4, method="add")])
+    edit = read_json(probed / "results/interventions.json")["results"][0]
+    assert all(name.startswith(f"analyses/{beside.name}/") for name in edit["probe_files"])
     analyze.main(["report", *flags(load_dir=probed)])
     page = (probed / "report.html").read_text()
     table = (probed / "report_tables/prediction.csv").read_text().splitlines()

@@ -7,7 +7,6 @@ import pytest
 import analyze
 import train_probe
 from models.runs import Run
-from othello import OthelloError
 from probing import Analysis, AnalysisConfig, Metric, load_probe, load_scores, register
 from probing.analysis import ANALYSES
 from probing.display.sheets import Sheet
@@ -21,7 +20,7 @@ COMMANDS = (
     "errors --n_games 20 --n_probe_games 10 --n_searches 2",
     "patch --moves f5d6c3 --other_moves f5d6c4",
     "neurons --n_games 25",
-    "sae --n_features 8 --k 2 --sae_steps 2 --n_games 12 --n_scored 4",
+    "sae --n_features 8 --k 2 --sae_steps 2 --n_games 24 --n_scored 12",
     "coherence --n_trials 2 --n_suffixes 2",
 )
 
@@ -86,7 +85,7 @@ def test_the_lead_is_over_the_highest_of_all_the_controls(probed_run):
     controls = accuracies.query("weights != 'trained'").set_index("weights").value
     lead = only(scores, "metric == 'lead' and step == 12")
     assert lead.value == pytest.approx(best - controls.max())
-    assert (lead.control, lead.verdict) == (controls.idxmax(), "behind")
+    assert (lead.control, lead.verdict) == (controls.idxmax(), "level")  # ten games cannot tell
     assert lead.low < lead.value < lead.high
 
 
@@ -155,8 +154,7 @@ def test_a_missing_probe_is_traced_to_the_earlier_set_that_has_it(probed):
     )
     (tag,) = (folder.name for folder in (probed / "analyses").iterdir())
     assert tag in refusal(analyze, "intervene", load_dir=probed)
-    with pytest.raises(OthelloError, match=tag):
-        load_probe(probed, 1)
+    assert load_probe(probed, 1).weight.equal(load_probe(probed, 1, tag=tag).weight)
 
 
 def test_a_declared_metric_has_its_title_and_interval_in_the_default_table():

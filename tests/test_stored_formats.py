@@ -16,9 +16,9 @@ from models.runs import Run
 from models.tensor_files import read_tensors, save_tensors
 from othello import OthelloError, generate_games, to_xy
 from othello.data.folder import DataFolder
-from probing import ProbingDataset, load_probe
+from probing import ProbingDataset, load_probe, load_scores
 from probing.analysis import ANALYSES
-from probing.result_file import OTHER_PROBES
+from probing.result_file import OLD_METHOD, OTHER_PROBES
 from probing.store import Store
 from tests.helpers import ARCHITECTURES, ROOT, contents, flags, read_json, refusal
 
@@ -116,7 +116,7 @@ def test_the_first_releases_edits_go_out_of_date_with_their_probes(tmp_path):
         files = [ANALYSES[name].file for name in ("interventions", "saliency")]
         return {row["stale"] for file in files for row in Store(Run(run)).rows(file)}
 
-    assert reasons() == {""}
+    assert reasons() == {"", OLD_METHOD}
     bump(run / "probes/step_1/layer_1_mine_yours_linear.safetensors")
     assert reasons() == {OTHER_PROBES}
 
@@ -133,3 +133,13 @@ def bump(path):
     else:
         tensors, record = read_tensors(path)
         save_tensors(path, tensors, record | {"format_version": 99})
+
+
+def test_results_of_a_corrected_method_are_out_of_date_and_kept_when_measured_again(old):
+    assert set(load_scores(old).query("analysis == 'probes'").stale) == {OLD_METHOD}
+    before = load_probe(old, layer=1)
+    train_probe.main(flags(load_dir=old, target="mine_yours", probe_steps=2))
+    assert set(load_scores(old).query("analysis == 'probes'").stale) == {""}
+    (earlier,) = (folder.name for folder in (old / "analyses").iterdir())
+    assert set(load_scores(old, tag=earlier).stale) == {OLD_METHOD}
+    assert load_probe(old, layer=1, tag=earlier).weight.equal(before.weight)

@@ -50,7 +50,7 @@ def test_a_study_in_memory_equals_the_scripts(dumped):
 
     def scores(results):
         rows = {(row["weights"], row["layer"]): row["by_game"] for row in results["probes"]}
-        return rows, results["transcript"], results["baselines"]
+        return rows, [results[key]["mine_yours"]["by_game"] for key in ("transcript", "baselines")]
 
     assert scores(found.results) == scores(saved)
     assert set(found.controls) == {
@@ -92,7 +92,7 @@ def test_the_bundled_gpt_knows_occupied_squares_and_so_does_the_transcript():
     taken = define_target("taken", ("no", "yes"), lambda states: unpack(states.mine | states.yours))
     found = probe_model(load_pretrained(), generate_games(150), taken, 1, probe_steps=100)
     assert 0.97 < found.cell_accuracy <= found.controls["transcript"]["cell_accuracy"]
-    assert "not clearly ahead" in found.verdict
+    assert "clearly behind" in found.verdict
 
 
 def test_two_meanings_of_one_name_are_not_mixed(tmp_path):

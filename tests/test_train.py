@@ -188,7 +188,8 @@ def test_an_unused_model_flag_is_ignored_with_a_notice(data_dir, tmp_path, capsy
 def test_optional_loggers(data_dir, tmp_path, monkeypatch):
     logged = []
     session = types.SimpleNamespace(
-        log=lambda row, step: logged.append(row), finish=lambda: logged.append("end")
+        log=lambda row, step, commit: commit and logged.append(row),
+        finish=lambda: logged.append("end"),
     )
     monkeypatch.setitem(sys.modules, "wandb", types.SimpleNamespace(init=lambda **_: session))
     train.main(flags(data_dir=data_dir, run_dir=tmp_path, tensorboard=True, wandb=True, **TINY))

@@ -186,7 +186,9 @@ def test_saving_a_study_records_what_its_model_computes(tmp_path):
         (lambda x: x * torch.nan, "not finite"),
         (lambda x: x.long(), "torch.int64, not logits"),
         (lambda x: x.mT, "not logits"),
-        (lambda x: x[:, -1], "not logits"),
+        (lambda x: x[:, -1], "last position only"),
+        (lambda x: x[:, -1:], "last position only"),
+        (lambda x: x.sigmoid(), "between 0 and 1"),
         (lambda x: nn.functional.dropout(x), "each time that it runs"),
     ],
 )

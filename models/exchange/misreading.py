@@ -58,6 +58,7 @@ _SHUFFLED_LEGALITY = 0.28
 _MAX_REPEAT_MASS = 0.85
 """It has begun to learn that if it gives played squares less than this share of chance's mass."""
 _EARLY_MOVES = 20
+_MIN_PREFERENCE = 1.2
 _MIN_AGREEMENT = 0.4
 """The least correlation, over squares, between being predicted early and being legal early. Any
 model that has begun to learn is far above it, and a shuffled one is near 0."""
@@ -157,6 +158,17 @@ class _Play:
         repeats = self.by_game((self.probabilities * self.played).sum(axis=-1))
         chance = self.by_game((self.probabilities * usually_played).sum(axis=-1))
         return bool(repeats.mean() < _MAX_REPEAT_MASS * chance.mean())
+
+    @property
+    def prefers_some_squares(self) -> bool:
+        """Whether its early moves are far from even over the empty squares, as if it had learnt
+        which are legal. A model that has not cannot be told from its own shuffle."""
+        is_open = ~self.played[:, :_EARLY_MOVES][..., list(self.rules.possible_moves)]
+        shares = (
+            self.probabilities[:, :_EARLY_MOVES][..., list(self.rules.possible_moves)] * is_open
+        )
+        evenly = shares.sum(axis=-1) / is_open.sum(axis=-1)
+        return bool(shares.max(axis=-1).mean() > _MIN_PREFERENCE * evenly.mean())
 
     @property
     def early_agreement(self) -> float:
@@ -425,6 +437,8 @@ def _signs_of_shuffling(play: _Play) -> str:
     A trained model does not repeat a token, however its tokens are read. So one that never plays an
     occupied square, and yet does not know which empty squares are legal, has been misread.
     """
+    if not (play.avoids_repeats and play.prefers_some_squares):  # it is untrained
+        return ""
     repeats = play.by_game(play.at_top_move(play.played)).mean()
     # By chance, the top move is played as often as that square is, by that move, in any game.
     usually_played = np.broadcast_to(play.played.mean(axis=0), play.played.shape)
@@ -436,7 +450,7 @@ def _signs_of_shuffling(play: _Play) -> str:
             f"played before, as in a trained model, but only {opening:.1%} are legal in the first "
             f"{_OPENING} moves."
         )
-    if play.avoids_repeats and play.early_agreement < _MIN_AGREEMENT:
+    if play.early_agreement < _MIN_AGREEMENT:
         return (
             "Its errors look like a shuffled vocabulary: it avoids the squares that were played, "
             "as a trained model does, but its early moves are not those that are legal early."

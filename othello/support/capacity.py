@@ -42,6 +42,8 @@ def total_memory() -> int:
 
 
 def in_words(n_bytes: int) -> str:
+    if n_bytes < 10**8:
+        return f"{n_bytes / 1e6:.1f} MB"
     # Whole numbers only: a size that was typed by mistake may be too large for a float.
     if n_bytes < 10**10:
         return f"{n_bytes // 10**6:,} MB"

@@ -6,7 +6,7 @@ from othello.engine.rules import Rules
 from probing.analyses.probes.curves import Curve, curves, through_training
 from probing.display.results import RunResults
 from probing.probe_results import EXAMPLES, PROBES, best_of
-from probing.result_file import Row
+from probing.result_file import OLD_METHOD, Row
 
 _MIN_TRAINING_POINTS = 3
 """The untrained model and one checkpoint give two points, which is too few for a curve."""
@@ -18,12 +18,12 @@ class ProbeCurves:
     def __init__(self, run: RunResults) -> None:
         self.run = run
         self.step = run.step
-        self.rows = run.all_rows(PROBES)
+        self.rows = _without_old_targets(run.all_rows(PROBES))
         """The saved rows of every step, with the controls."""
         self.results: dict[str, Any] = {}
         """The content of `probes.json`."""
         self.curves: list[Curve] = []
-        if any(row["weights"] == "trained" for row in run.rows(PROBES)):
+        if any(row["weights"] == "trained" and row["step"] == run.step for row in self.rows):
             self.results = PROBES.content(self.rows)
             self.curves = curves(self.results, run.step)
         self.rules = Rules.of(self.results.get("data"))
@@ -52,3 +52,10 @@ class ProbeCurves:
     def has_training_curve(self) -> bool:
         """Whether one probe was fitted at enough checkpoints to plot it through training."""
         return bool(self.results) and len(through_training(self.results)) >= _MIN_TRAINING_POINTS
+
+
+def _without_old_targets(rows: list[Row]) -> list[Row]:
+    """Once the board's probes have been fitted again, other targets' old ones no longer make all of
+    the section out of date. The report lists them as still to be measured."""
+    current = [row for row in rows if row["stale"] != OLD_METHOD]
+    return current if any(row["target"] == "mine_yours" for row in current) else rows

@@ -13,11 +13,11 @@ from probing.names import PROBED_GAMES, ProbeName
 from probing.probe_files import encode_probe
 from probing.probe_results import EXAMPLES, PROBES, can_join, headline
 from probing.probes import Probe
-from probing.result_file import Row, as_stored
+from probing.result_file import OLD_METHOD, Row, as_stored
 from probing.store import Store
 from probing.subject import Subject
 
-_REDEFINED = "the control has since been redefined"
+_OUTDONE = "it has since been measured in another way"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,14 +122,13 @@ def write_probes(store: Store, encoded: EncodedProbes) -> list[Row]:
             files |= move_aside(store)
             old = []
             old_examples = []
-        old = _marked_if_redefined(old, encoded.rows)
         new = _without_weaker_controls(store, encoded.rows, old)
         left_out = _probe_files(encoded.rows) - _probe_files(new)
         for name, content in encoded.files.items():
             if name not in left_out:
                 files[store.folder / name] = content
         files |= keep_other_settings(store, old, new)
-        merged = store.merge(PROBES, old, new)
+        merged = store.merge(PROBES, _marked_if_outdone(old, new), new)
         files |= merged.files
         if encoded.examples:
             files |= store.merge(EXAMPLES, old_examples, encoded.examples).files
@@ -140,15 +139,17 @@ def _probe_files(rows: list[Row]) -> set[str]:
     return {name for row in rows for name in row.get("probe_files", ())}
 
 
-def _marked_if_redefined(old: list[Row], new: list[Row]) -> list[Row]:
-    """Every saved fit of a user's control is out of date once its name means other features."""
+def _marked_if_outdone(old: list[Row], new: list[Row]) -> list[Row]:
+    """Mark the rows that must not stand beside the new ones: a user's control whose name now means
+    other features, and a row of an old method whose target has been fitted again."""
     features = {row["weights"]: row["features"] for row in new if "features" in row}
-    return [
-        row | {"stale": _REDEFINED}
-        if features.get(row["weights"], row.get("features")) != row.get("features")
-        else row
-        for row in old
-    ]
+    targets = {row["target"] for row in new}
+
+    def is_outdone(row: Row) -> bool:
+        is_redefined = features.get(row["weights"], row.get("features")) != row.get("features")
+        return is_redefined or (row.get("stale") == OLD_METHOD and row["target"] in targets)
+
+    return [row | {"stale": _OUTDONE} if is_outdone(row) else row for row in old]
 
 
 def _without_weaker_controls(store: Store, new: list[Row], old: list[Row]) -> list[Row]:
@@ -162,7 +163,10 @@ def _without_weaker_controls(store: Store, new: list[Row], old: list[Row]) -> li
         saved = saved_rows.get(tuple(PROBES.identity(row)))
         if saved is None or row["weights"] in ("trained", "most_common"):
             return False
-        if saved["settings"] == row["settings"] or headline(row) >= headline(saved):
+        is_refit = saved["settings"] != row["settings"] and saved.get("features") == row.get(
+            "features"
+        )
+        if not is_refit or headline(row) >= headline(saved):
             return False
         return any(_is_control_of(row, probe) for probe in staying)
 

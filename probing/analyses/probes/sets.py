@@ -68,17 +68,20 @@ def move_aside(store: Store) -> Files:
 
 def keep_other_settings(store: Store, old: list[Row], new: list[Row]) -> Files:
     """The changes that copy, to a new tag, each target's probes and controls if the new rows would
-    replace one of its probes by a fit of other settings. Those of an old method are all copied."""
+    replace one of its probes by a fit of other settings, or of a corrected method."""
     settings = {tuple(PROBES.identity(row)): _how_fitted(row) for row in new}
-    current = store.current(old)
+    reasons = store.why_stale(old)
+    current = [row for row, why in zip(old, reasons, strict=True) if why in ("", OLD_METHOD)]
     targets = {
         row["target"]
         for row in current
         if row["weights"] == "trained"
         and settings.get(tuple(PROBES.identity(row))) not in (None, _how_fitted(row))
     }
+    targets |= {row["target"] for row in current if row.get("stale")} & {
+        row["target"] for row in new
+    }
     kept = [row for row in current if row["target"] in targets]
-    kept += [row for row, why in zip(old, store.why_stale(old), strict=True) if why == OLD_METHOD]
     if not kept:
         return {}
     destination = store.earlier(PROBES)
