@@ -44,7 +44,7 @@ def measure(run: Path, name: str, cases: Path | None) -> None:
 
 
 def cell(scores: pd.DataFrame, query: str, form: str = ".1%", interval: bool = False) -> str:
-    """The highest of the scores that fit the query, which for a probe is its best layer's."""
+    """The highest of the scores that fit the query, which for a control is its best layer's."""
     found = scores.query(query).dropna(subset="value")
     if found.empty:
         return ""
@@ -70,7 +70,7 @@ def by_model(scores: pd.DataFrame, rows: dict[str, tuple[str, str, bool]], first
 
 def headline(scores: pd.DataFrame) -> None:
     played = "analysis == 'evaluation' and slice == 'all' and metric =="
-    probe = f"{_BOARD} and is_final and weights == 'trained'"
+    probe = f"{_BOARD} and is_final and weights == 'trained' and is_best_layer"
     rows = {
         "Top move is legal": (f"{played} 'legal_top1'", ".2%", True),
         "Probability on legal moves": (f"{played} 'legal_mass'", ".2%", False),
@@ -87,7 +87,7 @@ def headline(scores: pd.DataFrame) -> None:
         "Whole boards": "slice == 'all' and metric == 'board_accuracy'",
         "Squares after move 40": "slice == 'end' and metric == 'cell_accuracy'",
     }.items():
-        rows[title] = (f"{probe} and is_best_layer and {query}", ".1%", False)
+        rows[title] = (f"{probe} and {query}", ".1%", False)
         control = f"{_BOARD} and weights == 'neighbourhood' and {query}"
         rows[f"... the neighbourhood's {title.lower()}"] = (control, ".1%", False)
     by_model(scores, rows)
@@ -104,7 +104,7 @@ def probes(scores: pd.DataFrame) -> None:
         for name, own in of_probe.groupby("run", sort=False):
             by_layer = own[own.metric == ("f1" if is_f1 else "cell_accuracy")].set_index("layer")
             (lead,) = own[own.metric == "lead"].itertuples()
-            control = f"{100 * (by_layer.value.max() - lead.value):.1f}, {lead.control}"
+            control = f"{100 * (by_layer.value[lead.layer] - lead.value):.1f}, {lead.control}"
             values = [by_layer.value.get(layer) for layer in range(1, 9)]
             print_row(title, f"`{name}`", control, *(f"{100 * x:.1f}" if x else "" for x in values))
             title = ""

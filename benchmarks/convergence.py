@@ -121,6 +121,7 @@ def lead_by_games(sizes: tuple[int, ...] = (40, 100, 340, 1600)) -> None:
 def main() -> None:
     """Each cell has the default fit's score in percent, and the reference's in brackets."""
     against_longer_fits()
+    print()
     lead_by_games()
 
 

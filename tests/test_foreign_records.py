@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from othello import OthelloError, read_games, to_array, to_transcript
+from othello import OthelloError, generate_games, read_games, to_array, to_transcript
 from othello.records.importer import import_games
 from tests.helpers import read_json
 from tests.record_writers import compact, encode, lines, names, numbered, plies

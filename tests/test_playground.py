@@ -4,6 +4,7 @@ import json
 import shutil
 import threading
 from contextlib import closing, contextmanager
+from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 import pytest
@@ -15,7 +16,16 @@ from werkzeug.serving import BaseWSGIServer
 import analyze
 import train_probe
 from models import LanguageModel, ModelConfig, load_model, wrap_model
-from othello import Board, Rules, generate_games, parse_square, to_array, to_transcript, unpack
+from othello import (
+    BLACK,
+    Board,
+    Rules,
+    generate_games,
+    parse_square,
+    to_array,
+    to_transcript,
+    unpack,
+)
 from othello.engine.notation import NAMES, to_squares
 from probing import load_probe, probe_model
 from probing.analyses.interventions.cases import Cases
@@ -377,3 +387,118 @@ def test_a_pass_the_end_and_the_models_own_moves(page, client):
     settle(page)
     press(page, legal["moves"][-2:])
     assert f"moves={legal['moves']}{NAMES[legal['top_move']]}" in page.url
+
+
+def open_at(page, query):
+    page.goto(f"/?{query}")
+    settle(page)
+
+
+def use(page, name):
+    page.get_by_role("button", name=name, exact=True).press("Enter")
+    settle(page)
+
+
+def load(page, transcript):
+    page.get_by_label("Transcript").fill(transcript)
+    page.keyboard.press("Enter")
+    settle(page)
+
+
+def in_address(page, key):
+    return dict(parse_qsl(urlsplit(page.url).query)).get(key, "")
+
+
+def test_a_layer_that_a_checkpoint_lacks_is_given_up_with_a_word(page, client):
+    step, layers = next(
+        (step, layers)
+        for step in (4, 8)
+        if (layers := ask(client, OPENING, step=step)["checkpoint"]["probed_layers"])
+    )
+    lacking = next(layer for layer in (0, 1, 2) if layer not in layers)
+    open_at(page, f"moves={OPENING}&layer={lacking}")
+    page.locator("#step").select_option(str(step))
+    expect(page.get_by_role("alert")).to_contain_text(f"no probe of layer {lacking}")
+    assert in_address(page, "layer") == ""
+
+
+def test_show_me_a_flip_keeps_a_finished_game_and_the_focus(page):
+    game = to_transcript(game_with_a_pass()[0])
+    open_at(page, f"moves={game}")
+    use(page, "Show me a flip")
+    assert in_address(page, "moves") + in_address(page, "later") == game
+    assert in_address(page, "flips")
+    assert page.evaluate("document.activeElement.closest('.card')?.id") == "flip"
+
+
+def test_the_model_takes_its_turn_and_the_game_is_kept(page, client):
+    open_at(page, f"moves={OPENING}&you=black")
+    use(page, "Previous move")
+    assert (in_address(page, "moves"), in_address(page, "later")) == ("f5d6c3d3", "c4f4")
+    use(page, "Next move")
+    assert in_address(page, "moves") == OPENING
+    use(page, "Random game")
+    assert Board.from_moves(in_address(page, "moves")).to_play == BLACK
+
+    game = game_with_a_pass()[0]
+    answers = (ask(client, to_transcript(game[:length])) for length in range(1, 40))
+    answer = next(each for each in answers if not each["why_illegal"])
+    replied = answer["moves"] + NAMES[answer["top_move"]]
+    open_at(page, f"moves={answer['moves']}&you={answer['mover']}")
+    assert in_address(page, "moves").startswith(replied)
+    load(page, answer["moves"])
+    assert in_address(page, "moves").startswith(replied)
+
+    open_at(page, "moves=f5d6c3&later=d3c4&flips=d5&you=black")
+    press(page, "d5")
+    assert page.url.endswith("/?moves=f5d6c3&later=d3c4&you=black")
+
+
+def test_a_pasted_game_is_read_as_the_importer_reads_it(page, client):
+    moves, before_pass = game_with_a_pass()
+    for word in "--", "PA", "pass":
+        words = [NAMES[move] for move in moves[: before_pass + 2]]
+        words.insert(before_pass, word)
+        assert ask(client, " ".join(words))["moves"] == to_transcript(moves[: before_pass + 2])
+    open_at(page, f"moves={OPENING}")
+    load(page, "1. f5 d6 2. c3")
+    assert (in_address(page, "moves"), in_address(page, "later")) == ("f5d6c3", "d3c4f4")
+
+
+def test_saliency_is_asked_again_once_the_server_is_back(page):
+    open_at(page, f"moves={OPENING}")
+    page.route("**/api/saliency", lambda route: route.abort(), times=1)
+    press(page, "f3", "saliency")
+    expect(page.locator("#saliency-result")).to_contain_text("try again")
+    press(page, "f3", "saliency")
+    expect(page.locator("#saliency-result")).to_contain_text("f3")
+    expect(page.locator("#saliency-result")).not_to_contain_text("try again")
+    press(page, "f5", "saliency")
+    expect(page.get_by_role("alert")).to_contain_text("f5 is not empty")
+    assert in_address(page, "explain") == "f3"
+
+
+def test_on_a_phone_a_message_leaves_the_board_clear_and_can_be_closed(page):
+    open_at(page, f"moves={OPENING}")
+    for edge in "start", "end":
+        page.locator("#real-board").evaluate(f"board => board.scrollIntoView({{block: '{edge}'}})")
+        page.locator("#real-board [data-square=a1]").evaluate("square => square.click()")
+        expect(page.get_by_role("alert")).to_contain_text("a1 is illegal")
+        board, box = (page.locator(each).bounding_box() for each in ("#real-board", ".message"))
+        assert box["y"] >= board["y"] + board["height"] or box["y"] + box["height"] <= board["y"]
+        page.get_by_label("Close the message").click()
+        expect(page.locator("#message")).to_be_empty()
+
+
+def test_a_double_click_plays_and_does_not_flip(page):
+    open_at(page, "moves=f5d6")
+    page.locator("#real-board [data-square=c3]").dblclick()
+    settle(page)
+    assert page.url.endswith("/?moves=f5d6c3")
+
+
+def test_the_head_menu_forgets_a_position_that_was_left(page):
+    open_at(page, "moves=f5")
+    expect(page.locator("#head")).to_contain_text("f5")
+    use(page, "New game")
+    expect(page.locator("#head")).not_to_contain_text("f5")

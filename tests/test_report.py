@@ -7,9 +7,7 @@ import re
 import shlex
 import shutil
 import statistics
-from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.request import urlopen
 
 import numpy as np
 import pandas as pd
@@ -45,6 +43,7 @@ from probing.report.overview import overview_picture
 from probing.report.run_report import RunReport
 from probing.report.settings import settings_sheet
 from tests.chromium import chromium
+from tests.firefox import eventually, firefox
 from tests.helpers import ROOT, TINY, findings, flags, read_json, really_drawing, refusal
 
 pytestmark = pytest.mark.xdist_group("report")  # they share one slow fixture
@@ -522,9 +521,10 @@ def visit(browser, file, width):
 
 
 def links(page):
-    """The files that the page links to, as the browser resolves them."""
-    addresses = page.locator("a[download]").evaluate_all("all => all.map(a => a.href)")
-    return [Path(url2pathname(urlsplit(address).path)) for address in addresses]
+    """The content of each file that the page offers, by its name."""
+    pairs = page.locator("a[download]").evaluate_all("all => all.map(a => [a.download, a.href])")
+    assert all(address.startswith("data:") for _, address in pairs)
+    return {name: urlopen(address).read() for name, address in pairs}
 
 
 def ends_above(page, selector, height):
@@ -559,11 +559,18 @@ def test_the_first_screen_has_the_answer_its_figures_and_its_terms(browser, stud
         heading = page.locator(f"{link.get_attribute('href')} h2").first
         assert heading.inner_text() == link.inner_text()
 
-    assert all(file.stat().st_size for file in links(page))
-    read = "all => all.map(each => [...each.querySelectorAll('b, a')].map(e => e.innerText))"
-    for title, *names in page.locator(".plot figcaption").evaluate_all(read):
-        stem = title.lower().removesuffix(".").replace(" ", "_")
-        assert names == [f"{stem}.pdf", f"{stem}.csv"]
+    on_disk = {
+        file.name: file.read_bytes()
+        for folder in ("figures", "report_tables")
+        for file in (studied / folder).glob("*.*")
+    }
+    assert {"loss.pdf", "loss.csv", "best_probes.csv"} <= links(page).keys()
+    assert links(page).items() <= on_disk.items()
+    titles = page.locator(".plot figcaption > b").all_inner_texts()
+    assert not [title for title in titles if "_" in title or "f5d6c3 d3" in title]
+    assert "0 is best" in page.locator(".key-figures").inner_text()
+    cut_off = page.locator("[data-overflows=true] caption b").all_inner_texts()
+    assert not [title for title in cut_off if "probe" in title.lower()]
     assert page.evaluate("[...document.images].every(i => i.naturalWidth > 500 && i.alt)")
     assert page.locator("table:not(:has(caption)), th:not([scope]), thead th:empty").count() == 0
 
@@ -590,6 +597,11 @@ def test_on_a_phone_what_is_too_wide_scrolls_and_says_so(browser, studied):
     assert {tuple(box) for box in boxes} == {(True, True, True), (False, False, False)}
     scales = page.evaluate("[...document.images].map(image => image.width / image.naturalWidth)")
     assert min(scales) * 160 * 10 / 72 > 9  # text of 10 points, drawn at 160 dots an inch
+    name_stays = """box => {
+        box.scrollLeft = box.scrollWidth;
+        const left = element => element.getBoundingClientRect().left;
+        return Math.abs(left(box.querySelector("tbody th")) - left(box)) < 2}"""
+    assert page.locator(".sheet [data-overflows=true] .scroll").first.evaluate(name_stays)
     assert trouble == []
 
 
@@ -609,9 +621,96 @@ def test_a_comparison_in_chromium(browser, studied, run_dir, tmp_path):
     assert page.locator("details:not([open])").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
-    files = links(page)
-    assert all(file.is_file() for file in files)
-    assert tmp_path / "a #1/50% b?_figures/comparison_probes_1.pdf" in files
+    drawn = tmp_path / "a #1/50% b?_figures/comparison_probes_1.pdf"
+    assert links(page)[drawn.name] == drawn.read_bytes()
+    assert "GPT (transformer)" in models[0]
+    assert page.locator("#side-by-side .published").count() > 0
     assert {file.suffix for file in tables.iterdir()} == {".csv"}
     assert table(tables / "comparison_models.csv")[0]["runs"] == f"'{NAME}"
     assert trouble == []
+
+
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def tab(request, browser, tmp_path_factory):
+    """A tab of each browser, and a function that clicks a link and gives what was downloaded."""
+    folder = tmp_path_factory.mktemp(request.param)
+    if request.param == "firefox":
+        with firefox(folder) as page:
+
+            def download(name):
+                page.click(f"a[download='{name}']")
+                file = folder / "downloads" / name
+                eventually(lambda: file.exists() and not [*file.parent.glob("*.part")])
+                return eventually(file.read_bytes)
+
+            yield page, download
+    else:
+        page = browser.new_page()
+
+        def download(name):
+            with page.expect_download() as started:
+                page.click(f"a[download='{name}']")
+            return started.value.path().read_bytes()
+
+        yield page, download
+
+
+def leave_and_return(page, folder):
+    """Yields after a reload, and again after Back."""
+    page.reload()
+    yield
+    (folder / "other.html").write_text("<p>Another page")
+    page.goto((folder / "other.html").as_uri())
+    page.go_back()
+    yield
+
+
+def test_a_report_that_is_sent_alone_keeps_its_downloads(tab, studied, tmp_path):
+    page, download = tab
+    address = shutil.copy(studied / "report.html", tmp_path / "sent.html").as_uri()
+    page.goto(address)
+    for name in "report_tables/best_probes.csv", "figures/loss.pdf":
+        assert download((studied / name).name) == (studied / name).read_bytes()
+        assert page.evaluate("location.href") == address
+
+
+def test_the_viewer_keeps_its_place(tab, studied, tmp_path):
+    page, _ = tab
+    status = "document.querySelector('.viewer .status').textContent"
+    page.goto((studied / "report.html").as_uri())
+    assert page.evaluate(status).startswith("Move 20:")
+    page.click(".viewer [name=next]")
+    for _ in leave_and_return(page, tmp_path):
+        assert page.evaluate(status).startswith("Move 21:")
+
+
+def test_a_comparison_keeps_its_open_run_and_its_link_shows_the_name(
+    tab, studied, run_dir, tmp_path
+):
+    page, _ = tab
+    run_analysis("report", [run_dir, studied], output=tmp_path / "both.html")
+    page.goto((tmp_path / "both.html").as_uri())
+    page.click(".contents a[href='#run-2']")
+    top = "document.querySelector('#run-2 > summary').getBoundingClientRect().top"
+    eventually(lambda: -1 <= page.evaluate(top) < 100)
+    page.click("#run-2 > summary")
+    page.click("#run-1 > summary")
+    is_open = "[...document.querySelectorAll('.runs > details')].map(run => run.open)"
+    eventually(lambda: page.evaluate("pageMemory.get('run-1')"))
+    for _ in leave_and_return(page, tmp_path):
+        assert page.evaluate(is_open) == [True, False]
+
+
+def test_no_legend_covers_a_curve(studied):
+    pictures = [each for part in RunReport(Run(studied)).parts for each in part.pictures]
+    n_checked = 0
+    for picture in pictures:
+        picture.figure.draw_without_rendering()
+        axes = picture.figure.axes
+        legends = [*picture.figure.legends, *filter(None, (ax.get_legend() for ax in axes))]
+        for box in (legend.get_window_extent() for legend in legends):
+            for curve in (each for ax in axes for each in ax.lines):
+                path = curve.get_transform().transform_path(curve.get_path())
+                assert not path.intersects_bbox(box, filled=False), picture.name
+                n_checked += 1
+    assert n_checked > 20

@@ -15,7 +15,7 @@ from tests.helpers import flags, read_json, refusal
 
 COMMANDS = (
     "evaluate --n_games 20",
-    "intervene --edit flip --method add --n_cases 5 --n_calibration 5",
+    "intervene --edit flip --method add --n_cases 15 --n_calibration 5",
     "saliency --moves f5d6c3 --n_calibration 5",
     "errors --n_games 20 --n_probe_games 10 --n_searches 2",
     "patch --moves f5d6c3 --other_moves f5d6c4",

@@ -1,5 +1,6 @@
 """Makes `.venv` for `make`, with the torch that suits this machine. It needs only Python itself."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -10,7 +11,7 @@ from pathlib import Path
 VENV = Path(".venv")
 PYTHON = VENV / "bin/python"
 CONSTRAINTS = Path("constraints.txt")
-CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+CPU_INDEX = os.environ.get("TORCH_INDEX", "https://download.pytorch.org/whl/cpu")
 OLDEST_TORCH = (2, 13) if sys.platform == "darwin" else (2, 10)
 """As in pyproject.toml."""
 
