@@ -39,7 +39,7 @@ def require_logits(output: Tensor, trust_reading: bool = False) -> None:
         "log of it",
     )
     require(
-        trust_reading or not output.max() > output.min() > 0,
+        trust_reading or output.max() == output.min(),
         "the module's outputs all lie between 0 and 1, like a sigmoid's: return its logits. "
         f"{_TRUST_ADVICE}",
     )

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from models.base import SequenceModel
 from models.runs import Run
 from othello import Board, replay, to_array
 from othello.data.folder import DataFolder
@@ -30,6 +29,9 @@ from probing.seen import (
     unseen_positions,
     without_training_games,
 )
+
+if TYPE_CHECKING:  # --help loads no torch
+    from models.base import SequenceModel
 
 # Fresh games start far along the seed's sequence, where no data folder reaches. A model that was
 # trained on this seed's games, exported and imported again is then still scored on unseen games.
@@ -237,7 +239,7 @@ def _draw_distinct(shards: Shards | None, n_games: int, seed: int, rules: Rules)
         n_drawn = min(2 * n_drawn, len(shards))
 
 
-def games_to_study(model: SequenceModel, given: Iterable[Moves] | np.ndarray) -> np.ndarray:
+def games_to_study(model: "SequenceModel", given: Iterable[Moves] | np.ndarray) -> np.ndarray:
     """A user's `distinct_games`, without any that the model was trained on."""
     return without_training_games(distinct_games(given, model.rules), training_games_of(model.run))
 

@@ -6,10 +6,10 @@ Random games are scored at every position, as in the papers.
 """
 
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from models.base import SequenceModel
 from models.runs import Run
 from othello.data.folder import DataFolder
 from othello.engine.generate import generate_games
@@ -18,6 +18,9 @@ from othello.engine.rules import Rules
 from othello.engine.symmetry import shared_moves
 from othello.engine.twins import cut
 from othello.support.errors import OthelloError, notice, require
+
+if TYPE_CHECKING:  # --help loads no torch
+    from models.base import SequenceModel
 
 RANDOM_KINDS = ("random", "mixture")
 _UNRECORDED_KINDS = ("given", "unknown")
@@ -65,7 +68,7 @@ def seen_moves(
     `fitted` are the games that a probe was fitted on, and `kind` is that of a data folder.
     """
     others = games[:0] if fitted is None else fitted
-    if _are_random(np.concatenate([others, games]), rules, kind):
+    if _are_random(np.concatenate([others, games]), rules, kind, training):
         return np.zeros(len(games), int)
     seen = shared_moves(games, others)
     if training is not None:
@@ -84,7 +87,7 @@ def unseen_positions(games: np.ndarray, seen: np.ndarray) -> np.ndarray:
 
 
 def unseen_test_positions(
-    model: SequenceModel, fitted: np.ndarray, games: np.ndarray
+    model: "SequenceModel", fitted: np.ndarray, games: np.ndarray
 ) -> np.ndarray:
     """The `unseen_positions` of a test split, in a study that was `fitted` on other games."""
     seen = seen_moves(games, model.rules, training_games_of(model.run), fitted)
@@ -102,10 +105,16 @@ def seen_share(games: np.ndarray, seen: np.ndarray) -> float:
     return float(np.minimum(seen, n_positions).sum() / max(1, n_positions.sum()))
 
 
-def _are_random(games: np.ndarray, rules: Rules, kind: str) -> bool:
-    """Games of unrecorded origin are judged by what matters here: how much of them is shared."""
+def _are_random(games: np.ndarray, rules: Rules, kind: str, training: DataFolder | None) -> bool:
+    """Games of unrecorded origin are judged by what matters here: how much of them is shared.
+
+    A few games of a policy share as little as random ones, but much with a million training games.
+    So they count as random only if the training games may be random too.
+    """
     if kind not in _UNRECORDED_KINDS or rules.is_mixture:
         return kind in RANDOM_KINDS or rules.is_mixture
+    if training is not None and training.kind not in RANDOM_KINDS + _UNRECORDED_KINDS:
+        return False
     games = games[:_MOST_GAMES_COMPARED]
     if len(games) < 2:
         return True

@@ -28,7 +28,7 @@ def test_a_linear_probe_of_numbers_is_least_squares_whatever_the_steps():
     y = (x - 3) / x.std(dim=0) @ torch.randn(6, 2) + 0.01 * torch.randn(5000, 2) + 7
     (probe,) = fit_probes(Given(x, two=y), ProbeConfig(probe_steps=1)).values()
     peer = LinearRegression().fit(x.double(), y.double()).predict(x.double())
-    np.testing.assert_allclose(probe.predict(x), peer, atol=2e-3)
+    np.testing.assert_allclose(probe.predict(x), peer, atol=0.005)  # half of the noise
 
 
 @pytest.mark.parametrize("is_by_square", [False, True])
@@ -54,7 +54,7 @@ def test_the_neighbourhood_of_numbers_is_no_worse_than_least_squares_on_a_part(i
 def test_an_mlp_goes_on_until_a_much_longer_fit_gains_nothing():
     torch.manual_seed(0)
     x = torch.randn(30_000, 8)
-    labels = (x[:, :3].prod(dim=1, keepdim=True) > 0).long()
+    labels = (x[:, :2].prod(dim=1, keepdim=True) + 0.3 * torch.randn(30_000, 1) > 0).long()
     source = Given(x[:25_000], mine_yours=labels[:25_000])
 
     def fit(**settings):
@@ -65,8 +65,8 @@ def test_an_mlp_goes_on_until_a_much_longer_fit_gains_nothing():
     convergence, accuracy = fit()
     assert convergence.converged
     assert fit(probe_steps=3 * convergence.n_steps)[1] < accuracy + 0.01
-    cut_short, lower = fit(probe_steps=40)
-    assert cut_short == (40, False)
+    cut_short, lower = fit(probe_steps=8)
+    assert cut_short == (8, False)
     assert lower < accuracy - 0.05
 
 

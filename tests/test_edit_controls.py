@@ -23,7 +23,7 @@ from probing.analyses.interventions.regression import Regression, fit_logit_regr
 from probing.analyses.interventions.saved_probes import open_editors
 from probing.analyses.interventions.tables import comparison_entry
 from probing.analyses.interventions.trial import mean_errors
-from probing.analyses.interventions.verdict import LACKS_CONTROLS, finding, verdict
+from probing.analyses.interventions.verdict import LACKS_CONTROLS, findings, verdict
 from probing.config import ProbeConfig
 from probing.fit import fit_probes
 from probing.positions import StreamedPositions
@@ -185,7 +185,7 @@ def test_an_older_row_says_which_controls_it_lacks(row):
         del row[name], row["intervals"][name]
     del row["strongest_control"], row["calibration"]["n_games"]
     row = upgrade("interventions", row)
-    assert LACKS_CONTROLS in finding([row])
+    assert LACKS_CONTROLS in findings([row])[0]
     assert comparison_entry(row).doubt == LACKS_CONTROLS
     assert "200" not in comparison_entry(row).text["protocol"]
 

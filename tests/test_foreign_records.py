@@ -311,7 +311,7 @@ def test_the_fields_own_records(records):
 def test_lists_in_different_notations_are_all_read_unless_one_is_a_copy(tokens_first, tmp_path):
     games = generate_games(12, seed=4)
     names = [to_transcript(game) for game in games]
-    tokens = [[int(square) for square in game if square >= 0] for game in games]
+    tokens = [[int(square) + 1 for square in game if square >= 0] for game in games]
 
     def read(lists):
         ordered = lists if tokens_first else dict(reversed(lists.items()))

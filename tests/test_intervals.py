@@ -60,7 +60,7 @@ def test_intervals_cover_where_a_plain_bootstrap_does_not(population):
     random = np.random.default_rng(0)
     sums, counts = population(random, 10**6)
     truth = sums.sum() / counts.sum()
-    found = estimate(sums[:20_000].reshape(100, 200), counts[:20_000].reshape(100, 200))
+    found = estimate(sums[:100_000].reshape(100, -1), counts[:100_000].reshape(100, -1))
     assert np.mean((found.low <= truth) & (truth <= found.high)) > 0.93
 
 

@@ -190,7 +190,7 @@ def test_saliency_is_the_centred_fall_in_probability_under_each_flip(client):
     ("body", "message"),
     [
         ('{"moves": "f5a1"}', "move 2: a1 is illegal"),
-        ('{"moves": "f5z9"}', "not a square"),
+        ('{"moves": "f5z9"}', "move 2: 'z9' is not a move"),
         ('{"moves": "f5", "flips": ["a1"]}', "a1 is empty"),
         ('{"moves": "f5", "flips": ["d5", "D5"]}', "twice"),
         ('{"moves": "f5", "flips": "d5"}', "must be a list"),

@@ -123,10 +123,9 @@ def test_the_fitter_matches_scikit_learn_on_badly_scaled_inputs():
     )
     for square in (0, 37, 63):
         peer = LogisticRegression(C=1e6, tol=1e-8, max_iter=1000).fit(causes, labels[:, square])
-        assert (
-            np.abs(probe(x)[:, square].softmax(dim=-1).numpy() - peer.predict_proba(causes)).max()
-            < 0.02
-        )
+        gaps = np.abs(probe(x)[:, square].softmax(dim=-1).numpy() - peer.predict_proba(causes))
+        assert gaps.mean() < 0.005
+        assert gaps.max() < 0.05  # the peer also fits the check games
 
 
 def test_only_an_mlp_probe_reads_a_product():

@@ -353,9 +353,9 @@ def test_an_activation_that_no_file_states_is_found_by_the_loss(bundled, tmp_pat
 
 
 def test_a_weak_model_is_accepted_as_it_is_and_refused_when_shuffled(data_dir, tmp_path):
-    settings = {"data_dir": data_dir, "run_dir": tmp_path / "run", "max_steps": 100}
+    settings = {"data_dir": data_dir, "run_dir": tmp_path / "run", "max_steps": 300}
     weak = load_model(train.run(train.configure(preset="smoke", **settings)).path)
-    assert 0.4 < evaluate_model(weak, generate_games(50, seed=1)).legal_top1 < 0.75
+    assert 0.5 < evaluate_model(weak, generate_games(50, seed=1)).legal_top1 < 0.75
     wrap_model(Foreign(["pad", *NAMES], engine=weak), ["last"], tokens="li")
     for seed in range(3):
         names = np.random.default_rng(seed).permutation(NAMES).tolist()

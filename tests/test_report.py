@@ -189,7 +189,7 @@ def test_the_commands_for_what_is_missing_add_it(run_dir):
 
 
 def test_results_of_other_steps_games_or_weights_are_left_out(studied, tmp_path):
-    assert len(findings(RunReport(Run(studied)))) == 7
+    assert len(findings(RunReport(Run(studied)))) == 10
     assert len(findings(RunReport(Run(studied), step=0))) == 0
     prepare_data.main(flags(data_dir=tmp_path / "other", n_games=20))
     assert len(findings(RunReport(Run(studied), data_dir=tmp_path / "other"))) == 0
@@ -235,12 +235,13 @@ def test_only_runs_that_differ_in_seed_alone_are_averaged(data_dir, tmp_path):
     assert names == [["run0", "run1"], ["run2"], ["run3"], ["run4"]]  # a repeat is no new seed
     _, random, recorded = comparison.comparison_sheets(groups)
     losses = [read_json(run / "results/evaluation.json")["loss"] for run in runs]
-    assert [(row["loss"], row.get("loss_sd")) for row in random.rows] == [
+    assert [(row["loss"], row.get("loss_sd")) for row in random.rows[:3]] == [
         (pytest.approx(np.mean(losses[:2])), pytest.approx(statistics.stdev(losses[:2]))),
         (losses[2], None),
         (losses[3], None),
     ]
     assert "legal_moves" in random.rows[1]["model"]
+    assert {row["published"] for row in random.rows[3:]} == {True}
     assert [row["loss"] for row in recorded.rows] == losses[4:]
 
 
@@ -364,10 +365,13 @@ def test_a_figures_csv_file_holds_what_is_plotted(studied):
         expected = [[x["cell_accuracy"], *x["intervals"]["cell_accuracy"]] for x in saved]
         found = [[float(row[key]) / 100 for key in ("y", "low", "high")] for row in rows]
         np.testing.assert_allclose(found, expected)
-    for control in ("transcript", "neighbourhood"):
-        (row,) = series(figures.CONTROL_STYLES[control]["label"])
-        expected = results[control]["mine_yours"]["cell_accuracy"]
-        assert float(row["y"]) / 100 == pytest.approx(expected)
+    controls = {
+        name: results[name]["mine_yours"]["cell_accuracy"]
+        for name in ("transcript", "neighbourhood")
+    }
+    strongest = max(controls, key=controls.get)
+    (row,) = series(figures.CONTROL_STYLES[strongest]["label"])
+    assert float(row["y"]) / 100 == pytest.approx(controls[strongest])
 
     cells = plotted_rows(show_boards(np.arange(64), board=Board.from_moves("f5")))
     shaded = {cell["x_label"] + cell["y_label"]: cell["value"] for cell in cells[:64]}
@@ -696,7 +700,7 @@ def test_a_comparison_keeps_its_open_run_and_its_link_shows_the_name(
     page.click("#run-2 > summary")
     page.click("#run-1 > summary")
     is_open = "[...document.querySelectorAll('.runs > details')].map(run => run.open)"
-    eventually(lambda: page.evaluate("pageMemory.get('run-1')"))
+    eventually(lambda: page.evaluate("sessionStorage[location.pathname + ' run-1']") == "true")
     for _ in leave_and_return(page, tmp_path):
         assert page.evaluate(is_open) == [True, False]
 

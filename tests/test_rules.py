@@ -269,7 +269,8 @@ def test_other_rules_games_can_be_scored_but_are_never_mixed(small_run, probed, 
     assert "studied under delete_flanked rules on 6 x 6; 9 games of its own" in page
     ax = plot_loss(Figure().subplots(), read_json(probed / "results/evaluation.json"))
     assert [line.get_label() for line in ax.lines] == ["training games", "validation games"]
-    assert ("The loss means little" in page, 'class="published"' in page) == (True, False)
+    assert "The loss means little" in page
+    assert not [row for row in table if ",True," in row]  # none is published
 
 
 @pytest.mark.xdist_group("rules")

@@ -125,7 +125,8 @@ def test_unlike_things_are_not_averaged(run_dir, data_dir, tmp_path, n_games, is
         train.main(flags(run_dir=other, resume=True, max_steps=12))
     run_analysis("evaluate", run_dir, n_games=9)
     run_analysis("evaluate", other, n_games=n_games)
-    assert [row["n_runs"] for row in compared(run_dir, other)[1].rows] == n_runs
+    rows = compared(run_dir, other)[1].rows
+    assert [row["n_runs"] for row in rows if not row.get("published")] == n_runs
 
 
 def test_a_report_elsewhere_writes_nothing_in_the_run(probed, tmp_path):
