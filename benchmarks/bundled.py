@@ -16,8 +16,8 @@ _MODELS = ("gpt", "stick_gpt", "latch")
 _BESIDE_THE_PAPERS = ("gpt", "latch")
 """The models that get the slower analyses too."""
 _SLOWER = (
-    "train_probe.py --stream --target parity flipped legal",
-    "train_probe.py --stream --target black_white --probe mlp",
+    "train_probe.py --target parity flipped legal",
+    "train_probe.py --target black_white --probe mlp",
     "analyze.py neurons",
     "analyze.py sae",
     "analyze.py coherence",

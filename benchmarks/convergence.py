@@ -24,8 +24,8 @@ from probing.transcript import TranscriptPositions
 
 _LAYER = 4
 _N_SCORED = 400
-_LONGER = 4
-"""The reference for classes takes this many times the steps, of batches that are twice as large."""
+_LONGER = {"linear": 8, "mlp": 4}
+"""The reference for classes takes this many times the steps."""
 
 
 def _lead(states: Replay) -> np.ndarray:
@@ -101,7 +101,7 @@ def against_longer_fits() -> None:
                 continue
             score, n_steps = _fit(source, config)
             if n_steps:
-                longer = replace(config, probe_steps=_LONGER * n_steps, probe_batch_size=2048)
+                longer = replace(config, probe_steps=_LONGER[kind] * n_steps)
                 cells.append(f"{score:.2f} ({_fit(source, longer)[0]:.2f})")
             else:
                 cells.append(f"{score:.2f} ({_least_squares(source):.2f})")

@@ -24,8 +24,9 @@ PENALTY = 3e-4
 
 _PACES = {
     "linear": Pace(learning_rate=0.08, decay=0.5),
-    # An MLP may rest on a plateau before it finds a product of two features.
-    "mlp": Pace(learning_rate=0.02, decay=0.85, fewest_steps=800),
+    # An MLP may rest on a plateau before it finds a product of two features. On an untrained
+    # model it never quite settles: each doubling takes another 1% off a high loss.
+    "mlp": Pace(learning_rate=0.02, decay=0.85, fewest_steps=800, least_gain=0.015),
 }
 
 # The number of places by which a batch's labels are rolled against its activations.

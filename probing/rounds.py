@@ -33,6 +33,8 @@ class Pace(NamedTuple):
     decay: float
     """The factor by which the learning rate falls from one round to the next."""
     fewest_steps: int = 0
+    least_gain: float = 0
+    """A fit has also converged when a round gains less than this share of its own loss."""
 
 
 @dataclass
@@ -73,7 +75,9 @@ class Trainee(Generic[Batch]):
         if gain > 0:
             self.best_loss = loss
             _copy(self._average, self._best)
-        is_settled = gain <= _TOLERANCE * self.objective.guessing_loss
+        is_settled = gain <= max(
+            _TOLERANCE * self.objective.guessing_loss, self.pace.least_gain * loss
+        )
         self.probe.convergence = Convergence(
             n_steps, is_settled and n_steps >= self.pace.fewest_steps
         )
