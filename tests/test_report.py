@@ -573,8 +573,7 @@ def test_the_first_screen_has_the_answer_its_figures_and_its_terms(browser, stud
     titles = page.locator(".plot figcaption > b").all_inner_texts()
     assert not [title for title in titles if "_" in title or "f5d6c3 d3" in title]
     assert "0 is best" in page.locator(".key-figures").inner_text()
-    cut_off = page.locator("[data-overflows=true] caption b").all_inner_texts()
-    assert not [title for title in cut_off if "probe" in title.lower()]
+    assert page.locator("[data-overflows=true] caption b").all_inner_texts() == []
     assert page.evaluate("[...document.images].every(i => i.naturalWidth > 500 && i.alt)")
     assert page.locator("table:not(:has(caption)), th:not([scope]), thead th:empty").count() == 0
 
