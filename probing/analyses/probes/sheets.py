@@ -24,8 +24,8 @@ from probing.scores import ALL, cells, scores_in, select, wide
 _N_PUBLISHED_LAYERS = 8
 
 _BEST_PROBE_COLUMNS = (
-    SOURCE,
     Column("probe", "Probe"),
+    SOURCE,
     Column("layer", "Layer", "d"),
     Column("score", "Squares right %", ".1%"),
     *columns_of(LEAD),
