@@ -49,7 +49,7 @@ class _GameScores(NamedTuple):
 
 
 def evaluate_model(model: SequenceModel, games: np.ndarray, batch_size: int = 128) -> Evaluation:
-    """The model's loss and how often its moves are legal, on (G, 60) games."""
+    """The model's loss and how often its moves are legal, at every position of (G, 60) games."""
     scores = _score_games(model, games, (), batch_size)
     n_games = len(scores.is_scored)
     n_positions = scores.is_scored.sum()

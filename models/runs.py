@@ -188,6 +188,7 @@ class Run:
             "dir": absolute.as_posix(),
             "relative_dir": relative.as_posix(),
             "fingerprint": data.fingerprint,
+            "kind": data.kind,
         }
 
     def data_places(self) -> list[Path]:

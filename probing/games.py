@@ -25,6 +25,7 @@ from othello.support.storage import checksum
 from probing.seen import (
     seen_moves,
     seen_share,
+    stand_in_for_training,
     training_games_of,
     unseen_positions,
     without_training_games,
@@ -110,7 +111,8 @@ def held_out_games(
     if rules != run.rules:
         notice(f"These games follow {rules}, but the model was trained under {run.rules}")
 
-    training = training_games_of(run)
+    training = training_games_of(run, data)
+    stand_in = None if training else stand_in_for_training(run, data)
     source: dict[str, Any]
     if data is None:
         notice(f"{run.path} has no data folder: using fresh random games from seed {seed}")
@@ -132,7 +134,7 @@ def held_out_games(
         source = describe_folder(data)
     if len(games) < n_games:
         notice(f"Only {len(games):,} distinct held-out games, fewer than the {n_games:,} asked for")
-    return _described(games, source | {"seed": seed}, run, rules, training, apart_from)
+    return _described(games, source | {"seed": seed}, run, rules, training, apart_from, stand_in)
 
 
 def fresh_games(n_games: int, seed: int, rules: Rules) -> np.ndarray:
@@ -156,8 +158,9 @@ def _described(
     rules: Rules,
     training: DataFolder | None,
     fitted: np.ndarray | None = None,
+    stand_in: DataFolder | None = None,
 ) -> HeldOut:
-    seen = seen_moves(games, rules, training, fitted, source["kind"])
+    seen = seen_moves(games, rules, training or stand_in, fitted, source["kind"])
     description = {
         **source,
         "n_games": len(games),

@@ -30,11 +30,34 @@ _MOST_EXTRA_MOVES = 0.3
 """Games count as random if they share at most this many more first moves than random games do."""
 
 
-def training_games_of(run: Run | None) -> DataFolder | None:
-    """The folder that a run was trained on, if it has one and that is at hand."""
+def training_games_of(run: Run | None, given: DataFolder | None = None) -> DataFolder | None:
+    """The folder that a run was trained on, if that is at hand. It may have moved to `given`."""
+    if run is None:
+        return None
+    if given and given.fingerprint == (run.record()["data"] or {}).get("fingerprint"):
+        return given
     with suppress(OthelloError):
-        return run.training_data() if run else None
+        return run.training_data()
     return None
+
+
+def stand_in_for_training(run: Run, data: DataFolder | None) -> DataFolder | None:
+    """Games whose openings count as seen, when the run's own training games are not at hand.
+
+    A model of unknown games that is scored on records was likely trained on such records.
+    """
+    if data is None or data.kind in RANDOM_KINDS or run.training_games()["kind"] != "unknown":
+        return None
+    trained_on = run.record()["data"] or {}
+    kind = trained_on.get("kind", "unknown")
+    if kind in RANDOM_KINDS:
+        return None
+    if kind not in _UNRECORDED_KINDS:
+        raise OthelloError(
+            f"{data.path} may hold games that {run.path} was trained on, and {trained_on['dir']} "
+            "is missing or has changed. Put that folder back, or name it with --data_dir."
+        )
+    return data if (data.path / "train").is_dir() else None
 
 
 def without_training_games(games: np.ndarray, training: DataFolder | None) -> np.ndarray:
@@ -92,6 +115,15 @@ def unseen_test_positions(
     """The `unseen_positions` of a test split, in a study that was `fitted` on other games."""
     seen = seen_moves(games, model.rules, training_games_of(model.run), fitted)
     return unseen_positions(games, seen)
+
+
+def seen_positions(model: "SequenceModel", games: np.ndarray) -> np.ndarray:
+    """(N, 59) booleans: the positions that a score leaves out, with all of each training game."""
+    training = training_games_of(model.run)
+    seen = seen_moves(games, model.rules, training)
+    if training is not None:
+        seen[training.is_in_training(games)] = CONTEXT
+    return np.arange(CONTEXT) < seen[:, None]
 
 
 def is_unseen(prefixes: np.ndarray, games: np.ndarray, seen: np.ndarray) -> np.ndarray:

@@ -130,7 +130,7 @@ def test_the_findings_and_comparisons_name_the_control(probed):
     assert "below the neighbourhood control, its strongest control" in " ".join(findings(run))
     groups = group_by_seed([run])
     text = " ".join(comparison.comparison_findings(groups))
-    assert f"against {control:.2%} for the neighbourhood control) (not clearly ahead)" in text
+    assert f"against {control:.2%} for the neighbourhood control) (behind its control)" in text
 
 
 def test_results_without_the_control_say_so_and_name_the_command(tmp_path):

@@ -70,9 +70,12 @@ def test_an_mlp_goes_on_until_a_much_longer_fit_gains_nothing():
     assert lower < accuracy - 0.05
 
 
-def test_a_lead_from_few_games_is_not_judged():
+@pytest.mark.parametrize(("n_games", "n_steps"), [(110, None), (450, 20)])
+def test_a_lead_from_few_games_or_steps_is_not_judged(n_games, n_steps, tmp_path):
     model = wrap_model(Knowing(), ["board"])
-    found = probe_model(model, generate_games(110), probe_batch_size=128)
+    found = probe_model(model, generate_games(n_games), probe_batch_size=128, probe_steps=n_steps)
+    lead = load_scores(found.save(tmp_path / "run")).query("metric == 'lead'")
+    assert lead.verdict.item() == "cannot be judged"
     assert found.cell_accuracy > found.controls["neighbourhood"]["cell_accuracy"] + 0.05
     assert "cannot be judged" in found.verdict
 
@@ -100,7 +103,7 @@ def test_a_corrected_control_loses_its_old_score(run_dir):
         define_control("mine", features)
         probe_model(model, games, **settings).save(run_dir)
         scores = load_scores(run_dir).query("weights == 'mine' and metric == 'cell_accuracy'")
-        return scores[scores.tag.isna() | (scores.tag == "")].value.item()
+        return scores.value.item()  # of every set of probes
 
     leaking = saved_score(lambda games: replay(games).boards == 1, probe_steps=30)
     mended = saved_score(lambda games: games[:, :59, None] % 2, layer=1, probe_steps=20)

@@ -321,12 +321,14 @@ def test_lists_in_different_notations_are_all_read_unless_one_is_a_copy(tokens_f
     for n_train in (6, 7):
         assert read({"train": tokens[:n_train], "test": names[n_train:]}) == sorted(names)
     assert read({"tokens": tokens, "transcripts": names}) == sorted(names)
+    assert read({"tokens": tokens, "prompts": [name[:20] for name in names]}) == sorted(names)
 
 
 def test_a_game_with_labelled_lines_below_it(tmp_path):
     games = generate_games(2, seed=4)
     labels = (
-        "Round: F5\nBlack: Ann, B.\nTournament: \nYear: 2026\nBlack disks: 37\nNotes: e3 was bad"
+        "Round: F5\nPlayer 1: Ann, B.\nTournament: \nYear: 2026\nBlack disks: 37\n"
+        "Notes: f5 d6\n\ne3 was bad, and then\nI lost on time"
     )
     (tmp_path / "a.txt").write_text("".join(f"{to_transcript(x)}\n{labels}\n" for x in games))
     np.testing.assert_array_equal(read_games(tmp_path / "a.txt"), games)

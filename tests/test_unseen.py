@@ -148,3 +148,30 @@ def test_probes_of_other_games_leave_the_main_set_where_it_is(probed):
     (beside,) = (folder.name for folder in (probed / "analyses").iterdir())
     assert load_probe(probed, 1, tag=beside).weight.equal(found.probe.weight)
     assert not load_probe(probed, 1).weight.equal(found.probe.weight)
+
+
+def test_a_training_folder_that_has_moved_or_gone_never_flatters(greedy_run, tmp_path):
+    folder = shutil.copytree(greedy_run.parent, tmp_path / "copy")
+    run = Run(folder / "run")
+    expected = held_out_games(run, 40).seen
+    moved = (folder / "data").rename(folder / "moved")
+    run.update_record(data=run.record()["data"] | {"dir": str(folder / "data")})
+    found = held_out_games(run, 40, data_dir=moved)
+    assert (found.seen.tolist(), found.description["overlap_with_training"]) == ([*expected], 0)
+
+    prepare_data.main(flags(data_dir=folder / "other", n_games=500, policy="mobility", seed=1))
+    assert "Put that folder back" in refusal(
+        analyze, "evaluate", load_dir=run.path, data_dir=folder / "other"
+    )
+    run.update_record(data=None)  # as for an imported model
+    found = held_out_games(run, 40, data_dir=moved)
+    assert (found.seen.tolist(), found.description["overlap_with_training"]) == ([*expected], None)
+
+
+def test_scored_positions_say_whether_they_were_seen(run, training):
+    games = np.concatenate([training[:3], held_out_games(Run(run), 5).games])
+    frame = score_positions(load_model(run), games)
+    assert frame.is_seen[frame.game < 3].all()
+    np.testing.assert_array_equal(
+        ~frame.is_seen, by_hand(games, training)[frame.game, frame.move - 1]
+    )

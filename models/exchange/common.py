@@ -52,6 +52,8 @@ class Found(NamedTuple):
     """Whether the file or its config gives the number of heads."""
     states_activation: bool = True
     """Whether the MLP's activation is known, and not only assumed."""
+    assumes_heads: bool = False
+    """Whether no flag gives the number of heads either."""
 
 
 class Taker:

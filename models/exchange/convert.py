@@ -1,5 +1,6 @@
 """Imports a checkpoint as a run, and exports a run as a checkpoint."""
 
+import io
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -83,6 +84,7 @@ def _read(path: Path, flags: _Flags) -> tuple[LanguageModel, Reading]:
         is_stated = converter is othello_mamba or common.stated(settings, "act_fn") is not None
         found = _with_activation(found, is_stated, flags.activation)
         if not found.states_heads and flags.n_heads is None:
+            found = found._replace(assumes_heads=True)
             notice(f"Nothing gives the number of heads: assuming {found.config.n_heads}")
         if not found.states_activation:
             notice(f"Nothing gives the MLP's activation: assuming {found.config.activation}")
@@ -206,8 +208,9 @@ def export_model(run: Run, format: str, output: Path, step: Step = "last") -> No
     state = converter.to_foreign(ours, config)
     with atomic_folder(output) as folder:
         weights_path = folder / files.WEIGHTS
-        with weights_path.open("wb") as file:
-            torch.save({key: value.contiguous().clone() for key, value in state.items()}, file)
+        content = io.BytesIO()  # torch would report a full disk as its own fault
+        torch.save({key: value.contiguous().clone() for key, value in state.items()}, content)
+        weights_path.write_bytes(content.getbuffer())
         write_json(folder / files.CONFIG, converter.write_config(config, *sizes))
         origin = {
             "format": format,

@@ -44,9 +44,11 @@ _MIN_STANDARD_ERRORS = 4
 _MIN_SHARE_OF_MISTAKES = 0.05
 _MIN_OPENING_LEAD = 0.15
 
-# Another activation is clearly better if it lowers the loss by this much, on this many games.
+# One assumption is clearly better than another if it lowers the loss by this much.
 _MIN_LOSS_GAIN = 0.002
-_ACTIVATION_GAMES = 64
+_LOSS_GAMES = 64
+_MOST_CHANGED_MOVES = 0.05
+"""Two readings are as good as one if they differ in under this share of the top moves."""
 _TEMPERATURES = (0.5, 0.7, 1, 1.4, 2, 3, 5)
 
 _MAX_RIM_SHARE = 0.05
@@ -86,14 +88,17 @@ class Foreign:
     """A vocabulary that was found with it."""
     activations: Sequence[str] = ()
     """The other activations that its MLP may have, if that is not known."""
+    assumes_heads: bool = False
+    """Whether neither its file nor the user gives its number of heads."""
 
 
 class Rival(NamedTuple):
-    """A reading that plays clearly better than the chosen one."""
+    """A reading that plays clearly better than the chosen one, or that is as likely."""
 
     reading: Reading
     evidence: str
     """How well it plays under each, as the first words of a message."""
+    is_better: bool = True
 
 
 class Diagnosis(NamedTuple):
@@ -220,7 +225,7 @@ def diagnose(model: Foreign, chosen: Reading, n_games: int) -> Diagnosis:
         if shuffled := _signs_of_shuffling(play):
             return Diagnosis(legality, shuffled=shuffled)
     if play.is_trained or play.avoids_repeats:
-        return Diagnosis(legality, _better_activation(model, chosen))
+        return Diagnosis(legality, _rival_by_loss(model, chosen, play))
     return Diagnosis(legality)
 
 
@@ -249,24 +254,37 @@ def is_of_text(model: Foreign, chosen: Reading) -> bool:
     return True
 
 
-def _better_activation(model: Foreign, chosen: Reading) -> Rival | None:
-    """The wrong activation changes many top moves but few legal ones, so only the loss shows it."""
-    if not model.activations:
+def _rival_by_loss(model: Foreign, chosen: Reading, play: _Play) -> Rival | None:
+    """Test what was only assumed. The wrong activation changes many top moves but few legal ones,
+    so only the loss shows it."""
+    rivals = [chosen._replace(activation=name) for name in model.activations]
+    if model.assumes_heads and play.legality().mean() < _CERTAIN_LEGALITY:
+        counts = (count for count in model.head_counts if count != chosen.n_heads)
+        rivals += [chosen._replace(n_heads=count) for count in counts]
+    if not rivals:
         return None
-    readings = [chosen, *(chosen._replace(activation=name) for name in model.activations)]
-    plays = {each: _play(model, each, _ACTIVATION_GAMES, model.n_moves) for each in readings}
+    plays = {each: _play(model, each, _LOSS_GAMES, model.n_moves) for each in (chosen, *rivals)}
     # A model of tournament games is too sure of itself in random ones, and any damage can lower its
     # loss there. So each reading is judged at its own best temperature.
-    losses = {
-        reading: min(map(play.loss, _TEMPERATURES), key=np.mean) for reading, play in plays.items()
-    }
-    best = min(readings, key=lambda reading: losses[reading].mean())
-    gain = losses[chosen] - losses[best]
-    noise = _MIN_STANDARD_ERRORS * gain.std() / np.sqrt(len(gain))
-    if gain.mean() <= max(noise, _MIN_LOSS_GAIN):
-        return None
-    as_read, otherwise = losses[chosen].mean(), losses[best].mean()
-    return Rival(best, f"its loss is {as_read:.3f} as it was read, but {otherwise:.3f}")
+    losses = {each: min(map(plays[each].loss, _TEMPERATURES), key=np.mean) for each in plays}
+
+    def beats(one: Reading, other: Reading) -> bool:
+        gain = losses[other] - losses[one]
+        noise = _MIN_STANDARD_ERRORS * gain.std() / np.sqrt(len(gain))
+        return bool(gain.mean() > max(noise, _MIN_LOSS_GAIN))
+
+    def changes_moves(rival: Reading) -> bool:
+        ours, theirs = (plays[each].probabilities.argmax(axis=-1) for each in (chosen, rival))
+        return bool(plays[chosen].by_game(ours != theirs).mean() > _MOST_CHANGED_MOVES)
+
+    for rival in sorted(rivals, key=lambda each: losses[each].mean()):
+        as_read, otherwise = losses[chosen].mean(), losses[rival].mean()
+        evidence = f"its loss is {as_read:.3f} as it was read, and {otherwise:.3f}"
+        if beats(rival, chosen):
+            return Rival(rival, evidence)
+        if play.avoids_repeats and not beats(chosen, rival) and changes_moves(rival):
+            return Rival(rival, evidence, is_better=False)
+    return None
 
 
 def changes(chosen: Reading, rival: Reading) -> dict[str, Any]:

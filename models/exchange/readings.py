@@ -67,7 +67,11 @@ def first_reading(
         likeliest = _likeliest_numbering(reading, n_tokens)
         reading = reading._replace(tokens=tokens or likeliest)
     source = "its vocabulary" if vocabulary else f"--tokens {reading.tokens}"
-    require(reading.end <= n_tokens, f"it has {n_tokens} tokens, and {source} needs {reading.end}")
+    require(
+        reading.end <= n_tokens,
+        f"it has {n_tokens} tokens, and {source} needs {reading.end}. "
+        f"{misreading.direction_advice(reading)}".strip(),
+    )
     if start_token is not None:
         require_token(start_token, n_tokens, "--start_token")
     _require_positions(found, reading)
@@ -215,7 +219,14 @@ def _in_its_own_tokens(
             name for name in _UNGATED if name != found.config.activation.removesuffix("_new")
         ]
     return Foreign(
-        run, _n_tokens(found), CONTEXT - 1, head_counts, stated_start, vocabulary, activations
+        run,
+        _n_tokens(found),
+        CONTEXT - 1,
+        head_counts,
+        stated_start,
+        vocabulary,
+        activations,
+        found.assumes_heads,
     )
 
 
@@ -225,6 +236,12 @@ def _misreading_message(chosen: Reading, rival: Rival) -> str:
     to_pass = flags(changes)
     to_drop = " and ".join(f"--{name}" for name, value in changes.items() if _is_unset(value))
     message = f"{rival.evidence} {misreading.explain(chosen, rival.reading)}."
+    if not rival.is_better:
+        assumed = {name: getattr(chosen, name) or _UNGATED[0] for name in changes}
+        return (
+            f"{message} That does not settle it, though the two play differently. Pass {to_pass} "
+            f"or {flags(assumed)}, as it was trained."
+        )
     if rival.reading.shift:
         message += " No numbering has that order: list the tokens in a file for --vocabulary."
     elif to_drop:

@@ -29,7 +29,9 @@ _MOVE_NUMBER = re.compile(
 # A label at the start of a line: "Game 3:", "game #3" with nothing after it, or "[3]".
 _GAME_LABEL = re.compile(r"^\s*(?:game\s*#?\s*[0-9]+\s*(?::|$)|\[[0-9]+\](?=\s))", re.IGNORECASE)
 # A line about a game, as Othello Sensei saves below its moves: "Black: Ann" or "Notes:".
-_FIELD = re.compile(r"[^\W\d_]{2,}(?: [^\W\d_]+){0,2} ?:(.*)")
+_FIELD = re.compile(r"[^\W\d_]{2,}(?: \w+){0,2} ?:(.*)")
+# Free text, which may name moves and run over several lines.
+_NOTES = re.compile(r"\s*(?:note|comment)s? ?:", re.IGNORECASE)
 _LOWER_CASE_SQUARE = re.compile(r"[a-h][1-8]")
 # The name of a tournament round that looks like a square in capitals: "F5".
 _ROUND = re.compile(r"[A-H][1-8]")
@@ -49,16 +51,18 @@ def read(source: Source) -> Iterator[Item]:
     game = ""  # the text of the latest game, which the next line may continue
     game_line = 0
     in_block_comment = False
+    in_notes = False
     for number, labelled_line in read_lines(source):
         line = _GAME_LABEL.sub("", labelled_line)
         text = strip_comments(line).strip()
         is_comment = in_block_comment or text.startswith("/*")
         in_block_comment = is_comment and "*/" not in line
+        in_notes = bool(game and _NOTES.match(line)) or (in_notes and not _may_begin_game(text))
 
         if is_comment or is_blank(line):
             if looks_like_a_game(line):
                 yield Text(number, line)
-        elif game and _is_field(line):
+        elif in_notes or (game and _is_field(line)):
             yield Text(number, line)
         elif game and _continues(game, text):
             game += " " + text
@@ -94,6 +98,14 @@ def is_blank(line: str) -> bool:
     """Whether a line is only a comment, or only separators, as a spreadsheet's empty row is."""
     text = strip_comments(line).strip()
     return not text.strip(_SEPARATORS) or text.startswith(_COMMENT_STARTS)
+
+
+def _may_begin_game(text: str) -> bool:
+    """Whether a line below some notes is a game, whole or garbled, and not more of the notes."""
+    if not text:
+        return False
+    is_named = try_moves(text) or _FIVE_MOVES.search(text.lower())
+    return bool(is_named or looks_like_numbers(text) or likeness(text) == IN_OTHER_NOTATION)
 
 
 def _is_field(line: str) -> bool:

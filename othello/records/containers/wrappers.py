@@ -64,30 +64,33 @@ def _choose_lists(
 ) -> list[str]:
     """The names of the lists to read, given `_likeness_of_list` for each name in `found`.
 
-    Every list of games is read, unless --moves_column names one. A list of tokens is left out if
-    it is a copy of a list of names or squares.
+    Every list of games is read, unless --moves_column names one. Of two lists that hold the same
+    games in different notations, the one with whole games is read, and else the clearer.
     """
     if source.moves_column and source.moves_column in found:
         return [source.moves_column]
     game_lists = [name for name, score in found.items() if score > NOT_A_GAME]
+
+    def repeats(name: str, other: str) -> bool:
+        if found[name] == found[other] or not _is_within(lists[name], lists[other], source):
+            return False
+        return found[other] > found[name] or not _is_within(lists[other], lists[name], source)
+
     chosen = []
     for name in game_lists:
-        clearer = [other for other in game_lists if found[other] > found[name]]
-        if any(_is_copy(lists[name], lists[other], source) for other in clearer):
+        if any(repeats(name, other) for other in game_lists):
             notice(f"{source.name}: leaving out {name!r}, which repeats another list's games")
         else:
             chosen.append(name)
     return chosen
 
 
-def _is_copy(items: Sequence[Any], others: Sequence[Any], source: Source) -> bool:
-    """Whether two lists are equally long and begin with the same games, or their first moves."""
+def _is_within(items: Sequence[Any], others: Sequence[Any], source: Source) -> bool:
+    """Whether a list holds another's games, or their first moves, judging by the first few."""
     if len(items) != len(others):
         return False
     pairs = zip(_first_games(items, source), _first_games(others, source), strict=True)
-    agree = [
-        one.startswith(other) or other.startswith(one) for one, other in pairs if one and other
-    ]
+    agree = [other.startswith(one) for one, other in pairs if one and other]
     return 2 * sum(agree) > len(agree)
 
 

@@ -14,6 +14,7 @@ from models.evaluate import top_is_legal
 from othello import Replay, replay, to_array, to_xy, unpack
 from othello.engine.notation import CONTEXT, NAMES, PAD, Moves
 from othello.support.errors import require
+from probing.seen import seen_positions
 
 DISTANCES = range(1, 7)
 """How many squares from a move a flipped disc can be, along its line."""
@@ -82,6 +83,7 @@ def score_positions(model: SequenceModel, games: Iterable[Moves] | np.ndarray) -
     columns: dict[str, Any] = {"game": game_numbers}
     for name in ("move", *Scores._fields, *Facts._fields):
         columns[name] = _widened(fields[name][can_play])
+    columns["is_seen"] = seen_positions(model, squares)[can_play]
     columns["top_move_name"] = np.array(NAMES)[columns["top_move"]]
     return pd.DataFrame(columns)
 

@@ -127,7 +127,7 @@ def write_probes(store: Store, encoded: EncodedProbes) -> list[Row]:
         for name, content in encoded.files.items():
             if name not in left_out:
                 files[store.folder / name] = content
-        files |= keep_other_settings(store, old, new)
+        files |= keep_other_settings(store, _without_redefined(old, new), new)
         merged = store.merge(PROBES, _marked_if_outdone(old, new), new)
         files |= merged.files
         if encoded.examples:
@@ -139,15 +139,25 @@ def _probe_files(rows: list[Row]) -> set[str]:
     return {name for row in rows for name in row.get("probe_files", ())}
 
 
-def _marked_if_outdone(old: list[Row], new: list[Row]) -> list[Row]:
-    """Mark the rows that must not stand beside the new ones: a user's control whose name now means
-    other features, and a row of an old method whose target has been fitted again."""
+def _without_redefined(old: list[Row], new: list[Row]) -> list[Row]:
+    """The old rows, but none of a user's control whose name now means other features."""
     features = {row["weights"]: row["features"] for row in new if "features" in row}
+    return [
+        row
+        for row in old
+        if features.get(row["weights"], row.get("features")) == row.get("features")
+    ]
+
+
+def _marked_if_outdone(old: list[Row], new: list[Row]) -> list[Row]:
+    """Mark the rows that must not stand beside the new ones: those of a redefined control, and
+    those of an old method whose target has been fitted again."""
+    kept = {id(row) for row in _without_redefined(old, new)}
     targets = {row["target"] for row in new}
 
     def is_outdone(row: Row) -> bool:
-        is_redefined = features.get(row["weights"], row.get("features")) != row.get("features")
-        return is_redefined or (row.get("stale") == OLD_METHOD and row["target"] in targets)
+        is_refitted = row.get("stale") == OLD_METHOD and row["target"] in targets
+        return id(row) not in kept or is_refitted
 
     return [row | {"stale": _OUTDONE} if is_outdone(row) else row for row in old]
 

@@ -63,6 +63,7 @@ def _leads(rows: list[Row]) -> Iterator[Score]:
                 continue
             lead = verdict.lead
             labels = labels_of(curve.best, *_LABELS)
-            labels |= {"control": lead.control, "verdict": lead.verdict, "doubt": verdict.warning}
+            labels |= {"control": lead.control, "verdict": verdict.standing}
+            labels["doubt"] = verdict.warning
             result = curve.best | {"data": content["data"]}
             yield Score(result, labels, LEAD, lead.margin, *lead.interval or ())

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from othello.intervals import paired_difference
 from probing.analyses.probes.curves import CONTROL_NAMES, ControlFit, Curve
 from probing.config import FEWEST_POSITIONS
-from probing.lead import Lead, strongest
+from probing.lead import Lead, Standing, strongest
 from probing.probe_results import headline
 from probing.result_file import Row
 
@@ -43,13 +43,18 @@ class Verdict(NamedTuple):
         return self.lead.is_clear and not self.warning
 
     @property
+    def standing(self) -> Standing:
+        """The lead's own verdict, unless it is ahead of a control that may be underfitted."""
+        return "cannot be judged" if self.lead.is_ahead and self.warning else self.lead.verdict
+
+    @property
     def warning(self) -> str:
         """A short reason to doubt the lead, or an empty string if there is none."""
         if not self.is_complete:
             return "the transcript control has not been measured"
         if self.lead.interval is None and self.lead.margin > 0:
             return "the lead has not been tested"
-        if self.lead.verdict == "behind":
+        if self.lead.margin < 0:
             return "behind its control"
         if not self.lead.is_ahead:
             return "not clearly ahead"
@@ -96,8 +101,12 @@ class Verdict(NamedTuple):
         stated = f"{gap}, its strongest control ({interval})"
         if lead.verdict == "behind":
             return f"{stated}, so the model is clearly behind that control."
+        if lead.margin < 0:
+            return f"{stated}, so the model is behind that control, though not clearly."
         if not lead.is_ahead:
             return f"{stated}, so the model is not clearly ahead of that control."
+        if self.unconverged:
+            return f"{stated}. That cannot be judged."
         if not self.has_enough_games:
             return (
                 f"{stated}. That cannot be judged: with under {FEWEST_POSITIONS:,} positions to "
