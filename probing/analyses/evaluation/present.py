@@ -174,7 +174,10 @@ def _pictures(measurement: Measurement, run: RunResults, with_loss: bool) -> Ite
 
     if with_loss and row["history"]:
         figure = single_figure(describe_model(row), figures.plot_loss, row)
-        yield Picture("loss", figure, "Loss through training, on a fixed sample of games.")
+        caption = "Loss through training, at every position of a fixed sample of games."
+        if row["data"].get("seen_share"):
+            caption += " That counts the openings that they share, which the scores leave out."
+        yield Picture("loss", figure, caption)
 
     figure = single_figure(title, figures.plot_legality_by_move, row)
     yield Picture("legality_by_move", figure, "How often the top move is legal, through the game.")
