@@ -571,7 +571,7 @@ def test_the_first_screen_has_the_answer_its_figures_and_its_terms(browser, stud
     assert {"loss.pdf", "loss.csv", "best_probes.csv"} <= links(page).keys()
     assert links(page).items() <= on_disk.items()
     titles = page.locator(".plot figcaption > b").all_inner_texts()
-    assert not [title for title in titles if "_" in title or "f5d6c3 d3" in title]
+    assert not [title for title in titles if re.search(r"_|f5d6c3 d3| 2\.$", title)]
     assert "0 is best" in page.locator(".key-figures").inner_text()
     assert page.locator("[data-overflows=true] caption b").all_inner_texts() == []
     assert page.evaluate("[...document.images].every(i => i.naturalWidth > 500 && i.alt)")

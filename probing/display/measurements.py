@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from probing.display.captions import KINDS, under
+from probing.display.file_names import title_of
 from probing.display.parts import Entry, Headline, Part, Picture
 from probing.display.sheets import Sheet
 from probing.result_file import ResultFile, Row
@@ -47,7 +48,8 @@ class Measurement(NamedTuple):
     def pictures(self, pictures: Iterable[Picture]) -> Iterator[Picture]:
         for picture in pictures:
             caption = self.labelled(picture.caption)
-            yield picture._replace(name=self.named(picture.name), caption=caption)
+            title = picture.title or title_of(picture.name)
+            yield picture._replace(name=self.named(picture.name), caption=caption, title=title)
 
     def sheet(self, sheet: Sheet, default_name: str) -> Sheet:
         label = {"measured_with": self.label} if self.label else {}
