@@ -20,6 +20,7 @@ import train
 import train_probe
 from models.kernels import launch
 from models.training import clock
+from probing import rounds
 from probing.analysis import ANALYSES
 from probing.controls import CONTROLS
 from probing.targets import TARGETS
@@ -46,6 +47,13 @@ def empty_figure_files():
             REAL_SAVEFIG(figure, path, **options)
 
     with patch.object(Figure, "savefig", save):
+        yield
+
+
+@pytest.fixture
+def short_fits():
+    """For tests that have no --probe_steps to set, and that do not judge a fit's score."""
+    with patch.object(rounds, "_MOST_STEPS", 30):
         yield
 
 

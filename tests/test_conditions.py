@@ -27,6 +27,8 @@ from probing.store import Store
 from probing.subject import Subject
 from tests.helpers import ROOT, flags, refusal
 
+pytestmark = pytest.mark.usefixtures("short_fits")
+
 SMALL = {
     "evaluation": {"n_games": 4, "n_sampled": 1},
     "interventions": {"n_cases": 3, "n_calibration": 3, "scale": 0.5, "method": "add"},

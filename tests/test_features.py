@@ -23,6 +23,8 @@ from probing.report.groups import group_by_seed
 from probing.report.run_report import RunReport
 from tests.helpers import Knowing, Recurrent, flags, read_json, refusal, scrambled
 
+pytestmark = pytest.mark.usefixtures("short_fits")
+
 GAMES = generate_games(120, seed=4)
 
 

@@ -154,7 +154,7 @@ def test_the_floor_is_drawn_for_random_games_only(studied):
         assert sum(line.get_ydata()[0] == evaluation["loss_floor"] for line in lines) == expected
 
 
-def test_the_commands_for_what_is_missing_add_it(run_dir):
+def test_the_commands_for_what_is_missing_add_it(run_dir, short_fits):
     train_probe.main(
         flags(
             load_dir=run_dir,

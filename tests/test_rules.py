@@ -36,6 +36,8 @@ from probing.targets import target_named
 from probing.transcript import transcript_features
 from tests.helpers import TINY, Knowing, flags, read_json, refusal, shard_games
 
+pytestmark = pytest.mark.usefixtures("short_fits")
+
 NO_MIDDLE, DELETE, SMALL = Rules("no_middle_flip"), Rules("delete_flanked"), Rules(board_size=6)
 VARIANTS = [NO_MIDDLE, DELETE, SMALL, Rules("no_middle_flip", 6), Rules("delete_flanked", 6)]
 every_variant = pytest.mark.parametrize("rules", VARIANTS, ids=str)

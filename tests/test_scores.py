@@ -1,13 +1,14 @@
 """`load_scores`, against the results' files themselves."""
 
 import shutil
+from unittest.mock import patch
 
 import pytest
 
 import analyze
 import train_probe
 from models.runs import Run
-from probing import Analysis, AnalysisConfig, Metric, load_probe, load_scores, register
+from probing import Analysis, AnalysisConfig, Metric, load_probe, load_scores, register, rounds
 from probing.analysis import ANALYSES
 from probing.display.sheets import Sheet
 from probing.report.run_report import RunReport
@@ -26,6 +27,7 @@ COMMANDS = (
 
 
 @pytest.fixture(scope="module")
+@patch.object(rounds, "_MOST_STEPS", 30)
 def studied(probed_run, tmp_path_factory):
     run = shutil.copytree(probed_run, tmp_path_factory.mktemp("scores") / "studied")
     for command in COMMANDS:

@@ -7,6 +7,8 @@ import json
 from collections.abc import Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from matplotlib.figure import Figure
+
 from othello.engine.rules import Rules
 from probing.analyses.interventions import figures
 from probing.analyses.interventions.captions import describe_source
@@ -20,6 +22,7 @@ from probing.analyses.interventions.verdict import (
     verdict,
 )
 from probing.display.captions import describe_model
+from probing.display.file_names import title_of
 from probing.display.parts import Part, Picture
 from probing.display.results import RunResults
 from probing.display.terminal import wrapped
@@ -91,6 +94,10 @@ def _intervals_note(rows: list[Row]) -> str:
 def _pictures(rows: list[Row], number: int, is_deep: bool) -> Iterator[Picture]:
     """The figures of the report's `number`th part, counting from 1."""
     suffix = "" if number == 1 else f"_{number}"
+
+    def picture(name: str, figure: Figure, caption: str) -> Picture:
+        return Picture(name + suffix, figure, caption, title=title_of(name))
+
     source = f"{describe_source(rows[0])}."
     if not all(map(has_all_controls, rows)):
         source += f" Some of these edits were {LACKS_CONTROLS}."
@@ -102,12 +109,12 @@ def _pictures(rows: list[Row], number: int, is_deep: bool) -> Iterator[Picture]:
             "The error of each method at its calibrated layers and scale, beside its controls. "
             f"{_intervals_note(scored_at_once)}{source}"
         )
-        yield Picture(f"error_by_method{suffix}", figure, caption)
+        yield picture("error_by_method", figure, caption)
 
     if scored_at_once and is_deep:
         figure = figures.error_figure(scored_at_once, figures.plot_error_by_layer)
         caption = f"The error when one layer alone is edited. {source}"
-        yield Picture(f"error_by_layer{suffix}", figure, caption)
+        yield picture("error_by_layer", figure, caption)
 
     if len(scored_at_once) < len(rows):
         figure = figures.error_figure(rows, figures.plot_error_playing_on)
@@ -115,11 +122,11 @@ def _pictures(rows: list[Row], number: int, is_deep: bool) -> Iterator[Picture]:
             "The error after one edit and then random legal moves on the edited board. Games that "
             f"end too soon are left out. {source}"
         )
-        yield Picture(f"error_playing_on{suffix}", figure, caption)
+        yield picture("error_playing_on", figure, caption)
 
     figure = figures.edit_figure(headline_intervention(rows))
     caption = (
         "One case, chosen by its length and not by its outcome. Numbers are move probabilities in "
         f"percent, and the board's legal moves are framed. {source}"
     )
-    yield Picture(f"edit_example{suffix}", figure, caption)
+    yield picture("edit_example", figure, caption)
