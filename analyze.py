@@ -1,4 +1,4 @@
-"""Run one analysis of a trained model, write its report, or play against it: each a subcommand."""
+"""Run one analysis of a model, write its report or the papers' figures, or play against it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from probing.analyses.interventions.config import InterveneConfig
 from probing.analyses.saliency.config import SaliencyConfig
 from probing.analysis import ANALYSES, Analysis
 from probing.config import AnalysisConfig
+from probing.paper.config import FiguresConfig
 from probing.playground.config import PlayConfig
 from probing.store import REPORT
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "EvaluateConfig",
+    "FiguresConfig",
     "InterveneConfig",
     "PlayConfig",
     "ReportConfig",
@@ -62,6 +64,10 @@ def run(config: Settings, model: "SequenceModel | None" = None) -> dict[str, Any
     """
     if isinstance(config, ReportConfig):
         return report(config)
+    if isinstance(config, FiguresConfig):
+        from probing.paper.command import make_figures
+
+        return make_figures(config, model)
     if isinstance(config, PlayConfig):
         from probing.playground.server import play
 
@@ -107,7 +113,8 @@ def main(argv: Sequence[str] | None = None, model: "SequenceModel | None" = None
         analysis.command: analysis.settings for analysis in ANALYSES.values()
     }
     commands["report"] = ReportConfig
-    commands.setdefault("play", PlayConfig)  # a user's own analysis may have that name
+    commands.setdefault("figures", FiguresConfig)  # a user's own analysis may have these names
+    commands.setdefault("play", PlayConfig)
     with clean_exit():
         run(parse_command(commands, argv), model)
 

@@ -55,6 +55,9 @@ class LastMove:
             layer: cache[model.point(layer)][self._last].flatten(1) for layer in model.layers
         }
         """Each layer's unedited activations (B, D) at the last move."""
+        self.n_bytes = 2 * sum(activations.nbytes for activations in cache.values())
+        """About what is kept of the earlier moves: two activations a layer, such as a key and a
+        value."""
 
     @torch.no_grad()
     def logits(self, layers: Collection[int] = (), edit: Editor = lambda _, x: x) -> Tensor:

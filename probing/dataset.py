@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import torch
 from torch.utils.data import IterableDataset
 
 from othello.data.dataset import Example, stream_examples
@@ -61,7 +62,8 @@ class ProbingDataset(IterableDataset[Example]):
 
     def read(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The activations (n, d_model) and the boards (n, 64) at n rows."""
-        activations = self._activations.take(rows).astype(np.float32, copy=False)
+        stored = torch.from_numpy(self._activations.take(rows))
+        activations = stored.float().numpy()  # numpy's own conversion is several times slower
         return activations, self._boards.take(rows)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -24,6 +24,7 @@ from othello.support.storage import atomic_folder, checksum, write_json
 from probing.activations import residuals
 from probing.dump import FORMAT_VERSION, LAYER_RECORD, RECORD, Dump, Weights, layer_folder
 from probing.games import HeldOut
+from probing.precision import LARGE_BYTES, halved, layers_to_halve
 
 _MIN_BATCH_DIGITS = 4
 _BOARD_BYTES = 64
@@ -65,7 +66,14 @@ def write_dump(
         "untrained": load_model(run.path, 0, device),
     }
     n_games = len(held_out.games)
-    _require_disk(path, n_games, len(models) * len(layers), models["trained"].config.d_model)
+    layer_bytes = n_games * CONTEXT * models["trained"].config.d_model * _FLOAT_BYTES
+    full_bytes = layer_bytes * len(models) * len(layers)
+    in_half = {
+        weights: layers_to_halve(model, held_out.games, layers) if full_bytes > LARGE_BYTES else []
+        for weights, model in models.items()
+    }
+    saved_bytes = layer_bytes // 2 * sum(map(len, in_half.values()))
+    _require_disk(path, n_games, full_bytes - saved_bytes)
 
     batches = _name_batches(n_games, batch_size)
     record: dict[str, Any] = {
@@ -77,7 +85,7 @@ def write_dump(
         "game_files": [f"{name}_games.npy" for name in batches],
     }
     with atomic_folder(path) as folder:
-        checksums = _write_batches(folder, batches, held_out, models, layers)
+        checksums = _write_batches(folder, batches, held_out, models, layers, in_half)
         _write_layer_records(folder, record, layers, checksums)
         kept_layers = _keep_other_layers(path, folder, record, layers)
         record["layers"] = sorted([*layers, *kept_layers])
@@ -86,10 +94,9 @@ def write_dump(
     return Dump(path)
 
 
-def _require_disk(path: Path, n_games: int, n_layers: int, width: int) -> None:
+def _require_disk(path: Path, n_games: int, activation_bytes: int) -> None:
     """Refuse a dump that would not fit on the disk, and otherwise print its size."""
-    bytes_per_position = _BOARD_BYTES + _FLOAT_BYTES * n_layers * width
-    needed = n_games * (MAX_MOVES + CONTEXT * bytes_per_position)
+    needed = activation_bytes + n_games * (MAX_MOVES + CONTEXT * _BOARD_BYTES)
     advice = "Use fewer games or layers, or train_probe.py --stream."
     require_disk(path, needed + _SPARE_BYTES, str(path), advice)
     notice(f"The dump needs {needed / 1e6:,.1f} MB of disk")
@@ -111,6 +118,7 @@ def _write_batches(
     held_out: HeldOut,
     models: dict[Weights, LanguageModel],
     layers: Sequence[int],
+    in_half: dict[Weights, list[int]],
 ) -> dict[Path, _Checksums]:
     """Write the games, boards and activations of every batch.
 
@@ -125,6 +133,8 @@ def _write_batches(
         for weights, model in models.items():
             for layer, activations in residuals(model, games, layers).items():
                 file = layer_folder(folder, layer, weights) / f"{name}_activations.npy"
+                if layer in in_half[weights]:
+                    activations = halved(activations)
                 layer_checksums = checksums.setdefault(file.parent, {})
                 layer_checksums[boards_file.name] = boards_checksum
                 layer_checksums[file.name] = _save(file, activations.cpu().numpy())

@@ -1,5 +1,6 @@
 """Fits probes by logistic or least-squares regression, for all layers and targets side by side."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from itertools import product
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from probing.config import ProbeConfig, ProbeKind
 from probing.convergence import EXACT
+from probing.held import HeldPositions
 from probing.least_squares import LeastSquares
 from probing.objective import Objective
 from probing.positions import Positions, PositionSource
@@ -54,12 +56,12 @@ class _Batch:
     def __init__(
         self,
         positions: Positions,
-        whitenings: dict[int, Whitening],
+        whitened: Callable[[Positions, int], Tensor],
         objectives: dict[str, Objective],
     ) -> None:
         @cache
         def inputs(layer: int) -> Tensor:
-            return whitenings[layer](positions.activations[layer])
+            return whitened(positions, layer)
 
         @cache
         def expected(target: str, shift: int) -> Tensor:
@@ -115,7 +117,10 @@ def _fit(
         )
         fits.append(_Fit(probe.to(device), layer, target, kind, shift))
 
-    prepare = partial(_Batch, whitenings=whitenings, objectives=objectives)
+    def whiten(positions: Positions, layer: int) -> Tensor:
+        return whitenings[layer](positions.activations[layer])
+
+    prepare = partial(_Batch, whitened=whiten, objectives=objectives)
     exact = [fit for fit in fits if fit.is_exact]
     if exact:
         _solve(exact, source, prepare, whitenings)
@@ -124,6 +129,9 @@ def _fit(
         for fit in fits
         if not fit.is_exact
     ]
+    if trainees and HeldPositions.has_room_for(source, whitenings):
+        source = HeldPositions(source, whitenings)
+        prepare = partial(prepare, whitened=source.whitened)
     train_in_rounds(trainees, source, prepare, config.probe_batch_size, config.probe_steps)
 
     fitted: dict[int, dict[Key, Probe]] = {shift: {} for shift in label_shifts}

@@ -113,7 +113,7 @@ class PositionSource:
 
     def fitting(self, batch_size: int) -> Iterator[Positions]:
         """An endless stream of shuffled batches from the train split, less its check games."""
-        sample = self._shuffled_train_split()
+        sample = self.shuffled_train_split()
         batches_per_chunk = max(1, _POSITIONS_LABELLED_AT_ONCE // batch_size)
         chunk_size = batches_per_chunk * batch_size
         for start in itertools.count(0, chunk_size):
@@ -144,7 +144,7 @@ class PositionSource:
             order = Sampler(len(indices), self.seed)(np.arange(len(indices)))
             yield from self._batches(indices[order], _SCORING_BATCH)
 
-    def _shuffled_train_split(self) -> Callable[[np.ndarray], np.ndarray]:
+    def shuffled_train_split(self) -> Callable[[np.ndarray], np.ndarray]:
         """Takes places in an endless shuffled stream, and gives the positions that come there."""
         indices = self._position_indices(self._stepped_games)
         sampler = Sampler(len(indices), self.seed)
@@ -166,7 +166,7 @@ class PositionSource:
         occupied = labels.pop(_OCCUPIED).numpy()
         for start in range(0, len(indices), batch_size):
             part = slice(start, start + batch_size)
-            batch_labels = {target: _for_torch(values[part]) for target, values in labels.items()}
+            batch_labels = {target: for_torch(values[part]) for target, values in labels.items()}
             yield Positions(read(part), batch_labels, indices[part], occupied[part])
 
     def _label(self, games: np.ndarray) -> dict[str, Tensor]:
@@ -203,11 +203,11 @@ class DumpedPositions(PositionSource):
             for layer in layers
         }
 
-    def _shuffled_train_split(self) -> Callable[[np.ndarray], np.ndarray]:
+    def shuffled_train_split(self) -> Callable[[np.ndarray], np.ndarray]:
         if self.n_fitted_positions < np.count_nonzero(
             self.games[: self.n_fitting, :CONTEXT] != PAD
         ):
-            return super()._shuffled_train_split()
+            return super().shuffled_train_split()
         any_layer = next(iter(self._datasets.values()))
         return any_layer.of_games(self._stepped_games).sample
 
@@ -314,7 +314,7 @@ class StreamedPositions(ComputedPositions):
         super().__init__(run_model, games, targets, n_fitting, seed, model.rules, selected)
 
 
-def _for_torch(labels: Tensor) -> Tensor:
+def for_torch(labels: Tensor) -> Tensor:
     """Class indices are stored small, but torch takes them as int64. Numbers stay as they are."""
     if labels.is_floating_point():
         return labels

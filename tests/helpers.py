@@ -165,5 +165,7 @@ class Given(PositionSource):
         self.inputs, self.labels = inputs, labels
 
     def _batches(self, indices, batch_size):
-        for rows in torch.from_numpy(indices // 59 * 50 + indices % 59).split(batch_size):
-            yield Positions({0: self.inputs[rows]}, {k: y[rows] for k, y in self.labels.items()})
+        for part in torch.from_numpy(indices).split(batch_size):
+            rows = part // 59 * 50 + part % 59
+            labels = {k: y[rows] for k, y in self.labels.items()}
+            yield Positions({0: self.inputs[rows]}, labels, part.numpy())

@@ -352,14 +352,15 @@ def test_calibration_scoring_and_probes_share_no_game(probed, monkeypatch):
     def spy(module, name):
         real = getattr(module, name)
 
-        def record(model, probes, cases, *rest):
+        def record(model, probes, batches, *rest):
+            cases = batches.cases
             given.setdefault(name, []).extend(map(to_transcript, cases.games[cases.lengths > 9]))
-            return real(model, probes, cases, *rest)
+            return real(model, probes, batches, *rest)
 
         monkeypatch.setattr(module, name, record)
 
     spy(editor, "calibrate")
-    spy(editor, "score_plans")
+    spy(editor, "run_plans")
     settings = FEW | {"n_calibration": 60, "n_cases": 60, "method": "add", "seed": 3}
     analyze.main(["intervene", *flags(load_dir=probed, **settings)])
     fitted = map(to_transcript, held_out_games(Run(probed), 40).games)

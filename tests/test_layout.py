@@ -30,7 +30,7 @@ LEVELS = [
     ["probing.analysis", "probing.built_in"],
     ["probing.analyses"],
     ["probing.report", "probing.frame"],
-    ["probing.playground"],
+    ["probing.playground", "probing.paper"],
     SCRIPTS,
     ["benchmarks", "tests"],
 ]

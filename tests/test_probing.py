@@ -28,7 +28,7 @@ from othello import (
 )
 from othello.engine.notation import to_squares
 from othello.engine.symmetry import transform
-from probing import ProbeConfig, ProbingDataset, load_probe, positions
+from probing import ProbeConfig, ProbingDataset, held, load_probe, positions
 from probing.activations import residuals
 from probing.dump import Dump
 from probing.fit import fit_probes
@@ -221,16 +221,23 @@ def test_reported_accuracy_is_the_saved_probes_on_held_out_games(dumped, capsys,
 @pytest.mark.parametrize("how", ["dump", "cached", "buffered"])
 def test_fitting_never_sees_a_scored_game(dumped, how, monkeypatch):
     fitted_games = {}
-    label = PositionSource._batches
 
-    def spy(source, indices, batch_size):
-        if batch_size != positions._SCORING_BATCH:
-            fitted_games.setdefault(type(source), set()).update(indices // 59)
-        return label(source, indices, batch_size)
+    def spy_on(kind):
+        batches = kind._batches
 
-    monkeypatch.setattr(PositionSource, "_batches", spy)
+        def spy(source, indices, batch_size):
+            if batch_size != positions._SCORING_BATCH:
+                fitted = getattr(source, "_source", source)
+                fitted_games.setdefault(type(fitted), set()).update(indices // 59)
+            return batches(source, indices, batch_size)
+
+        monkeypatch.setattr(kind, "_batches", spy)
+
+    spy_on(PositionSource)
+    spy_on(held.HeldPositions)
     if how == "buffered":
         monkeypatch.setattr(positions, "_CACHE_BYTES", 10_000)
+        monkeypatch.setattr(held, "_MOST_BYTES", 10_000)
     stream = {} if how == "dump" else {"stream": True, "total_games": 50}
     probe_rows(dumped, layer=1, **stream)
     assert list(fitted_games.values()) == [set(range(40))] * 3  # the model and two controls

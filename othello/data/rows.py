@@ -11,6 +11,7 @@ class Rows:
 
     def __init__(self, arrays: Sequence[np.ndarray]) -> None:
         self.arrays = [np.asarray(array) for array in arrays]  # np.memmap is slower to index
+        self._dtype = np.result_type(*{array.dtype for array in self.arrays})
         lengths = [len(array) for array in arrays]
         self._starts = np.cumsum([0, *lengths])  # where each array starts, and then the total
 
@@ -29,7 +30,7 @@ class Rows:
         within_array = ascending - np.repeat(self._starts[:-1], np.diff(cuts))
 
         entry_shape = self.arrays[0].shape[1:]
-        taken = np.empty((len(order), *entry_shape), self.arrays[0].dtype)
+        taken = np.empty((len(order), *entry_shape), self._dtype)
         for array, (low, high) in zip(self.arrays, pairwise(cuts.tolist()), strict=True):
             if low < high:
                 taken[order[low:high]] = array.take(within_array[low:high], axis=0)

@@ -13,7 +13,7 @@ from othello import Board
 from othello.engine.board import OFF_BOARD
 from othello.support.errors import require
 from probing.display.plotted import record
-from probing.display.style import GREY, RED, heat_map, points
+from probing.display.style import GREY, RED, heat_map, line_width, marker_size, points, small_text
 
 _BOARD_COLOUR = "#E3ECE6"
 _SMALL_DISC_RADIUS = 0.24  # leaves the square's shading visible around the disc
@@ -25,21 +25,26 @@ squares light enough for their frames to show."""
 
 def plot_board(ax: Axes, diagram: Board | str, truth: Board | str | None = None) -> Axes:
     """Draw a board with its discs. With `truth`, the squares that differ from it are crossed."""
-    shown_symbols = _symbols(diagram)
-    true_symbols = _symbols(truth or diagram)
     draw_grid(ax)
     ax.set_facecolor(_BOARD_COLOUR)
-    draw_discs(ax, shown_symbols)
+    draw_discs(ax, diagram)
+    mark_wrong(ax, diagram, truth or diagram)
+    return ax
+
+
+def mark_wrong(ax: Axes, diagram: Board | str, truth: Board | str) -> None:
+    """Cross the squares at which two boards differ."""
+    shown_symbols = _symbols(diagram)
+    true_symbols = _symbols(truth)
     wrong = [square for square in range(64) if shown_symbols[square] != true_symbols[square]]
-    x, y = coordinates(wrong)
     cross: dict[str, Any] = {
         "marker": "X",
         "linestyle": "none",
         "markeredgecolor": "white",
-        "markersize": 12,
+        "markeredgewidth": marker_size(1 / 6),
+        "markersize": marker_size(2),
     }
-    points(ax, x, y, "wrong", color=RED, zorder=5, **cross)
-    return ax
+    points(ax, *coordinates(wrong), "wrong", color=RED, zorder=5, **cross)
 
 
 def plot_squares(
@@ -83,10 +88,12 @@ def plot_move_probabilities(
     for square in np.flatnonzero(percentages >= _MIN_PERCENT_WRITTEN).tolist():
         has_black_disc = position["board"][square] == "X"
         write_on_square(ax, square, f"{percentages[square]:.0f}", is_dark=has_black_disc)
-    frame_squares(ax, position["legal"], "legal move", edgecolor="black", linewidth=1.8)
+    frame_squares(ax, position["legal"], "legal move", edgecolor="black", linewidth=line_width(1.2))
     if edited is not None:
         dots = (0, (1, 0.6))
-        frame_squares(ax, [edited], "edited", edgecolor=RED, linewidth=3, linestyle=dots)
+        frame_squares(
+            ax, [edited], "edited", edgecolor=RED, linewidth=line_width(2), linestyle=dots
+        )
     return ax
 
 
@@ -160,4 +167,4 @@ def write_on_square(ax: Axes, square: int, text: str, is_dark: bool) -> None:
     """Write text in the middle of a square: in white if its background `is_dark`."""
     colour = "white" if is_dark else "black"
     x, y = _centre(square)
-    ax.text(x, y, text, ha="center", va="center", color=colour, size=9, zorder=5)
+    ax.text(x, y, text, ha="center", va="center", color=colour, size=small_text(), zorder=5)

@@ -14,6 +14,7 @@ from probing.display.picture_files import (
     set_pictures_aside,
 )
 from probing.display.sheets import Column, Sheet
+from probing.display.style import small_text
 from probing.result_file import Row
 from probing.store import FIGURES, Store
 
@@ -123,7 +124,7 @@ def _stale_warning(stale: str) -> str:
 
 def _marked_picture(picture: Picture, stale: str) -> Picture:
     if stale:
-        picture.figure.suptitle("Out of date", fontsize=9)
+        picture.figure.suptitle("Out of date", fontsize=small_text())
     return picture._replace(caption=picture.caption + _stale_warning(stale))
 
 

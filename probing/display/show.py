@@ -12,7 +12,7 @@ from othello import Board, square_name
 from othello.engine.notation import Moves, to_squares
 from othello.support.errors import require
 from probing.display.boards import colour_scale, plot_squares
-from probing.display.style import NotebookFigure, as_text, heat_map
+from probing.display.style import NotebookFigure, as_text, heat_map, small_text
 
 Titles = Sequence[object] | None
 
@@ -83,10 +83,10 @@ def show_attention(pattern: Any, moves: Moves, titles: Titles = None, columns: i
     figure, axes = _panels(len(heads), columns, size, titles)
     for ax, head in zip(axes, heads, strict=True):
         heat_map(ax, head, cmap="Reds", vmin=0, vmax=1, interpolation="nearest")
-        ax.set_xticks(range(n), move_names, rotation=90, size=7)
-        ax.set_yticks(range(n), move_names, size=7)
-    figure.supxlabel("The move that is attended to", size=10)
-    figure.supylabel("The move that attends", size=10)
+        ax.set_xticks(range(n), move_names, rotation=90, size=small_text(0.7))
+        ax.set_yticks(range(n), move_names, size=small_text(0.7))
+    figure.supxlabel("The move that is attended to", size="medium")
+    figure.supylabel("The move that attends", size="medium")
     figure.colorbar(axes[0].images[0], ax=axes, label="Attention", shrink=0.8)
     return figure
 
@@ -120,7 +120,7 @@ def _panels(count: int, columns: int, size: float, titles: Titles) -> tuple[Figu
     figure = NotebookFigure(figsize=figure_size, layout="constrained")
     axes = [figure.add_subplot(n_rows, n_columns, number) for number in range(1, count + 1)]
     for ax, title in zip(axes, titles, strict=True):
-        ax.set_title(as_text(str(title)), fontsize=9)
+        ax.set_title(as_text(str(title)), fontsize=small_text())
     return figure, axes
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps, rc_context
+from matplotlib import colormaps, rc_context, rcParams, rcParamsDefault
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
@@ -52,8 +52,7 @@ _NOTEBOOK_DPI = 96
 _FILE_DPI = 160
 _SINGLE_WIDTH = 5.0
 """In inches. A figure this narrow fits a phone's screen with its text still readable."""
-_LEGEND: dict[str, Any] = {"frameon": False, "fontsize": 10, "handlelength": 3.6}
-"""A key must be long enough to show the gaps between long dashes."""
+_SMALLEST_POINTS = 7
 
 
 class NotebookFigure(Figure):
@@ -67,6 +66,38 @@ class NotebookFigure(Figure):
     def savefig(self, *arguments: Any, **options: Any) -> None:
         with rc_context(_TRUETYPE):
             super().savefig(*arguments, **options)
+
+
+def users_or(name: Any, ours: Any) -> Any:
+    """The value that the user has given one of matplotlib's rcParams, or else ours."""
+    return ours if rcParams[name] == rcParamsDefault[name] else rcParams[name]
+
+
+def small_text(share: float = 0.9) -> float:
+    """A size in points for text in cells and other tight places, as a share of the font's."""
+    size = rcParams["font.size"]
+    return max(share * size, min(size, _SMALLEST_POINTS))
+
+
+def line_width(factor: float) -> float:
+    """A multiple of the usual width of a line."""
+    return factor * rcParams["lines.linewidth"]
+
+
+def marker_size(factor: float) -> float:
+    return factor * rcParams["lines.markersize"]
+
+
+def set_title(ax: Axes, text: str) -> None:
+    ax.set_title(text, fontsize=users_or("axes.titlesize", "medium"))
+
+
+def legend_style() -> dict[str, Any]:
+    """A key must be long enough to show the gaps between long dashes."""
+    return {
+        "frameon": users_or("legend.frameon", False),
+        "handlelength": users_or("legend.handlelength", 3.6),
+    }
 
 
 def probe_style(
@@ -145,7 +176,7 @@ def line(
     if style.get("label"):
         drawn.set_linestyle("none")
     if np.isfinite([low, high]).all():
-        ax.vlines(x, low, high, color=drawn.get_color(), linewidth=1.2)
+        ax.vlines(x, low, high, color=drawn.get_color(), linewidth=line_width(0.8))
 
 
 def points(ax: Axes, x: ArrayLike, y: ArrayLike, name: str = "", **style: Any) -> None:
@@ -183,7 +214,9 @@ def bars(
     centres = np.asarray(x) + (index + 0.5) * width - _GROUP_WIDTH / 2
     ax.bar(centres, mean, width, **style)
     has_interval = np.isfinite(low)
-    ax.vlines(centres[has_interval], low[has_interval], high[has_interval], INK, linewidth=1.2)
+    ax.vlines(
+        centres[has_interval], low[has_interval], high[has_interval], INK, linewidth=line_width(0.8)
+    )
 
 
 def heat_map(ax: Axes, values: ArrayLike, **options: Any) -> AxesImage:
@@ -204,9 +237,10 @@ def tidy(ax: Axes, xlabel: str, ylabel: str, legend: bool = False) -> Axes:
     max_intervals = 6 if "step" in xlabel.lower() else 10  # step numbers are long
     ax.xaxis.set_major_locator(MaxNLocator(max_intervals, integer=True, min_n_ticks=1))
     ax.spines[["top", "right"]].set_visible(False)
-    ax.grid(axis="y", alpha=0.25)
+    if not rcParams["axes.grid"]:
+        ax.grid(axis="y", alpha=users_or("grid.alpha", 0.25))
     if legend:
-        ax.legend(**_LEGEND)
+        ax.legend(**legend_style())
     return ax
 
 
@@ -258,7 +292,11 @@ def legend_below(figure: Figure, columns: int) -> Figure:
     place: Any = "outside lower center"
     for n_columns in range(columns, 0, -1):
         legend = figure.legend(
-            handles_by_label.values(), handles_by_label, loc=place, ncols=n_columns, **_LEGEND
+            handles_by_label.values(),
+            handles_by_label,
+            loc=place,
+            ncols=n_columns,
+            **legend_style(),
         )
         if n_columns == 1 or legend.get_window_extent().width <= figure.bbox.width:
             break
@@ -281,5 +319,10 @@ def save_figure(figure: Figure, stem: Path, source: str | None = None) -> None:
     for file_format, metadata in metadata_by_format.items():
         file = stem.with_name(f"{stem.name}.{file_format}")
         with atomic_file(file) as partial, rc_context(_TRUETYPE):
-            figure.savefig(partial, format=file_format, dpi=_FILE_DPI, metadata=metadata)
+            figure.savefig(
+                partial,
+                format=file_format,
+                dpi=users_or("savefig.dpi", _FILE_DPI),
+                metadata=metadata,
+            )
         figure.set_layout_engine("none")  # layout is half of the work, so do it only once

@@ -15,7 +15,16 @@ from probing.display.headline import KeyFigure
 from probing.display.parts import Picture
 from probing.display.plotted import record
 from probing.display.sheets import Column, Sheet
-from probing.display.style import BLUE, GREY, as_text, legend_below, new_figure, tidy
+from probing.display.style import (
+    BLUE,
+    GREY,
+    as_text,
+    legend_below,
+    line_width,
+    marker_size,
+    new_figure,
+    tidy,
+)
 from probing.report import opening
 from probing.report.comparison import model_name
 from probing.report.findings import caveat
@@ -186,8 +195,8 @@ def _plot_models(ax: Axes, models: list[_Model]) -> None:
     record(ax, _MODEL, x=places, y=values)
     record(ax, _CONTROL, x=places, y=controls)
 
-    ax.vlines(x, controls, values, color="0.75", linewidth=1)
-    ax.plot(x, values, "o", color=BLUE, markersize=8, label=_MODEL)
+    ax.vlines(x, controls, values, color="0.75", linewidth=line_width(0.7))
+    ax.plot(x, values, "o", color=BLUE, markersize=marker_size(1.3), label=_MODEL)
     ax.plot(x, controls, "s", color=GREY, markerfacecolor="white", label=_CONTROL)
     ax.set_xlim(-0.5, len(models) - 0.5)
 

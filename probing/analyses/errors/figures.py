@@ -20,6 +20,8 @@ from probing.display.style import (
     legend_below,
     new_figure,
     series_of,
+    set_title,
+    small_text,
     tidy,
 )
 from probing.result_file import Row
@@ -83,7 +85,7 @@ def _by_slice(
         ticks = _ticks(slices, division)
         _plot_bars(ax, [slices[name] for name in ticks], series)
         tidy(ax, x_label, y_label if ax is axes[0] else "")
-        ax.set_xticks(range(len(ticks)), list(ticks.values()), fontsize=9)
+        ax.set_xticks(range(len(ticks)), list(ticks.values()), fontsize=small_text())
         ax.set_ylim(bottom=0)
     return figure
 
@@ -127,6 +129,6 @@ def _by_square(source: str, row: Row) -> Figure:
         rates = [slices.get(f"square_{name}", {}).get(series.metric, np.nan) for name in NAMES]
         plot_squares(ax, 100 * np.array(rates))
         cover_squares(ax, off_board)
-        ax.set_title(title, fontsize=10)
+        set_title(ax, title)
         figure.colorbar(ax.images[0], ax=ax, label="%", shrink=0.8)
     return figure

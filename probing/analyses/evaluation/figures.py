@@ -15,6 +15,7 @@ from probing.display.style import (
     LAYER_AXIS,
     level,
     line,
+    marker_size,
     points,
     series_of,
     tidy,
@@ -35,7 +36,9 @@ def plot_loss(ax: Axes, evaluation: dict[str, Any]) -> Axes:
     if len(history) > _SHORT_HISTORY:
         history = history[1:]  # the high loss at step 0 would flatten the rest of the curve
     _plot_history(ax, history, "train_loss", label="training games", linestyle="--")
-    _plot_history(ax, history, "val_loss", label="validation games", marker="o", markersize=3)
+    _plot_history(
+        ax, history, "val_loss", label="validation games", marker="o", markersize=marker_size(0.5)
+    )
 
     data = evaluation["data"]
     both_random = data["kind"] == evaluation["training_games"]["kind"] == "random"

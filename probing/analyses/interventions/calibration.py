@@ -3,23 +3,30 @@
 The constants in the papers do not transfer to other models, so each model is calibrated.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from models.base import SequenceModel
 from othello.intervals import estimate
-from probing.analyses.interventions.cases import Cases
-from probing.analyses.interventions.config import FEWEST_CASES_TO_JUDGE, VARIANTS, Method, Plan
+from probing.analyses.interventions.batches import AnyCases, Batches
+from probing.analyses.interventions.config import (
+    BETA,
+    FEWEST_CASES_TO_JUDGE,
+    VARIANTS,
+    Method,
+    Plan,
+)
 from probing.analyses.interventions.controls import LogitEdit
-from probing.analyses.interventions.play_on import PlayedOn
 from probing.analyses.interventions.regression import Regression
 from probing.analyses.interventions.trial import Probes, case_errors, mean_logit_edit_errors
 
 _LOGIT_SCALES = (0.1, 0.2, 0.35, 0.6, 0.8, 1.0, 1.3, 1.7, 2.2, 3.0, 4.0, 6.0)
 """The logit edit has its own scales, so that a narrow `--scale` cannot weaken this control."""
 
+Span = tuple[int, ...]
+"""Layers that are edited together."""
 _ErrorsByPlan = dict[Plan, np.ndarray]
 """The top-N error of each case."""
 
@@ -32,24 +39,33 @@ class Calibration(NamedTuple):
     """The best plan's mean error. It is optimistic, since the same cases chose the plan."""
     by_layer: list[Plan]
     """For each layer, the best plan that edits only that layer."""
+    by_span: Mapping[Span, Plan] = {}
+    """Each span's best plan, from the lowest error to the highest."""
 
 
 def calibrate(
-    model: SequenceModel, probes: Probes, cases: Cases, method: Method, scales: Sequence[float]
+    model: SequenceModel,
+    probes: Probes,
+    cases: AnyCases,
+    method: Method,
+    scales: Sequence[float],
+    spans: Sequence[Span] = (),
+    beta: float = BETA,
 ) -> Calibration:
     """Try each scale on each span of the probes' layers, and return the best plans.
 
-    A span is one, two or three consecutive layers, or all layers from some layer onwards.
+    By default a span is one, two or three consecutive layers, or all from some layer onwards.
     The method's variant is then tried on the best span. If it is clearly better there, it gets the
     whole search, and the plans are all of that variant.
     """
-    layers = sorted(probes)
+    batches = Batches.of(model, cases)
+    spans = spans or usual_spans(sorted(probes))
     distinct_scales = sorted(set(scales))
 
     def errors_of(plans: list[Plan]) -> _ErrorsByPlan:
-        return dict(zip(plans, case_errors(model, probes, cases, plans), strict=True))
+        return dict(zip(plans, case_errors(model, probes, batches, plans), strict=True))
 
-    plans = [Plan(method, span, scale) for span in _spans(layers) for scale in distinct_scales]
+    plans = [Plan(method, span, scale, beta=beta) for span in spans for scale in distinct_scales]
     errors = errors_of(plans)
     best = _best_of(errors)
 
@@ -63,15 +79,15 @@ def calibrate(
             errors = {plan: tried[plan] for plan in variants}
             best = _best_of(errors)
 
-    by_layer = []
-    for layer in layers:
-        single_layer = {plan: errors[plan] for plan in errors if plan.layers == (layer,)}
-        by_layer.append(_best_of(single_layer))
-    return Calibration(best, float(errors[best].mean()), by_layer)
+    by_span: dict[Span, Plan] = {}
+    for plan in sorted(errors, key=lambda plan: errors[plan].mean()):
+        by_span.setdefault(plan.layers, plan)
+    by_layer = [by_span[span] for span in spans if len(span) == 1]
+    return Calibration(best, float(errors[best].mean()), by_layer, by_span)
 
 
 def calibrate_logit_edit(
-    model: SequenceModel, regression: Regression, cases: Cases | PlayedOn
+    model: SequenceModel, regression: Regression, cases: AnyCases
 ) -> LogitEdit:
     """The edit of the logits alone, at the scale that gives the lowest error on these cases."""
     candidates = [LogitEdit(regression, scale) for scale in _LOGIT_SCALES]
@@ -90,9 +106,9 @@ def _is_clearly_lower(errors: np.ndarray, other_errors: np.ndarray) -> bool:
     return bool(estimate(errors - other_errors).high < 0)
 
 
-def _spans(layers: list[int]) -> list[tuple[int, ...]]:
+def usual_spans(layers: list[int]) -> list[Span]:
     """The distinct spans to try. Single layers come first, so they win ties."""
-    spans: list[tuple[int, ...]] = []
+    spans: list[Span] = []
     for length in (1, 2, 3, len(layers)):
         for first in range(len(layers)):
             span = tuple(layers[first : first + length])

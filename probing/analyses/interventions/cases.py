@@ -113,11 +113,13 @@ def arbitrary_cases(
     seed: int = 0,
     lengths: np.ndarray | None = None,
     rules: Rules = STANDARD,
+    just_flipped: bool = False,
 ) -> Cases:
     """Draw at most one case from each of the (N, 60) games: a random disc in a random position.
 
     The number of moves before the position is drawn from `lengths`, or by default from all
-    possible lengths. Most of the edited boards cannot arise in play.
+    possible lengths. Most of the edited boards cannot arise in play. With `just_flipped`, the disc
+    is one that the last move turned over.
     """
     random = np.random.default_rng(derive_key(seed, f"cases to {edit}"))
     if lengths is None:
@@ -131,6 +133,9 @@ def arbitrary_cases(
             discs = np.flatnonzero(board > 0)
         else:
             discs = game[:length]
+        if just_flipped:
+            flipped = unpack(replay(game[None], rules=rules).flipped[0, length - 1 : length])[0]
+            discs = discs[flipped[discs]]
         prefixes = cut(np.tile(game, (len(discs), 1)), length)
         candidates = Cases(prefixes, random.permutation(discs), edit, rules)
         first_telling = np.flatnonzero(candidates.is_telling())[:1]
@@ -138,22 +143,27 @@ def arbitrary_cases(
     return _concatenate(chosen, edit, rules)
 
 
-def reachable_cases(games: np.ndarray, seed: int = 0, rules: Rules = STANDARD) -> Reachable:
+def reachable_cases(
+    games: np.ndarray, seed: int = 0, rules: Rules = STANDARD, lengths: np.ndarray | None = None
+) -> Reachable:
     """Draw at most one flip from each of the (N, 60) games, whose edited board can arise in play.
 
     Another legal game, the witness, reaches the edited board with the same side to play. The
     witness is found by swapping two moves. Of a game's possible flips, the one that is nearest to a
-    random move number is taken, so that the cases are spread over the whole game.
+    random move number is taken, so that the cases are spread over `lengths`, or by default over
+    the whole game.
     """
+    if lengths is None:
+        lengths = np.arange(1, rules.max_moves)
     random = np.random.default_rng(derive_key(seed, "reachable cases"))
     chosen = []
     witnesses = [games[:0]]  # so that no games give an empty array of the right shape
     for game in games:
         flips = _reachable_flips(game, rules)
-        target_move = random.integers(rules.max_moves - 1)
+        target_move = lengths[random.integers(len(lengths))] - 1
         tie_breaks = random.random(len(flips.cases))
         nearest_first = np.argsort(np.abs(flips.last_moves - target_move) + tie_breaks)
-        is_telling = flips.cases.is_telling()
+        is_telling = flips.cases.is_telling() & np.isin(flips.cases.lengths, lengths)
         nearest_telling = nearest_first[is_telling[nearest_first]][:1]
         chosen.append(flips.cases.take(nearest_telling))
         witnesses.append(flips.witnesses[nearest_telling])

@@ -16,6 +16,8 @@ PAPERS_METHODS: tuple[Method, ...] = ("add", "gradient")
 Variant = Literal["new_state_only", "plain_descent"]
 VARIANTS: dict[Method, Variant] = {"add": "new_state_only", "gradient": "plain_descent"}
 """Each method's second form, which calibration chooses if it is clearly better than the first."""
+BETA = 0.2
+"""Li et al.'s weight, in the loss of `gradient`, on each square that should not change."""
 DEFAULT_CASES = 500
 FEWEST_CASES_TO_JUDGE = 10
 """With fewer cases a bootstrap interval is too narrow to trust that a difference is clear."""
@@ -53,11 +55,13 @@ class Plan(NamedTuple):
     - `new_state_only`: `add` does not subtract the present state's direction.
     - `plain_descent`: `gradient` steps along the gradient itself, without Adam.
     """
+    beta: float = BETA
 
     @classmethod
     def of(cls, row: dict[str, Any]) -> "Plan":
         """The plan that a saved row records."""
-        return cls(row["method"], tuple(row["layers"]), row["scale"], row.get("variant"))
+        layers = tuple(row["layers"])
+        return cls(row["method"], layers, row["scale"], row.get("variant"), row.get("beta", BETA))
 
 
 @dataclass(frozen=True, kw_only=True)

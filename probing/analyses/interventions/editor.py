@@ -9,17 +9,22 @@ import numpy as np
 from models.base import SequenceModel
 from models.layers.layer import layers_of
 from othello.support.errors import require
-from probing.analyses.interventions.calibration import Calibration, calibrate, calibrate_logit_edit
+from probing.analyses.interventions.batches import AnyCases, Batches
+from probing.analyses.interventions.calibration import (
+    Calibration,
+    Span,
+    calibrate,
+    calibrate_logit_edit,
+)
 from probing.analyses.interventions.cases import Cases
-from probing.analyses.interventions.config import CalibrationConfig, Method, Plan, TooFewCases
+from probing.analyses.interventions.config import BETA, CalibrationConfig, Method, Plan, TooFewCases
 from probing.analyses.interventions.controls import LogitEdit
-from probing.analyses.interventions.play_on import PlayedOn
 from probing.analyses.interventions.regression import (
     Regression,
     fit_logit_regression,
     fit_regression,
 )
-from probing.analyses.interventions.trial import Errors, Probes, score_plans
+from probing.analyses.interventions.trial import Errors, Probes, Runs, run_plans
 from probing.games import fresh_games
 from probing.probes import Probe
 
@@ -50,14 +55,28 @@ class Editor:
             return self._regressions
         return self.probes
 
+    def prepare(self, cases: AnyCases) -> Batches:
+        """The cases, for use in several calls. They may follow other rules than the probes' games,
+        as in a mixture."""
+        if isinstance(cases, Batches):
+            return cases
+        rules = cases.rules if isinstance(cases, Cases) else cases.cases.rules
+        return Batches(self.model if rules == self.model.rules else self.model.under(rules), cases)
+
     def calibrate(
-        self, method: Method, cases: Cases, scales: Sequence[float] = CalibrationConfig.scale
+        self,
+        method: Method,
+        cases: AnyCases,
+        scales: Sequence[float] = CalibrationConfig.scale,
+        spans: Sequence[Span] = (),
+        beta: float = BETA,
     ) -> Calibration:
         """Choose the method's layers and scale on these cases."""
         _require_some(cases)
-        return calibrate(self._model_for(cases), self.through(method), cases, method, scales)
+        batches = self.prepare(cases)
+        return calibrate(batches.model, self.through(method), batches, method, scales, spans, beta)
 
-    def logit_edit(self, cases: Cases | PlayedOn) -> LogitEdit:
+    def logit_edit(self, cases: AnyCases) -> LogitEdit:
         """The control that edits the logits alone, at the scale that these cases choose."""
         _require_some(cases)
         if self._logit_regression is None:
@@ -70,17 +89,17 @@ class Editor:
             self._logit_regression = fit_logit_regression(self.model, games)
         return calibrate_logit_edit(self.model, self._logit_regression, cases)
 
-    def score(
-        self, plans: list[Plan], cases: Cases | PlayedOn, logit_edit: LogitEdit, seed: int = 0
-    ) -> Errors:
-        """Each case's error under plans of one method, and under every control."""
+    def run(self, plans: list[Plan], cases: AnyCases, logit_edit: LogitEdit, seed: int = 0) -> Runs:
+        """Each case's logits under plans of one method, and under every control."""
+        batches = self.prepare(cases)
         probes = self.through(plans[0].method)
-        return score_plans(self._model_for(cases), probes, cases, plans, seed, logit_edit)
+        return run_plans(batches.model, probes, batches, plans, seed, logit_edit)
 
-    def _model_for(self, cases: Cases | PlayedOn) -> SequenceModel:
-        """Cases may follow other rules than the probes' games, as in a mixture."""
-        rules = cases.rules if isinstance(cases, Cases) else cases.cases.rules
-        return self.model if rules == self.model.rules else self.model.under(rules)
+    def score(
+        self, plans: list[Plan], cases: AnyCases, logit_edit: LogitEdit, seed: int = 0
+    ) -> Errors:
+        """The top-N errors of `run`."""
+        return self.run(plans, cases, logit_edit, seed).errors()
 
     @cached_property
     def _regressions(self) -> Probes:
@@ -99,6 +118,6 @@ def own_methods(model: SequenceModel) -> tuple[Method, ...]:
     return cast(tuple[Method, ...], tuple(dict.fromkeys(methods)))
 
 
-def _require_some(cases: Cases | PlayedOn) -> None:
+def _require_some(cases: AnyCases) -> None:
     if len(cases.games) == 0:
         raise TooFewCases("too few held-out games to calibrate on. Name more with --data_dir.")

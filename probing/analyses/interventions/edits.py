@@ -11,13 +11,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from othello.support.errors import require
-from probing.analyses.interventions.config import VARIANTS, Plan
+from probing.analyses.interventions.config import BETA, VARIANTS, Plan
 from probing.analyses.interventions.regression import Regression
 from probing.probes import Probe
 
 DESCENT_STEPS = 20
-OTHER_SQUARES = 0.2
-"""Li et al.'s weight in the loss for the squares that should not change."""
 
 
 def apply_plan(
@@ -45,8 +43,8 @@ def apply_plan(
     if plan.method == "add":
         return add_direction(x, probe, squares, present, wanted, plan.scale)
     if plan.variant == "plain_descent":
-        return descend_plainly(x, probe, squares, wanted, plan.scale)
-    return descend(x, probe, squares, wanted, plan.scale)
+        return descend_plainly(x, probe, squares, wanted, plan.scale, plan.beta)
+    return descend(x, probe, squares, wanted, plan.scale, plan.beta)
 
 
 def add_direction(
@@ -73,9 +71,11 @@ def add_difference(
     return x + scale * difference
 
 
-def descend(x: Tensor, probe: Probe, squares: Tensor, wanted: Tensor, scale: float) -> Tensor:
+def descend(
+    x: Tensor, probe: Probe, squares: Tensor, wanted: Tensor, scale: float, beta: float = BETA
+) -> Tensor:
     """Li et al.'s edit: optimise the activations with Adam, to change what the probe reads."""
-    gradient_at = _loss_gradient(x, probe, squares, wanted)
+    gradient_at = _loss_gradient(x, probe, squares, wanted, beta)
     # The change is in units of the activations' root mean square.
     rms = x.square().mean(dim=-1, keepdim=True).sqrt()
     change = torch.zeros_like(x, requires_grad=True)
@@ -87,14 +87,14 @@ def descend(x: Tensor, probe: Probe, squares: Tensor, wanted: Tensor, scale: flo
 
 
 def descend_plainly(
-    x: Tensor, probe: Probe, squares: Tensor, wanted: Tensor, scale: float
+    x: Tensor, probe: Probe, squares: Tensor, wanted: Tensor, scale: float, beta: float = BETA
 ) -> Tensor:
     """Descend Li et al.'s loss in steps of equal length along its gradient.
 
     Adam moves every channel about equally far. Where a model keeps a square in a few channels, that
     disturbs the rest of the board before it changes the square.
     """
-    gradient_at = _loss_gradient(x, probe, squares, wanted)
+    gradient_at = _loss_gradient(x, probe, squares, wanted, beta)
     step_length = scale * _norm(x) / DESCENT_STEPS
     for _ in range(DESCENT_STEPS):
         x = x - step_length * F.normalize(gradient_at(x))
@@ -102,7 +102,7 @@ def descend_plainly(
 
 
 def _loss_gradient(
-    x: Tensor, probe: Probe, squares: Tensor, wanted: Tensor
+    x: Tensor, probe: Probe, squares: Tensor, wanted: Tensor, beta: float
 ) -> Callable[[Tensor], Tensor]:
     """A function from activations to the gradient of Li et al.'s loss, a weighted cross-entropy.
 
@@ -114,7 +114,7 @@ def _loss_gradient(
     n_classes = probe.weight.shape[-1]
     targets = F.one_hot(target_board, n_classes).mT.to(x).contiguous()  # (n, classes, 64)
 
-    square_weights = x.new_full((len(x), 1, 64), OTHER_SQUARES)
+    square_weights = x.new_full((len(x), 1, 64), beta)
     square_weights[cases, 0, squares] = 1
 
     def gradient_at(activations: Tensor) -> Tensor:

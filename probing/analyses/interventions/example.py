@@ -17,13 +17,14 @@ _EXAMPLE_LENGTH = 20
 """The example is the first case whose number of moves is nearest to this."""
 
 
-def example_edit(editor: Editor, cases: Cases, plan: Plan) -> dict[str, Any]:
-    """One case's board, legal moves and move probabilities, before and after the edit.
+def typical_case(cases: Cases) -> Cases:
+    """One case, chosen by its length alone, whether or not an edit works on it."""
+    return cases.take(np.abs(cases.lengths - _EXAMPLE_LENGTH).argmin(keepdims=True))
 
-    The case is chosen by its length alone, whether or not the edit works on it.
-    """
-    nearest = np.abs(cases.lengths - _EXAMPLE_LENGTH).argmin(keepdims=True)
-    case = cases.take(nearest)
+
+def example_edit(editor: Editor, cases: Cases, plan: Plan) -> dict[str, Any]:
+    """A typical case's board, legal moves and move probabilities, before and after the edit."""
+    case = typical_case(cases)
     trial = Trial(editor.model, editor.through(plan.method), case)
     mover = case.positions.mover[0]
     board = case.positions.boards[0]

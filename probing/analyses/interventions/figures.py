@@ -24,9 +24,11 @@ from probing.display.style import (
     legend_below,
     level,
     line,
+    line_width,
     new_figure,
     points,
     series_of,
+    set_title,
     tidy,
 )
 from probing.result_file import Row
@@ -71,7 +73,14 @@ def plot_error_by_layer(ax: Axes, rows: Sequence[Row]) -> Axes:
             errors = [each[control.key] for each in by_layer]
             points(ax, layers, errors, **control.line_style(method, style["color"]))
     for control in _controls_in(rows):  # only for the legend
-        ax.plot([], [], color=GREY, linestyle=control.linestyle, linewidth=1, label=control.label)
+        ax.plot(
+            [],
+            [],
+            color=GREY,
+            linestyle=control.linestyle,
+            linewidth=line_width(0.7),
+            label=control.label,
+        )
     _add_baselines_and_title(ax, rows)
     return tidy(ax, "Edited layer", _ERROR_AXIS)
 
@@ -115,11 +124,18 @@ def plot_error_playing_on(ax: Axes, rows: Sequence[Row]) -> Axes:
             _plot_later(ax, in_order, control.key, **control.line_style(method, style["color"]))
 
     for control in _controls_in(rows):  # only for the legend
-        ax.plot([], [], color=GREY, linestyle=control.linestyle, linewidth=1, label=control.label)
+        ax.plot(
+            [],
+            [],
+            color=GREY,
+            linestyle=control.linestyle,
+            linewidth=line_width(0.7),
+            label=control.label,
+        )
     _plot_later(ax, rows, "null_error", color=GREY, linestyle=":", marker="x", label="no edit")
     _plot_later(ax, rows, "logit_edit_error", marker="+", **_LOGIT_EDIT)
     _start_at_zero(ax)
-    ax.set_title(f"{rows[0]['edit'].capitalize()}: {rows[0]['cases']} cases", fontsize=10)
+    set_title(ax, f"{rows[0]['edit'].capitalize()}: {rows[0]['cases']} cases")
     return tidy(ax, "Moves played after the edit", _ERROR_AXIS)
 
 
@@ -149,9 +165,9 @@ def edit_figure(row: Row) -> Figure:
     verb = "flipping" if row["edit"] == "flip" else "erasing"
 
     plot_move_probabilities(left, before, square, highest)
-    left.set_title("Before", fontsize=10)
+    set_title(left, "Before")
     plot_move_probabilities(right, after, square, highest)
-    right.set_title(f"After {verb} {square_name(square)} inside the model", fontsize=10)
+    set_title(right, f"After {verb} {square_name(square)} inside the model")
     return figure
 
 
@@ -194,9 +210,16 @@ def _add_baselines_and_title(ax: Axes, rows: Sequence[Row]) -> None:
     level(ax, row["null_error"], color=GREY, linestyle=":", label="no edit")
     if "unedited_error" in row:
         label = "no edit, against the real board"
-        level(ax, row["unedited_error"], color=GREY, linestyle="-.", linewidth=1, label=label)
+        level(
+            ax,
+            row["unedited_error"],
+            color=GREY,
+            linestyle="-.",
+            linewidth=line_width(0.7),
+            label=label,
+        )
     _start_at_zero(ax)
-    ax.set_title(f"{row['edit'].capitalize()}: {describe_cases(row)}", fontsize=10)
+    set_title(ax, f"{row['edit'].capitalize()}: {describe_cases(row)}")
 
 
 def _start_at_zero(ax: Axes) -> None:

@@ -1,6 +1,7 @@
 """Runs the interventions on one checkpoint: draws cases, calibrates each method, and scores it."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from othello.engine.rules import Rules
 from othello.intervals import estimate, with_intervals
 from othello.support.errors import notice
 from othello.support.storage import checksum
+from probing.analyses.interventions.batches import Batches
 from probing.analyses.interventions.calibration import Calibration
 from probing.analyses.interventions.case_file import read_cases
 from probing.analyses.interventions.cases import Cases, arbitrary_cases, reachable_cases
@@ -18,6 +20,7 @@ from probing.analyses.interventions.config import (
     PAPERS_METHODS,
     Edit,
     InterveneConfig,
+    Method,
     TooFewCases,
 )
 from probing.analyses.interventions.controls import LogitEdit
@@ -47,7 +50,7 @@ def measure(subject: Subject, config: InterveneConfig) -> list[Row]:
 
     n_scored = 0 if config.cases else config.n_cases or DEFAULT_CASES
     held_out = subject.games(config.n_calibration + n_scored, unprobed=True)
-    calibration_games, scored_games = _split_games(held_out.games, config.n_calibration, n_scored)
+    calibration_games, scored_games = split_games(held_out.games, config.n_calibration, n_scored)
     provenance: dict[str, Any] = {
         "source": checksum(config.cases or scored_games),
         "file": config.cases.name if config.cases else None,
@@ -59,30 +62,38 @@ def measure(subject: Subject, config: InterveneConfig) -> list[Row]:
         for edit in config.edit
     }
 
-    rows = []
+    rows: list[Row] = []
     for edit, cases in tqdm(prepared.items(), "interventions", disable=None, leave=False):
+        any_editor = editors[methods[0]]
+        batches = any_editor.prepare(cases.calibration)
         logit_edits = {
-            n_moves: _logit_edit(editors[methods[0]], cases.calibration, n_moves, config.seed)
+            n_moves: _logit_edit(any_editor, batches, n_moves, config.seed)
             for n_moves in sorted(set(config.play_on))
         }
-        for method, editor in editors.items():
-            calibration = editor.calibrate(method, cases.calibration, config.scale)
-            plan_description = describe_edit(subject, config, editor, calibration.best)
-            for (set_name, n_moves), scored in cases.scored.items():
+        calibrations = {
+            method: editor.calibrate(method, batches, config.scale)
+            for method, editor in editors.items()
+        }
+        by_method: dict[Method, list[Row]] = {method: [] for method in editors}
+        for (set_name, n_moves), scored in cases.scored.items():
+            batches = any_editor.prepare(scored)
+            for method, editor in editors.items():
+                calibration = calibrations[method]
                 row: Row = {
                     "edit": edit,
                     "cases": set_name,
                     "play_on": n_moves,
-                    **_score(editor, scored, calibration, logit_edits[n_moves], config.seed),
+                    **_score(editor, batches, calibration, logit_edits[n_moves], config.seed),
                     "calibration": {
                         "n_games": len(calibration_games),
                         "n_cases": len(cases.calibration),
                         "error": calibration.error,
                     },
-                    **plan_description,
+                    **describe_edit(subject, config, editor, calibration.best),
                     **provenance,
                 }
-                rows.append(row)
+                by_method[method].append(row)
+        rows += chain.from_iterable(by_method.values())
     return rows
 
 
@@ -105,20 +116,20 @@ def _prepare(
     )
 
 
-def _logit_edit(editor: Editor, calibration: Cases, n_moves: int, seed: int) -> LogitEdit:
+def _logit_edit(editor: Editor, calibration: Batches, n_moves: int, seed: int) -> LogitEdit:
     """The logit edit for cases that are scored `n_moves` later.
 
     An edit of one move's logits cannot last, so this one is made where the logits are read. Its
     scale is chosen on calibration cases that were played on as far, if any last that long.
     """
     if n_moves:
-        continued = play_on(calibration, n_moves, seed + 1)
+        continued = play_on(calibration.cases, n_moves, seed + 1)
         if len(continued.games) > 0:
             return editor.logit_edit(continued)
     return editor.logit_edit(calibration)
 
 
-def _split_games(
+def split_games(
     games: np.ndarray, n_calibration: int, n_scored: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The games to calibrate on, and the games to score. If there are fewer games than were asked
@@ -139,7 +150,7 @@ def _cases_to_score(
         }
     else:
         cases = Cases(file_cases.games, file_cases.squares, edit, held_out.rules)
-        case_sets = {"file": _with_a_legal_move(cases)}
+        case_sets = {"file": with_a_legal_move(cases)}
     case_sets = {name: cases for name, cases in case_sets.items() if len(cases) > 0}
     if not case_sets:
         raise TooFewCases(f"no case to {edit} is left: there are too few cases or held-out games")
@@ -161,7 +172,7 @@ def _generate_cases(games: np.ndarray, edit: Edit, seed: int, rules: Rules) -> d
     return case_sets
 
 
-def _with_a_legal_move(cases: Cases) -> Cases:
+def with_a_legal_move(cases: Cases) -> Cases:
     """Leave out the cases whose edited board has no legal move to predict."""
     playable = np.flatnonzero(cases.edited_legal)
     n_left_out = len(cases) - len(playable)
@@ -191,7 +202,7 @@ def _play_sets_on(
 
 def _score(
     editor: Editor,
-    scored: Cases | PlayedOn,
+    batches: Batches,
     calibration: Calibration,
     logit_edit: LogitEdit,
     seed: int,
@@ -201,16 +212,13 @@ def _score(
     Cases that were not played on also get each single layer's error, and the unedited model's
     error against the real board.
     """
-    if isinstance(scored, Cases):
-        cases = scored
-        layer_plans = calibration.by_layer
-    else:
-        cases = scored.cases
-        layer_plans = []
-    errors = editor.score([calibration.best, *layer_plans], scored, logit_edit, seed)
+    cases = batches.cases
+    is_played_on = isinstance(batches.scored, PlayedOn)
+    layer_plans = [] if is_played_on else calibration.by_layer
+    errors = editor.score([calibration.best, *layer_plans], batches, logit_edit, seed)
 
     best_errors, control = errors.against_controls()
-    if isinstance(scored, Cases):
+    if not is_played_on:
         best_errors["unedited_error"] = errors.unedited
 
     by_layer = []

@@ -5,8 +5,7 @@ activations: by which method, at which layers and how strongly. A case is "playe
 moves were played on its edited board, to test whether the edit lasts (see `play_on.py`).
 """
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,21 +16,23 @@ from torch import Tensor
 from models.base import SequenceModel
 from models.last_move import LastMove
 from othello import unpack
+from othello.data.vocabulary import VOCAB_SIZE
 from othello.engine.hashing import derive_key
 from othello.support.errors import require
+from probing.analyses.interventions.batches import AnyCases, Batch, Batches
 from probing.analyses.interventions.cases import Cases
 from probing.analyses.interventions.config import CONTROLS, Plan
 from probing.analyses.interventions.controls import LogitEdit, wrong_discs
 from probing.analyses.interventions.edits import apply_plan
-from probing.analyses.interventions.play_on import PlayedOn
 from probing.analyses.interventions.regression import Regression
 from probing.lead import strongest
 from probing.probes import Probe
 
 Probes = Mapping[int, Probe | Regression]
 """`mine_yours` probes by layer, on the model's device. The regression method takes regressions."""
+Measure = Callable[[Tensor, np.ndarray], np.ndarray]
+"""Scores logits (n, 65) against the legal moves (n, 64), with a number for each case."""
 
-_CASES_AT_ONCE = 128
 _NOT_MEASURED = np.empty(0)
 
 
@@ -48,13 +49,21 @@ def top_n_error(logits: Tensor, legal: np.ndarray) -> np.ndarray:
     return (is_chosen != legal).sum(axis=1)
 
 
+def kl_from_uniform(logits: Tensor, legal: np.ndarray) -> np.ndarray:
+    """KL(uniform over the legal moves || the model's probabilities of the squares), (n,)."""
+    log_p = logits[:, 1:].cpu().double().log_softmax(dim=-1).numpy()
+    n_legal = legal.sum(axis=1)
+    return -np.where(legal, log_p, 0).sum(axis=1) / n_legal - np.log(n_legal)
+
+
 class Outcome(NamedTuple):
     """The result of running a batch of cases with an edit."""
 
     logits: Tensor
     """(n, 65)"""
-    sizes: dict[int, Tensor]
-    """By layer, (n, 1): the norm of each case's edit."""
+    before: dict[int, Tensor]
+    """By edited layer, (n, D): the activations as they arrive, after any earlier layer's edit."""
+    after: dict[int, Tensor]
 
 
 class Trial:
@@ -62,6 +71,7 @@ class Trial:
 
     Edits are made at each case's last move, and the logits are read there too. If `continued` gives
     the same games with further moves, (n, 60), the logits are read at the ends of those games.
+    `last_move` is the model already run on them.
     """
 
     def __init__(
@@ -70,13 +80,14 @@ class Trial:
         probes: Probes,
         cases: Cases,
         continued: np.ndarray | None = None,
+        last_move: LastMove | None = None,
     ) -> None:
         require(
             cases.rules == model.rules,
             f"these cases follow {cases.rules}, and the model {model.rules}: give both the same "
             "rules",
         )
-        self._last_move = LastMove(model, cases.games, continued)
+        self._last_move = last_move or LastMove(model, cases.games, continued)
         self._probes = probes
         self._cases = cases
         self._device = model.device
@@ -86,7 +97,7 @@ class Trial:
         return self._last_move.logits()
 
     def edited(self, plan: Plan, instead: Cases | None = None) -> Outcome:
-        """The logits with the plan's edit at each of the plan's layers, and the edits' sizes.
+        """The logits with the plan's edit at each of the plan's layers.
 
         `instead` names other discs to edit, in the same positions.
         """
@@ -94,15 +105,15 @@ class Trial:
         squares = torch.from_numpy(cases.squares).long().to(self._device)
         present = torch.from_numpy(cases.present).long().to(self._device)
         wanted = torch.from_numpy(cases.wanted).long().to(self._device)
-        sizes: dict[int, Tensor] = {}
+        before: dict[int, Tensor] = {}
+        after: dict[int, Tensor] = {}
 
         def edit(layer: int, x: Tensor) -> Tensor:
-            changed = apply_plan(x, self._probes[layer], squares, present, wanted, plan)
-            sizes[layer] = (changed - x).norm(dim=-1, keepdim=True)
-            return changed
+            before[layer] = x
+            after[layer] = apply_plan(x, self._probes[layer], squares, present, wanted, plan)
+            return after[layer]
 
-        logits = self._last_move.logits(plan.layers, edit)
-        return Outcome(logits, sizes)
+        return Outcome(self._last_move.logits(plan.layers, edit), before, after)
 
     def randomised(self, like: Outcome, generator: torch.Generator) -> Tensor:
         """The random baseline's logits, (n, 65). Each edit in `like` is replaced by an edit of the
@@ -110,13 +121,14 @@ class Trial:
 
         def edit(layer: int, x: Tensor) -> Tensor:
             direction = F.normalize(torch.randn(x.shape, generator=generator)).to(x)
-            return x + like.sizes[layer] * direction
+            size = (like.after[layer] - like.before[layer]).norm(dim=-1, keepdim=True)
+            return x + size * direction
 
-        return self._last_move.logits(like.sizes, edit)
+        return self._last_move.logits(like.after, edit)
 
 
 class Errors(NamedTuple):
-    """The top-N error of each case.
+    """The top-N error of each case, or another `Measure`.
 
     `null` and `unedited` score the same logits, with no edit, against different boards.
     """
@@ -151,106 +163,120 @@ class Errors(NamedTuple):
         return by_key, control
 
 
+class Runs(NamedTuple):
+    """The logits of n cases under each plan and each control. `Errors` describes them."""
+
+    batches: Batches
+    unedited: Tensor
+    """(n, 65)"""
+    edited: Tensor
+    """(plans, n, 65)"""
+    random: Tensor
+    wrong_disc: Tensor
+    logit_edit: Tensor | None
+
+    def errors(self, measure: Measure = top_n_error) -> Errors:
+        """In `PlayedOn` cases the further moves were played on the edited board, so there is no
+        real board, and the `unedited` errors are NaN. With no logit edit, so are its errors."""
+
+        def scored(logits: Tensor | None, legal: np.ndarray | None) -> np.ndarray:
+            if logits is None or legal is None:
+                return np.full(len(self.batches), np.nan)
+            return measure(logits, legal).astype(float)
+
+        def by_plan(logits: Tensor) -> np.ndarray:
+            errors = [scored(of_plan, legal) for of_plan in logits]
+            return np.reshape(errors, logits.shape[:2])
+
+        legal = self.batches.legal
+        cases = self.batches.scored
+        really_legal = unpack(cases.positions.legal) if isinstance(cases, Cases) else None
+        return Errors(
+            edited=by_plan(self.edited),
+            random=by_plan(self.random),
+            null=scored(self.unedited, legal),
+            unedited=scored(self.unedited, really_legal),
+            wrong_disc=by_plan(self.wrong_disc),
+            logit_edit=scored(self.logit_edit, legal),
+        )
+
+
+def run_plans(
+    model: SequenceModel,
+    probes: Probes,
+    cases: AnyCases,
+    plans: list[Plan],
+    seed: int = 0,
+    logit_edit: LogitEdit | None = None,
+) -> Runs:
+    """Run each plan and each control on each case."""
+    batches = Batches.of(model, cases)
+    generator = torch.Generator().manual_seed(int(derive_key(seed, "random edits")))
+    other_discs = wrong_discs(batches.cases, seed)
+    unedited, logit_edited = torch.empty(2, len(batches), VOCAB_SIZE)
+    edited, random, wrong_disc = torch.empty(3, len(plans), len(batches), VOCAB_SIZE)
+    for batch in batches:
+        trial = _trial(model, probes, batch)
+        logits = trial.unedited()
+        unedited[batch.indices] = logits.to(unedited)
+        if logit_edit is not None:
+            logits = logit_edit.apply(logits, batch.cases, batch.games)
+            logit_edited[batch.indices] = logits.to(unedited)
+
+        wrong_cases = other_discs.take(batch.indices)
+        for index, plan in enumerate(plans):
+            outcome = trial.edited(plan)
+            edited[index, batch.indices] = outcome.logits.to(edited)
+            random[index, batch.indices] = trial.randomised(outcome, generator).to(edited)
+            wrong_disc[index, batch.indices] = trial.edited(plan, wrong_cases).logits.to(edited)
+    return Runs(
+        batches, unedited, edited, random, wrong_disc, None if logit_edit is None else logit_edited
+    )
+
+
 def score_plans(
     model: SequenceModel,
     probes: Probes,
-    cases: Cases | PlayedOn,
+    cases: AnyCases,
     plans: list[Plan],
     seed: int = 0,
     logit_edit: LogitEdit | None = None,
 ) -> Errors:
-    """The top-N error of each plan on each case, with the controls' errors.
-
-    In `PlayedOn` cases the further moves were played on the edited board, so there is no real board
-    to score against, and the `unedited` errors are NaN. With no `logit_edit`, so are its errors.
-    """
-    n_cases = len(cases.games)
-    generator = torch.Generator().manual_seed(int(derive_key(seed, "random edits")))
-    other_discs = wrong_discs(cases if isinstance(cases, Cases) else cases.cases, seed)
-    errors = Errors(
-        edited=np.zeros((len(plans), n_cases)),
-        random=np.zeros((len(plans), n_cases)),
-        null=np.full(n_cases, np.nan),
-        unedited=np.full(n_cases, np.nan),
-        wrong_disc=np.zeros((len(plans), n_cases)),
-        logit_edit=np.full(n_cases, np.nan),
-    )
-    for batch in _batches(model, probes, cases):
-        unedited_logits = batch.trial.unedited()
-        errors.null[batch.indices] = top_n_error(unedited_logits, batch.legal)
-        if isinstance(cases, Cases):
-            really_legal = unpack(cases.positions.legal[batch.indices])
-            errors.unedited[batch.indices] = top_n_error(unedited_logits, really_legal)
-        if logit_edit is not None:
-            edited_logits = logit_edit.apply(unedited_logits, batch.cases, batch.games)
-            errors.logit_edit[batch.indices] = top_n_error(edited_logits, batch.legal)
-
-        wrong_cases = other_discs.take(batch.indices)
-        for plan_index, plan in enumerate(plans):
-            outcome = batch.trial.edited(plan)
-            errors.edited[plan_index, batch.indices] = top_n_error(outcome.logits, batch.legal)
-            random_logits = batch.trial.randomised(outcome, generator)
-            errors.random[plan_index, batch.indices] = top_n_error(random_logits, batch.legal)
-            wrong_logits = batch.trial.edited(plan, wrong_cases).logits
-            errors.wrong_disc[plan_index, batch.indices] = top_n_error(wrong_logits, batch.legal)
-    return errors
+    """The top-N error of each plan on each case, with the controls' errors."""
+    return run_plans(model, probes, cases, plans, seed, logit_edit).errors()
 
 
 def case_errors(
-    model: SequenceModel, probes: Probes, cases: Cases, plans: list[Plan]
+    model: SequenceModel, probes: Probes, cases: AnyCases, plans: list[Plan]
 ) -> np.ndarray:
     """Each plan's top-N error on each case, (plans, n). No controls are run."""
-    errors = np.zeros((len(plans), len(cases)))
-    for batch in _batches(model, probes, cases):
-        for plan_index, plan in enumerate(plans):
-            outcome = batch.trial.edited(plan)
-            errors[plan_index, batch.indices] = top_n_error(outcome.logits, batch.legal)
+    errors = np.zeros((len(plans), len(cases.games)))
+    for batch in Batches.of(model, cases):
+        trial = _trial(model, probes, batch)
+        for index, plan in enumerate(plans):
+            errors[index, batch.indices] = top_n_error(trial.edited(plan).logits, batch.legal)
     return errors
 
 
 def mean_errors(
-    model: SequenceModel, probes: Probes, cases: Cases, plans: list[Plan]
+    model: SequenceModel, probes: Probes, cases: AnyCases, plans: list[Plan]
 ) -> np.ndarray:
     """Each plan's mean top-N error, (plans,)."""
     return case_errors(model, probes, cases, plans).mean(axis=1)
 
 
 def mean_logit_edit_errors(
-    model: SequenceModel, cases: Cases | PlayedOn, logit_edits: Sequence[LogitEdit]
+    model: SequenceModel, cases: AnyCases, logit_edits: Sequence[LogitEdit]
 ) -> np.ndarray:
     """Each logit edit's mean top-N error, (edits,)."""
     totals = np.zeros(len(logit_edits))
-    for batch in _batches(model, {}, cases):
-        unedited_logits = batch.trial.unedited()
+    for batch in Batches.of(model, cases):
+        unedited_logits = _trial(model, {}, batch).unedited()
         for index, logit_edit in enumerate(logit_edits):
             edited_logits = logit_edit.apply(unedited_logits, batch.cases, batch.games)
             totals[index] += top_n_error(edited_logits, batch.legal).sum()
     return totals / len(cases.games)
 
 
-class _Batch(NamedTuple):
-    indices: np.ndarray
-    """(n,): the places of this batch's cases among all the cases."""
-    cases: Cases
-    games: np.ndarray
-    """(n, 60): the games at whose ends the logits are read."""
-    trial: Trial
-    legal: np.ndarray
-    """(n, 64): the moves that the model should predict after the edit."""
-
-
-def _batches(model: SequenceModel, probes: Probes, scored: Cases | PlayedOn) -> Iterator[_Batch]:
-    if isinstance(scored, Cases):
-        cases = scored
-        legal = unpack(scored.edited_legal)
-    else:
-        cases = scored.cases
-        legal = scored.legal
-    by_length = np.argsort(cases.lengths, kind="stable")  # so that a batch has little padding
-    n_batches = math.ceil(len(cases) / _CASES_AT_ONCE)
-    for indices in np.array_split(by_length, n_batches):
-        batch_cases = cases.take(indices)
-        games = scored.games[indices]
-        continued = games if isinstance(scored, PlayedOn) else None
-        trial = Trial(model, probes, batch_cases, continued)
-        yield _Batch(indices, batch_cases, games, trial, legal[indices])
+def _trial(model: SequenceModel, probes: Probes, batch: Batch) -> Trial:
+    return Trial(model, probes, batch.cases, last_move=batch.last_move)

@@ -18,6 +18,7 @@ from probing.display.style import (
     bars,
     level,
     line,
+    line_width,
     series_of,
     tidy,
 )
@@ -42,7 +43,14 @@ def plot_alpha(ax: Axes, row: Row) -> Axes:
 def plot_boards(ax: Axes, row: Row) -> Axes:
     """Plot the accuracy of each game's own board probe, the other probe and the control by move."""
     by_move = row["boards_by_move"]
-    line(ax, _MOVES, by_move["own"], color=BLUE, linewidth=2, label="the game's own probe")
+    line(
+        ax,
+        _MOVES,
+        by_move["own"],
+        color=BLUE,
+        linewidth=line_width(1.3),
+        label="the game's own probe",
+    )
     line(ax, _MOVES, by_move["other"], color=RED, linestyle="-.", label="the other rules' probe")
     label = as_text(verdict.control_name(by_move["strongest_control"]))
     line(ax, _MOVES, by_move["control"], color=GREY, linestyle="--", label=label)
@@ -55,7 +63,14 @@ def plot_rule_probe(ax: Axes, row: Row) -> Axes:
     by_move = probe["by_move"]
     posterior = probe["posterior_by_move"]
     line(ax, _MOVES, posterior, color=INK, linestyle=":", zorder=3, label="the exact posterior")
-    line(ax, _MOVES, by_move[MODEL], color=BLUE, linewidth=2, label=f"layer {probe['layer']}")
+    line(
+        ax,
+        _MOVES,
+        by_move[MODEL],
+        color=BLUE,
+        linewidth=line_width(1.3),
+        label=f"layer {probe['layer']}",
+    )
     line(ax, _MOVES, by_move["transcript"], color=GREY, linestyle="--", label="the transcript")
     strongest = probe["strongest_control"]
     if strongest != "transcript":

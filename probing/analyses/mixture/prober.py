@@ -127,7 +127,7 @@ class _Labelled(PositionSource):
         for start in range(0, len(indices), batch_size):
             part = indices[start : start + batch_size]
             labels = {target: values[part].long() for target, values in self.labels.items()}
-            yield Positions(self.inputs.at(part, self.rules), labels)
+            yield Positions(self.inputs.at(part, self.rules), labels, part)
 
 
 def _predict(fitted: Fitted, batch: Positions) -> Tensor:

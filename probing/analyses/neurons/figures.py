@@ -15,6 +15,7 @@ from probing.display.style import (
     GREY,
     INK,
     NotebookFigure,
+    small_text,
     tidy,
 )
 from probing.result_file import Row
@@ -55,13 +56,15 @@ def show_neuron(details: Row) -> Figure:
         limit = np.abs(pair).max(initial=_MIN_COLOUR_LIMIT)
         ax = figure.add_subplot(n_rows, n_columns, i + 1)
         plot_squares(ax, values, outline, cmap="RdBu_r", vmin=-limit, vmax=limit)
-        ax.set_title(_BOARD_TITLES[name], fontsize=9)
+        ax.set_title(_BOARD_TITLES[name], fontsize=small_text())
         colour_bar = figure.colorbar(ax.images[0], ax=ax, shrink=0.7)
-        colour_bar.ax.tick_params(labelsize=7)
+        colour_bar.ax.tick_params(labelsize=small_text(0.7))
 
     rule = details["rule"] or "no rule"
     title = f"{details['name']}: {rule} (R² {details['rule_r2']:z.2f})"
-    figure.suptitle(textwrap.fill(title, _TITLE_CHARACTERS_PER_COLUMN * n_columns), fontsize=10)
+    figure.suptitle(
+        textwrap.fill(title, _TITLE_CHARACTERS_PER_COLUMN * n_columns), fontsize="medium"
+    )
     return figure
 
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from othello import square_name
 from othello.engine.notation import to_squares
-from probing.display.style import NotebookFigure, heat_map
+from probing.display.style import NotebookFigure, heat_map, set_title, small_text
 from probing.result_file import Row
 
 PART_NAMES = {
@@ -50,7 +50,7 @@ def plot_patching(ax: Axes, row: Row, part: str = "layer") -> Axes:
         _label_moves(ax, row["moves"], row["other_moves"])
     ax.set_ylabel("Layer")
     name = PART_NAMES.get(part, part)
-    ax.set_title(name[0].upper() + name[1:], fontsize=10)  # `capitalize` would give "Mlp"
+    set_title(ax, name[0].upper() + name[1:])  # `capitalize` would give "Mlp"
     return ax
 
 
@@ -88,5 +88,5 @@ def _label_moves(ax: Axes, moves: str, other_moves: str) -> None:
         else:
             labels.append(f"{square_name(square)} / {square_name(other_square)}")
     rotation = 90 if len(labels) > _MOST_HORIZONTAL_LABELS else 0
-    ax.set_xticks(range(len(labels)), labels, size=8, rotation=rotation)
+    ax.set_xticks(range(len(labels)), labels, size=small_text(0.8), rotation=rotation)
     ax.set_xlabel("Move")

@@ -12,7 +12,7 @@ from probing.analyses.probes.curves import curves
 from probing.analyses.probes.verdict import judge
 from probing.display.boards import cover_squares, shade_squares, write_on_square
 from probing.display.plotted import record
-from probing.display.style import GREY, INK, tidy
+from probing.display.style import GREY, INK, line_width, set_title, small_text, tidy
 
 _DARK_BELOW = 0.55
 """The colour map is dark below this point of its range, and needs light text."""
@@ -58,7 +58,7 @@ def plot_accuracy_by_square(
         is_dark = shades[square] < _DARK_BELOW
         write_on_square(ax, square, f"{percentages[square]:.0f}", is_dark=is_dark)
     cover_squares(ax, np.flatnonzero(np.isnan(percentages)).tolist())
-    ax.set_title(f"{describe_probe(best)},\n{source}", fontsize=10)
+    set_title(ax, f"{describe_probe(best)},\n{source}")
     ax.figure.colorbar(image, ax=ax, label="Right (%)", shrink=0.85)
     return ax
 
@@ -68,22 +68,31 @@ def plot_probe_directions(ax: Axes, directions: dict[str, Any]) -> Axes:
     places = np.array(directions["points"], float)
     grid = places.reshape(8, 8, 2)
     grid_x, grid_y = grid[..., 0], grid[..., 1]
-    ax.plot(grid_x.T, grid_y.T, color=INK, linewidth=0.8, alpha=0.55)
-    ax.plot(grid_x, grid_y, color=GREY, linewidth=0.8, alpha=0.55, linestyle="--")
+    ax.plot(grid_x.T, grid_y.T, color=INK, linewidth=line_width(0.5), alpha=0.55)
+    ax.plot(grid_x, grid_y, color=GREY, linewidth=line_width(0.5), alpha=0.55, linestyle="--")
     # Two empty lines give the legend one entry for each direction.
-    ax.plot([], [], color=INK, linewidth=0.8, label="along a row")
-    ax.plot([], [], color=GREY, linewidth=0.8, linestyle="--", label="along a column")
+    ax.plot([], [], color=INK, linewidth=line_width(0.5), label="along a row")
+    ax.plot([], [], color=GREY, linewidth=line_width(0.5), linestyle="--", label="along a column")
 
     backing = {"boxstyle": "round,pad=0.1", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
     for square in np.flatnonzero(np.isfinite(places[:, 0])).tolist():
         x, y = places[square]
         record(ax, NAMES[square], x=x, y=y)
         weight = "bold" if square in CENTRE else "normal"
-        ax.text(x, y, NAMES[square], ha="center", va="center", size=7, weight=weight, bbox=backing)
+        ax.text(
+            x,
+            y,
+            NAMES[square],
+            ha="center",
+            va="center",
+            size=small_text(0.7),
+            weight=weight,
+            bbox=backing,
+        )
 
     first_share, second_share = directions["explained"]
     total_share = first_share + second_share
-    ax.set_title(f"This plane shows {total_share:.0%} of the directions' variance", fontsize=10)
+    set_title(ax, f"This plane shows {total_share:.0%} of the directions' variance")
     xlabel = f"Component 1 ({first_share:.0%} of the variance)"
     ylabel = f"Component 2 ({second_share:.0%} of the variance)"
     tidy(ax, xlabel, ylabel, legend=True)

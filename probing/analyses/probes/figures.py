@@ -30,14 +30,19 @@ from probing.display.style import (
     as_text,
     heat_map,
     legend_below,
+    legend_style,
     level,
     line,
+    line_width,
+    marker_size,
     model_style,
     new_figure,
     points,
     probe_style,
     save_figure,
     series_of,
+    set_title,
+    small_text,
     tidy,
 )
 from probing.lead import strongest
@@ -98,13 +103,21 @@ def _plot_curve_and_controls(ax: Axes, curve: Curve, metric: str) -> None:
     x = _x_values(curve, layers)
     rows = [curve.trained[layer] for layer in layers]
     label = describe_probe(curve.best)
-    line(ax, x, series_of(rows, metric), linewidth=2, label=as_text(label), zorder=3, **style)
+    line(
+        ax,
+        x,
+        series_of(rows, metric),
+        linewidth=line_width(1.3),
+        label=as_text(label),
+        zorder=3,
+        **style,
+    )
 
     untrained_layers = [layer for layer in layers if layer in curve.untrained]
     untrained_x = _x_values(curve, untrained_layers)
     untrained = series_of([curve.untrained[layer] for layer in untrained_layers], metric)
     untrained_style = style | _unlabelled_style("untrained", label)
-    line(ax, untrained_x, untrained, markersize=3.5, **untrained_style)
+    line(ax, untrained_x, untrained, markersize=marker_size(0.6), **untrained_style)
 
     if control := _strongest_model_free(curve, metric):
         score = 100 * curve.controls[control][metric]
@@ -126,7 +139,9 @@ def accuracy_figure(results: dict[str, Any], step: int | None = None) -> Figure:
     is_one_layer = all(len(curve.trained) == 1 for curve in all_curves)
     if any(curve.untrained for curve in all_curves):
         linestyle = "none" if is_one_layer else "--"
-        _add_legend_entry(axes[0], "untrained", marker="o", markersize=3.5, linestyle=linestyle)
+        _add_legend_entry(
+            axes[0], "untrained", marker="o", markersize=marker_size(0.6), linestyle=linestyle
+        )
     controls = [
         _strongest_model_free(curve, metric)
         for metric, targets in panels.items()
@@ -188,7 +203,7 @@ def plot_published_by_layer(ax: Axes) -> Axes:
         label = describe_probe({"target": target, "probe": probe})
         points(ax, range(1, 9), percentages, label=label, **probe_style(target, probe))
     ax.set_label(f"Published by {published.NANDA}")
-    ax.set_title(f"Published: {published.LI_PARAMETERS:,} parameters", fontsize=10)
+    set_title(ax, f"Published: {published.LI_PARAMETERS:,} parameters")
     return tidy(ax, "Layer", _HEADLINE_AXIS)
 
 
@@ -202,7 +217,7 @@ def plot_accuracy_by_move(ax: Axes, results: dict[str, Any], step: int | None = 
         if not curve.is_outside:
             label += f", layer {best['layer']}"
         colour = _curve_style(curve)["color"]
-        line(ax, moves, best["by_move"], color=colour, label=label, linewidth=2)
+        line(ax, moves, best["by_move"], color=colour, label=label, linewidth=line_width(1.3))
     for control, row in curve.controls.items():
         if "by_move" in row:
             line(ax, moves, row["by_move"], color=GREY, **_control_style(control))
@@ -243,7 +258,9 @@ def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) ->
     shades = np.asarray(image.norm(grid))
     for i, j in np.argwhere(np.isfinite(grid)):
         colour = "black" if shades[i, j] > _LIGHT_ABOVE else "white"
-        ax.text(j, i, f"{grid[i, j]:.0f}", ha="center", va="center", color=colour, fontsize=9)
+        ax.text(
+            j, i, f"{grid[i, j]:.0f}", ha="center", va="center", color=colour, fontsize=small_text()
+        )
     tick_labels = [str(layer) for layer in layers]
     ax.set_xticks(range(len(layers)), tick_labels)
     ax.set_yticks(range(len(layers)), tick_labels)
@@ -252,7 +269,7 @@ def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) ->
     first = rows[0]
     verdict = judge(curves(results, step)[0])
     control = f"{headline(verdict.row):.0%} for {verdict.control_name}"
-    ax.set_title(as_text(f"{describe_probe(first)}\n(against {control})"), fontsize=10)
+    set_title(ax, as_text(f"{describe_probe(first)}\n(against {control})"))
     label = _axis_label(headline_metric(first), curves(results, step)[:1])
     ax.figure.colorbar(image, ax=ax, label=label, shrink=0.85)
     return ax
@@ -274,7 +291,7 @@ def plot_comparison(ax: Axes, rows: Sequence[Row]) -> Axes:
 
         layers, untrained = _comparison_series(row, "untrained_layer_")
         untrained_style = style | _unlabelled_style("untrained", label)
-        line(ax, layers, untrained, shift=shift, markersize=3.5, **untrained_style)
+        line(ax, layers, untrained, shift=shift, markersize=marker_size(0.6), **untrained_style)
 
     if any("untrained" in row for row in rows):
         _add_legend_entry(ax, "untrained")
@@ -283,7 +300,7 @@ def plot_comparison(ax: Axes, rows: Sequence[Row]) -> Axes:
         if scores:
             level(ax, 100 * max(scores), color=GREY, **CONTROL_STYLES[control])
     tidy(ax, LAYER_AXIS, AXIS_LABELS["cell_accuracy"])
-    ax.legend(frameon=False, fontsize=10, handlelength=3.6, loc="upper left", bbox_to_anchor=(1, 1))
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), **legend_style())
     return ax
 
 

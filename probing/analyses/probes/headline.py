@@ -11,7 +11,16 @@ from probing.display.captions import under
 from probing.display.entries import games_of, warning_of
 from probing.display.headline import NOT_JUDGED, Answer, KeyFigure
 from probing.display.parts import Headline, Picture
-from probing.display.style import BLUE, GREY, as_text, legend_below, line, new_figure, tidy
+from probing.display.style import (
+    BLUE,
+    GREY,
+    as_text,
+    legend_below,
+    line,
+    line_width,
+    new_figure,
+    tidy,
+)
 from probing.result_file import Row
 
 
@@ -110,7 +119,7 @@ def _against_control(probes: ProbeCurves, curve: Curve, verdict: Verdict) -> Pic
     best = curve.best
     moves = range(1, len(best["by_move"]["mean"]) + 1)
     label = f"the probe of layer {best['layer']}"
-    line(ax, moves, best["by_move"], color=BLUE, linewidth=2, label=label)
+    line(ax, moves, best["by_move"], color=BLUE, linewidth=line_width(1.3), label=label)
     label = as_text(verdict.control_name)
     line(ax, moves, verdict.row["by_move"], color=GREY, linestyle="--", label=label)
     tidy(ax, "Moves played", "Squares read right (%)")

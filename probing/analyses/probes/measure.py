@@ -100,7 +100,7 @@ def with_earlier_checkpoints(
     config = replace(config, layer=(best.layer,), target=config.target[:1], probe=config.probe[:1])
     earlier_steps = [step for step in subject.run.steps() if 0 < step < subject.step]
     probes = list(result.probes)
-    for step in _evenly_spaced(earlier_steps, config.checkpoints):
+    for step in evenly_spaced(earlier_steps, config.checkpoints):
         if best._replace(step=step) in kept:
             continue
         activations = _stream_of_step(subject, step, result.games, result.selected, config)
@@ -138,13 +138,13 @@ def _stream(
 def _stream_of_step(
     subject: Subject, step: int, games: np.ndarray, selected: np.ndarray, config: TrainProbeConfig
 ) -> Activations | None:
-    model = _load_checkpoint(subject, step)
+    model = load_checkpoint(subject, step)
     if model is None:
         return None
     return _stream(model, subject.run.describe_model(step), games, selected, config)
 
 
-def _load_checkpoint(subject: Subject, step: int) -> SequenceModel | None:
+def load_checkpoint(subject: Subject, step: int) -> SequenceModel | None:
     """No file holds a wrapped model's code, so of its checkpoints only step 0 can be had, and only
     if the user gave `wrap_model` the untrained module."""
     run = subject.run
@@ -169,7 +169,7 @@ def _kept_with_controls(subject: Subject, result: ProbeResult) -> set[ProbeName]
     return {ProbeName.of(row) for row in subject.store.current(old) if "shuffled" in row}
 
 
-def _evenly_spaced(steps: list[int], count: int) -> list[int]:
+def evenly_spaced(steps: list[int], count: int) -> list[int]:
     places = np.linspace(0, len(steps) - 1, min(count, len(steps)))
     return [steps[round(place)] for place in places]
 

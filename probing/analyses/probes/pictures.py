@@ -14,7 +14,7 @@ from probing.display import published
 from probing.display.boards import plot_board
 from probing.display.captions import describe_model
 from probing.display.parts import Picture
-from probing.display.style import legend_below, new_figure, single_figure
+from probing.display.style import legend_below, new_figure, set_title, single_figure
 from probing.result_file import Row
 
 _WHY_ACCURACY_DROPS = (
@@ -72,7 +72,7 @@ def _was_tried_on_other_layers(found: ProbeCurves) -> bool:
 def _beside_published(found: ProbeCurves, title: str) -> Picture:
     figure, (our_ax, published_ax) = new_figure(title, 2, 4.5, 4.5, sharey=True)
     figures.plot_headline_by_layer(our_ax, found.results, found.step)
-    our_ax.set_title(f"This run: {found.run.n_parameters:,} parameters", fontsize=10)
+    set_title(our_ax, f"This run: {found.run.n_parameters:,} parameters")
     figures.plot_published_by_layer(published_ax)
     published_ax.set_ylabel("")
     caption = (
@@ -119,8 +119,8 @@ def _true_and_probed_boards(examples: Row, layer: str) -> Figure:
     title = f"{describe_model(examples, alone=True)}; after {move + 1} moves"
     figure, (true_ax, probed_ax) = new_figure(title, 2, 4.0, 4.6)
     plot_board(true_ax, board)
-    true_ax.set_title("The true board", fontsize=10)
+    set_title(true_ax, "The true board")
     plot_board(probed_ax, probed, board)
     probed_title = f"Read from layer {layer}: {sum(is_right)} of {len(is_right)} right"
-    probed_ax.set_title(probed_title, fontsize=10)
+    set_title(probed_ax, probed_title)
     return figure

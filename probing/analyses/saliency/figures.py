@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from othello.engine.notation import SQUARES
 from probing.analyses.interventions.captions import edit_caption
 from probing.display.boards import coordinates, draw_discs, frame_squares, shade_squares
-from probing.display.style import new_figure, points
+from probing.display.style import line_width, marker_size, new_figure, points, set_title
 from probing.result_file import Row
 
 _SMALLEST_LIMIT = 1e-6
@@ -25,12 +25,21 @@ def plot_saliency(ax: Axes, row: dict[str, Any]) -> Axes:
     limit = max(np.nanmax(np.abs(shades)), _SMALLEST_LIMIT)
     image = shade_squares(ax, shades, cmap="RdBu_r", vmin=-limit, vmax=limit)
     draw_discs(ax, row["board"], radius=0.24)
-    frame_squares(ax, row["flips"], "flipped by the move", edgecolor="black", linewidth=1.8)
+    frame_squares(
+        ax, row["flips"], "flipped by the move", edgecolor="black", linewidth=line_width(1.2)
+    )
     square = SQUARES[row["move"]]
-    points(ax, *coordinates([square]), "the move", marker="*", color="black", markersize=16)
+    points(
+        ax,
+        *coordinates([square]),
+        "the move",
+        marker="*",
+        color="black",
+        markersize=marker_size(2.7),
+    )
 
     remark = "" if row["is_legal"] else ", illegal"
-    ax.set_title(f"Why {row['move']}? (probability {row['probability']:.1%}{remark})", fontsize=10)
+    set_title(ax, f"Why {row['move']}? (probability {row['probability']:.1%}{remark})")
     label = "Fall in the move's probability when the\ndisc is flipped, less the mean (points)"
     ax.figure.colorbar(image, ax=ax, label=label, shrink=0.85)
     return ax

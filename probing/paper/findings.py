@@ -1,0 +1,118 @@
+"""Whether a model shows what a paper found. Each answer is decided from intervals."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from othello.intervals import Ratio, estimate, paired_difference
+from probing.analyses.interventions.config import CONTROLS
+from probing.analyses.interventions.trial import Errors
+from probing.config import FEWEST_POSITIONS
+from probing.lead import Lead, strongest
+from probing.paper.measure.probes import Fit, Probes
+from probing.probe_results import headline
+from probing.result_file import Row
+
+Answer = Literal["yes", "in part", "no", "cannot be judged"]
+
+
+class Finding(NamedTuple):
+    answer: Answer
+    reason: str
+    """The numbers that decided it, as sentences."""
+
+    def given(self, premise: "Finding") -> "Finding":
+        """This finding, where it means nothing unless the premise holds at least in part."""
+        if premise.answer in ("yes", "in part"):
+            return self
+        return Finding(premise.answer, f"{premise.reason} {self.reason}")
+
+
+def judged(parts: Iterable[bool], reason: str) -> Finding:
+    """Yes if every part of the claim holds, and in part if some do."""
+    holds = list(parts)
+    return Finding("yes" if all(holds) else "in part" if any(holds) else "no", reason)
+
+
+def unjudged(reason: str) -> Finding:
+    return Finding("cannot be judged", reason)
+
+
+def of_lead(lead: Lead, reason: str) -> Finding:
+    """Yes for a clear lead, and in part for a small one."""
+    if lead.verdict == "cannot be judged":
+        return unjudged(f"{reason} There is too little for an interval.")
+    if lead.is_ahead and not lead.is_clear:
+        reason += " That lead removes less than a quarter of the control's errors."
+    elif not lead.is_ahead:
+        reason += " It is not ahead."
+    return judged([lead.is_ahead, lead.is_clear], reason)
+
+
+def is_above(first: Ratio, second: Ratio) -> bool:
+    """Whether the whole interval of a paired difference is above zero."""
+    return bool(paired_difference(first, second).low > 0)
+
+
+def by_game(scores: Row) -> Ratio:
+    """A probe's or a control's headline score."""
+    return np.array(scores["by_game"]["sums"]), np.array(scores["by_game"]["counts"])
+
+
+def probe_lead(probes: Probes, target: str, hidden: int = 0) -> Lead:
+    best = probes.best(target, hidden).scores
+    controls = probes.controls(target, hidden)
+    name = strongest({name: headline(row) for name, row in controls.items()})
+    difference = paired_difference(by_game(best), by_game(controls[name]))
+    return Lead(headline(best), name, headline(controls[name]), difference.interval)
+
+
+def probe_finding(probes: Probes, target: str, hidden: int = 0) -> Finding:
+    """Whether the best layer's probe is ahead of its strongest control."""
+    best = probes.best(target, hidden)
+    lead = probe_lead(probes, target, hidden)
+    score = "has an F1 of" if "f1" in best.scores else "reads"
+    reason = (
+        f"The {'MLP' if hidden else 'linear'} probe of {target} {score} {lead.score:.1%} at layer "
+        f"{best.layer}, against {lead.control_score:.1%} for the {lead.control} control."
+    )
+    doubt = _doubt(probes, best, probes.controls(target, hidden))
+    return unjudged(f"{reason} {doubt}") if doubt else of_lead(lead, reason)
+
+
+def _doubt(probes: Probes, best: Fit, controls: dict[str, Row]) -> str:
+    if "untrained" not in controls:
+        return "There is no untrained model to compare with."
+    if probes.n_fitted_positions < FEWEST_POSITIONS:
+        return "There are too few games to fit the controls fairly: raise --total_games."
+    if not all(row.get("converged", True) for row in (best.scores, *controls.values())):
+        return "A fit has not converged: leave out --probe_steps."
+    return ""
+
+
+def edit_lead(errors: Errors) -> Lead:
+    """Of the first plan."""
+    by_key, control = errors.against_controls()
+    means = float(by_key["error"].mean()), float(by_key[control].mean())
+    interval = estimate(by_key["gain"]).interval
+    return Lead(means[0], CONTROLS[control], means[1], interval, is_error=True)
+
+
+def edit_finding(errors: Errors, what: str = "The edit") -> Finding:
+    lead = edit_lead(errors)
+    reason = (
+        f"{what} has an error of {lead.score:.2f} on {len(errors.null):,} cases, against "
+        f"{lead.control_score:.2f} for its strongest control, {lead.control}."
+    )
+    return of_lead(lead, reason)
+
+
+def is_lower(errors: np.ndarray, others: np.ndarray) -> bool:
+    """On the same cases, by the whole interval of the difference."""
+    return bool(estimate(errors - others).high < 0)
+
+
+def is_below(row: Row, other: Row) -> bool:
+    """Whether one row's interval is wholly below another's, for scores that are not paired."""
+    return row["high"] is not None and other["low"] is not None and row["high"] < other["low"]

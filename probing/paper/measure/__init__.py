@@ -1,0 +1,1 @@
+"""The measurements behind the papers' figures. Each is made when first asked for, and kept."""
