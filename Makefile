@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python tools/install.py
 DEVICE ?= auto
 
-.PHONY: play reproduce gpt tutorial test
+.PHONY: play reproduce figures gpt tutorial test
 
 play: .venv/has-toolkit
 	$(BIN)/python reproduce.py --pretrained latch --run_dir runs/latch --device $(DEVICE)
@@ -12,6 +12,10 @@ play: .venv/has-toolkit
 # For example: make reproduce ARGS="--preset smoke"
 reproduce: .venv/has-toolkit
 	$(BIN)/python reproduce.py $(ARGS)
+
+# For Li et al.'s own model: make figures ARGS="--pretrained li_synthetic"
+figures: .venv/has-toolkit
+	$(BIN)/python analyze.py figures $(if $(filter --pretrained% --load_dir%,$(ARGS)),,--pretrained gpt) $(ARGS)
 
 # Nine minutes on one GPU. To rehearse: make gpt ARGS="--device cpu --minutes 2 --n_games 100000 --batch_size 32"
 gpt: .venv/has-toolkit
@@ -33,9 +37,9 @@ test: .venv/has-dev-tools
 	touch $@
 
 .venv/has-toolkit: pyproject.toml constraints.txt | .venv/has-pip
-	$(INSTALL) .
+	$(INSTALL) ".[hub]"
 	touch $@
 
 .venv/has-dev-tools: pyproject.toml constraints.txt | .venv/has-pip
-	$(INSTALL) ".[dev]"
+	$(INSTALL) ".[dev,hub]"
 	touch $@

@@ -19,7 +19,7 @@ class DumpConfig(AnalysisConfig):
     total_games: int = DEFAULT_GAMES
     """Number of games to dump, for the probes' train and test splits together."""
     batch_size: int = 250
-    """Number of games in each forward pass and in each file."""
+    """Number of games in each file, and the most in a forward pass."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -16,6 +16,7 @@ _INSTALL_ADVICE = "Install a build for it, from https://pytorch.org/get-started/
 _NO_VISIBLE_DEVICE = ("", "-1", "NoDevFiles")
 """Values of CUDA_VISIBLE_DEVICES that hide every GPU. Slurm gives a job with none the last."""
 _FIRST_BFLOAT16_CAPABILITY = (8, 0)
+_GAMES_IN_CACHE = 32
 
 # The numbers of two options of glibc's `mallopt`, from malloc.h.
 _M_TRIM_THRESHOLD = -1
@@ -150,6 +151,11 @@ def choose_dtype(name: str, device: torch.device) -> torch.dtype:
     """The dtype of matrix products. Weights and optimizer states are always float32."""
     wants_bfloat16 = name == "bfloat16" or (name == "auto" and has_native_bfloat16(device))
     return torch.bfloat16 if wants_bfloat16 else torch.float32
+
+
+def games_per_pass(device: torch.device, wanted: int) -> int:
+    """At most `wanted`. A CPU is fastest on few enough games to keep their activations in cache."""
+    return min(wanted, _GAMES_IN_CACHE) if device.type == "cpu" else wanted
 
 
 def keep_freed_memory() -> None:

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from models.base import SequenceModel, in_eval_mode
+from models.device import games_per_pass
 from models.hooks import residual_name
 from models.lm import LanguageModel
 from othello import replay, to_array, to_xy, unpack
@@ -112,6 +113,7 @@ def _score_games(
     if selected is not None:
         is_scored &= selected
     require(is_scored.any(), "these games have no position with a next move to score")
+    batch_size = games_per_pass(model.device, batch_size)
     parts = [slice(start, start + batch_size) for start in range(0, len(games), batch_size)]
     with in_eval_mode(model):
         batches = [_score_batch(model, games[part], is_scored[part], lens_layers) for part in parts]

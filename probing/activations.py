@@ -7,19 +7,31 @@ import torch
 from torch import Tensor
 
 from models.base import SequenceModel, in_eval_mode
+from models.device import games_per_pass
 from othello import to_xy
 from othello.engine.notation import CONTEXT, PAD
 from othello.support.errors import require
 
 
-@torch.no_grad()
 def residuals(
     model: SequenceModel, games: np.ndarray, layers: Sequence[int], hook: str | None = None
 ) -> dict[int, Tensor]:
-    """The activations (B, 59, D) of each layer on games (B, 60), from one forward pass.
+    """The activations (B, 59, D) of each layer on games (B, 60).
 
     They are the residual stream after the layer or, with `hook`, that hook point inside the layer.
     """
+    size = games_per_pass(model.device, len(games))
+    passes = [
+        _in_one_pass(model, games[start : start + size], layers, hook)
+        for start in range(0, len(games), size)
+    ]
+    return {layer: torch.cat([each.pop(layer) for each in passes]) for layer in list(passes[0])}
+
+
+@torch.no_grad()
+def _in_one_pass(
+    model: SequenceModel, games: np.ndarray, layers: Sequence[int], hook: str | None
+) -> dict[int, Tensor]:
     tokens = torch.from_numpy(to_xy(games)[0]).to(model.device)
     hook_names = {layer: model.point(layer, hook) for layer in layers}
     with in_eval_mode(model):

@@ -7,7 +7,10 @@ games*, a few games of the train split that no step reads.
 
 import math
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
@@ -105,10 +108,10 @@ def train_in_rounds(
     start = 0
     with tqdm(desc="fitting", total=n_steps, unit="step", leave=False, disable=None) as progress:
         for end in _round_ends(n_steps):
-            for step, batch in enumerate(islice(batches, end - start)):
-                for trainee in active:
-                    trainee.step(batch, step)
-                progress.update()
+            with _stepping(active) as step_all:
+                for step, batch in enumerate(islice(batches, end - start)):
+                    step_all(batch, step)
+                    progress.update()
             for trainee in active:
                 trainee.end_round(check_batches, end)
             if n_steps is None:
@@ -118,6 +121,39 @@ def train_in_rounds(
             start = end
     for trainee in trainees:
         trainee.keep_best()
+
+
+@contextmanager
+def _stepping(trainees: list[Trainee[Batch]]) -> Iterator[Callable[[Batch, int], None]]:
+    """A function that takes one step of every trainee.
+
+    A step is too small for several cores to share well, so on a CPU each takes whole trainees.
+    """
+
+    def step_each(some: list[Trainee[Batch]], batch: Batch, step: int) -> None:
+        for trainee in some:
+            trainee.step(batch, step)
+
+    n_threads = torch.get_num_threads()
+    n_workers = min(n_threads, len(trainees))
+    if n_workers == 1 or not trainees[0].objective.mean.is_cpu:
+        yield partial(step_each, trainees)
+        return
+
+    own, *others = (trainees[first::n_workers] for first in range(n_workers))
+
+    def step_all(batch: Batch, step: int) -> None:
+        running = [pool.submit(step_each, some, batch, step) for some in others]
+        step_each(own, batch, step)
+        for each in running:
+            each.result()
+
+    torch.set_num_threads(1)
+    try:
+        with ThreadPoolExecutor(len(others), "fit", torch.set_num_threads, (1,)) as pool:
+            yield step_all
+    finally:
+        torch.set_num_threads(n_threads)
 
 
 def _round_ends(n_steps: int | None) -> Iterator[int]:

@@ -1,6 +1,7 @@
 """Imports a checkpoint as a run, and exports a run as a checkpoint."""
 
 import io
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -156,17 +157,20 @@ def import_model(
     *,
     seed: int = 0,
     source: str = "",
+    check: Callable[[LanguageModel], None] = lambda model: None,
     **flags: Any,
 ) -> Run:
     """Make a run whose step 1 is the file's model, and step 0 a freshly initialised model.
 
-    `flags` are those of `convert_model.py import`, such as `n_heads`.
+    `flags` are those of `convert_model.py import`, such as `n_heads`. `check` may refuse the model
+    before anything is written.
     """
     given = _Flags(**flags)
     path = files.find_weights(Path(path))
     if run_dir:
         Run(Path(run_dir)).require_unused("Choose another --run_dir.")
     model, reading = _read(path, given)
+    check(model)
     origin = _origin_beside(path)
     config = replace(model.config, init=origin.get("init", model.config.init))
     run = Run(Path(run_dir)) if run_dir else Run.new("imported")

@@ -10,7 +10,6 @@ from torch import Tensor
 from models.checkpoint import create_run
 from models.config import ModelConfig
 from models.device import choose_device, note_lost_kernels
-from models.exchange.convert import read_model
 from models.lm import LanguageModel
 from models.pretrained import published
 from models.recipe import Bundled, Pretrained
@@ -40,8 +39,7 @@ def load_pretrained(device: str | torch.device = "cpu", name: str = "gpt") -> La
     """A bundled model, or one of Li's from the hub, in float32 and in eval mode."""
     require(device not in get_args(Pretrained), f"write load_pretrained(name={device!r})")
     if name in published.FILES:
-        model = read_model(published.download(name), **published.reading_of(name))
-        return model.to(choose_device(str(device)))
+        return published.read_published(name).to(choose_device(str(device)))
     checkpoints, record = _read(name)
     weights = checkpoints[record["step"]]
     model = LanguageModel(

@@ -59,7 +59,16 @@ def _still_current(folder: Path, models: Models) -> Row:
     """The record of earlier items, such as another --paper's, if they are of the same models, games
     and settings. Otherwise they are removed, since they would pass for this command's."""
     config = models.main.setting.config
-    incidental = {"paper", "device", "load_dir", "data_dir", "step", "championship", "beside"}
+    incidental = {
+        "paper",
+        "pretrained",
+        "device",
+        "load_dir",
+        "data_dir",
+        "step",
+        "championship",
+        "beside",
+    }
     inputs = {
         "method_version": METHOD_VERSION,
         "models": [[each.name, each.setting.kept_at().inputs] for each in models.all],

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from models.recipe import Pretrained
 from othello.support.errors import require
 from probing.config import DEFAULT_GAMES, AnalysisConfig, ProbeConfig
 
@@ -23,6 +24,9 @@ class FiguresConfig(AnalysisConfig):
 
     ALTERNATIVES = (("cases", "n_cases"),)
 
+    pretrained: Pretrained | None = None
+    """Study a bundled model, or one of Li's from the Hugging Face hub. Its run is made in
+    --load_dir, by default runs/NAME."""
     paper: tuple[Paper, ...] = ("li", "nanda", "mamba")
     """Whose figures to make: Li et al.'s, Nanda et al.'s, or those of othello_mamba's README."""
     width: Width = "column"

@@ -10,6 +10,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
+from matplotlib.ticker import MaxNLocator
 
 from probing.display import style
 from probing.display.boards import coordinates, draw_discs, draw_grid, mark_wrong, shade_squares
@@ -34,30 +35,33 @@ FOR_PRINT: Any = {
     "savefig.bbox": "standard",
 }
 """Text of 8 points is still above 7 in the narrowest usual column, of 3 inches."""
-COLOURS = (style.BLUE, style.RED, style.GREEN, style.PINK, style.ORANGE, style.SKY)
+COLOURS = (style.BLUE, style.RED, style.GREEN, style.PINK)
 
 _PANEL_INCHES = 1.9
 _CONTROL_DASHES = ("--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))
 _MOST_MARKERS = 17
 _LABEL_CHARACTERS = 46
-_TITLE_INCHES = 0.2
+_TITLE_INCHES = 0.25
+_MOST_BOARDS_ACROSS: dict[Width, int] = {"column": 4, "page": 8}
 
 
 def panels(
     width: Width, count: int = 1, height: float = _PANEL_INCHES
 ) -> tuple[Figure, list[Axes]]:
     """Panels side by side on a page, and one above another in a column."""
-    rows, columns = (count, 1) if width == "column" else (1, count)
+    columns = 1 if width == "column" else 2 if count == 4 else count
+    rows = count // columns
     if width == "page":
         height *= 1.15
     figure = _figure(width, rows * height)
+    figure.set_layout_engine("constrained", hspace=0.06, wspace=0.06)
     return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
 
 
 def boards(width: Width, rows: int, columns: int, extra: float = 0) -> tuple[Figure, np.ndarray]:
     """Square axes (rows, columns). Columns that do not fit go on below, in more blocks of rows."""
-    across = min(columns, 4 if width == "column" else 8)
-    n_blocks = math.ceil(columns / across)
+    n_blocks = math.ceil(columns / _MOST_BOARDS_ACROSS[width])
+    across = math.ceil(columns / n_blocks)
     side = min((INCHES[width] - 0.25) / across, 1.6)
     figure = _figure(width, n_blocks * (rows * side + _TITLE_INCHES) + extra)
     grid = figure.subplots(n_blocks * rows, across, squeeze=False)
@@ -102,9 +106,8 @@ def write_in_cell(ax: Axes, x: float, y: float, value: float, is_dark: bool) -> 
 
 
 def colour_bar(figure: Figure, image: Any, label: str, **options: Any) -> None:
-    figure.colorbar(
-        image, ax=figure.axes, location="bottom", label=label, aspect=35, pad=0.02, **options
-    )
+    options |= {"location": "bottom", "aspect": 35, "pad": 0.02, "ticks": MaxNLocator(4)}
+    figure.colorbar(image, ax=figure.axes, label=label, **options)
 
 
 def draw_curves(
@@ -129,6 +132,7 @@ def draw_curves(
             values["sd"] = [row["sd"] for row in own]
         style.line(ax, [row["x"] for row in own], values, unit, **look)
     style.tidy(ax, xlabel, ylabel)
+    ax.locator_params(axis="x", steps=[1, 2, 5, 10])
 
 
 def styles_of(rows: list[Row]) -> dict[tuple[str, str], dict[str, Any]]:
@@ -186,7 +190,7 @@ def _figure(width: Width, height: float) -> Figure:
 
 
 def _model_look(number: int, count: int) -> dict[str, Any]:
-    if count > len(COLOURS):
+    if count > len(COLOURS):  # many series are layers or widths, which have an order
         return style.model_style(number, count)
     return {"color": COLOURS[number], "marker": style.MARKERS[number]}
 

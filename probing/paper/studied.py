@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from models.base import SequenceModel
-from models.runs import Run
+from models.pretrained import pretrained_run
+from models.runs import RUNS, Run
 from othello.support.errors import require
 from othello.support.storage import require_writable
 from probing.paper.config import LI_HIDDEN, FiguresConfig, Paper, Width
@@ -73,7 +74,12 @@ class Models(NamedTuple):
     @classmethod
     def open(cls, config: FiguresConfig, model: SequenceModel | None = None) -> "Models":
         """Any other run is studied at its last checkpoint, for the one paper that shows it."""
-        main = Run.open(config.load_dir).path
+        if config.pretrained:
+            main = pretrained_run(
+                config.load_dir or RUNS / config.pretrained, config.pretrained
+            ).path
+        else:
+            main = Run.open(config.load_dir).path
         beside = {Run.open(path).path.resolve(): path for path in config.beside}
         beside.pop(main.resolve(), None)
         require(

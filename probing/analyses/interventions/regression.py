@@ -18,7 +18,7 @@ from othello import Replay, replay, to_xy, unpack
 from othello.data.vocabulary import IMPOSSIBLE
 from probing.activations import residuals
 
-_GAMES_AT_ONCE = 128
+_GAMES_AT_ONCE = 32
 _N_INDICATORS = 2 * 64
 """Whether each square is mine, and then whether each square is yours."""
 _N_FEATURES = _N_INDICATORS + 1

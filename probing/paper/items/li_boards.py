@@ -108,11 +108,12 @@ def li_figure_8(models: Models) -> Shown:
             _frame_edited(ax, example)
             rows += board_rows(time, board, panel=panel)
             rows += curve(time, "confidence", range(64), confidence, panel=panel)
-    drawing.name_rows(grid, ["Before its edit", "After"])
+    drawing.name_rows(grid, ["Before", "After"])
     drawing.colour_bar(figure, image, "Probability of the likeliest state")
     caption = (
-        f"What each layer's own probe reads as {square_name(example['square'])} (framed) is "
-        "flipped. A cross marks a square that differs from the edited board."
+        "What each layer's own probe reads before and after its edit, as "
+        f"{square_name(example['square'])} (framed) is flipped. A cross marks a square that "
+        "differs from the edited board."
     )
     return Shown(rows, figure, _must_be_repeated(studied), caption)
 

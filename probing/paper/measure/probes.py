@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import groupby
-from typing import NamedTuple
+from itertools import chain, groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -31,12 +31,13 @@ from probing.probes import Probe
 from probing.result_file import Row
 
 _GAMES_AT_ONCE = 32
+_LAYERS_AT_ONCE = 4
 _WEIGHTS = "probe."
 """How the keys of a probe's weights begin, in its measurement."""
 
 
 class Wanted(NamedTuple):
-    """A probe to fit. Those that differ only in their target are fitted together."""
+    """A probe to fit."""
 
     step: int
     layer: int
@@ -81,7 +82,7 @@ class Probes:
         """The inputs of whatever is measured through these probes."""
         self._fits: dict[Wanted, Fit] = {}
         self._held_step: int | None = None
-        self._held: dict[int, list[Tensor]] = {}
+        self._held: dict[int, Tensor] = {}
 
     def by_layer(self, target: str, hidden: int = 0, step: int | None = None) -> list[Fit]:
         step = self.step if step is None else step
@@ -103,11 +104,12 @@ class Probes:
     def fit(self, wanted: Iterable[Wanted]) -> list[Fit]:
         """These probes. Each is kept as soon as it is fitted."""
         wanted = list(wanted)
-        missing = sorted({each for each in wanted if not self._load(each)})
-        groups = [list(group) for _, group in groupby(missing, lambda each: each[:-1])]
-        for group in tqdm(groups, "probes", leave=False, disable=None):
+        missing = [each for each in set(wanted) if not self._load(each)]
+        groups = _fitted_together(missing)
+        for group in tqdm(groups, "probes", leave=False, disable=None if groups else True):
             step = group[0].step
             self._hold(step, sorted({each.layer for each in missing if each.step == step}))
+            notice(f"Fitting {_describe(group)}")
             self._fit_together(group)
         return [self._fits[each] for each in wanted]
 
@@ -179,36 +181,48 @@ class Probes:
         if step == self._held_step and self._held.keys() >= set(layers):
             return
         self._held_step, self._held = None, {}
-        notice(f"Fitting probes of step {step}")
+        notice(f"Running step {step} on {len(self.setting.games):,} games")
         model = self.setting.model_at(step)
         games = self.setting.games
-        n_bytes = len(games) * sum(x.nbytes for x in residuals(model, games[:1], layers).values())
+        one_game = residuals(model, games[:1], layers)
+        n_bytes = len(games) * sum(x.nbytes for x in one_game.values())
         in_half = layers_to_halve(model, games, layers) if n_bytes > LARGE_BYTES else []
         require_memory(n_bytes, f"probing {len(games):,} games", "Lower --total_games.")
-        held: dict[int, list[Tensor]] = {layer: [] for layer in layers}
+        held = {
+            layer: x.new_empty(len(games), *x.shape[1:], device="cpu")
+            for layer, x in one_game.items()
+        }
+        held |= {layer: torch.empty_like(held[layer], dtype=torch.half) for layer in in_half}
         starts = range(0, len(games), _GAMES_AT_ONCE)
         for start in tqdm(starts, "activations", leave=False, disable=None):
-            for layer, x in residuals(model, games[start : start + _GAMES_AT_ONCE], layers).items():
-                held[layer].append((halved(x) if layer in in_half else x).flatten(0, 1).cpu())
-        self._held_step, self._held = step, held
+            part = slice(start, start + _GAMES_AT_ONCE)
+            for layer, x in residuals(model, games[part], layers).items():
+                if held[layer].dtype == torch.half:
+                    held[layer] = held[layer].to(halved(x).dtype)
+                held[layer][part] = x
+        self._held_step = step
+        self._held = {layer: x.flatten(0, 1) for layer, x in held.items()}
 
     def _fit_together(self, group: list[Wanted]) -> None:
-        _, layer, hidden, repeat, _ = group[0]
-        source = self._source(_HeldLayer, [each.target for each in group], repeat)
-        assert isinstance(source, _HeldLayer)
-        source.layer, source.activations = layer, torch.cat(self._held[layer])
+        _, _, hidden, repeat, _ = group[0]
+        source = self._source(_HeldLayers, sorted({each.target for each in group}), repeat)
+        assert isinstance(source, _HeldLayers)
+        source.activations = {each.layer: self._held[each.layer] for each in group}
         config = self._config
         if hidden:
             config = replace(config, probe=("mlp",), probe_hidden=hidden)
         probes = fit_probes(source, config, self.setting.model.device)
         checks = score_probes(probes, source.checking(), source.seed, source.rules)
         for wanted in group:
-            key = layer, wanted.target, config.probe[0]
+            key = wanted.layer, wanted.target, config.probe[0]
             probe = probes[key]
-            weights = {_WEIGHTS + name: x.numpy() for name, x in probe.state_dict().items()}
-            facts = {"layer": layer, "width": probe.width, "check_score": headline(checks[key])}
+            source.activations = {wanted.layer: self._held[wanted.layer]}
+            measured = self._score(probe, source, wanted.target)
+            measured |= {"layer": wanted.layer, "width": probe.width}
+            measured["check_score"] = headline(checks[key])
+            measured |= {_WEIGHTS + name: x.numpy() for name, x in probe.state_dict().items()}
             kept, name = self._kept(wanted)
-            kept.save(name, self._score(probe, source, wanted.target) | facts | weights)
+            kept.save(name, measured)
             self._load(wanted)
 
     def _source(
@@ -239,12 +253,34 @@ class Probes:
         }
 
 
-class _HeldLayer(PositionSource):
-    """Positions whose activations are rows of one layer's table."""
+def _fitted_together(wanted: Iterable[Wanted]) -> list[list[Wanted]]:
+    """Groups that can share their batches: the same targets in a few layers of one checkpoint."""
+    groups: dict[tuple[Any, ...], list[list[Wanted]]] = {}
+    for (step, _, hidden, repeat), of_layer in groupby(sorted(wanted), lambda each: each[:-1]):
+        probes = list(of_layer)
+        targets = tuple(each.target for each in probes)
+        groups.setdefault((step, hidden, repeat, targets), []).append(probes)
+    return [
+        list(chain.from_iterable(layers[first : first + _LAYERS_AT_ONCE]))
+        for layers in groups.values()
+        for first in range(0, len(layers), _LAYERS_AT_ONCE)
+    ]
 
-    layer: int
-    activations: Tensor
+
+def _describe(group: list[Wanted]) -> str:
+    kind = f"MLP probes of width {group[0].hidden}" if group[0].hidden else "linear probes"
+    layers = ", ".join(dict.fromkeys(str(each.layer) for each in group))
+    return f"{kind} in layer {layers}" + ", with another seed" * bool(group[0].repeat)
+
+
+class _HeldLayers(PositionSource):
+    """Positions whose activations are in memory, in a table (59 * games, D) for each layer."""
+
+    activations: dict[int, Tensor]
 
     def _reader(self, indices: np.ndarray) -> Reader:
         rows = torch.from_numpy(indices)
-        return lambda part: {self.layer: self.activations.index_select(0, rows[part]).float()}
+        return lambda part: {
+            layer: table.index_select(0, rows[part]).float()
+            for layer, table in self.activations.items()
+        }
