@@ -1,5 +1,6 @@
 """Clocks and memory gauges. Memory is read from /proc, so it needs Linux."""
 
+import os
 import re
 import subprocess
 import sys
@@ -19,14 +20,16 @@ class Usage(NamedTuple):
     own_mb: list[float]
     """The resident size without mapped files, 20 times a second."""
     output: str
+    core_seconds: float
 
 
-def run_python(*arguments: object) -> Usage:
-    """Run a whole command, start-up and all, in the repository's root."""
+def run_python(*arguments: object, code: Path = ROOT) -> Usage:
+    """Run a whole command, start-up and all, in the folder of some version of the code."""
+    used_before = _core_seconds_of_children()
     with tempfile.TemporaryFile("w+") as log:
         began, peak, own = time.perf_counter(), 0.0, []
         command = [sys.executable, *map(str, arguments)]
-        process = subprocess.Popen(command, cwd=ROOT, stdout=log, stderr=log)
+        process = subprocess.Popen(command, cwd=code, stdout=log, stderr=log)
         while process.poll() is None:
             status = Path(f"/proc/{process.pid}/status").read_text()
             if sizes := re.findall(r"(?:VmHWM|RssAnon):\s*(\d+)", status):
@@ -38,7 +41,12 @@ def run_python(*arguments: object) -> Usage:
         output = log.read()
     if process.returncode:
         raise RuntimeError(f"{command} failed:\n{output}")
-    return Usage(seconds, peak, own, output)
+    return Usage(seconds, peak, own, output, _core_seconds_of_children() - used_before)
+
+
+def _core_seconds_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def calls_per_second(work: Callable[[], object], seconds: float, warm_up: int = 1) -> float:

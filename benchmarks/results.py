@@ -10,7 +10,17 @@ from typing import get_args
 
 import tyro
 
-from benchmarks import architectures, bundled, convergence, data, gpt, intervals, presets, probes
+from benchmarks import (
+    architectures,
+    bundled,
+    convergence,
+    data,
+    gpt,
+    intervals,
+    paper_size,
+    presets,
+    probes,
+)
 from benchmarks.measure import ROOT
 from othello.support.cli import clean_exit
 from othello.support.errors import require
@@ -31,6 +41,8 @@ def tables(folder: Path, cases: Path | None) -> dict[str, Callable[[], None]]:
         "convergence": convergence.main,
         "intervals": intervals.main,
         "games": data.generation,
+        "paper_size": paper_size.steps,
+        "paper_size_figures": partial(paper_size.figures, folder),
         "probing": partial(probes.against_scikit_learn, folder / "gpt"),
     }
 

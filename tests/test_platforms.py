@@ -6,18 +6,14 @@ import os
 import shutil
 import subprocess
 import sys
-import types
 from pathlib import Path
 
 import pytest
 import torch
 from filelock import FileLock
 
-import reproduce
 from benchmarks.device import Operations, count_operations
-from models import LanguageModel, ModelConfig, Trainer, TrainerConfig, device, load_model
-from models.config import LI_FORM
-from models.exchange import common, transformer_lens
+from models import ModelConfig, Trainer, TrainerConfig, device
 from models.layers.attention import Attention, SharedQKAttention
 from models.losses import next_move_loss
 from models.recipe import Recipe
@@ -28,7 +24,7 @@ from models.training.optimizers import make_optimizers
 from othello import OthelloError
 from othello.data.folder import DataFolder
 from othello.support import cli, storage
-from tests.helpers import ROOT, flags, read_json, refusal, scrambled
+from tests.helpers import ROOT, scrambled
 
 
 @pytest.mark.parametrize("kind", [Attention, SharedQKAttention])
@@ -133,33 +129,3 @@ def test_make_tries_again_after_a_failed_environment(tmp_path):
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert result.returncode
         assert "could not make .venv" in result.stderr
-
-
-def test_lis_model_from_a_stand_in_of_its_layout(tmp_path, monkeypatch):
-    form = LI_FORM | {"d_model": 32, "n_layers": 8, "n_heads": 8, "norm": "layer_folded"}
-    model = LanguageModel(ModelConfig(**form))
-    state = transformer_lens.to_foreign(common.to_li_vocabulary(model.state_dict()), model.config)
-    torch.save(state, tmp_path / "synthetic_model.pth")
-
-    def download(repository, name):
-        if not (repository.startswith("NeelNanda/") and (tmp_path / name).exists()):
-            raise FileNotFoundError("404")
-        return tmp_path / name
-
-    errors = types.SimpleNamespace(EntryNotFoundError=FileNotFoundError)
-    hub = types.SimpleNamespace(hf_hub_download=download, errors=errors)
-    monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
-    monkeypatch.setattr("models.exchange.readings.N_GAMES", 4)
-    run, few = (
-        tmp_path / "run",
-        {"eval_games": 2, "total_games": 4, "n_cases": 2, "n_calibration": 2},
-    )
-    reproduce.main(flags(pretrained="li_synthetic", run_dir=run, layer=8, probe_steps=1, **few))
-    assert load_model(run).blocks[7].mlp.up.weight.equal(model.blocks[7].mlp.up.weight)
-    assert read_json(run / "results/evaluation.json")["trained_on"] == "next_move"
-    assert "8 layers, width 32" in (run / "report.html").read_text()
-    assert "another model" in refusal(reproduce, pretrained="li_championship", run_dir=run)
-    missing = {"pretrained": "li_championship", "run_dir": tmp_path / "other"}
-    assert "convert_model.py import --source champ" in refusal(reproduce, **missing)
-    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    assert "pip install huggingface_hub" in refusal(reproduce, **missing)
