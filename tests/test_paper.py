@@ -9,6 +9,7 @@ from unittest.mock import patch
 import pandas as pd
 import pytest
 from matplotlib import rc_context
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import analyze
@@ -19,9 +20,13 @@ from models.pretrained import pretrained_run
 from othello import generate_games
 from probing import probe_model
 from probing.analyses.interventions.editor import Editor
+from probing.analyses.probes.board_figures import plot_accuracy_by_square
+from probing.analyses.probes.figures import plot_accuracy_by_move, plot_transfer
 from probing.paper import command
+from probing.paper.findings import edit_finding
 from probing.paper.items import ITEMS
 from probing.paper.measure import probes
+from probing.paper.studied import Studied
 from tests.chromium import chromium
 from tests.helpers import TINY, Recurrent, contents, flags, read_json, really_drawing, refusal
 
@@ -248,14 +253,16 @@ def test_the_latch_shows_the_board_and_has_no_heads(tmp_path):
     shown = {name for name, entry in items.items() if entry["answer"] == "yes"}
     assert shown == {"mamba_figure_training", "mamba_figure_boards", "mamba_figure_game"}
 
-    items = figures(run, paper="nanda", total_games=100, probe_steps=60, n_cases=40)
+    studied = Studied("latch", config, None)
+    best = studied.edits.calibrated("reachable", "add")[0]
+    errors = studied.edits.scored("reachable", [best]).of(best)
+    assert edit_finding(errors, studied.probes, "").answer == "yes"
+
+    items = figures(run, paper="nanda")
     assert "the latch has no attention" in items["nanda_figure_3"]["reason"]
     absent = {name for name, entry in items.items() if entry["answer"] == "does not apply"}
     assert absent == {"nanda_figure_3", "nanda_figure_4", "nanda_figure_12"}
     assert not list(run.glob("paper/nanda_figure_3.*"))
-    flip = table(run, "nanda_table_2").query("source == 'measured' and series == 'flip, add'")
-    error, no_edit, control = flip.value
-    assert error < 0.6 * control < no_edit
 
 
 def test_a_wrapped_model_gets_what_it_can(tmp_path):
@@ -293,3 +300,29 @@ def test_a_mistake_is_refused_before_any_work(run_dir, finished_run, values, mes
     values = {name: str(x).format(run=run_dir, other=finished_run) for name, x in values.items()}
     assert message in refusal(analyze, "figures", load_dir=run_dir, **values)
     assert not (run_dir / "paper").exists()
+
+
+def test_the_documented_plots_follow_the_users_style(probed):
+    results = read_json(probed / "results/probes.json")
+    own = {"font.size": 7, "axes.titlesize": 6, "legend.fontsize": 5, "legend.handlelength": 1}
+
+    def drawn(plot, **style):
+        with rc_context(style):
+            figure = Figure(figsize=(3.25, 2.6), layout="constrained")
+            ax = plot(figure.subplots(), results)
+            figure.draw_without_rendering()
+        return ax
+
+    for plot in (plot_accuracy_by_move, plot_transfer, plot_accuracy_by_square):
+        ax = drawn(plot, **own)
+        assert max(text.get_fontsize() for text in ax.findobj(Text) if text.get_text()) == 7
+    assert ax.title.get_fontsize() == 6
+
+    usual, thin = (
+        drawn(plot_accuracy_by_move, **own, **{"lines.linewidth": x}) for x in (1.5, 0.5)
+    )
+    for ours, theirs in zip(usual.lines, thin.lines, strict=True):
+        assert ours.get_linewidth() == pytest.approx(3 * theirs.get_linewidth())
+    legend = thin.get_legend()
+    assert (legend.get_texts()[0].get_fontsize(), legend.handlelength) == (5, 1)
+    assert legend.get_window_extent().y1 < thin.xaxis.label.get_window_extent().y0

@@ -14,7 +14,7 @@ from probing.analyses.interventions.config import Plan
 from probing.analyses.interventions.edits import descend
 from probing.analyses.interventions.trial import case_errors, kl_from_uniform, score_plans
 from probing.paper.config import FiguresConfig
-from probing.paper.findings import Finding, judged
+from probing.paper.findings import Finding, judged, no_worse
 from probing.paper.items.nanda_layers import order_of
 from probing.paper.measure import heads
 from probing.paper.measure.kept import Kept
@@ -225,3 +225,9 @@ def test_probes_of_replaced_weights_are_not_taken_for_the_new_ones(studied):
     run = Run(studied.run.path)
     run.weights(12).write_bytes(run.weights(4).read_bytes())
     assert first_score() != before
+
+
+def test_one_edit_is_as_good_as_another_only_if_the_cases_can_tell():
+    noise = np.tile([0.0, 2.0], 1000)
+    pairs = (noise, noise[::-1]), (noise + 0.5, noise[::-1]), (noise[:20], noise[::-1][:20])
+    assert [no_worse([pair], "").answer for pair in pairs] == ["yes", "no", "cannot be judged"]

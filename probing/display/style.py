@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import offset_copy
 from numpy.typing import ArrayLike
 
 from othello.support.storage import atomic_file
@@ -53,6 +55,12 @@ _FILE_DPI = 160
 _SINGLE_WIDTH = 5.0
 """In inches. A figure this narrow fits a phone's screen with its text still readable."""
 _SMALLEST_POINTS = 7
+_FULL = 0.96
+"""The share of a figure's width that a legend may take. It is a little wider in some formats."""
+_LABEL_CHARACTERS = 34
+"""A longer label of the y axis would not fit a figure that is one column wide."""
+_LINES_BELOW_AXES = 3.4
+"""The height of the ticks and the label of the x axis, in lines of text."""
 
 
 class NotebookFigure(Figure):
@@ -231,17 +239,30 @@ def _in_units(series: dict[str, list[Any]], unit: float) -> list[np.ndarray]:
     return [unit * np.array(series.get(key), float) for key in ("mean", "low", "high")]
 
 
-def tidy(ax: Axes, xlabel: str, ylabel: str, legend: bool = False) -> Axes:
-    """Label the axes and apply the shared look: integer x ticks, a light grid, an open frame."""
-    ax.set(xlabel=xlabel, ylabel=ylabel)
+def tidy(ax: Axes, xlabel: str, ylabel: str, legend: bool | str = False) -> Axes:
+    """Label the axes and apply the shared look: integer x ticks, a light grid, an open frame.
+
+    A `legend` may name its corner, for a figure that has no room for it below.
+    """
+    ax.set(xlabel=xlabel, ylabel=ylabel if "\n" in ylabel else fill(ylabel, _LABEL_CHARACTERS))
     max_intervals = 6 if "step" in xlabel.lower() else 10  # step numbers are long
     ax.xaxis.set_major_locator(MaxNLocator(max_intervals, integer=True, min_n_ticks=1))
     ax.spines[["top", "right"]].set_visible(False)
     if not rcParams["axes.grid"]:
         ax.grid(axis="y", alpha=users_or("grid.alpha", 0.25))
     if legend:
-        ax.legend(**legend_style())
+        ax.legend(**legend_style(), **_legend_place(ax, "best" if legend is True else legend))
     return ax
+
+
+def _legend_place(ax: Axes, corner: str) -> dict[str, Any]:
+    """Below the axes, if the figure's layout makes room there and the user has chosen no place."""
+    figure = ax.figure.figure  # the whole figure, if the axes are in a subfigure
+    if figure.get_layout_engine() is None or users_or("legend.loc", None):
+        return {"loc": users_or("legend.loc", corner)}
+    drop = _LINES_BELOW_AXES * rcParams["font.size"]
+    below = offset_copy(ax.transAxes, figure, y=-drop, units="points")
+    return {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
 
 
 def new_figure(
@@ -298,7 +319,7 @@ def legend_below(figure: Figure, columns: int) -> Figure:
             ncols=n_columns,
             **legend_style(),
         )
-        if n_columns == 1 or legend.get_window_extent().width <= figure.bbox.width:
+        if n_columns == 1 or legend.get_window_extent().width <= _FULL * figure.bbox.width:
             break
         legend.remove()
     return figure

@@ -94,7 +94,7 @@ def _make(item: Item, models: Models, folder: Path) -> Row:
         shown = item.make(models)
     except NothingToMeasure as reason:
         _remove(item, folder)
-        return {"answer": "does not apply", "reason": f"Not made: {reason}."}
+        return {"answer": "does not apply", "reason": f"Not made: {str(reason).removesuffix('.')}."}
     Sheet(item.name, item.title, shown.rows).write(folder)
     described = {**shown.finding._asdict(), "caption": shown.caption}
     return described | _save_drawn(shown, folder / item.name, models)
@@ -105,6 +105,7 @@ def _save_drawn(shown: Shown, stem: Path, models: Models) -> Row:
     if isinstance(shown.drawn, Figure):
         main = models.main
         shown.drawn.set_label(shown.caption)
+        shown.drawn.draw_without_rendering()  # the layout needs a second pass to settle
         save_figure(
             shown.drawn, stem, f"{main.name} at step {main.step} {main.facts['checkpoint']}"
         )

@@ -106,7 +106,12 @@ def write_in_cell(ax: Axes, x: float, y: float, value: float, is_dark: bool) -> 
 
 
 def colour_bar(figure: Figure, image: Any, label: str, **options: Any) -> None:
-    options |= {"location": "bottom", "aspect": 35, "pad": 0.02, "ticks": MaxNLocator(4)}
+    options |= {
+        "location": "bottom",
+        "aspect": 35,
+        "pad": 0.02,
+        "ticks": MaxNLocator(4, steps=[1, 2, 5, 10]),
+    }
     figure.colorbar(image, ax=figure.axes, label=label, **options)
 
 

@@ -14,6 +14,8 @@ from probing.paper.measure.probes import Fit, Probes
 from probing.probe_results import headline
 from probing.result_file import Row
 
+AS_GOOD = 0.15
+"""Two edits count as equally good if their top-N errors are within this of each other."""
 Answer = Literal["yes", "in part", "no", "cannot be judged"]
 
 
@@ -84,9 +86,13 @@ def probe_finding(probes: Probes, target: str, hidden: int = 0) -> Finding:
 def _doubt(probes: Probes, best: Fit, controls: dict[str, Row]) -> str:
     if "untrained" not in controls:
         return "There is no untrained model to compare with."
+    return _doubt_of_fits(probes, [best.scores, *controls.values()])
+
+
+def _doubt_of_fits(probes: Probes, fits: list[Row]) -> str:
     if probes.n_fitted_positions < FEWEST_POSITIONS:
-        return "There are too few games to fit the controls fairly: raise --total_games."
-    if not all(row.get("converged", True) for row in (best.scores, *controls.values())):
+        return "There are too few games to fit on: raise --total_games."
+    if not all(row.get("converged", True) for row in fits):
         return "A fit has not converged: leave out --probe_steps."
     return ""
 
@@ -99,13 +105,28 @@ def edit_lead(errors: Errors) -> Lead:
     return Lead(means[0], CONTROLS[control], means[1], interval, is_error=True)
 
 
-def edit_finding(errors: Errors, what: str = "The edit") -> Finding:
+def edit_finding(errors: Errors, probes: Probes, what: str) -> Finding:
+    """An edit through poorly fitted probes can fail even if the model uses its board."""
     lead = edit_lead(errors)
     reason = (
         f"{what} has an error of {lead.score:.2f} on {len(errors.null):,} cases, against "
         f"{lead.control_score:.2f} for its strongest control, {lead.control}."
     )
+    doubt = _doubt_of_fits(probes, [fit.scores for fit in probes.by_layer("mine_yours")])
+    if doubt and not lead.is_ahead:
+        return unjudged(f"{reason} {doubt}")
     return of_lead(lead, reason)
+
+
+def no_worse(pairs: Iterable[tuple[np.ndarray, np.ndarray]], reason: str) -> Finding:
+    """Whether the first errors of each pair are about as low as the second, on the same cases.
+
+    Failing to find a difference is not enough: the interval must rule out a large one.
+    """
+    differences = [estimate(errors - others) for errors, others in pairs]
+    if not all(each.high <= AS_GOOD or each.low > 0 for each in differences):
+        return unjudged(f"{reason} There are too few cases to tell: raise --n_cases.")
+    return judged((bool(each.high <= AS_GOOD) for each in differences), reason)
 
 
 def is_lower(errors: np.ndarray, others: np.ndarray) -> bool:

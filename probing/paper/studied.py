@@ -55,6 +55,7 @@ class Studied:
                 for hidden, target in kinds
             )
 
+        self.probes.fit_controls(targets)
         fit_layers(self.step, config.hidden_widths if "li" in config.paper else widths)
         if "li" in config.paper:
             self.probes.repeats("black_white", self.probes.best("black_white").layer)

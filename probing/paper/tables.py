@@ -11,7 +11,7 @@ from probing.result_file import Row
 
 _MOST_COLUMNS: dict[Width, int] = {"column": 8, "page": 16}
 _FONTS: dict[Width, str] = {"column": r"\scriptsize", "page": r"\small"}
-_POINTS_PER_CHARACTER: dict[Width, float] = {"column": 3.9, "page": 4.9}
+_POINTS_PER_CHARACTER: dict[Width, float] = {"column": 4.3, "page": 5.2}
 _GAP_POINTS = 4
 _TEX_NAMES = {
     "\\": "textbackslash",

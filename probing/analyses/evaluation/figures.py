@@ -51,10 +51,8 @@ def plot_loss(ax: Axes, evaluation: dict[str, Any]) -> Axes:
         level(ax, evaluation["val_loss_floor"], color=GREY, linestyle=":", label=label)
     ax.set_xlim(left=0)
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    tidy(ax, "Training step", "Loss (nats)", legend=True)
-    if legend := ax.get_legend():
-        legend.set_loc("upper right")  # left to itself, it can cover the floor
-    return ax
+    # Left to itself, a legend can cover the floor.
+    return tidy(ax, "Training step", "Loss (nats)", legend="upper right")
 
 
 def plot_legality_by_move(ax: Axes, evaluation: dict[str, Any]) -> Axes:

@@ -49,7 +49,12 @@ class _MethodControl(NamedTuple):
 
     def line_style(self, method: str, colour: str) -> dict[str, Any]:
         name = f"{method}: {self.label}"
-        return {"name": name, "color": colour, "linestyle": self.linestyle, "linewidth": 1}
+        return {
+            "name": name,
+            "color": colour,
+            "linestyle": self.linestyle,
+            "linewidth": line_width(0.7),
+        }
 
 
 _METHOD_CONTROLS = (

@@ -50,9 +50,10 @@ def top_n_error(logits: Tensor, legal: np.ndarray) -> np.ndarray:
 
 
 def kl_from_uniform(logits: Tensor, legal: np.ndarray) -> np.ndarray:
-    """KL(uniform over the legal moves || the model's probabilities of the squares), (n,)."""
+    """KL(uniform over the legal moves || the model's probabilities of the squares), (n,). It is NaN
+    where no move is legal."""
     log_p = logits[:, 1:].cpu().double().log_softmax(dim=-1).numpy()
-    n_legal = legal.sum(axis=1)
+    n_legal = np.where(legal.any(axis=1), legal.sum(axis=1), np.nan)
     return -np.where(legal, log_p, 0).sum(axis=1) / n_legal - np.log(n_legal)
 
 

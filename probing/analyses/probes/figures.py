@@ -62,12 +62,17 @@ __all__ = [
 
 AXIS_LABELS = {metric.key: f"{metric.title} (%)" for metric in METRICS}
 CONTROL_STYLES: dict[str, dict[str, Any]] = {
-    "neighbourhood": {"label": "neighbourhood, no model", "linewidth": 4, "alpha": 0.35},
-    "transcript": {"label": "transcript alone, no model", "linestyle": (0, (2, 1)), "linewidth": 2},
-    "untrained": {"label": "same probe, untrained model", "linestyle": "--", "linewidth": 1.2},
-    "most_common": {"label": "most common state", "linestyle": ":", "linewidth": 1.2},
-    "shuffled": {"label": "shuffled labels", "linestyle": "-.", "linewidth": 1.0},
+    "neighbourhood": {"label": "neighbourhood, no model", "linewidth": 2.7, "alpha": 0.35},
+    "transcript": {
+        "label": "transcript alone, no model",
+        "linestyle": (0, (2, 1)),
+        "linewidth": 1.3,
+    },
+    "untrained": {"label": "same probe, untrained model", "linestyle": "--", "linewidth": 0.8},
+    "most_common": {"label": "most common state", "linestyle": ":", "linewidth": 0.8},
+    "shuffled": {"label": "shuffled labels", "linestyle": "-.", "linewidth": 0.7},
 }
+"""Each `linewidth` is a multiple of the usual one."""
 _DEFINED_DASHES = ((1, 0.5), (2, 0.5, 0.5, 0.5), (0.5, 1))
 """The line patterns of users' controls. Each is short enough to show in a legend's key."""
 _HEADLINE_AXIS = "Squares right, or F1 for two classes (%)"
@@ -298,7 +303,7 @@ def plot_comparison(ax: Axes, rows: Sequence[Row]) -> Axes:
     for control in ("neighbourhood", "transcript", "most_common"):
         scores = [row[control] for row in rows if control in row]
         if scores:
-            level(ax, 100 * max(scores), color=GREY, **CONTROL_STYLES[control])
+            level(ax, 100 * max(scores), color=GREY, **_control_style(control))
     tidy(ax, LAYER_AXIS, AXIS_LABELS["cell_accuracy"])
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), **legend_style())
     return ax
@@ -329,10 +334,14 @@ def _strongest_model_free(curve: Curve, metric: str) -> str | None:
 
 def _control_style(control: str) -> dict[str, Any]:
     """A control's label and line style. A user's control keeps its style from figure to figure."""
-    if control in CONTROL_STYLES:
-        return CONTROL_STYLES[control]
     dashes = _DEFINED_DASHES[sum(control.encode()) % len(_DEFINED_DASHES)]
-    return {"label": f"{control}, no model", "linestyle": (0, dashes), "linewidth": 3}
+    defined: dict[str, Any] = {
+        "label": f"{control}, no model",
+        "linestyle": (0, dashes),
+        "linewidth": 2,
+    }
+    style = CONTROL_STYLES.get(control, defined)
+    return style | {"linewidth": line_width(style["linewidth"])}
 
 
 def _unlabelled_style(control: str, of: str) -> dict[str, Any]:

@@ -3,7 +3,15 @@
 from probing.analyses.interventions.config import Plan
 from probing.display.published import INTERVENTIONS, LI
 from probing.paper import drawing
-from probing.paper.findings import Finding, edit_finding, edit_lead, is_lower, judged, unjudged
+from probing.paper.findings import (
+    Finding,
+    edit_finding,
+    edit_lead,
+    is_lower,
+    judged,
+    no_worse,
+    unjudged,
+)
 from probing.paper.item import Shown, item
 from probing.paper.items.edit_rows import EDIT_PROTOCOL, control_rows, plan_rows, span_in_words
 from probing.paper.measure.edits import CaseSet, EditMetric, Scored, among, onwards
@@ -26,25 +34,31 @@ _AXES: dict[EditMetric, str] = {"error": "Top-N error", "f1": "F1", "kl": "KL (n
 _BETAS = [tenths / 10 for tenths in range(10)]
 
 
-def plans_onwards(studied: Studied) -> list[Plan]:
+def plans_onwards(studied: Studied, cases: CaseSet = "reachable") -> list[Plan]:
     """Li et al.'s edit from each layer to the last. The best calibrated one is first."""
-    return among(studied.edits.calibrated("arbitrary", "gradient"), onwards(studied.layers))
+    spans = onwards(studied.layers)
+    if cases == "reachable":  # other items need these cases' other spans too
+        return among(studied.edits.calibrated(cases, "gradient"), spans)
+    return studied.edits.calibrated(cases, "gradient", spans)
 
 
 def best_single_layer(studied: Studied) -> Plan:
-    plans = studied.edits.calibrated("arbitrary", "gradient")
+    plans = studied.edits.calibrated("reachable", "gradient")
     return next(plan for plan in plans if len(plan.layers) == 1)
 
 
 def gradient_errors(studied: Studied, cases: CaseSet = "reachable") -> Scored:
-    """Of `plans_onwards`, the best single layer, and the best plan of all."""
-    best = studied.edits.calibrated("arbitrary", "gradient")[0]
-    return studied.edits.scored(cases, [*plans_onwards(studied), best_single_layer(studied), best])
+    """Of `plans_onwards`. Reachable cases also get the best single layer, and the best span."""
+    plans = plans_onwards(studied, cases)
+    if cases == "reachable":
+        plans += [best_single_layer(studied), studied.edits.calibrated(cases, "gradient")[0]]
+    return studied.edits.scored(cases, plans)
 
 
 def edit_works(studied: Studied) -> Finding:
     best = plans_onwards(studied)[0]
-    return edit_finding(gradient_errors(studied).of(best), f"The edit of {span_in_words(best)}")
+    errors = gradient_errors(studied).of(best)
+    return edit_finding(errors, studied.probes, f"The edit of {span_in_words(best)}")
 
 
 @item(
@@ -87,10 +101,10 @@ def li_figure_10(models: Models) -> Shown:
 
 
 def _by_first_layer(studied: Studied, metric: EditMetric) -> list[Row]:
-    plans = plans_onwards(studied)
-    by_first_layer = dict(sorted((plan.layers[0], plan) for plan in plans))
     rows = []
     for cases, panel in _PANELS.items():
+        plans = plans_onwards(studied, cases)
+        by_first_layer = dict(sorted((plan.layers[0], plan) for plan in plans))
         scored = gradient_errors(studied, cases)
         rows += plan_rows("edit", scored, by_first_layer, metric, panel=panel)
         rows += control_rows(scored, plans[0], metric, panel=panel)
@@ -113,15 +127,14 @@ def _starts_midway(studied: Studied) -> Finding:
         return unjudged(f"{works.reason} The model has no middle layer.")
     scored = gradient_errors(studied)
     plans = plans_onwards(studied)
-    by_first_layer = sorted(plans, key=lambda plan: plan.layers[0])
-    best, first, last = (
-        scored.of(plan).edited[0] for plan in (plans[0], by_first_layer[0], by_first_layer[-1])
-    )
+    whole, *_, shortest = sorted(plans, key=lambda plan: plan.layers[0])
+    midway = next(plan for plan in plans if plan not in (whole, shortest))
+    first, middle, last = (scored.of(plan).edited[0] for plan in (whole, midway, shortest))
     reason = (
-        f"Starting at layer {plans[0].layers[0]} gives {best.mean():.2f}, at the first layer "
-        f"{first.mean():.2f}, and at the last {last.mean():.2f}."
+        f"Starting at the best middle layer, {midway.layers[0]}, gives {middle.mean():.2f}, at the "
+        f"first layer {first.mean():.2f}, and at the last {last.mean():.2f}."
     )
-    return judged([is_lower(best, first), is_lower(best, last)], reason).given(works)
+    return judged([is_lower(middle, first) and is_lower(middle, last)], reason).given(works)
 
 
 def _agrees(studied: Studied, metric: EditMetric) -> Finding:
@@ -154,9 +167,9 @@ def li_table_3(models: Models) -> Shown:
     studied = models.main
     edits = studied.edits
     span = plans_onwards(studied)[0].layers
-    plans = {beta: edits.calibrated("arbitrary", "gradient", [span], beta)[0] for beta in _BETAS}
+    plans = {beta: edits.calibrated("reachable", "gradient", [span], beta)[0] for beta in _BETAS}
     scored = edits.scored("reachable", plans.values())
-    best = edits.best_of("arbitrary", "gradient", [plans[beta] for beta in _BETAS[1:]])
+    best = edits.best_of("reachable", "gradient", [plans[beta] for beta in _BETAS[1:]])
     rows = plan_rows("edit", scored, plans, "error") + control_rows(scored, best, "error")
     rows = models.comparable(rows + published(LI, "edit", "error", _BETAS, LI_ERROR_BY_BETA))
 
@@ -165,6 +178,6 @@ def li_table_3(models: Models) -> Shown:
         f"The error is {without.mean():.2f} with no beta, and {with_beta.mean():.2f} with the beta "
         f"that the calibration cases choose, {best.beta}."
     )
-    finding = judged([not is_lower(with_beta, without)], reason).given(edit_works(studied))
+    finding = no_worse([(without, with_beta)], reason).given(edit_works(studied))
     caption = f"Top-N error after a reachable flip at {span_in_words(best)}, for each beta."
     return Shown(rows, Table.of(rows, "Beta", ".2f"), finding, caption)

@@ -8,7 +8,7 @@ from probing.analyses.interventions.trial import Errors
 from probing.display.published import NANDA
 from probing.display.sheets import Column
 from probing.paper import drawing
-from probing.paper.findings import Finding, edit_finding, is_lower, judged, unjudged
+from probing.paper.findings import Finding, edit_finding, is_lower, judged, no_worse, unjudged
 from probing.paper.item import Shown, item
 from probing.paper.items.edit_rows import EDIT_PROTOCOL, control_rows, plan_rows, span_in_words
 from probing.paper.items.li_edits import gradient_errors
@@ -69,18 +69,20 @@ def nanda_table_2(models: Models) -> Shown:
     rows = models.comparable(rows)
 
     reasons = []
-    parts = []
+    pairs = []
     for edit in ("flip", "erase"):
         added, descended = (errors[f"{edit}, {method}"].edited[0] for method in ("add", "gradient"))
-        parts.append(not is_lower(descended, added))
+        pairs.append((added, descended))
         reasons.append(
             f"To {edit}, adding gives {added.mean():.2f} and descent {descended.mean():.2f}."
         )
     if "subtract flipped" in errors:
-        reasons.append(edit_finding(errors["subtract flipped"], "Subtracting flipped").reason)
-    works = edit_finding(errors["flip, add"], "Adding")
+        reasons.append(
+            edit_finding(errors["subtract flipped"], studied.probes, "Subtracting flipped").reason
+        )
+    works = edit_finding(errors["flip, add"], studied.probes, "Adding")
     caption = "Top-N error after each edit, with no edit, and under its strongest control."
-    finding = judged(parts, " ".join(reasons)).given(works)
+    finding = no_worse(pairs, " ".join(reasons)).given(works)
     return Shown(rows, Table.of(rows, "", _COLUMNS), finding, caption)
 
 
@@ -141,4 +143,6 @@ def _needs_layers(studied: Studied) -> Finding:
             f"Editing {span_in_words(alone)} gives {one.mean():.2f}, and {span_in_words(best)} "
             f"{many.mean():.2f}."
         )
-    return judged(parts, " ".join(reasons)).given(edit_finding(scored.of(plans[0]), "Adding"))
+    return judged(parts, " ".join(reasons)).given(
+        edit_finding(scored.of(plans[0]), studied.probes, "Adding")
+    )

@@ -1,7 +1,6 @@
 """The edits of the papers' figures: calibrated on some cases, and scored on others."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
@@ -64,7 +63,7 @@ class Edits:
     """Edits through the linear `mine_yours` probes, on games that those were not fitted on."""
 
     def __init__(self, probes: Probes) -> None:
-        self._probes = probes
+        self.probes = probes
         self.setting = setting = probes.setting
         path = setting.config.cases
         self._file = read_cases(path, setting.rules) if path else None
@@ -81,7 +80,6 @@ class Edits:
         """
         layers = self.setting.layers
         spans = spans or list(dict.fromkeys(usual_spans(layers) + first_layers(layers)))
-        cases = _calibrated_on(cases)
 
         def measure() -> Row:
             notice(f"Calibrating {method} on {cases} cases" + f", beta {beta}" * (beta != BETA))
@@ -96,7 +94,7 @@ class Edits:
         """Of plans that were calibrated apart, the best on the calibration cases."""
 
         def measure() -> Row:
-            batches = self._batches(_calibrated_on(cases), True)
+            batches = self._batches(cases, True)
             editor = self._editor_for(cases)
             errors = mean_errors(batches.model, editor.through(method), batches, list(plans))
             return {"best": int(errors.argmin())}
@@ -107,7 +105,7 @@ class Edits:
         plans = list(dict.fromkeys(plans))
 
         def measure() -> Row:
-            notice(f"Scoring {len(plans)} plans of {plans[0].method} on {cases} cases")
+            notice(f"Scoring {plans[0].method} on {cases} cases")
             logit_edit = self.logit_edit(cases)
             batches = self._batches(cases, False)
             runs = self._editor_for(cases).run(plans, batches, logit_edit, self.setting.config.seed)
@@ -121,7 +119,7 @@ class Edits:
         return Scored(plans, self.kept.given(plans=plans).get(f"errors_{cases}", measure))
 
     def logit_edit(self, cases: CaseSet) -> LogitEdit:
-        return self.editor.logit_edit(self._batches(_calibrated_on(cases), True))
+        return self.editor.logit_edit(self._batches(cases, True))
 
     def free_batches(self) -> None:
         self._batches.cache_clear()
@@ -130,7 +128,7 @@ class Edits:
     def kept(self) -> Kept:
         config = self.setting.config
         return self.setting.kept_at().given(
-            **self._probes.fitting,
+            **self.probes.fitting,
             editor=INTERVENTIONS.version,
             case_games=[checksum(games) for games in self._games],
             seen=checksum(self._held_out.seen),
@@ -140,12 +138,12 @@ class Edits:
     @cached_property
     def editor(self) -> Editor:
         return self._editor_through(
-            {fit.layer: fit.weights for fit in self._probes.by_layer("mine_yours")}
+            {fit.layer: fit.weights for fit in self.probes.by_layer("mine_yours")}
         )
 
     @cached_property
     def _flipped_editor(self) -> Editor:
-        fits = self._probes.by_layer("flipped")
+        fits = self.probes.by_layer("flipped")
         return self._editor_through({fit.layer: _as_board_probe(fit.weights) for fit in fits})
 
     def _editor_through(self, probes: dict[int, Probe]) -> Editor:
@@ -190,19 +188,15 @@ class Edits:
         lengths = np.array(LI_MOVES) if self._file is None else self._file.lengths
         if name == "late":
             lengths = np.arange(LI_MOVES.stop, max(rules.max_moves, LI_MOVES.stop + 1))
-        if name == "reachable":
+        if name == "reachable" and self._file is None:
             return reachable_cases(games, seed, rules, lengths).cases
         return arbitrary_cases(games, _edit(name), seed, lengths, rules, name == "just_flipped")
 
     def _prepare(self, name: CaseSet, is_to_calibrate: bool) -> Batches:
         if not is_to_calibrate:
             return self.editor.prepare(self.cases(name))
-        scored = [self.cases(name)]
-        if name == "arbitrary":  # its plans serve the reachable cases too
-            with suppress(TooFewCases):
-                scored.append(self.cases("reachable"))
         cases = self._generate(name, self._games[0], self.setting.config.seed + 1)
-        return self.editor.prepare(cases.apart_from(*scored))
+        return self.editor.prepare(cases.apart_from(self.cases(name)))
 
 
 def first_layers(layers: list[int]) -> list[Span]:
@@ -219,11 +213,6 @@ def among(plans: Iterable[Plan], spans: Iterable[Span]) -> list[Plan]:
     """The plans that edit one of these spans, in their own order."""
     spans = set(spans)
     return [plan for plan in plans if plan.layers in spans]
-
-
-def _calibrated_on(cases: CaseSet) -> CaseSet:
-    """Reachable flips share the plans of arbitrary ones, as in `analyze.py intervene`."""
-    return "arbitrary" if cases == "reachable" else cases
 
 
 def _edit(cases: CaseSet) -> Edit:

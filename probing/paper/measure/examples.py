@@ -37,7 +37,7 @@ def typical_edit(edits: Edits, plan: Plan) -> Row:
     """A scored case that is chosen by its length alone."""
 
     def measure() -> Row:
-        return _in_full(edits, typical_case(edits.cases("arbitrary")), plan)
+        return _in_full(edits, typical_case(edits.cases("reachable")), plan)
 
     return edits.kept.given(plan=plan).get("typical_edit", measure)
 
@@ -77,11 +77,11 @@ def saliency(edits: Edits, plan: Plan) -> Row:
 
     def measure() -> Row:
         notice("Flipping every disc, for the saliency maps")
-        all_cases = edits.cases("arbitrary")
+        all_cases = edits.cases("reachable")
         cases = all_cases.take(np.arange(min(len(all_cases), _SALIENCY_POSITIONS)))
         position, squares = np.nonzero(cases.positions.boards > 0)
         flips = Cases(cases.games[position], squares, "flip", cases.rules)
-        runs = edits.editor.run([plan], flips, edits.logit_edit("arbitrary"), setting.config.seed)
+        runs = edits.editor.run([plan], flips, edits.logit_edit("reachable"), setting.config.seed)
         assert runs.logit_edit is not None
 
         top_moves = runs.unedited[:, 1:].argmax(dim=-1, keepdim=True)

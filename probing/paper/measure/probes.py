@@ -81,6 +81,7 @@ class Probes:
         self.fitting = {"fitting": fitting_settings_of(self._config), "fitter": PROBES.version}
         """The inputs of whatever is measured through these probes."""
         self._fits: dict[Wanted, Fit] = {}
+        self._known_controls: list[Row] = []
         self._held_step: int | None = None
         self._held: dict[int, Tensor] = {}
 
@@ -122,20 +123,27 @@ class Probes:
         Each is its stronger form, if both kinds were fitted. The untrained model's is its best
         layer's.
         """
-        kinds: tuple[ProbeKind, ...] = ("linear", "mlp") if hidden else ("linear",)
-        config = replace(self._config, target=(target,), probe=kinds)
-        own = {name: each.fingerprint_on(self.setting.games) for name, each in CONTROLS.items()}
-
-        def measure() -> Row:
-            notice(f"Fitting the controls of {target} ({kinds[-1]})")
-            source = self._source(PositionSource, [target])
-            return {"rows": control_rows(source, config, self.setting.model.device)}
-
-        kept = self.setting.kept.given(**self.fitting, own_controls=own)
-        rows = kept.get(f"controls_{target}_{kinds[-1]}", measure)["rows"]
+        kind: ProbeKind = "mlp" if hidden else "linear"
+        rows = self.fit_controls([target], kind)
         for width in {0, hidden}:
             rows += [fit.scores | {"weights": "untrained"} for fit in self.untrained(target, width)]
         return {row["weights"].replace("_", " "): row for row in sorted(rows, key=headline)}
+
+    def fit_controls(self, targets: Iterable[str], kind: ProbeKind = "linear") -> list[Row]:
+        """The rows of the controls that need no model. Several targets are fitted together."""
+        own = {name: each.fingerprint_on(self.setting.games) for name, each in CONTROLS.items()}
+        kept = self.setting.kept.given(**self.fitting, own_controls=own)
+        names = {target: f"controls_{target}_{kind}" for target in sorted(targets)}
+        missing = tuple(target for target, name in names.items() if kept.find(name) is None)
+        if missing:
+            notice(f"Fitting the {kind} controls of {', '.join(missing)}")
+            config = replace(self._config, target=missing, probe=(kind,))
+            source = self._source(PositionSource, missing)
+            rows = control_rows(source, config, self.setting.model.device, self._known_controls)
+            self._known_controls += rows
+            for target in missing:
+                kept.save(names[target], {"rows": [row for row in rows if row["target"] == target]})
+        return [row for name in names.values() for row in (kept.find(name) or {})["rows"]]
 
     def neighbourhood(self, target: str) -> Fit:
         """That control, with the squares that it got right.
