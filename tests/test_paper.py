@@ -23,6 +23,7 @@ from probing.analyses.interventions.editor import Editor
 from probing.analyses.probes.board_figures import plot_accuracy_by_square
 from probing.analyses.probes.figures import plot_accuracy_by_move, plot_transfer
 from probing.paper import command
+from probing.paper.drawing import FOR_PRINT
 from probing.paper.findings import edit_finding
 from probing.paper.items import ITEMS
 from probing.paper.measure import probes
@@ -160,7 +161,8 @@ def test_a_figure_is_fit_to_print(name, made):
     assert figure.get_figheight() < 8.5
     assert b"/Type3" not in (run / f"paper/{name}.pdf").read_bytes()
     assert min(text.get_fontsize() for text in figure.findobj(Text) if text.get_text()) >= 8
-    drawn = figure.get_tightbbox()
+    with rc_context(FOR_PRINT):
+        drawn = figure.get_tightbbox()
     assert min(drawn.x0, drawn.y0) > -0.02
     assert max(drawn.x1 - figure.get_figwidth(), drawn.y1 - figure.get_figheight()) < 0.02
     for ax in figure.axes:

@@ -46,14 +46,14 @@ _MOST_BOARDS_ACROSS: dict[Width, int] = {"column": 4, "page": 8}
 
 
 def panels(
-    width: Width, count: int = 1, height: float = _PANEL_INCHES
+    width: Width, count: int = 1, height: float = _PANEL_INCHES, extra: float = 0
 ) -> tuple[Figure, list[Axes]]:
     """Panels side by side on a page, and one above another in a column."""
     columns = 1 if width == "column" else 2 if count == 4 else count
     rows = count // columns
     if width == "page":
         height *= 1.15
-    figure = _figure(width, rows * height)
+    figure = _figure(width, rows * height + extra)
     figure.set_layout_engine("constrained", hspace=0.06, wspace=0.06)
     return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
 
@@ -66,6 +66,8 @@ def boards(width: Width, rows: int, columns: int, extra: float = 0) -> tuple[Fig
     figure = _figure(width, n_blocks * (rows * side + _TITLE_INCHES) + extra)
     grid = figure.subplots(n_blocks * rows, across, squeeze=False)
     grid = np.concatenate(np.split(grid, n_blocks), axis=1)
+    for ax in grid.flat:
+        ax.set_anchor("N")  # or the layout may leave too little room for its title
     for unused in grid[:, columns:].flat:
         unused.remove()
     return figure, grid[:, :columns]
@@ -112,6 +114,7 @@ def colour_bar(figure: Figure, image: Any, label: str, **options: Any) -> None:
         "pad": 0.02,
         "ticks": MaxNLocator(4, steps=[1, 2, 5, 10]),
     }
+    options |= {"shrink": INCHES["column"] / figure.get_figwidth(), "panchor": False}
     figure.colorbar(image, ax=figure.axes, label=label, **options)
 
 

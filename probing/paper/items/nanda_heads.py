@@ -51,7 +51,7 @@ def nanda_figure_3(models: Models) -> Shown:
     rows = models.comparable(rows)
 
     panels = list(dict.fromkeys((row["source"], row["panel"]) for row in rows))
-    figure, axes = drawing.panels(models.width, len(panels), height=1.05)
+    figure, axes = drawing.panels(models.width, len(panels), height=0.9, extra=0.45)
     for ax, (source, panel) in zip(axes, panels, strict=True):
         _draw_effects(ax, where(rows, source=source, panel=panel))
         title = panel.capitalize() or "Measured"

@@ -187,12 +187,19 @@ def _draw_order(ax: Axes, rows: list[Row]) -> None:
 
 def _draw_earliest(ax: Axes, rows: list[Row]) -> None:
     colours = {"board": style.METHOD_COLOURS["add"], "moves": style.PINK}
+    ours = where(rows, source=MEASURED)
     styles = drawing.styles_of(rows)
     for (_, series), look in styles.items():
         look["color"] = colours[series]
         if "markerfacecolor" in look:
             look["marker"] = "s"
-    drawing.draw_curves(ax, rows, POSITION_AXIS, "Mean earliest layer", styles=styles)
+    gaps = [
+        point(series, "layer", position, None)
+        for series in colours
+        for position in set(POSITIONS) - {row["x"] for row in where(ours, series=series)}
+    ]
+    with_gaps = sorted(rows + gaps, key=lambda row: row["x"])  # so that no line bridges one
+    drawing.draw_curves(ax, with_gaps, POSITION_AXIS, "Mean earliest layer", styles=styles)
 
 
 def _moves_first(studied: Studied, orders: dict[str, np.ndarray], counted: np.ndarray) -> Finding:

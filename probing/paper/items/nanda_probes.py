@@ -150,7 +150,7 @@ def nanda_figure_12(models: Models) -> Shown:
     rows = models.comparable(rows)
 
     sources = list(dict.fromkeys(row["source"] for row in rows))
-    figure, axes = drawing.panels(models.width, len(sources), height=2.1)
+    figure, axes = drawing.panels(models.width, len(sources), height=1.9, extra=0.45)
     for ax, source in zip(axes, sources, strict=True):
         _draw_triangle(ax, where(rows, source=source, panel=""))
         ax.set_title("Measured" if source == MEASURED else f"Published: {source}")
