@@ -1,6 +1,6 @@
 """A stand-in for Li et al.'s published weights: their size and layout, and it plays legal moves.
 
-It is the bundled GPT, laid into a wider and deeper model. What that GPT leaves unused gets small
+It is the bundled GPT, laid into a wider and deeper model. What that GPT leaves unused gets
 random weights. So its times and its memory are those of the real model, but not its scores.
 """
 
@@ -21,6 +21,8 @@ LI_SHAPE: dict[str, Any] = {"d_model": 512, "n_layers": 8, "n_heads": 8}
 _KNOTS = torch.tensor([0, 0.1, 0.22, 0.38, 0.56, 0.76])
 """A squared ReLU becomes a sum of GELUs, which begin at these shares of its largest input."""
 _SHARPNESS = 30
+_FILLING = 3.0
+"""Scales what random weights write to the unused directions, which a real model does not have."""
 
 
 @torch.no_grad()
@@ -43,9 +45,12 @@ def stand_in(**shape: Any) -> LanguageModel:
     for name in ("embed", "pos_embed"):
         getattr(large, name).weight.add_(getattr(small, name).weight @ write.T)
     large.head.weight.copy_(small.head.weight @ read)
-    for block in large.blocks:
-        block.attn.out.weight.mul_(0.1)
-        block.mlp.out.weight.mul_(0.1)
+    unused = torch.eye(large_width) - write @ write.T
+    for index, block in enumerate(large.blocks):
+        residual = cache[small.point(1 + index * len(small.blocks) // len(large.blocks))]
+        size = _FILLING * residual[:, 1:].norm(dim=-1).median() / large_width**0.5
+        for linear in (block.attn.out, block.mlp.out):
+            linear.weight.copy_(size * unused @ linear.weight)
     for index, block in enumerate(small.blocks):
         place = large.blocks[index * len(large.blocks) // len(small.blocks)]
         _copy_attention(block.attn, place.attn, read, write)

@@ -1,6 +1,7 @@
 """`ProbingDataset`: pairs of a saved activation and the true board at that position."""
 
 import copy
+import mmap
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -65,6 +66,15 @@ class ProbingDataset(IterableDataset[Example]):
         stored = torch.from_numpy(self._activations.take(rows))
         activations = stored.float().numpy()  # numpy's own conversion is several times slower
         return activations, self._boards.take(rows)
+
+    def release_pages(self) -> None:
+        """Stop the rows that have been read from counting as this process's memory."""
+        if hasattr(mmap, "MADV_DONTNEED"):
+            array: Any
+            for array in self._activations.arrays:
+                while not isinstance(array, mmap.mmap):
+                    array = array.base
+                array.madvise(mmap.MADV_DONTNEED)
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the memory maps: a spawned worker maps the files, and is not sent a copy."""

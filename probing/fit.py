@@ -152,7 +152,7 @@ def _new_probe(width: int, classes: int, hidden: int, outputs: int, seed: int) -
 
 def _trainee(fit: _Fit, objective: Objective, whitening: Whitening) -> Trainee[_Batch]:
     def scores_and_expected(batch: _Batch) -> tuple[Tensor, Tensor]:
-        scores = fit.probe.by_class(batch.inputs(fit.layer))
+        scores = fit.probe.against_first_class(batch.inputs(fit.layer))
         return scores, batch.expected(fit.target, fit.label_shift)
 
     quietness = whitening.quietness()

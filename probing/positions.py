@@ -217,6 +217,8 @@ class DumpedPositions(PositionSource):
             for layer, dataset in self._datasets.items():
                 values, boards = dataset.read(np.asarray(batch.rows))
                 activations[layer] = torch.from_numpy(values)
+                if batch_size >= _SCORING_BATCH:  # such a pass reads each row once
+                    dataset.release_pages()
             labels = batch.labels | {_DUMPED_TARGET: torch.from_numpy(boards).long()}
             asked_for = {target: labels[target] for target in self._target_names}
             yield batch._replace(activations=activations, labels=asked_for)

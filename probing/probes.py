@@ -37,14 +37,23 @@ class Probe(Fitted):
 
     def by_class(self, activations: Tensor) -> Tensor:
         """The scores as (..., classes, outputs), over which a CPU's softmax is much faster."""
+        return self._scores(activations, self.weight, self.bias)
+
+    def against_first_class(self, activations: Tensor) -> Tensor:
+        """`by_class`, less the first class's score. That gives the same probabilities and the same
+        gradients, for one class's work less."""
+        if self.is_numeric:
+            return self.by_class(activations)
+        weight, bias = (each[..., 1:] - each[..., :1] for each in (self.weight, self.bias))
+        return nn.functional.pad(self._scores(activations, weight, bias), (0, 0, 1, 0))
+
+    def _scores(self, activations: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         features = activations
         if self.hidden is not None:
             features = self.hidden(activations).relu()
-        weight = self.weight.mT.flatten(1).T  # (classes * outputs, features)
-        bias = self.bias.T.flatten()  # (classes * outputs,)
-        scores = nn.functional.linear(features, weight, bias)
-        n_outputs = len(self.bias)
-        return scores.unflatten(-1, (-1, n_outputs))
+        weight = weight.mT.flatten(1).T  # (classes * outputs, features)
+        scores = nn.functional.linear(features, weight, bias.T.flatten())
+        return scores.unflatten(-1, (-1, len(bias)))
 
     def predict(self, activations: Tensor) -> Tensor:
         """The likeliest class of each output, (..., outputs): `argmax`, but many times faster.

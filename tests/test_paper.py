@@ -149,7 +149,7 @@ def test_a_model_that_learned_nothing_shows_no_finding_about_its_board(made):
     run, _, _ = made
     items = read_json(run / "paper/items.json")["items"]
     shown = {name for name, entry in items.items() if entry["answer"] in ("yes", "in part")}
-    assert shown <= {"mamba_figure_loss", "nanda_table_5"}
+    assert shown <= {"mamba_figure_loss"}
     assert "too few games" in items["nanda_table_1"]["reason"]
 
 
@@ -247,13 +247,13 @@ def test_an_interrupted_command_goes_on_and_another_steps_items_do_not_stay(run_
 
 def test_the_latch_shows_the_board_and_has_no_heads(tmp_path):
     run = pretrained_run(tmp_path / "latch", "latch").path
-    for step in (1000, 4000):
+    for step in (1000, 4000, 12000):
         shutil.rmtree(run / f"checkpoints/step_{step}")
     sizes = {"total_games": 450, "n_cases": 30, "n_calibration": 15}
     config = analyze.FiguresConfig(load_dir=run, paper=("mamba",), **sizes)
     items = analyze.run(config)["items"]
     shown = {name for name, entry in items.items() if entry["answer"] == "yes"}
-    assert shown == {"mamba_figure_training", "mamba_figure_boards", "mamba_figure_game"}
+    assert shown == {"mamba_figure_boards", "mamba_figure_game"}
 
     studied = Studied("latch", config, None)
     best = studied.edits.calibrated("reachable", "add")[0]
@@ -283,7 +283,7 @@ def test_a_file_of_cases_takes_the_place_of_the_reachable_ones(run_dir, tmp_path
     with patch("probing.paper.measure.edits._DEFAULT_CASES", 14):
         analyze.main(["figures", *flags(load_dir=run_dir, cases=file, paper="nanda", **settings)])
     reason = read_json(run_dir / "paper/items.json")["items"]["nanda_table_2"]["reason"]
-    assert re.search(r"Adding has an error of \S+ on 1 cases", reason)
+    assert re.search(r"Adding, to flip, has an error of \S+ on 1 cases", reason)
 
 
 @pytest.mark.parametrize(

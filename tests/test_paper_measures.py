@@ -197,8 +197,9 @@ def test_each_position_has_one_order_of_board_and_moves():
 def test_a_finding_needs_its_premise():
     answers = [judged(parts, "").answer for parts in ([1, 1], [1, 0], [0, 0])]
     assert answers == ["yes", "in part", "no"]
-    for premise, expected in [("in part", "yes"), ("no", "no"), ("cannot be judged",) * 2]:
-        assert Finding("yes", "").given(Finding(premise, "")).answer == expected
+    for premise in ("yes", "in part", "no", "cannot be judged"):
+        assert Finding("yes", "").given(Finding(premise, "")).answer == premise
+    assert Finding("no", "").given(Finding("in part", "")).answer == "no"
 
 
 def test_a_measurement_is_kept_for_its_own_inputs_and_made_again_if_damaged(tmp_path, capsys):

@@ -9,7 +9,8 @@ import train_probe
 from probing import ProbeConfig, ProbingDataset, dump_writer, held
 from probing.fit import fit_probes
 from probing.precision import halved, survives_half_precision
-from tests.helpers import Given
+from probing.probes import Probe
+from tests.helpers import Given, assert_same_with_gradients
 
 
 def normal(*shape):
@@ -54,3 +55,14 @@ def test_a_fit_is_the_same_held_or_not_and_on_any_threads(threads, monkeypatch):
     for key, expected in fit_probes(source, config).items():
         torch.testing.assert_close(found[key].weight, expected.weight, atol=5e-3, rtol=0)
         assert (expected.predict(x) == source.labels[key[1]]).float().mean() > 0.9
+
+
+@pytest.mark.parametrize(("hidden", "classes"), [(0, 3), (5, 2)])
+def test_scores_against_the_first_class_give_the_same_gradients(hidden, classes):
+    probe, x = Probe(6, classes, hidden), normal(20, 6)
+    with torch.no_grad():
+        probe.weight.copy_(normal(*probe.weight.shape))
+    found, expected = (
+        scores(x).log_softmax(dim=1) for scores in (probe.against_first_class, probe.by_class)
+    )
+    assert_same_with_gradients(found, expected, list(probe.parameters()))

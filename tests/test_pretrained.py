@@ -112,7 +112,7 @@ def test_a_run_of_earlier_bundled_weights_keeps_them(finished_run, tmp_path, mon
     weights = contents(run.path / "checkpoints")
 
     reproduce.main(flags(pretrained="gpt", run_dir=run.path, target="mine_yours", **SMALL))
-    assert "use a new --run_dir" in capsys.readouterr().err
+    assert "use a new run folder" in capsys.readouterr().err
     assert contents(run.path / "checkpoints") == weights
     evaluation = read_json(run.path / "results/evaluation.json")
     assert (evaluation["step"], evaluation["trained_on"]) == (12, "next_move")

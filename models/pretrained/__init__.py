@@ -88,11 +88,11 @@ def _require_earlier_version(run: Run, name: str) -> None:
     record = run.record()
     require(
         "pretrained" in record and record["model"]["architecture"] == architecture,
-        f"{run.path} holds another model, not the bundled {name}. Use a new --run_dir.",
+        f"{run.path} holds another model, not the bundled {name}. Use a new run folder.",
     )
     notice(
         f"{run.path} holds an earlier bundled {name}, so that is the model that is studied. "
-        "For the present one, use a new --run_dir."
+        "For the present one, use a new run folder."
     )
 
 

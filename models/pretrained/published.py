@@ -48,7 +48,7 @@ def published_run(run: Run, name: str) -> Run:
         run.update_record(targets="next_move")
     require(
         run.record().get("imported", {}).get("source") == source,
-        f"{run.path} holds another model, not {name}. Use a new --run_dir.",
+        f"{run.path} holds another model, not {name}. Use a new run folder.",
     )
     return run
 

@@ -71,7 +71,7 @@ def _still_current(folder: Path, models: Models) -> Row:
     }
     inputs = {
         "method_version": METHOD_VERSION,
-        "models": [[each.name, each.setting.kept_at().inputs] for each in models.all],
+        "models": [[each.name, each.inputs] for each in models.all],
         "settings": {
             key: value for key, value in config.to_json().items() if key not in incidental
         },

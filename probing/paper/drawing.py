@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -56,6 +56,19 @@ def panels(
     figure = _figure(width, rows * height + extra)
     figure.set_layout_engine("constrained", hspace=0.06, wspace=0.06)
     return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
+
+
+def draw_panels(
+    width: Width, rows: list[Row], draw: Callable[[Axes, list[Row]], None], height: float
+) -> tuple[Figure, list[Axes]]:
+    """A panel for the model, for its control and for the published values, above a colour bar."""
+    keys = list(dict.fromkeys((row["source"], row["panel"]) for row in rows))
+    figure, axes = panels(width, len(keys), height, extra=0.45)
+    for ax, (source, panel) in zip(axes, keys, strict=True):
+        draw(ax, where(rows, source=source, panel=panel))
+        title = panel.capitalize() or "Measured"
+        ax.set_title(title if source == MEASURED else f"Published: {source}")
+    return figure, axes
 
 
 def boards(width: Width, rows: int, columns: int, extra: float = 0) -> tuple[Figure, np.ndarray]:

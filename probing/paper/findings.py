@@ -10,7 +10,7 @@ from probing.analyses.interventions.config import CONTROLS
 from probing.analyses.interventions.trial import Errors
 from probing.config import FEWEST_POSITIONS
 from probing.lead import Lead, strongest
-from probing.paper.measure.probes import Fit, Probes
+from probing.paper.measure.probes import Probes
 from probing.probe_results import headline
 from probing.result_file import Row
 
@@ -25,10 +25,12 @@ class Finding(NamedTuple):
     """The numbers that decided it, as sentences."""
 
     def given(self, premise: "Finding") -> "Finding":
-        """This finding, where it means nothing unless the premise holds at least in part."""
-        if premise.answer in ("yes", "in part"):
+        """This finding, which holds no better than the premise that it rests on."""
+        if premise.answer == "yes":
             return self
-        return Finding(premise.answer, f"{premise.reason} {self.reason}")
+        is_capped = premise.answer != "in part" or self.answer == "yes"
+        answer = premise.answer if is_capped else self.answer
+        return Finding(answer, f"{premise.reason} {self.reason}")
 
 
 def judged(parts: Iterable[bool], reason: str) -> Finding:
@@ -79,11 +81,13 @@ def probe_finding(probes: Probes, target: str, hidden: int = 0) -> Finding:
         f"The {'MLP' if hidden else 'linear'} probe of {target} {score} {lead.score:.1%} at layer "
         f"{best.layer}, against {lead.control_score:.1%} for the {lead.control} control."
     )
-    doubt = _doubt(probes, best, probes.controls(target, hidden))
+    doubt = doubt_of(probes, target, hidden)
     return unjudged(f"{reason} {doubt}") if doubt else of_lead(lead, reason)
 
 
-def _doubt(probes: Probes, best: Fit, controls: dict[str, Row]) -> str:
+def doubt_of(probes: Probes, target: str, hidden: int = 0) -> str:
+    """Why the best layer's probe cannot be judged against its controls, or "" if it can."""
+    best, controls = probes.best(target, hidden), probes.controls(target, hidden)
     if "untrained" not in controls:
         return "There is no untrained model to compare with."
     return _doubt_of_fits(probes, [best.scores, *controls.values()])
@@ -93,7 +97,7 @@ def _doubt_of_fits(probes: Probes, fits: list[Row]) -> str:
     if probes.n_fitted_positions < FEWEST_POSITIONS:
         return "There are too few games to fit on: raise --total_games."
     if not all(row.get("converged", True) for row in fits):
-        return "A fit has not converged: leave out --probe_steps."
+        return "A fit has not converged."
     return ""
 
 
@@ -125,7 +129,7 @@ def no_worse(pairs: Iterable[tuple[np.ndarray, np.ndarray]], reason: str) -> Fin
     """
     differences = [estimate(errors - others) for errors, others in pairs]
     if not all(each.high <= AS_GOOD or each.low > 0 for each in differences):
-        return unjudged(f"{reason} There are too few cases to tell: raise --n_cases.")
+        return unjudged(f"{reason} There are too few cases to tell.")
     return judged((bool(each.high <= AS_GOOD) for each in differences), reason)
 
 

@@ -8,6 +8,7 @@ from probing.paper.config import Paper
 from probing.paper.items import ITEMS
 from probing.paper.studied import Models, Studied
 from probing.report.page import page_environment
+from probing.report.terms import TERMS, Glossary
 from probing.result_file import Row
 
 _PAPERS: dict[Paper, str] = {
@@ -24,6 +25,7 @@ def write_page(folder: Path, models: Models, made: dict[str, Row]) -> Path:
         models=[_describe(each) for each in models.all],
         papers=[(paper, _PAPERS[paper], items) for paper, items in ITEMS.items()],
         made=made,
+        glossary=Glossary(TERMS),
     )
     path = folder / "index.html"
     write_bytes(path, page.encode(errors="replace"))

@@ -8,7 +8,8 @@ from models.base import SequenceModel
 from models.pretrained import pretrained_run
 from models.runs import RUNS, Run
 from othello.support.errors import require
-from othello.support.storage import require_writable
+from othello.support.storage import checksum, require_writable
+from probing.analyses.interventions import INTERVENTIONS
 from probing.paper.config import LI_HIDDEN, FiguresConfig, Paper, Width
 from probing.paper.measure.edits import Edits
 from probing.paper.measure.probes import Probes, Wanted
@@ -40,6 +41,17 @@ class Studied:
         require(self.layers, f"{self.run.path} has no layer after its embeddings")
         self.probes = Probes(self.setting)
         self.edits = Edits(self.probes)
+
+    @property
+    def inputs(self) -> Row:
+        """All that its measurements depend on, but for the command's settings."""
+        return {
+            **self.setting.kept_at().inputs,
+            **self.probes.fitting,
+            "controls": self.probes.own_controls,
+            "editor": INTERVENTIONS.version,
+            "checkpoints": [checksum(self.run.weights(step)) for step in self.run.steps()],
+        }
 
     def fit_probes(self) -> None:
         """Fit all that its papers need, with one pass of each model over the games."""

@@ -80,21 +80,21 @@ def _comparison(
 
 def page_environment(*folders: Path) -> jinja2.Environment:
     """Finds templates among the report's own, and in `folders`. It escapes all text."""
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([Path(__file__).with_name("templates"), *folders]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters["linked"] = _with_links
+    return environment
 
 
 def _render(contents: list[RunContent], compared: Summary | None, glossary: Glossary) -> str:
     """The page's HTML."""
-    environment = page_environment()
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters["linked"] = _with_links
-    template = environment.get_template("report.html")
+    template = page_environment().get_template("report.html")
     return template.render(reports=contents, summary=compared, glossary=glossary)
 
 

@@ -120,7 +120,7 @@ def _loss_gradient(
     def gradient_at(activations: Tensor) -> Tensor:
         activations = activations.detach().requires_grad_()
         with torch.enable_grad():
-            scores = probe.by_class(activations)
+            scores = probe.against_first_class(activations)
         score_gradients = square_weights * (scores.detach().softmax(dim=1) - targets)
         (gradient,) = torch.autograd.grad(scores, activations, score_gradients)
         return gradient

@@ -27,9 +27,13 @@ def plan_rows(
     """A row for each plan, whose key is its x."""
     return [
         point(series, metric, x, estimate(scored.of(plan, metric).edited[0]), **columns)
-        | {"layers": " ".join(map(str, plan.layers)), "scale": plan.scale, "variant": plan.variant}
+        | plan_columns(plan)
         for x, plan in plans.items()
     ]
+
+
+def plan_columns(plan: Plan) -> Row:
+    return {"layers": " ".join(map(str, plan.layers)), "scale": plan.scale, "variant": plan.variant}
 
 
 def control_rows(scored: Scored, best: Plan, metric: EditMetric, **columns: Any) -> list[Row]:

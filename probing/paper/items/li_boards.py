@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from othello import parse_square, square_name, to_transcript
 from othello.intervals import estimate, paired_difference
+from probing.analyses.interventions.config import CONTROLS
 from probing.display import style
 from probing.display.boards import frame_squares
 from probing.lead import Lead, strongest
@@ -71,14 +72,16 @@ def li_figure_7(models: Models) -> Shown:
     rows = [row for time in _TIMES for row in _move_rows(example, time)]
 
     errors = gradient_errors(studied).of(plan)
-    by_key, control = errors.against_controls()
+    by_key, _ = errors.against_controls()
+    control = strongest({key: (by_key[key] == 0).mean() for key in CONTROLS})
     is_exact, control_is_exact = by_key["error"] == 0, by_key[control] == 0
     exact = estimate(is_exact)
     rows.append(point("edit", "exact_share", None, exact))
     rows.append(point("control", "exact_share", None, estimate(control_is_exact), role="control"))
     reason = (
         f"The N likeliest moves are exactly the legal ones in {is_exact.mean():.0%} of the cases, "
-        f"against {control_is_exact.mean():.0%} for the strongest control."
+        f"against {control_is_exact.mean():.0%} for the strongest control, {CONTROLS[control]}. "
+        "Yes needs over half."
     )
     parts = [is_lower(~is_exact * 1.0, ~control_is_exact * 1.0), bool(exact.low > 0.5)]
     finding = judged(parts, reason).given(edit_works(studied))
@@ -166,10 +169,10 @@ def _describe(example: Row, layers: str) -> str:
 
 @item(
     "Latent saliency",
-    "For a model of random games, the discs that matter to a move are those that make it legal. "
-    "For a model of tournament games, many matter.",
+    "For a model of random games, the discs that matter to a move are those that make it legal.",
     f"{LI_EDIT} The maps follow their paper: the fall in probability, less its mean. Their "
-    "notebook takes logits, and subtracts no mean. They judge by eye, and we over 60 positions.",
+    "notebook takes logits, and subtracts no mean. They judge by eye, and we over 60 positions. In "
+    "their championship model, many discs matter.",
 )
 def li_figure_4(models: Models) -> Shown:
     measured = {
@@ -195,7 +198,13 @@ def li_figure_4(models: Models) -> Shown:
         "How far the top move's probability falls when each disc is flipped inside the model, less "
         "the mean fall. Framed discs are those that the move would flip."
     )
-    finding = _uses_its_lines(*measured.values()).given(edit_works(models.main))
+    finding = _uses_its_lines(measured[models.main.name]).given(edit_works(models.main))
+    if models.championship:
+        on_lines = mean_of(measured["championship"]["edit"])
+        theirs = f"For the championship model it is {on_lines:.0%}."
+        works = edit_works(models.championship)
+        finding = finding._replace(reason=f"{finding.reason} {theirs} {works.reason}")
+        models.championship.edits.free_batches()
     return Shown(rows, drawing.with_legend(figure), finding, caption)
 
 
@@ -209,7 +218,7 @@ def _draw_saliency(ax: Axes, found: Row) -> Any:
     return image
 
 
-def _uses_its_lines(ours: Row, championship: Row | None = None) -> Finding:
+def _uses_its_lines(ours: Row) -> Finding:
     shares = {name: mean_of(ours[name]) for name in ("edit", "logit edit", "even spread")}
     control = strongest({name: shares[name] for name in ("logit edit", "even spread")})
     interval = paired_difference(ours["edit"], ours[control]).interval
@@ -217,12 +226,4 @@ def _uses_its_lines(ours: Row, championship: Row | None = None) -> Finding:
         f"Of the falls in the top move's probability, {shares['edit']:.0%} come from the discs "
         f"that it flanks or that close its lines, against {shares[control]:.0%} for the {control}."
     )
-    finding = of_lead(Lead(shares["edit"], control, shares[control], interval), reason)
-    if championship is None:
-        return finding
-    theirs = estimate(*championship["edit"])
-    reason = f"{finding.reason} For the championship model it is {theirs.mean:.0%}."
-    is_more_spread = theirs.high < estimate(*ours["edit"]).low
-    return Finding(
-        "in part" if finding.answer == "yes" and not is_more_spread else finding.answer, reason
-    )
+    return of_lead(Lead(shares["edit"], control, shares[control], interval), reason)

@@ -1,6 +1,6 @@
 """Li et al.'s edit, by the first layer that it is made at and by its beta."""
 
-from probing.analyses.interventions.config import Plan
+from probing.analyses.interventions.config import Method, Plan
 from probing.display.published import INTERVENTIONS, LI
 from probing.paper import drawing
 from probing.paper.findings import (
@@ -23,12 +23,14 @@ from probing.result_file import Row
 
 LI_EDIT = (
     "Li et al. descend for 1,000 steps at each layer, through an MLP probe of black and white. We "
-    f"take 20 steps. {EDIT_PROTOCOL}"
+    "take 20 steps, by Adam or, if calibration finds that clearly better, along the gradient. "
+    f"{EDIT_PROTOCOL}"
 )
 _CURVES = (
     " Only their best point is known. Our arbitrary flips stand in for their unreachable ones."
 )
 _AGREE = "The top-N error, F1 and KL agree on where to start."
+_AGREEING = " Their values were not found. Metrics agree if their best starts are within a layer."
 _PANELS: dict[CaseSet, str] = {"reachable": "reachable", "arbitrary": "unreachable"}
 _AXES: dict[EditMetric, str] = {"error": "Top-N error", "f1": "F1", "kl": "KL (nats)"}
 _BETAS = [tenths / 10 for tenths in range(10)]
@@ -42,8 +44,8 @@ def plans_onwards(studied: Studied, cases: CaseSet = "reachable") -> list[Plan]:
     return studied.edits.calibrated(cases, "gradient", spans)
 
 
-def best_single_layer(studied: Studied) -> Plan:
-    plans = studied.edits.calibrated("reachable", "gradient")
+def best_single_layer(studied: Studied, method: Method = "gradient") -> Plan:
+    plans = studied.edits.calibrated("reachable", method)
     return next(plan for plan in plans if len(plan.layers) == 1)
 
 
@@ -81,7 +83,7 @@ def li_figure_3(models: Models) -> Shown:
 @item(
     "F1 by the first edited layer",
     _AGREE,
-    LI_EDIT + " Their values were not found.",
+    LI_EDIT + _AGREEING,
     "F1 is taken between the N likeliest moves and the N legal ones, so it is 1 - error / 2N.",
 )
 def li_figure_9(models: Models) -> Shown:
@@ -92,7 +94,7 @@ def li_figure_9(models: Models) -> Shown:
 @item(
     "KL by the first edited layer",
     _AGREE,
-    LI_EDIT + " Their values were not found. Every edit and control is calibrated by top-N error.",
+    LI_EDIT + _AGREEING + " Every edit and control is calibrated by top-N error.",
     "The divergence is KL(uniform over the legal moves || the model), since the reverse is "
     "infinite.",
 )
@@ -154,14 +156,14 @@ def _agrees(studied: Studied, metric: EditMetric) -> Finding:
         f"{lead.control}."
     )
     is_near = abs(by_error.layers[0] - by_metric.layers[0]) <= 1
-    return judged([is_near, lead.is_ahead], reason).given(edit_works(studied))
+    return judged([is_near and lead.is_ahead], reason).given(edit_works(studied))
 
 
 @item(
     "The sweep of beta",
     "Holding the other squares in place, with a weight of beta, gives no clear gain.",
     f"{LI_EDIT} They start at layer 5, and we at the calibrated layer. Each beta gets its own "
-    "size.",
+    "optimizer and size.",
 )
 def li_table_3(models: Models) -> Shown:
     studied = models.main

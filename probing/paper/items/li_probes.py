@@ -17,6 +17,7 @@ from probing.paper.config import LI_HIDDEN
 from probing.paper.findings import (
     Finding,
     by_game,
+    doubt_of,
     is_above,
     judged,
     probe_finding,
@@ -39,11 +40,13 @@ _ONLY_MLPS = "Only an MLP probe reads which discs are black and which are white.
 _PROTOCOL = (
     "Li et al. fit every model's probes on tournament games for 16 epochs, and split by position, "
     "so one game can be on both sides. We fit until convergence on each model's own held-out "
-    "games, or on those of --data_dir, and split by game."
+    "games, or on those of --data_dir, and split by game. An imported model has none, so it gets "
+    "random games."
 )
 _SEEDS = " Their standard deviations over 100 seeds, Tables 4 and 5, are 0.03 to 0.10 points."
 _YOUNG, _MIDDLING, _OLD = slice(0, 5), slice(5, 30), slice(30, None)
 _FEWEST_GAMES_OF_AN_AGE = 30
+_FORMLESS = 0.25
 
 
 @item("Error of linear probes", _ONLY_MLPS, _PROTOCOL + _SEEDS)
@@ -77,6 +80,8 @@ def _error_table(models: Models, hidden: int) -> Shown:
     rows = models.comparable(rows)
     probe = f"an MLP probe of width {hidden}" if hidden else "a linear probe"
     caption = f"Squares that {probe} misreads as black, white or empty, in percent, by layer."
+    for name, studied in models.of_li.items():
+        caption += f" The probes of {name} are on {studied.setting.data['kind']} games."
     table = Table.of(rows, "Layer", formats={"sd": ".2%"})
     return Shown(rows, table, _only_mlps(models.main), caption)
 
@@ -100,9 +105,11 @@ def _only_mlps(studied: Studied) -> Finding:
     "The geometry of the probes' weights",
     "A trained model's probe weights are laid out like the board, and an untrained model's are "
     "not.",
-    "We draw two principal components, where they draw three, and put a number on the layout.",
+    "We draw two principal components, where they draw three, and count how many of a square's "
+    f"nearest vectors are its neighbours'. Chance gives a tenth, and under {_FORMLESS:.0%} counts "
+    "as no layout. The interval is over squares.",
     "Their class and layer are not given. We take the weights for black, less the mean over the "
-    "classes and at unit length, from each model's best layer.",
+    "classes and at unit length, from each trained model's best layer, and that layer untrained.",
 )
 def li_figure_5(models: Models) -> Shown:
     main = models.main
@@ -143,7 +150,7 @@ def li_figure_5(models: Models) -> Shown:
         "Each square's weight vector, on the first two principal components. Blue lines join "
         "neighbours in a row, and orange lines neighbours in a column."
     )
-    return Shown(rows, figure, _board_like(shares), caption)
+    return Shown(rows, figure, _board_like(main, shares), caption)
 
 
 def _square_vectors(fit: Fit, rules: Rules) -> np.ndarray:
@@ -176,9 +183,9 @@ def _draw_mesh(ax: Axes, places: np.ndarray) -> None:
     ax.set(xticks=[], yticks=[], box_aspect=1)
 
 
-def _board_like(shares: dict[tuple[str, str], np.ndarray]) -> Finding:
-    if ("untrained", "linear") not in shares:
-        return Finding("cannot be judged", "There is no untrained model to compare with.")
+def _board_like(studied: Studied, shares: dict[tuple[str, str], np.ndarray]) -> Finding:
+    if doubt := doubt_of(studied.probes, _TARGET) or doubt_of(studied.probes, _TARGET, LI_HIDDEN):
+        return Finding("cannot be judged", doubt)
     kinds = "linear", "MLP"
     trained, untrained = (
         [shares[name, kind] for kind in kinds] for name in ("trained", "untrained")
@@ -189,7 +196,9 @@ def _board_like(shares: dict[tuple[str, str], np.ndarray]) -> Finding:
         f"and {untrained[1].mean():.0%} untrained."
     )
     pairs = zip(trained, untrained, strict=True)
-    return judged((is_above((ours, 1), (control, 1)) for ours, control in pairs), reason)
+    is_ahead = all(is_above((ours, 1), (control, 1)) for ours, control in pairs)
+    is_formless = all(estimate(control).high < _FORMLESS for control in untrained)
+    return judged([is_ahead, is_ahead and is_formless], reason)
 
 
 @item(

@@ -55,6 +55,7 @@ _NEEDS_BOTH = "This compares a Mamba with a transformer: name the other's run wi
 _UNMATCHED = "The runs may differ in more than their architecture."
 _EARLIER_CHECKPOINTS = 4
 _EXAMPLE_MOVES = 39
+_LEAST_LOSS_GAP = 0.02
 _LOSS_RANGE = 0.5
 """The plot shows this much above the highest final loss."""
 _COLUMNS = {
@@ -68,7 +69,8 @@ _COLUMNS = {
     "Validation loss",
     "A Mamba needs less data than a transformer.",
     "We plot against the games seen, since batch sizes differ. The published points were read by "
-    "eye. Each curve is on its own run's validation games, and has no interval.",
+    "eye. Each curve is on its own run's validation games, and has no interval, so we ask "
+    f"for a gap of {_LEAST_LOSS_GAP}.",
 )
 def mamba_figure_loss(models: Models) -> Shown:
     curves = {each.name: _loss_curve(each) for each in models.of_mamba}
@@ -77,7 +79,8 @@ def mamba_figure_loss(models: Models) -> Shown:
         raise NothingToMeasure("the run has no log of its training")
     highest_end = max(own[-1]["value"] for own in curves.values() if own)
     floor = saved(evaluation(models.main.setting), "loss_floor")
-    if models.main.setting.data["kind"] == "random":
+    kinds = {models.main.setting.data["kind"], *map(_trained_on, models.of_mamba)}
+    if kinds == {"random"}:
         rows.append(point("floor", "val_loss", None, floor, role="control"))
     n_games = theirs.MAMBA_LOSS_STEP * theirs.MAMBA_BATCH
     for series, (low, high) in theirs.MAMBA_LOSS_RANGES.items():
@@ -94,6 +97,10 @@ def mamba_figure_loss(models: Models) -> Shown:
     ax.set_ylim(lowest - 0.02, top + 0.02)
     caption = "The loss on validation games. The floor is the best possible on random games."
     return Shown(rows, figure, _needs_less_data(models, curves), caption)
+
+
+def _trained_on(studied: Studied) -> str:
+    return studied.run.training_games()["kind"]
 
 
 def _loss_curve(studied: Studied) -> list[Row]:
@@ -121,6 +128,8 @@ def _needs_less_data(models: Models, curves: dict[str, list[Row]]) -> Finding:
     rivals = _rivals(models)
     if rivals is None:
         return unjudged(_NEEDS_BOTH)
+    if len(set(map(_trained_on, rivals)) - {"unknown"}) != 1:
+        return unjudged("The two runs are not known to have trained on one kind of games.")
     pair = [curves[each.name] for each in rivals]
     if not all(pair) or max(own[0]["x"] for own in pair) > min(own[-1]["x"] for own in pair):
         return unjudged("The two logs have no amount of training in common.")
@@ -135,7 +144,7 @@ def _needs_less_data(models: Models, curves: dict[str, list[Row]]) -> Finding:
     )
     if any(own[-1]["x"] > 2 * n_games for own in pair):
         return unjudged(f"{reason} Only the shorter run has lowered its learning rate by then.")
-    return judged([mamba < transformer], reason)
+    return judged([mamba < transformer - _LEAST_LOSS_GAP], reason)
 
 
 @item("Cells, boards and loss", "A Mamba's boards are better than a transformer's.", _PROBES)
@@ -171,8 +180,9 @@ def mamba_table_1(models: Models) -> Shown:
 
 @item(
     "Whole boards through training",
-    "The share of whole boards is still rising when training ends.",
-    f"{_PROBES} We probe the final best layer in up to four earlier checkpoints.",
+    "The share of whole boards is still rising late in training.",
+    f"{_PROBES} We probe the final best layer in up to four earlier checkpoints, "
+    "and judge by the last of them, if that is in the second half of the run.",
     "That they fit a new probe for each checkpoint.",
 )
 def mamba_figure_training(models: Models) -> Shown:
@@ -184,7 +194,7 @@ def mamba_figure_training(models: Models) -> Shown:
     ]
     if not rows:
         raise NothingToMeasure("the run has no log of its training")
-    rows.append(strongest_control(models.main, _TARGET, _BOARDS))
+    rows.append(_strongest_of_any_run(models))
     n_tokens = [10**6 * millions for millions in theirs.MAMBA_MILLION_TOKENS]
     for series, percentages in theirs.MAMBA_BOARDS_IN_TRAINING.items():
         rows += published(MAMBA, series, _BOARDS, n_tokens, percentages, 100)
@@ -193,15 +203,24 @@ def mamba_figure_training(models: Models) -> Shown:
     ax.locator_params(axis="x", nbins=5)
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
 
-    trained = [fit for n_tokens, fit in by_run[models.main.name].items() if n_tokens]
-    finding = unjudged("The run has only one trained checkpoint.")
-    if len(trained) > 1:
-        before, last = (over(boards_right(fit, models.main.setting)) for fit in trained[-2:])
-        reason = f"The last two checkpoints read {mean_of(before):.1%} and {mean_of(last):.1%}."
+    fits = by_run[models.main.name]
+    late = [n_tokens for n_tokens in fits if n_tokens >= max(fits) / 2 > 0][-2:]
+    finding = unjudged("The run has no earlier checkpoint in its second half.")
+    if len(late) == 2:
+        before, last = (over(boards_right(fits[each], models.main.setting)) for each in late)
+        reason = (
+            f"At {late[0] / late[1]:.0%} of the run the probe reads {mean_of(before):.1%} of "
+            f"boards, and at its end {mean_of(last):.1%}."
+        )
         finding = judged([is_above(last, before)], reason)
         finding = finding.given(probe_finding(models.main.probes, _TARGET))
     caption = "Boards that are read without a mistake, by a new probe at each checkpoint."
     return Shown(rows, figure, finding, caption)
+
+
+def _strongest_of_any_run(models: Models) -> Row:
+    controls = [strongest_control(each, _TARGET, _BOARDS) for each in models.of_mamba]
+    return max(controls, key=lambda row: row["value"])
 
 
 def _through_training(studied: Studied) -> dict[int, Fit]:
@@ -223,7 +242,7 @@ def mamba_figure_layers(models: Models) -> Shown:
     rows = []
     for each in models.of_mamba:
         rows += by_layer(each.name, each.probes.by_layer(_TARGET), _BOARDS)
-    rows.append(strongest_control(models.main, _TARGET, _BOARDS))
+    rows.append(_strongest_of_any_run(models))
     for series, percentages in theirs.MAMBA_BOARDS_BY_LAYER.items():
         rows += published(MAMBA, series, _BOARDS, range(1, len(percentages) + 1), percentages, 100)
     rows = models.comparable(rows)

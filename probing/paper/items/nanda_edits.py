@@ -3,15 +3,21 @@
 from contextlib import suppress
 
 from othello.intervals import estimate
-from probing.analyses.interventions.config import Method, TooFewCases
+from probing.analyses.interventions.config import Method, Plan, TooFewCases
 from probing.analyses.interventions.trial import Errors
 from probing.display.published import NANDA
 from probing.display.sheets import Column
 from probing.paper import drawing
 from probing.paper.findings import Finding, edit_finding, is_lower, judged, no_worse, unjudged
 from probing.paper.item import Shown, item
-from probing.paper.items.edit_rows import EDIT_PROTOCOL, control_rows, plan_rows, span_in_words
-from probing.paper.items.li_edits import gradient_errors
+from probing.paper.items.edit_rows import (
+    EDIT_PROTOCOL,
+    control_rows,
+    plan_columns,
+    plan_rows,
+    span_in_words,
+)
+from probing.paper.items.li_edits import best_single_layer, gradient_errors
 from probing.paper.measure.edits import CaseSet, Scored, among, first_layers, onwards
 from probing.paper.published import NANDA_EDITS
 from probing.paper.rows import point, published
@@ -19,8 +25,10 @@ from probing.paper.studied import Models, Studied
 from probing.paper.tables import Table
 
 _ADDING = (
-    "They add layer 6's unit vector, times a constant, to attention outputs. We add each layer's "
-    f"own direction after its block, in proportion to the activation's norm. {EDIT_PROTOCOL}"
+    "They add layer 6's unit vector for the wanted state, times a constant, to attention outputs. "
+    "We add each layer's own direction for the wanted state less the present one, after its block "
+    "and in proportion to the activation's norm. Calibration takes the wanted state's alone if "
+    f"that is clearly better. {EDIT_PROTOCOL}"
 )
 _EDITS: dict[str, tuple[CaseSet, Method]] = {
     "flip, add": ("reachable", "add"),
@@ -42,24 +50,26 @@ _COLUMNS = {
 @item(
     "Adding a direction, against gradient descent",
     "Adding a probe's direction edits the board as well as gradient descent does.",
-    f"{_ADDING} The last two rows are from their text. To subtract flipped, we take a disc that "
-    "has just been flipped, and score against the board on which it was not.",
+    f"{_ADDING} Our descent takes 20 steps, and theirs 1,000. The last two rows are from their "
+    "text. To subtract flipped, we take a disc that has just been flipped, and score against the "
+    "board on which it was not.",
     "Their code for subtracting flipped seems to leave some target boards unchanged. Ours all "
     "change.",
 )
 def nanda_table_2(models: Models) -> Shown:
     studied = models.main
     errors = {}
+    plans = {}
     for series, (cases, method) in _EDITS.items():
-        errors[series] = _best_errors(studied, cases, method)
+        plans[series], errors[series] = _best_errors(studied, cases, method)
     for series, cases in _FURTHER_EDITS.items():
         with suppress(TooFewCases):
-            errors[series] = _best_errors(studied, cases, "add")
+            plans[series], errors[series] = _best_errors(studied, cases, "add")
     rows = []
     for series, each in errors.items():
         by_key, control = each.against_controls()
         rows += [
-            point(series, "error", None, estimate(by_key["error"])),
+            point(series, "error", None, estimate(by_key["error"]), **plan_columns(plans[series])),
             point(series, "null_error", None, estimate(by_key["null_error"]), role="control"),
             point(series, "control_error", None, estimate(by_key[control]), role="control")
             | {"control": control},
@@ -80,24 +90,28 @@ def nanda_table_2(models: Models) -> Shown:
         reasons.append(
             edit_finding(errors["subtract flipped"], studied.probes, "Subtracting flipped").reason
         )
-    works = edit_finding(errors["flip, add"], studied.probes, "Adding")
     caption = "Top-N error after each edit, with no edit, and under its strongest control."
-    finding = no_worse(pairs, " ".join(reasons)).given(works)
+    finding = no_worse(pairs, " ".join(reasons))
+    for edit in ("erase", "flip"):
+        works = edit_finding(errors[f"{edit}, add"], studied.probes, f"Adding, to {edit},")
+        finding = finding.given(works)
     return Shown(rows, Table.of(rows, "", _COLUMNS), finding, caption)
 
 
-def _best_errors(studied: Studied, cases: CaseSet, method: Method) -> Errors:
+def _best_errors(studied: Studied, cases: CaseSet, method: Method) -> tuple[Plan, Errors]:
     best = studied.edits.calibrated(cases, method)[0]
     if cases != "reachable":
-        return studied.edits.scored(cases, [best]).of(best)
-    return (_add_errors(studied) if method == "add" else gradient_errors(studied)).of(best)
+        return best, studied.edits.scored(cases, [best]).of(best)
+    return best, (_add_errors(studied) if method == "add" else gradient_errors(studied)).of(best)
 
 
 def _add_errors(studied: Studied) -> Scored:
-    """Of the best plan, and of the first and the last N layers."""
+    """Of the best plan, of the best single layer, and of the first and the last N layers."""
     plans = studied.edits.calibrated("reachable", "add")
     spans = first_layers(studied.layers) + onwards(studied.layers)
-    return studied.edits.scored("reachable", [plans[0], *among(plans, spans)])
+    return studied.edits.scored(
+        "reachable", [plans[0], best_single_layer(studied, "add"), *among(plans, spans)]
+    )
 
 
 @item(
@@ -131,18 +145,15 @@ def _needs_layers(studied: Studied) -> Finding:
         return unjudged("The model has one layer.")
     plans = studied.edits.calibrated("reachable", "add")
     scored = _add_errors(studied)
-    parts = []
-    reasons = []
-    for spans in (first_layers(layers), onwards(layers)):
-        family = among(plans, spans)
-        alone = next(plan for plan in family if len(plan.layers) == 1)
-        best = next(plan for plan in family if len(plan.layers) > 1)
-        one, many = (scored.of(plan).edited[0] for plan in (alone, best))
-        parts.append(is_lower(many, one))
-        reasons.append(
-            f"Editing {span_in_words(alone)} gives {one.mean():.2f}, and {span_in_words(best)} "
-            f"{many.mean():.2f}."
-        )
-    return judged(parts, " ".join(reasons)).given(
-        edit_finding(scored.of(plans[0]), studied.probes, "Adding")
+    spans = first_layers(layers) + onwards(layers)
+    several = next(plan for plan in among(plans, spans) if len(plan.layers) > 1)
+    ends = among(plans, [(layers[0],), (layers[-1],)])
+    single = best_single_layer(studied, "add")
+    many, one, *at_ends = (scored.of(plan).edited[0] for plan in (several, single, *ends))
+    reason = (
+        f"Editing {span_in_words(several)} gives {many.mean():.2f}. The first or the last layer "
+        f"alone gives {min(each.mean() for each in at_ends):.2f} at best, and the best single "
+        f"edit, at {span_in_words(single)}, {one.mean():.2f}."
     )
+    parts = [all(is_lower(many, each) for each in at_ends), is_lower(many, one)]
+    return judged(parts, reason).given(edit_finding(scored.of(plans[0]), studied.probes, "Adding"))

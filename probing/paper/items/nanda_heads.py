@@ -22,7 +22,7 @@ from probing.paper.measure.heads import (
     studied_square,
 )
 from probing.paper.published import NANDA_EMPTY_BY_HEAD
-from probing.paper.rows import MEASURED, curve, point, published, where
+from probing.paper.rows import curve, point, published, where
 from probing.paper.studied import Models
 from probing.result_file import Row
 
@@ -50,12 +50,7 @@ def nanda_figure_3(models: Models) -> Shown:
         rows += published(NANDA, side, "effect", range(1, 9), theirs)
     rows = models.comparable(rows)
 
-    panels = list(dict.fromkeys((row["source"], row["panel"]) for row in rows))
-    figure, axes = drawing.panels(models.width, len(panels), height=0.9, extra=0.45)
-    for ax, (source, panel) in zip(axes, panels, strict=True):
-        _draw_effects(ax, where(rows, source=source, panel=panel))
-        title = panel.capitalize() or "Measured"
-        ax.set_title(title if source == MEASURED else f"Published: {source}")
+    figure, axes = drawing.draw_panels(models.width, rows, _draw_effects, height=0.9)
     drawing.colour_bar(figure, axes[0].images[0], 'Rise in the probability of "empty"')
     caption = (
         f"Each head of block {attention_layer(studied.setting.model)} alone, through that layer's "

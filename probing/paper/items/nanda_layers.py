@@ -57,17 +57,19 @@ from probing.result_file import Row
 _LENS = "Our lens keeps the model's final norm and bias, which theirs leaves out."
 _ORDER = (
     f"{PARITY} {_LENS} Layers count from 1, and their notebook's from 0, so we add 1 to its means. "
-    "We judge the ten positions before the last three: 46 to 55."
+    "We judge the ten positions before the last three. Where the board is right, the moves must "
+    "come first in most cases."
 )
 _STILL_FIRST = "The moves still come first late in the game"
 _SHARE_COLOURS = {
-    "board first": style.SKY,
-    "same layer": "#DDCC77",
     "moves first": style.RED,
+    "same layer": "#DDCC77",
+    "board first": style.SKY,
     "moves never": style.GREEN,
     "board never": "0.85",
 }
 _MOST_OF_THE_BOARD = 0.9
+_LEAST_SHARE_RIGHT = 0.1
 _FEWEST_RIGHT = 10
 """A mean earliest layer is left out at a position where fewer games have one."""
 _EXAMPLE_MOVES = 30
@@ -180,7 +182,7 @@ def _draw_order(ax: Axes, rows: list[Row]) -> None:
     ax.stackplot(positions, heights, labels=list(_SHARE_COLOURS), colors=colours, linewidth=0)
     control = [row | {"low": None, "high": None} for row in where(rows, role="control")]
     drawing.draw_curves(ax, control, POSITION_AXIS, "Positions (%)", 100)
-    theirs = where(rows, source=NANDA, series="board first")
+    theirs = where(rows, source=NANDA, series="moves first")
     drawing.draw_curves(ax, theirs, POSITION_AXIS, "Positions (%)", 100)
     ax.set(xlim=(positions[0], max(positions[-1], 1)), ylim=(0, 100))
 
@@ -214,7 +216,10 @@ def _moves_first(studied: Studied, orders: dict[str, np.ndarray], counted: np.nd
         f"{mean_of(shares['board first']):.1%}. The board is never right in "
         f"{mean_of(shares['board never']):.1%}."
     )
-    finding = judged([is_above(shares["moves first"], shares["board first"])], reason)
+    others = orders["board first"] | orders["same layer"] | orders["moves never"]
+    finding = judged([is_above(shares["moves first"], over((others, counted), late))], reason)
+    if mean_of(shares["board never"]) > 1 - _LEAST_SHARE_RIGHT:
+        finding = unjudged(f"{reason} That leaves too few cases.")
     return finding.given(probe_finding(studied.probes, "parity"))
 
 
@@ -294,11 +299,14 @@ def nanda_table_5(models: Models) -> Shown:
             *published(NANDA, "untrained, same head", "error", [None], [NANDA_LENS_BASELINE]),
         ]
     )
-    rises = [later["x"] for earlier, later in pairwise(lens) if is_below(earlier, later)]
-    reason = f"The error goes from {lens[0]['value']:.1%} to {lens[-1]['value']:.2%}, and "
-    reason += f"rises at layer {', '.join(map(str, rises))}." if rises else "never clearly rises."
-    falls = is_below(lens[-1], lens[0])
-    finding = judged([falls, falls and not rises], reason)
+    n_falls = sum(is_below(later, earlier) for earlier, later in pairwise(lens))
+    reason = (
+        f"The error goes from {lens[0]['value']:.1%} to {lens[-1]['value']:.2%}, against "
+        f"{control_row['value']:.1%} untrained. It clearly falls at {n_falls} of the "
+        f"{len(lens) - 1} steps from one layer to the next."
+    )
+    improves = is_below(lens[-1], lens[0]) and is_below(lens[-1], control_row)
+    finding = judged([improves, improves and n_falls == len(lens) - 1], reason)
     if len(lens) < 2:
         finding = unjudged("The model has one layer.")
     caption = "How often the top move is illegal, in percent, when a layer goes through the head."

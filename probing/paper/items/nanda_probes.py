@@ -30,7 +30,7 @@ from probing.paper.items.probe_rows import (
 )
 from probing.paper.measure.probes import Fit
 from probing.paper.published import LAYERS, NANDA_COSINES, NANDA_UNTRAINED_PERCENT
-from probing.paper.rows import MEASURED, curve, point, published, saved, where
+from probing.paper.rows import curve, point, published, saved
 from probing.paper.studied import Models
 from probing.paper.tables import Table
 from probing.result_file import Row
@@ -130,7 +130,8 @@ def nanda_figure_11(models: Models) -> Shown:
     "Cosines between the layers' probes",
     "The layers hold the board in much the same directions.",
     f"{PARITY} We first subtract each square's mean over its classes, which no prediction depends "
-    f"on. We ask for a cosine above {_SHARED_COSINE}, and above the untrained model's.",
+    f"on. We ask for a cosine above {_SHARED_COSINE}, and above the untrained model's, by "
+    "intervals over squares.",
     "The published values were recomputed from their released probes.",
 )
 def nanda_figure_12(models: Models) -> Shown:
@@ -149,11 +150,7 @@ def nanda_figure_12(models: Models) -> Shown:
         rows += published(NANDA, f"layer {layer}", "cosine", earlier, theirs, layer=layer)
     rows = models.comparable(rows)
 
-    sources = list(dict.fromkeys(row["source"] for row in rows))
-    figure, axes = drawing.panels(models.width, len(sources), height=1.9, extra=0.45)
-    for ax, source in zip(axes, sources, strict=True):
-        _draw_triangle(ax, where(rows, source=source, panel=""))
-        ax.set_title("Measured" if source == MEASURED else f"Published: {source}")
+    figure, axes = drawing.draw_panels(models.width, rows, _draw_triangle, height=1.75)
     drawing.colour_bar(figure, axes[0].images[0], "Mean cosine")
 
     mean = np.mean(list(ours.values()), axis=0)
@@ -163,7 +160,7 @@ def nanda_figure_12(models: Models) -> Shown:
         control_mean = np.mean(list(control.values()), axis=0)
         reason += f", against {control_mean.mean():.2f} in the untrained model"
         parts.append(bool(estimate(mean - control_mean).low > 0))
-    finding = judged(parts, f"{reason}.").given(probe_finding(studied.probes, "parity"))
+    finding = judged([all(parts)], f"{reason}.").given(probe_finding(studied.probes, "parity"))
     caption = "The cosine between two layers' probe vectors, averaged over squares and classes."
     return Shown(rows, figure, finding, caption)
 

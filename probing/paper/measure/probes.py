@@ -131,8 +131,7 @@ class Probes:
 
     def fit_controls(self, targets: Iterable[str], kind: ProbeKind = "linear") -> list[Row]:
         """The rows of the controls that need no model. Several targets are fitted together."""
-        own = {name: each.fingerprint_on(self.setting.games) for name, each in CONTROLS.items()}
-        kept = self.setting.kept.given(**self.fitting, own_controls=own)
+        kept = self.setting.kept.given(**self.fitting, own_controls=self.own_controls)
         names = {target: f"controls_{target}_{kind}" for target in sorted(targets)}
         missing = tuple(target for target, name in names.items() if kept.find(name) is None)
         if missing:
@@ -160,6 +159,11 @@ class Probes:
             return self._score(probe, source, target)
 
         return Fit(self.setting.kept.given(**self.fitting).get(f"neighbourhood_{target}", measure))
+
+    @cached_property
+    def own_controls(self) -> dict[str, str]:
+        """A fingerprint of each control from `define_control`."""
+        return {name: each.fingerprint_on(self.setting.games) for name, each in CONTROLS.items()}
 
     @cached_property
     def n_fitted_positions(self) -> int:
