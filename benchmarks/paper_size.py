@@ -11,6 +11,7 @@ import tyro
 
 from benchmarks.measure import ROOT, Usage, print_header, print_row, run_python
 from benchmarks.stand_in import save_as_published, stand_in
+from models.pretrained import pretrained_run
 from othello.support.cli import clean_exit
 
 _STEPS = ("analyze.py evaluate", "create_data_probing.py", "train_probe.py", "analyze.py intervene")
@@ -36,12 +37,15 @@ def steps(baseline: str = "e93991f") -> None:
 
 
 def figures(folder: Path = ROOT / "runs/benchmarks") -> None:
-    """`analyze.py figures` from nothing, on the stand-in."""
-    run = folder / "li_shape"
-    shutil.rmtree(run, ignore_errors=True)
-    usage = _study("analyze.py figures", _imported(run), ROOT)
+    """`analyze.py figures` from nothing, on the bundled GPT and on the stand-in."""
+    bundled, large = folder / "figures_gpt", folder / "figures_li_shape"
+    for run in (bundled, large):
+        shutil.rmtree(run, ignore_errors=True)
+    runs = {"The bundled GPT": pretrained_run(bundled).path, "Li's shape": _imported(large)}
     print_header("`analyze.py figures`", "Minutes", "Peak MB")
-    print_row("A model of Li's shape", f"{usage.seconds / 60:.1f}", f"{usage.peak_mb:,.0f}")
+    for name, run in runs.items():
+        usage = _study("analyze.py figures", run, ROOT)
+        print_row(name, f"{usage.seconds / 60:.1f}", f"{usage.peak_mb:,.0f}")
 
 
 def _imported(run: Path) -> Path:

@@ -120,7 +120,7 @@ class Table(NamedTuple):
 
 def _tex_line(line: Line, keys: list[Any]) -> str:
     if None in line.cells:
-        cells = [rf"\multicolumn{{{len(keys)}}}{{c}}{{{line.cells[None].text}}}"]
+        cells = [rf"\multicolumn{{{len(keys)}}}{{c}}{{\dotfill\ {line.cells[None].text} \dotfill}}"]
     else:
         cells = [line.cells[key].text if key in line.cells else "" for key in keys]
     return " & ".join([rf"\raggedright {_tex(line.label)}", *cells]) + r" \\"

@@ -30,7 +30,9 @@ _CURVES = (
     " Only their best point is known. Our arbitrary flips stand in for their unreachable ones."
 )
 _AGREE = "The top-N error, F1 and KL agree on where to start."
-_AGREEING = " Their values were not found. Metrics agree if their best starts are within a layer."
+_AGREEING = (
+    " Their values were not found. Metrics agree if their best starts are within a layer, or tie."
+)
 _PANELS: dict[CaseSet, str] = {"reachable": "reachable", "arbitrary": "unreachable"}
 _AXES: dict[EditMetric, str] = {"error": "Top-N error", "f1": "F1", "kl": "KL (nats)"}
 _BETAS = [tenths / 10 for tenths in range(10)]
@@ -156,7 +158,10 @@ def _agrees(studied: Studied, metric: EditMetric) -> Finding:
         f"{lead.control}."
     )
     is_near = abs(by_error.layers[0] - by_metric.layers[0]) <= 1
-    return judged([is_near and lead.is_ahead], reason).given(edit_works(studied))
+    is_tied = not is_lower(*(scored.of(plan, metric).edited[0] for plan in (by_metric, by_error)))
+    if not is_near:
+        reason += f" Those two starts {'tie' if is_tied else 'clearly differ'} by {metric.upper()}."
+    return judged([(is_near or is_tied) and lead.is_ahead], reason).given(edit_works(studied))
 
 
 @item(
