@@ -112,7 +112,7 @@ def _one_sided(measured: Row, untrained: list[Row]) -> Finding:
     "One head attends to one side's moves, and another to the other's.",
     f"We show the mean over games. A head counts if over {_LEAST_SHARE:.0%} of its attention to "
     "earlier moves goes to one side, and that is more than any untrained head gives. The move "
-    "itself and the game's first move are left out of that share.",
+    "itself, the previous one and the game's first are left out of that share.",
     "There is no code for this figure. We take it to be of the first block with attention.",
 )
 def nanda_figure_4(models: Models) -> Shown:

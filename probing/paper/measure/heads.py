@@ -123,13 +123,14 @@ def attention_by_side(setting: Setting, step: int) -> Row:
     earlier moves at an even distance, and then at an odd one.
 
     The first move is left out of those sums, since a head with nothing to read often rests there.
+    So is the previous move, since a head that reads only that one would pass for a yours head.
     """
     layer = attention_layer(setting.model)
 
     def measure() -> Row:
         model = setting.model_at(step)
         query, key = np.indices((CONTEXT, CONTEXT))
-        is_earlier = (key > 0) & (key < query)
+        is_earlier = (key > 0) & (key < query - 1)
         sides = np.stack([is_earlier & ((query - key) % 2 == side) for side in (0, 1)])
         total = 0.0
         by_side = []
