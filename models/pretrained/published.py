@@ -63,7 +63,9 @@ def _download(name: str) -> Path:
     try:
         return files.download(REPOSITORY, FILES[name], REVISION)
     except OthelloError as error:
-        flags = " --activation gelu" + " --transpose" * _reading_of(name)["transpose"]
+        flags = " --activation gelu"
+        if _reading_of(name)["transpose"]:
+            flags += " --transpose"
         raise OthelloError(
             f"{error}\nOr fetch https://huggingface.co/{REPOSITORY}/resolve/{REVISION}/"
             f"{FILES[name]} by other means, and run convert_model.py import --source "

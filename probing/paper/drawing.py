@@ -172,7 +172,9 @@ def styles_of(rows: list[Row]) -> dict[tuple[str, str], dict[str, Any]]:
 def label_of(source: str, series: str) -> str:
     label = series if source == MEASURED else f"{series} (published)"
     # matplotlib leaves out a label that starts with an underscore, as a run's name may.
-    return " " * label.startswith("_") + style.as_text(textwrap.fill(label, _LABEL_CHARACTERS))
+    if label.startswith("_"):
+        label = f" {label}"
+    return style.as_text(textwrap.fill(label, _LABEL_CHARACTERS))
 
 
 def with_legend(figure: Figure, columns: int = 4) -> Figure:

@@ -12,7 +12,7 @@ from probing.display import style
 from probing.display.boards import frame_squares
 from probing.lead import Lead, strongest
 from probing.paper import drawing
-from probing.paper.findings import Finding, is_lower, judged, of_lead, unjudged
+from probing.paper.findings import Finding, is_above, is_lower, judged, of_lead, unjudged
 from probing.paper.item import Shown, item
 from probing.paper.items.edit_rows import span_in_words
 from probing.paper.items.li_edits import (
@@ -83,7 +83,7 @@ def li_figure_7(models: Models) -> Shown:
         f"against {control_is_exact.mean():.0%} for the strongest control, {CONTROLS[control]}. "
         "Yes needs over half."
     )
-    parts = [is_lower(~is_exact * 1.0, ~control_is_exact * 1.0), bool(exact.low > 0.5)]
+    parts = [is_above((is_exact, 1), (control_is_exact, 1)), bool(exact.low > 0.5)]
     finding = judged(parts, reason).given(edit_works(studied))
     return Shown(
         rows, drawing.with_legend(figure), finding, _describe(example, span_in_words(plan))

@@ -291,7 +291,8 @@ def _width_finding(studied: Studied) -> Finding:
     narrow, wide = (
         probes.by_layer(_TARGET, width)[index].scores for width in (widths[0], widths[-1])
     )
-    first, *_, last = 2 * probes.by_layer(_TARGET, LI_HIDDEN)
+    fits = probes.by_layer(_TARGET, LI_HIDDEN)
+    first, last = fits[0], fits[-1]
     counter = _AgeCounter(studied.setting)
     young, middling, old = (
         over((counter.right(best), counter.counts), span) for span in (_YOUNG, _MIDDLING, _OLD)

@@ -204,7 +204,8 @@ def mamba_figure_training(models: Models) -> Shown:
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
 
     fits = by_run[models.main.name]
-    late = [n_tokens for n_tokens in fits if n_tokens >= max(fits) / 2 > 0][-2:]
+    second_half = [n_tokens for n_tokens in fits if n_tokens and n_tokens >= max(fits) / 2]
+    late = second_half[-2:]
     finding = unjudged("The run has no earlier checkpoint in its second half.")
     if len(late) == 2:
         before, last = (over(boards_right(fits[each], models.main.setting)) for each in late)

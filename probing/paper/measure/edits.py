@@ -82,7 +82,8 @@ class Edits:
         spans = spans or list(dict.fromkeys(usual_spans(layers) + first_layers(layers)))
 
         def measure() -> Row:
-            notice(f"Calibrating {method} on {cases} cases" + f", beta {beta}" * (beta != BETA))
+            with_beta = "" if beta == BETA else f", with beta {beta}"
+            notice(f"Calibrating {method} on {cases} cases{with_beta}")
             batches = self._batches(cases, True)
             found = self._editor_for(cases).calibrate(method, batches, spans=spans, beta=beta)
             return {"plans": [plan._asdict() for plan in found.by_span.values()]}

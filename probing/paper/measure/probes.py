@@ -282,7 +282,8 @@ def _fitted_together(wanted: Iterable[Wanted]) -> list[list[Wanted]]:
 def _describe(group: list[Wanted]) -> str:
     kind = f"MLP probes of width {group[0].hidden}" if group[0].hidden else "linear probes"
     layers = ", ".join(dict.fromkeys(str(each.layer) for each in group))
-    return f"{kind} in layer {layers}" + ", with another seed" * bool(group[0].repeat)
+    seed = ", with another seed" if group[0].repeat else ""
+    return f"{kind} in layer {layers}{seed}"
 
 
 class _HeldLayers(PositionSource):
