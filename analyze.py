@@ -20,6 +20,7 @@ from probing.store import REPORT
 
 if TYPE_CHECKING:
     from models.base import SequenceModel
+    from probing.report.run_report import RunReport
 
 __all__ = [
     "EvaluateConfig",
@@ -91,7 +92,6 @@ def _analysis_for(config: Settings) -> Analysis:
 
 
 def report(config: ReportConfig) -> dict[str, Any]:
-    from probing.report.page import tables_folder, write_report
     from probing.report.run_report import RunReport
 
     runs = [Run.open(path) for path in config.load_dir] or [Run.open()]
@@ -103,9 +103,15 @@ def report(config: ReportConfig) -> dict[str, Any]:
         output = reports[0].store.folder / REPORT
     else:
         output = Path("comparison.html")
+    write_page(reports, output)
+    return {"output": output}
+
+
+def write_page(reports: "Sequence[RunReport]", output: Path) -> None:
+    from probing.report.page import tables_folder, write_report
+
     write_report(reports, output)
     print(f"Wrote {output}, and its tables to {tables_folder(output)}")
-    return {"output": output}
 
 
 def main(argv: Sequence[str] | None = None, model: "SequenceModel | None" = None) -> None:

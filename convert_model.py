@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from models.config import Activation
 from models.runs import Run, Step
 from othello.data.numberings import NumberingName
 from othello.engine.rules import BOARD_SIZES
 from othello.support.cli import clean_exit, parse_command
-from othello.support.config import Settings
+from othello.support.config import Groups, Settings
 from othello.support.errors import require
 
 
@@ -19,6 +19,13 @@ class ImportConfig(Settings):
     """Make a run from a checkpoint of minGPT, nanoGPT, GPT-2, TransformerLens or othello_mamba."""
 
     ALTERNATIVES = (("source", "hf_repo"),)
+    GROUPS: ClassVar[Groups] = {
+        "download": ("hf_repo", "hf_file", "hf_revision"),
+        "reading": (
+            *("n_heads", "activation", "tokens", "vocabulary", "start_token"),
+            *("transpose", "mirror", "board_size", "trust_reading"),
+        ),
+    }
 
     source: Path | None = None
     """A state dict file, or a folder with one. A config.json beside the weights is read too."""

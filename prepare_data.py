@@ -18,7 +18,7 @@ from othello.records.importer import ImportReport, import_games, tally
 from othello.records.record import Format, RecordNumbering
 from othello.records.sources import checksum_sources
 from othello.support.cli import clean_exit, parse_flags
-from othello.support.config import Pairs, Settings
+from othello.support.config import Groups, Pairs, Settings
 from othello.support.errors import notice, require
 
 DEFAULT_GAMES = 1_000_000
@@ -34,6 +34,16 @@ class GamesConfig(Settings):
 
     ALTERNATIVES: ClassVar[Pairs] = (("n_games", "source"),)
     BARE_FLAGS = {"exclude_opening": "f5"}
+    GROUPS: ClassVar[Groups] = {
+        "game": (
+            *("n_games", "rules", "board_size", "policy", "mix_with"),
+            *("val_fraction", "exclude_opening"),
+        ),
+        "record": (
+            *("source", "format", "moves_column", "tokens", "transpose", "mirror"),
+            *("keep_duplicates", "skip_invalid"),
+        ),
+    }
 
     n_games: int | None = None
     """Games to generate, training and validation together. 1,000,000 if not given."""

@@ -2,11 +2,12 @@
 
 import json
 import math
+import traceback
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any, ClassVar, Literal, cast, get_args
 
 import analyze
 import create_data_probing
@@ -20,8 +21,10 @@ from othello.data.generated import require_room
 from othello.data.split import Split
 from othello.engine.rules import Rules, RulesName
 from othello.support.cli import clean_exit, parse_flags
+from othello.support.config import Groups, read_settings
 from othello.support.errors import OthelloError, notice, require
-from othello.support.storage import checksum, require_writable
+from othello.support.storage import checksum, exclusive, require_writable
+from othello.support.sweep import Combination, combinations
 from probing.analyses.interventions.config import DEFAULT_CASES
 from probing.analyses.mixture.config import games_for
 from probing.analysis import ANALYSES, Analysis, NothingToMeasure
@@ -40,6 +43,11 @@ _SMOKE_ANALYSIS = {
 _CPU_GAMES_A_MINUTE = 150_000
 _GPU_GAMES_A_MINUTE = 3_000_000
 """More games than the presets' models get through, for sizing the data of --max_minutes."""
+Stage = Literal["data", "training", "evaluation", "probes", "edits", "report"]
+_STAGE_ENDED_BY = {"evaluation": "evaluation", "probes": "probes", "interventions": "edits"}
+"""By the name of an analysis."""
+_NEVER_SWEPT = {"run_dir", "until"}
+_DATA_WAIT_SECONDS = 3600
 _TOO_FEW = (
     "{} leaves fewer than two validation games, to fit probes on and to score. "
     "Use more games or a larger --val_fraction."
@@ -55,6 +63,16 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
 
     PRESETS = PRESETS | {"smoke": PRESETS["smoke"] | _SMOKE_ANALYSIS}
     ALTERNATIVES = Recipe.ALTERNATIVES + prepare_data.GamesConfig.ALTERNATIVES
+    GROUPS: ClassVar[Groups] = {
+        "analysis": (
+            "step",
+            "eval_games",
+            "total_games",
+            "checkpoints",
+            "n_cases",
+            "n_calibration",
+        ),
+    }
     BARE_FLAGS = prepare_data.GamesConfig.BARE_FLAGS | {"pretrained": "True"}
 
     run_dir: Path | None = None
@@ -78,6 +96,8 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
     pretrained: bool | Pretrained = False
     """Train nothing, and study a bundled model, gpt if none is named, or one of Li's from the
     Hugging Face hub. --no_pretrained undoes it."""
+    until: Stage = "report"
+    """Stop after this stage. The same command, without this flag, goes on from there."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -127,17 +147,46 @@ class ReproduceConfig(ProbeConfig, Recipe, prepare_data.GamesConfig):
         ]
 
 
+@dataclass(frozen=True, kw_only=True)
+class SweepConfig(ReproduceConfig):
+    """Make games, train a model, score it, probe it, edit it, and write a report.
+
+    Stages that are already done with the same settings are skipped.
+    """
+
+    GROUPS: ClassVar[Groups] = {"sweep": ("sweep", "sweep_index")}
+
+    sweep: tuple[str, ...] = ()
+    """Settings with their values, such as d_model=32,64 seed=0,1,2. Each combination gets a run
+    inside --run_dir, and comparison.html compares them."""
+    sweep_index: int | None = None
+    """Run only this combination, counted from 0, as one job of an array."""
+
+
 def run(config: ReproduceConfig) -> Run:
     """Run every stage that is not done yet, and return the run."""
+    return _run(config, config)
+
+
+def _run(config: ReproduceConfig, games: ReproduceConfig) -> Run:
+    """`games` has the settings of the data folder, which the runs of a sweep may share."""
     folder = Run(config.run_dir or _default_run_dir(config))
     _check(config, folder)
     if config.pretrained:
-        scoring_data = _pretrained_stage(config, folder)
+        scoring_data = _pretrained_stage(games, folder)
     else:
         _require_same_training(config, folder)
-        _training_stage(config, folder, _data_stage(config, folder))
+        data_dir = _data_stage(games, folder)
+        if config.until != "data":
+            _training_stage(config, folder, data_dir)
         scoring_data = None  # the run's own
+    if config.until not in ("data", "training"):
+        _study(config, folder, scoring_data)
+    return folder
 
+
+def _study(config: ReproduceConfig, folder: Run, scoring_data: Path | None) -> None:
+    """The stages that follow training."""
     rules = folder.rules if scoring_data is None else DataFolder(scoring_data).rules
     config = _with_rules(config, rules)
     step = _step_to_study(config, folder)
@@ -155,16 +204,16 @@ def run(config: ReproduceConfig) -> Run:
             "To run one, give its command --data_dir with games of one rule set."
         )
     for analysis in ANALYSES.values():
-        if not analysis.applies_to(rules):
-            continue
         try:
-            if analysis.file is PROBES:
-                _activations_stage(config, folder, layers, shared)
-            _analysis_stage(analysis, config, folder, shared)
+            if analysis.applies_to(rules):
+                if analysis.file is PROBES:
+                    _activations_stage(config, folder, layers, shared)
+                _analysis_stage(analysis, config, folder, shared)
         except NothingToMeasure as error:  # the report is still worth having
             notice(f"Leaving out the {analysis.name}: {error}")
+        if _STAGE_ENDED_BY.get(analysis.name) == config.until:
+            return
     _report_stage(folder, step)
-    return folder
 
 
 def _with_rules(config: ReproduceConfig, rules: Rules) -> ReproduceConfig:
@@ -415,10 +464,139 @@ def _training_stage(config: ReproduceConfig, folder: Run, data_dir: Path) -> Non
     train.run(settings)
 
 
+def sweep(**flags: Any) -> list[Run]:
+    """Run each combination of the flag `sweep`, and compare the runs. Returns them.
+
+    It takes flags and not a config, since a default such as `n_heads` follows the swept settings.
+    If a run fails, the others go on, and the error is raised at the end.
+    """
+    given = _as_given(flags)
+    chosen = combinations(given["sweep"], ReproduceConfig)
+    _check_sweep(chosen, flags, given)
+    folder = given.get("run_dir") or _default_sweep_dir(given)
+    require(not Run(folder).exists(), f"{folder} is a run: a sweep needs a folder of its own")
+    require_writable(folder)
+
+    failures: dict[str, str] = {}
+    configs: dict[str, ReproduceConfig] = {}
+    for combination in chosen:
+        try:
+            configs[combination.name] = _combined(flags, combination, folder)
+        except OthelloError as error:
+            failures[combination.name] = str(error)
+    require(configs, next(iter(failures.values()), ""))
+    games = _shared_games(list(configs.values()), folder) if given.get("data_dir") else None
+
+    index = given.get("sweep_index")
+    if index is not None:
+        name = chosen[index].name
+        require(name in configs, failures.get(name, ""))
+        only = _run(configs[name], games or configs[name])
+        print("Once every index has run, the same command without --sweep_index compares them.")
+        return [only]
+
+    finished: list[tuple[ReproduceConfig, Run]] = []
+    for name, reason in failures.items():
+        notice(f"== Leaving out {name}: {reason}")
+    for number, (name, config) in enumerate(configs.items(), start=1):
+        notice(f"==== {name}, run {number} of {len(configs)}")
+        try:
+            finished.append((config, _run_in_sweep(config, games or config)))
+        except Exception as error:
+            if not isinstance(error, OthelloError):
+                traceback.print_exc()
+            failures[name] = str(error) or type(error).__name__
+            notice(f"==== {name} failed: {failures[name]}")
+    _compare(finished, folder)
+    listed = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
+    require(not failures, f"{len(failures)} of the {len(chosen)} runs failed:{listed}")
+    return [each for _, each in finished]
+
+
+def _as_given(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags over any --config file, with no defaults."""
+    given = read_settings(Path(flags["config"])) if flags.get("config") else {}
+    given |= flags
+    layers = {name: given.pop(name, None) for name in ("preset", "config")}
+    return SweepConfig.checked(given) | {"preset": layers["preset"]}
+
+
+def _check_sweep(chosen: list[Combination], flags: dict[str, Any], given: dict[str, Any]) -> None:
+    of_games = {field.name for field in fields(prepare_data.GamesConfig)}
+    for name in chosen[0].values:
+        require(name not in _NEVER_SWEPT, f"{name} cannot be swept")
+        require(name not in flags, f"{name} is in --sweep, so leave out --{name}")
+        require(
+            name not in of_games or not given.get("data_dir"),
+            f"each value of {name} needs its own games, so leave out --data_dir",
+        )
+    index = given.get("sweep_index")
+    require(
+        index is None or 0 <= index < len(chosen),
+        f"--sweep_index must be 0 to {len(chosen) - 1}, for this sweep's {len(chosen)} runs",
+    )
+
+
+def _default_sweep_dir(given: dict[str, Any]) -> Path:
+    free = INCIDENTAL - {"data_dir"} | {"sweep_index", "until"}
+    settings = sorted((name, str(value)) for name, value in given.items() if name not in free)
+    return RUNS / f"sweep_{checksum(json.dumps(settings).encode())[:6]}"
+
+
+def _combined(flags: dict[str, Any], combination: Combination, folder: Path) -> ReproduceConfig:
+    own = flags | combination.values
+    config = ReproduceConfig.taken_from(SweepConfig.load(**own), run_dir=folder / combination.name)
+    config.note_unused(own)
+    return config
+
+
+def _shared_games(configs: list[ReproduceConfig], folder: Path) -> ReproduceConfig | None:
+    """Make the one --data_dir, with the first run's seed and enough games for any run.
+
+    Returns its settings. There are none if that folder is itself swept.
+    """
+    first = configs[0]
+    if any(config.data_dir != first.data_dir for config in configs):
+        return None
+    assert first.data_dir is not None
+    folder.mkdir(parents=True, exist_ok=True)
+    busy = f"another job is making {first.data_dir}"
+    with exclusive(folder / ".data.lock", busy, wait=_DATA_WAIT_SECONDS):
+        if _is_missing(first.data_dir) and not first.pretrained:
+            largest = max(configs, key=lambda config: _n_games(config) or 0)
+            _data_stage(replace(largest, seed=first.seed), Run(folder))
+    return None if first.pretrained else first
+
+
+def _run_in_sweep(config: ReproduceConfig, games: ReproduceConfig) -> Run:
+    import torch
+
+    torch.compiler.reset()  # or torch stops compiling after a few shapes, and later runs are slow
+    return _run(config, games)
+
+
+def _compare(finished: list[tuple[ReproduceConfig, Run]], folder: Path) -> None:
+    """Write the comparison, if the runs have any results."""
+    from probing.report.run_report import RunReport
+
+    reports = [
+        RunReport(each, _step_to_study(config, each))
+        for config, each in finished
+        if config.until not in ("data", "training")
+    ]
+    if reports:
+        analyze.write_page(reports, folder / "comparison.html")
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     with clean_exit():
-        flags = parse_flags(ReproduceConfig, argv)
-        config = ReproduceConfig.load(**flags)
+        flags = parse_flags(SweepConfig, argv)
+        given = _as_given(flags)
+        if "sweep" in given:
+            sweep(**flags)
+            return
+        require(given.get("sweep_index") is None, "--sweep_index goes with --sweep")
+        config = ReproduceConfig.taken_from(SweepConfig.load(**flags))
         config.note_unused(flags)
         run(config)
 

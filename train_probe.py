@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from othello.support.cli import clean_exit, parse_flags
-from probing.analyses.probes import ANALYSIS
+from probing.analyses.probes import ANALYSIS, TRANSFER
 from probing.analyses.probes.config import TrainProbeConfig
 
 if TYPE_CHECKING:
@@ -14,7 +14,13 @@ __all__ = ["TrainProbeConfig", "main", "run"]
 
 
 def run(config: TrainProbeConfig, model: "SequenceModel | None" = None) -> dict[str, Any]:
-    """Fit, save and print the probes. Returns all that `probes.json` then holds."""
+    """Fit, save and print the probes. Returns all that `probes.json` then holds.
+
+    With `refit` off, it only scores the saved probes, and returns the new rows of `transfer.json`.
+    """
+    if not config.refit:
+        return {"results": TRANSFER.run(config.to_transfer(), model)}
+
     # These load torch, which --help has no need of.
     from models.device import choose_device
     from probing.analyses.probes.measure import open_inputs, with_earlier_checkpoints

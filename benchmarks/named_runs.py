@@ -7,8 +7,9 @@ import torch
 
 from benchmarks.measure import print_header, print_row, run_python
 from benchmarks.quality import TITLES, best_probe, control_scores, quality
-from benchmarks.speedrun import flops_per_game, peak_flops
+from benchmarks.speedrun import peak_flops
 from models import load_model
+from models.cost import flops_per_game
 from models.device import choose_dtype
 from models.runs import Run
 from othello.support.storage import read_json, write_json

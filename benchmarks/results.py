@@ -12,6 +12,7 @@ import tyro
 
 from benchmarks import (
     architectures,
+    attribution,
     bundled,
     convergence,
     data,
@@ -20,6 +21,7 @@ from benchmarks import (
     paper_size,
     presets,
     probes,
+    text_model,
 )
 from benchmarks.measure import ROOT
 from othello.support.cli import clean_exit
@@ -40,6 +42,8 @@ def tables(folder: Path, cases: Path | None) -> dict[str, Callable[[], None]]:
         "architectures": architectures.main,
         "convergence": convergence.main,
         "intervals": intervals.main,
+        "text_model": text_model.main,
+        "attribution": attribution.main,
         "games": data.generation,
         "paper_size": paper_size.steps,
         "paper_size_figures": partial(paper_size.figures, folder),

@@ -5,31 +5,18 @@ from pathlib import Path
 
 import torch
 import tyro
-from torch import nn
 
 from benchmarks.baseline import make_baseline, train_baseline
 from benchmarks.measure import calls_per_second, print_header, print_row, run_python
 from benchmarks.quality import TITLES, best_probe, model_free_controls, quality
-from models import LanguageModel, load_model
+from models import load_model
+from models.cost import flops_per_game
 from models.device import choose_dtype
 from models.recipe import Recipe
 from models.runs import Run
 from othello.data.batches import GameBatches
 from othello.data.folder import DataFolder
-from othello.engine.notation import CONTEXT
 from probing.games import held_out_games
-
-
-def flops_per_game(model: LanguageModel) -> int:
-    """The matrix products of a plain forward and backward pass. The optimizer's do not count, and
-    those that the latch's kernels skip do."""
-    weights = sum(part.weight.numel() for part in model.modules() if isinstance(part, nn.Linear))
-    config = model.config
-    if config.uses("n_detectors"):
-        mixing = 2 * config.n_detectors * config.d_model
-    else:
-        mixing = 2 * CONTEXT * config.d_attention
-    return 6 * CONTEXT * (weights + mixing * config.n_layers)
 
 
 def peak_flops(dtype: torch.dtype) -> float:

@@ -1,11 +1,12 @@
 """The settings that decide a model's architecture and size."""
 
 import re
+import textwrap
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from models.architectures import ARCHITECTURES
-from othello.support.config import Settings, Values
+from othello.support.config import Groups, Settings, Values
 from othello.support.errors import require
 
 if TYPE_CHECKING:
@@ -32,6 +33,15 @@ _MIN_DEFAULT_HEAD_WIDTH = 16
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig(Settings):
     """A sequence model's architecture and size."""
+
+    GROUPS: ClassVar[Groups] = {
+        "model": (
+            *("architecture", "d_model", "n_layers", "n_heads", "d_head", "mlp_ratio"),
+            *("activation", "norm", "bias", "head_bias", "dropout", "init"),
+            *("d_state", "expand", "d_conv", "inner_norms", "pattern", "ff_chunks"),
+            *("attention", "alternating_values", "n_detectors", "n_head_detectors"),
+        )
+    }
 
     architecture: Architecture = "transformer"
     """How the blocks mix information across moves. The latch and stick_gpt have their own
@@ -84,6 +94,15 @@ class ModelConfig(Settings):
     def own_defaults(cls, given: Values) -> Values:
         design = ARCHITECTURES.get(str(given.get("architecture")))
         return design.defaults if design else {}
+
+    @classmethod
+    def out_of_the_way(cls, given: Values) -> tuple[set[str], str]:
+        """The flags that only other architectures use."""
+        own = ARCHITECTURES[given.get("architecture", cls.architecture)].settings
+        hidden = {name for design in ARCHITECTURES.values() for name in design.settings} - own
+        flags = " ".join(f"--{name}" for name in sorted(hidden))
+        note = f"For other architectures' flags, give --architecture before --help: {flags}"
+        return hidden, textwrap.fill(note, 80)
 
     @classmethod
     def _apply_layer(cls, merged: dict[str, Any], layer: Values) -> None:

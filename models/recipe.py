@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from models.config import LI_FORM, ModelConfig
 from models.runs import Run
 from models.training.config import OptimizerConfig, TrainerConfig
 from othello.data.batches import TrainingTargets
+from othello.support.config import Groups
 from othello.support.errors import notice
 
 Bundled = Literal["gpt", "latch", "stick_gpt"]
@@ -163,6 +164,11 @@ class Recipe(OptimizerConfig, TrainerConfig, ModelConfig, _RunSettings):
     """Everything that decides a training run."""
 
     PRESETS = PRESETS
+    GROUPS: ClassVar[Groups] = {
+        "training": ("targets", "augment", "patience"),
+        "speed and memory": ("compile", "recompute_activations"),
+        "logging": ("checkpoint_interval", "tensorboard", "wandb"),
+    }
 
     def __post_init__(self) -> None:
         super().__post_init__()

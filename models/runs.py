@@ -139,6 +139,12 @@ class Run:
         except ValueError as error:
             raise OthelloError(f"{self.metrics_path} is damaged: {error}") from None
 
+    def training_seconds(self, step: int) -> float | None:
+        """The time that training took to reach a checkpoint, or None if that was not recorded."""
+        if step == 0:
+            return 0.0
+        return self.record().get("training_seconds", {}).get(str(step))
+
     @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"

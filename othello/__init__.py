@@ -9,6 +9,7 @@ from othello.engine.board import BLACK, EMPTY, WHITE, Board, IllegalMoveError
 from othello.engine.generate import generate_games, generate_mixture
 from othello.engine.mixture import mixture_truth
 from othello.engine.notation import parse_square, square_name, to_array, to_transcript
+from othello.engine.pairs import game_pairs
 from othello.engine.replay import Replay, replay
 from othello.engine.rules import MixedRulesError, Rules
 from othello.records.importer import read_games
@@ -30,6 +31,7 @@ __all__ = [
     "OthelloError",
     "Replay",
     "Rules",
+    "game_pairs",
     "generate_data_folder",
     "generate_games",
     "generate_mixture",

@@ -91,6 +91,11 @@ def estimate(sums: np.ndarray, counts: np.ndarray | int = 1, seed: int = 0) -> E
     return _summarise(_bootstrap(sums, counts, seed), seed, bounds)
 
 
+def unbounded_mean(values: np.ndarray, seed: int = 0) -> Estimate:
+    """The mean over games, on axis 0, of values that are no shares even if they lie in 0 to 1."""
+    return _summarise(_bootstrap(*_as_arrays(values, 1), seed), seed)
+
+
 def mean_of_ratios(sums: np.ndarray, counts: np.ndarray, seed: int = 0) -> Estimate:
     """The mean over columns of each column's ratio, for (games, columns) sums and counts.
 

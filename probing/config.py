@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from models.runs import Step
-from othello.support.config import Settings
+from othello.support.config import Groups, Settings
 from othello.support.errors import require
 from probing.targets import target_named
 
@@ -21,6 +21,13 @@ PHASES = {"opening": (1, 20), "middle": (21, 40), "end": (41, 59)}
 @dataclass(frozen=True, kw_only=True)
 class ProbeConfig(Settings):
     """Which probes to fit, and how."""
+
+    GROUPS: ClassVar[Groups] = {
+        "probe": (
+            *("layer", "target", "probe", "held_out"),
+            *("probe_steps", "probe_batch_size", "probe_hidden"),
+        )
+    }
 
     layer: tuple[int, ...] = ()
     """Layers to probe (default: all). L is the residual stream after block L; 0, the embeddings."""
@@ -74,6 +81,8 @@ def choose_layers(asked: Iterable[int], layers: range) -> list[int]:
 @dataclass(frozen=True, kw_only=True)
 class AnalysisConfig(Settings):
     """The settings shared by every script that analyses a run."""
+
+    GROUPS: ClassVar[Groups] = {"run": ("load_dir", "step", "data_dir", "tag", "seed", "device")}
 
     load_dir: Path | None = None
     """The run's folder. By default, the newest run in runs/."""

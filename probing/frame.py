@@ -14,7 +14,7 @@ from othello.support.errors import notice, require
 from othello.support.storage import PathLike
 from probing.analysis import Analysis, analyses_of
 from probing.display.entries import warning_of
-from probing.display.results import RunResults
+from probing.display.results import COSTS, RunResults
 from probing.result_file import Row
 from probing.scores import ALL, DEFAULT_LABELS, Score
 from probing.store import Store
@@ -28,6 +28,7 @@ _COMMON_LABELS = (*DEFAULT_LABELS, "layer", "target", "control", "verdict", "dou
 _FIRST_COLUMNS = ("run", "analysis", "step")
 _LAST_COLUMNS = (
     *("metric", "value", "low", "high", "better"),
+    *COSTS,
     *("run_dir", "tag", "trained_on", "data_kind", "data_dir", "data_n_games"),
     *("data_rules", "data_board_size", "analysis_seed", "settings", "warning", "stale"),
 )
@@ -63,7 +64,7 @@ def load_scores(
     names = dict.fromkeys([*_COMMON_LABELS, *(name for row in rows for name in row)])
     labels = [name for name in names if name not in _FIRST_COLUMNS + _LAST_COLUMNS]
     table = pd.DataFrame(rows, columns=[*_FIRST_COLUMNS, *labels, *_LAST_COLUMNS])
-    return table.astype({"value": float, "low": float, "high": float})
+    return table.astype(dict.fromkeys(("value", "low", "high", *COSTS), float))
 
 
 def load_results(
@@ -82,10 +83,10 @@ def load_results(
         if not saved_rows:
             notice(f"{results.store.folder} has no results of {analysis}")
         run_columns = _run_columns(results)
-        rows += [_table_row(run_columns, row) for row in saved_rows]
+        rows += [_table_row(run_columns | results.cost(row["step"]), row) for row in saved_rows]
 
     _note_stale(rows)
-    return pd.DataFrame(rows)
+    return pd.DataFrame(rows).astype(dict.fromkeys(COSTS, float) if rows else {})
 
 
 def _note_stale(rows: list[Row]) -> None:
@@ -108,6 +109,7 @@ def _score_row(results: RunResults, analysis: Analysis, score: Score) -> Row:
         "low": score.low,
         "high": score.high,
         "better": score.metric.better,
+        **results.cost(result["step"]),
         "run_dir": results.run.path.as_posix(),
         "tag": results.store.tag or "",
         "trained_on": results.model["trained_on"],

@@ -19,7 +19,7 @@ from othello.engine.generate import MixedGames, generate_games
 from othello.engine.mixture import mixture_truth
 from othello.engine.notation import CONTEXT, PAD, Moves, to_squares
 from othello.engine.rules import STANDARD, Rules
-from othello.engine.symmetry import canonical, game_hashes
+from othello.engine.symmetry import canonical, game_hashes, shared_moves
 from othello.support.errors import OthelloError, notice, require
 from othello.support.storage import checksum
 from probing.seen import (
@@ -245,6 +245,15 @@ def _draw_distinct(shards: Shards | None, n_games: int, seed: int, rules: Rules)
 def games_to_study(model: "SequenceModel", given: Iterable[Moves] | np.ndarray) -> np.ndarray:
     """A user's `distinct_games`, without any that the model was trained on."""
     return without_training_games(distinct_games(given, model.rules), training_games_of(model.run))
+
+
+def apart_from_fitted(games: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """The games that a probe was not fitted on, even in part or up to symmetry."""
+    is_fitted = shared_moves(games, fitted) == (games != PAD).sum(axis=1)
+    require(not is_fitted.all(), "the probe was fitted on all of these games: give others")
+    if is_fitted.any():
+        notice(f"Leaving out {is_fitted.sum():,} games that the probe was fitted on")
+    return games[~is_fitted]
 
 
 def distinct_games(given: Iterable[Moves] | np.ndarray, rules: Rules) -> np.ndarray:

@@ -285,8 +285,10 @@ def score_probes(
     return scorer.scores(seed)
 
 
-def score_baseline(source: PositionSource, target: str) -> Scores:
-    """Score a baseline that needs no model, on the source's test split.
+def score_baseline(
+    source: PositionSource, target: str, test: PositionSource | None = None
+) -> Scores:
+    """Score a baseline that needs no model, on the source's test split or on that of `test`.
 
     For each move number and output, it predicts the most common class in the train split, or for
     a numeric target the mean.
@@ -295,8 +297,9 @@ def score_baseline(source: PositionSource, target: str) -> Scores:
         guesses = _means_by_move(source, target)
     else:
         guesses = _most_common_classes(source, target)
-    tally = new_tally(target, source.rules)
-    for batch in source.scoring():
+    test = test or source
+    tally = new_tally(target, test.rules)
+    for batch in test.scoring():
         moves = np.asarray(batch.rows) % CONTEXT
         tally.add(guesses[moves], batch.labels[target], batch.rows, batch.occupied)
     return tally.scores(source.seed) | tally.details(source.seed)

@@ -259,7 +259,7 @@ class ComputedPositions(PositionSource):
 
     @property
     def _n_games_to_cache(self) -> int:
-        return int(self._train_games[-1]) + 1
+        return int(self._train_games.max(initial=-1)) + 1
 
     def _buffered_batches(self, batch_size: int) -> Iterator[Positions]:
         """Endlessly draw a buffer of training games, and yield its positions in shuffled order."""

@@ -14,6 +14,9 @@ class Probe(Fitted):
     layer first, and its `weight` is (hidden, outputs, classes).
     """
 
+    origin: object = None
+    """How it was fitted, for `score_probe`: an `Origin` or a `SavedAt` of `probe_files`."""
+
     def __init__(self, d_model: int, classes: int, hidden: int = 0, outputs: int = 64) -> None:
         super().__init__()
         self.hidden = nn.Linear(d_model, hidden) if hidden else None

@@ -18,17 +18,15 @@ from othello.engine.rules import Rules
 from othello.support.errors import OthelloError, notice, require
 from othello.support.storage import checksum
 from probing.config import AnalysisConfig, ProbeKind
-from probing.dump import map_array
 from probing.games import (
     HeldOut,
     describe_folder,
     describe_rules,
-    draw_again,
     given_games,
     held_out_games,
 )
-from probing.names import PROBED_GAMES, ProbeName
-from probing.probe_files import read_probe
+from probing.names import ProbeName
+from probing.probe_files import read_probe, read_probed_games
 from probing.probe_results import PROBES
 from probing.probes import Probe
 from probing.result_file import Row, as_stored
@@ -142,14 +140,7 @@ class Subject:
         """The games that the saved probes were fitted on, and those that they were scored on."""
         self.model.rules.require_single()
         require(self._probe_rows, f"{self.store.folder} has no probes: run train_probe.py")
-        data = self._probe_rows[0]["data"]
-        file = self.probe_store.folder / PROBED_GAMES
-        games = map_array(file) if file.is_file() else None
-        if games is None or checksum(games) != data["sha256"]:  # the first release kept no copy
-            games = draw_again(self.run, data, self._folder)
-            require(checksum(games) == data["sha256"], f"{file} is missing or damaged")
-        n_fitting = data["n_fitting"]
-        return np.array(games[:n_fitting]), np.array(games[n_fitting:])
+        return read_probed_games(self.probe_store, self._probe_rows[0]["data"], self._folder)
 
     def stamp(self, row: Row) -> Row:
         """The row, with a record of all that it was made from. Records that it has are kept.

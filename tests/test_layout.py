@@ -94,6 +94,7 @@ def test_analyses_do_not_import_each_other_except_to_make_edits_and_fit_controls
         ("saliency", "interventions"),
         ("mixture", "interventions"),
         ("mixture", "probes"),
+        ("probes", "interventions"),
     }
 
 

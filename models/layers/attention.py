@@ -125,6 +125,10 @@ class Attention(Layer):
         """Reshape (..., H * P) to (..., H, P)."""
         return x.unflatten(-1, (self.n_heads, -1))
 
+    def other_products(self) -> int:
+        """The scores, and the weighted sum of values."""
+        return 2 * CONTEXT * self.query.out_features
+
     def prepare_to_train(self, compiled: bool) -> None:
         self.fused = compiled
 

@@ -89,7 +89,11 @@ class Stack(nn.ModuleList):
         module, it does not change the weights' names."""
 
     def forward(self, x: Tensor, tokens: Tensor | None = None) -> Tensor:
-        for block in self:
+        return self.run_from(0, x, tokens)
+
+    def run_from(self, layer: int, x: Tensor, tokens: Tensor | None) -> Tensor:
+        """Run the blocks that follow `layer`, whose activations are `x`."""
+        for block in list(self)[layer:]:
             reads_tokens = isinstance(block, Layer) and block.reads_tokens
             inputs = (x, tokens) if reads_tokens else (x,)
             if self.recompute and self.training:

@@ -81,6 +81,10 @@ class Latch(Layer):
                 return fused_latch(tokens, values, weights)
             return plain_latch(tokens, values, weights)
 
+    def other_products(self) -> int:
+        """A move uses only its own square's detectors."""
+        return self.W[0].numel() + self.O[0].numel()
+
     def parameter_groups(self) -> list[Group]:
         return [
             Group([self.W], lr_scale=1, decay_scale=1, is_sparse=True),

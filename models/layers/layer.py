@@ -58,6 +58,10 @@ class Layer(nn.Module):
         """What a residual block adds to the stream: hook point name -> the channels added to."""
         return {}
 
+    def other_products(self) -> int:
+        """One move's multiplications in matrix products, outside torch's own layers."""
+        return 0
+
     def prepare_to_train(self, compiled: bool) -> None:
         """Switch on any shortcuts that are faster, and good enough for training only.
 

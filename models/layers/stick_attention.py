@@ -89,6 +89,10 @@ class StickAttention(Layer):
         """View (..., P * H) as (..., H, P)."""
         return stick.by_head(x, self.n_heads)
 
+    def other_products(self) -> int:
+        """The scores, and the weighted sum of values."""
+        return 2 * CONTEXT * self.query.out_features
+
     def at_last_move(self, inputs: Tensor, last: Last, *_: Tensor) -> Callable[[Tensor], Tensor]:
         """See `Layer.at_last_move`. The earlier moves' keys and values are computed once."""
         games, moves = last

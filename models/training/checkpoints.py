@@ -1,13 +1,14 @@
 """Checkpoints that a run can resume from: `step_<N>/`, with the weights and the trainer's state."""
 
 import shutil
+import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from models.runs import WEIGHTS, saved_steps, step_folder
+from models.runs import WEIGHTS, Run, saved_steps, step_folder
 from models.tensor_files import load_weights, read_tensors, save_tensors
 from models.training.callbacks import evaluations_since_best
 from models.training.trainer import Callback, Trainer
@@ -48,11 +49,15 @@ class Checkpointer(Callback):
     def on_end(self, trainer: Trainer) -> None:
         self._save(trainer)
 
+    def before_saving(self, trainer: Trainer) -> None:
+        """For a subclass that records more of each checkpoint."""
+
     def _save(self, trainer: Trainer) -> None:
         checkpoint = step_folder(self.folder, trainer.step)
         if not checkpoint.exists():
             # Without this check, a broken state could replace the last good one.
             trainer.require_sound()
+            self.before_saving(trainer)
             with atomic_folder(checkpoint) as unfinished:
                 save_tensors(unfinished / WEIGHTS, trainer.model.state_dict())
                 tensors, record = _trainer_state(trainer)
@@ -60,6 +65,29 @@ class Checkpointer(Callback):
         for state_file in self.folder.glob(f"step_*/{STATE}"):
             if state_file.parent != checkpoint:
                 state_file.unlink()
+
+
+class TimedCheckpointer(Checkpointer):
+    """Also records in `run.json` the seconds that training had taken at each checkpoint.
+
+    They are kept out of the checkpoints, which a resumed run repeats bit for bit.
+    """
+
+    def __init__(self, run: Run, interval: int, *, keep_best: bool = False) -> None:
+        super().__init__(run.checkpoints, interval, keep_best=keep_best)
+        self._run = run
+
+    def on_start(self, trainer: Trainer) -> None:
+        self._seconds_before = self._run.training_seconds(trainer.step)
+        self._began = time.monotonic()
+        super().on_start(trainer)
+
+    def before_saving(self, trainer: Trainer) -> None:
+        if self._seconds_before is None or trainer.step == 0:
+            return
+        seconds = round(self._seconds_before + time.monotonic() - self._began, 3)
+        recorded = self._run.record().get("training_seconds", {})
+        self._run.update_record(training_seconds=recorded | {str(trainer.step): seconds})
 
 
 def _is_at_best_step(trainer: Trainer) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from models.training.schedule import Schedule, parse_factors
-from othello.support.config import Pairs, Settings
+from othello.support.config import Groups, Pairs, Settings
 from othello.support.errors import require
 
 DEFAULT_STEPS = 10_000
@@ -21,6 +21,16 @@ class TrainerConfig(Settings):
         ("max_steps", "max_minutes"),
         ("epochs", "max_minutes"),
     )
+
+    GROUPS: ClassVar[Groups] = {
+        "training": ("max_steps", "epochs", "max_minutes", "batch_size"),
+        "learning rate": (
+            *("schedule", "warmup_steps", "steps_per_cycle", "decay_fraction", "final_lr_fraction"),
+        ),
+        "optimizer": ("grad_clip",),
+        "speed and memory": ("micro_batch_size", "dtype"),
+        "logging": ("eval_interval", "eval_iters"),
+    }
 
     max_steps: int | None = None
     """The length of the run in optimizer steps. 10,000 if no length is given."""
@@ -103,6 +113,10 @@ class OptimizerConfig(Settings):
     """The optimizer, its learning rates and its weight decay."""
 
     DEPENDENTS = (("optimizer", "lr"),)
+    GROUPS: ClassVar[Groups] = {
+        "learning rate": ("lr", "embed_lr_scale", "head_lr_scale"),
+        "optimizer": ("optimizer", "momentum", "beta1", "beta2", "eps", "weight_decay", "l1_decay"),
+    }
 
     optimizer: Literal["muon", "adamw"] = "muon"
     """Muon on the blocks' matrices with AdamW on the rest, or AdamW on everything."""

@@ -19,7 +19,7 @@ from models.recipe import Recipe
 from models.runs import Run, versions
 from models.training import distributed
 from models.training.callbacks import EarlyStopping, StopOnSignal
-from models.training.checkpoints import Checkpointer, restore
+from models.training.checkpoints import TimedCheckpointer, restore
 from models.training.compiler import compile_blocks
 from models.training.loggers import MetricsLog, Progress, TensorBoard, WeightsAndBiases
 from models.training.memory import require_room_to_train
@@ -294,7 +294,7 @@ def _callbacks(recipe: Recipe, run: Run) -> list[Callback]:
             WeightsAndBiases(id=identifier, name=name, dir=run.path, config=recipe.to_saved())
         )
     keep_best = recipe.patience is not None
-    callbacks.append(Checkpointer(run.checkpoints, recipe.checkpoint_interval, keep_best=keep_best))
+    callbacks.append(TimedCheckpointer(run, recipe.checkpoint_interval, keep_best=keep_best))
     return callbacks
 
 

@@ -18,9 +18,17 @@ def swapped_twins(game: np.ndarray, rules: Rules = STANDARD) -> np.ndarray:
     Each copy is cut before its first illegal move. It need not reach the game's boards: compare
     their replays to find the transpositions.
     """
-    swapped = np.tile(game, (len(_SWAPS), 1))
-    copy_indices = np.arange(len(swapped))[:, None]
-    swapped[copy_indices, _SWAPS] = game[_SWAPS[:, ::-1]]
+    return with_swaps(game[None], _SWAPS, rules)
+
+
+def with_swaps(games: np.ndarray, swaps: np.ndarray, rules: Rules) -> np.ndarray:
+    """Copies (N * n, 60) of games (N, 60): for each game in turn, one for each of the swaps (n, 2).
+
+    Each copy is cut before its first illegal move.
+    """
+    swapped = np.repeat(games[:, None], len(swaps), axis=1)
+    swapped[:, np.arange(len(swaps))[:, None], swaps] = games[:, swaps[:, ::-1]]
+    swapped = swapped.reshape(-1, MAX_MOVES)
     faults = check_games(swapped, rules=rules).faults
     legal_lengths = np.where(faults < 0, MAX_MOVES, faults)
     return cut(swapped, legal_lengths)

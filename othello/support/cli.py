@@ -16,6 +16,7 @@ import tyro
 
 from othello.support.config import Settings
 from othello.support.errors import Interrupted, OthelloError, is_out_of_memory
+from othello.support.help import print_help
 
 S = TypeVar("S", bound=Settings)
 _Field = tuple[str, Any, Any]
@@ -45,14 +46,10 @@ def parse_flags(
         argv = sys.argv[1:]
     argv = _normalised(argv, settings)
     flags = _flags_dataclass(settings)
-    program_words = [Path(sys.argv[0]).name, command]
-    parsed: Any = tyro.cli(
-        flags,
-        args=argv,
-        prog=" ".join(word for word in program_words if word),
-        description=settings.__doc__,
-        use_underscores=True,
-    )
+    program = " ".join(filter(None, [Path(sys.argv[0]).name, command]))
+    if {"-h", "--help"} & set(argv):
+        print_help(flags, _first_values(argv), program, str(settings.__doc__))
+    parsed: Any = tyro.cli(flags, args=argv, prog=program, use_underscores=True)
     typed_names = {_flag_name(word) for word in argv}
     values = {}
     for flag in fields(flags):
@@ -181,6 +178,14 @@ def _normalised(argv: Sequence[str], settings: type[Settings]) -> list[str]:
         if is_bare:
             group.append(value)
     return list(itertools.chain.from_iterable(groups))
+
+
+def _first_values(argv: Sequence[str]) -> dict[str, str]:
+    """The word that follows each flag, or its =."""
+    words = [part for word in argv for part in word.split("=", 1)]
+    return {
+        _flag_name(flag): value for flag, value in itertools.pairwise(words) if _flag_name(flag)
+    }
 
 
 def _spell_out_negation(word: str, settings: type[Settings]) -> str:

@@ -16,6 +16,7 @@ from othello.support.errors import OthelloError, require
 from othello.support.text import decode
 
 Values = Mapping[str, Any]
+Groups = Mapping[str, tuple[str, ...]]
 Pairs = tuple[tuple[str, str], ...]
 _TYPE_DESCRIPTIONS = {
     bool: "true or false",
@@ -54,6 +55,9 @@ class Settings(metaclass=_FillsDefaults):
     setting from earlier layers."""
     BARE_FLAGS: ClassVar[Mapping[str, str]] = {}
     """For flags whose value may be left out on the command line, the value that they then take."""
+    GROUPS: ClassVar[Groups] = {}
+    """The headings of --help, each with its flags. A class adds to its bases' groups. The flags
+    that are in no group come first."""
 
     def __post_init__(self) -> None:
         for name, value in self.checked(vars(self)).items():
@@ -69,6 +73,11 @@ class Settings(metaclass=_FillsDefaults):
         They take the place of the fields' defaults.
         """
         return {}
+
+    @classmethod
+    def out_of_the_way(cls, given: Values) -> tuple[set[str], str]:
+        """The flags that --help leaves out with these settings, and a note on how to see them."""
+        return set(), ""
 
     @classmethod
     def load(

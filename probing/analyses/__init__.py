@@ -21,6 +21,7 @@ from probing.analysis import register
 register(evaluation.ANALYSIS)
 register(mixture.ANALYSIS)
 register(probes.ANALYSIS)
+register(probes.TRANSFER)
 register(interventions.ANALYSIS)
 register(saliency.ANALYSIS)
 register(errors.ANALYSIS)

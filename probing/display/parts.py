@@ -30,6 +30,18 @@ class Headline(NamedTuple):
     """Draws the picture that goes beside the answer."""
 
 
+class Trend(NamedTuple):
+    """A column of a comparison's table that the scaling plots show."""
+
+    key: str
+    title: str
+    unit: float = 1
+    """100 shows a fraction as a percentage."""
+    control: str = ""
+    """The key of the value that it is to be judged against."""
+    control_name: str = ""
+
+
 class Comparison(NamedTuple):
     """The definition of a table that compares several runs. Each run fills it with an `Entry`."""
 
@@ -44,6 +56,7 @@ class Comparison(NamedTuple):
     note: str = ""
     published: Callable[[], list[Row]] = list
     """Gives rows of published values, with a "model", for the table of standard random games."""
+    trends: tuple[Trend, ...] = ()
 
 
 class Entry(NamedTuple):

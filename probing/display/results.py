@@ -9,6 +9,7 @@ from typing import Any
 
 import safetensors
 
+from models.architectures import ARCHITECTURES
 from models.runs import Run, Step
 from othello.data.folder import DataFolder
 from othello.engine.rules import Rules
@@ -16,6 +17,8 @@ from othello.support.cli import shell_command
 from othello.support.errors import OthelloError, require
 from probing.result_file import PROBE_RESULTS, ResultFile, Row
 from probing.store import Store
+
+COSTS = "games_seen", "training_flops", "training_seconds"
 
 
 class RunResults:
@@ -41,6 +44,7 @@ class RunResults:
         self.rules: Rules = run.rules if data is None else data.rules
         self._probe_store = self.store.of_probes(data)
         self._rows_by_file: dict[str, list[Row]] = {}
+        self._costs: dict[int, Row] = {}
         self.is_earlier = False
         """Whether these results are shown beside the run's main ones: see `with_earlier`."""
 
@@ -139,11 +143,34 @@ class RunResults:
 
     @property
     def games_seen(self) -> int | None:
-        """The number of games trained on by this step, with repeats. None for an imported model."""
+        return self.cost(self.step)["games_seen"]
+
+    def cost(self, step: int | None) -> Row:
+        """The `COSTS` of training to a step. Each is None where it is unknown, as after an import.
+
+        Games count with their repeats.
+        """
         batch_size = self.record["settings"].get("batch_size")
-        if batch_size is None:
+        if batch_size is None or step is None:
+            return dict.fromkeys(COSTS)
+        if step not in self._costs:
+            games = step * batch_size
+            flops = self._flops_per_game and float(games * self._flops_per_game)
+            self._costs[step] = dict(
+                zip(COSTS, (games, flops, self.run.training_seconds(step)), strict=True)
+            )
+        return self._costs[step]
+
+    @cached_property
+    def _flops_per_game(self) -> int | None:
+        """None for a user's architecture whose code is not here."""
+        if self.model["architecture"] not in ARCHITECTURES:
             return None
-        return self.step * batch_size
+        from models.checkpoint import model_config  # these load torch
+        from models.cost import flops_per_game
+        from models.lm import LanguageModel
+
+        return flops_per_game(LanguageModel(model_config(self.run)))
 
     @property
     def is_deep(self) -> bool:

@@ -1,14 +1,14 @@
 """What the playground's API answers: a position, a move's saliency, and the heads' attention."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from models.last_move import LastMove
-from othello import EMPTY, Board, parse_square, to_array
+from othello import EMPTY, Board, parse_square
 from othello.support.errors import require
+from probing.analyses.interventions.board_editor import Reading
 from probing.analyses.interventions.trial import top_n_error
 from probing.analyses.saliency.latent import latent_saliency
 from probing.diagrams import as_diagram
@@ -18,15 +18,6 @@ from probing.playground.position import Position
 from probing.playground.question import Question
 
 Answer = dict[str, Any]
-
-
-class _Reading(NamedTuple):
-    """The model at a position's last move. Logits are (1, 65), and activations (1, D)."""
-
-    logits_before: Tensor
-    logits: Tensor
-    """With the flips made, like `activations`."""
-    activations: dict[int, Tensor]
 
 
 def position_answer(checkpoint: Checkpoint, question: Question) -> Answer:
@@ -59,10 +50,8 @@ def saliency_answer(checkpoint: Checkpoint, question: Question) -> Answer:
         square = parse_square(question.move)
         is_free = square in position.rules.squares and position.board.cells[square] == EMPTY
         require(is_free, f"{question.move} is not an empty square, so it is no move to explain")
-    flipper = checkpoint.flipper()
-    return latent_saliency(
-        checkpoint.model, flipper.probes, flipper.plan, position.moves, question.move
-    )
+    flip = checkpoint.editor.chosen("flip")
+    return latent_saliency(checkpoint.model, flip.probes, flip.plan, position.moves, question.move)
 
 
 def attention_answer(checkpoint: Checkpoint, question: Question) -> Answer:
@@ -74,6 +63,8 @@ def attention_answer(checkpoint: Checkpoint, question: Question) -> Answer:
     position = Position(question.moves, question.flips, checkpoint.model.rules)
     position.require_readable()
 
+    if position.flips:
+        checkpoint.editor.chosen("flip")  # it is calibrated with no hook attached
     patterns = []
 
     def keep(pattern: Tensor, hook: object) -> None:
@@ -85,26 +76,13 @@ def attention_answer(checkpoint: Checkpoint, question: Question) -> Answer:
     return {"layer": layer, "weights": with_flips.cpu().double().round(decimals=4).tolist()}
 
 
-def _read(checkpoint: Checkpoint, position: Position) -> _Reading:
-    flipper = checkpoint.flipper() if position.flips else None
-    last_move = LastMove(checkpoint.model, to_array([position.moves]))
-    activations = dict(last_move.activations)
-
-    def edit_and_keep(layer: int, x: Tensor) -> Tensor:
-        assert flipper is not None
-        activations[layer] = flipper.edit(position, layer, x)
-        return activations[layer]
-
-    before = last_move.logits()
-    after = before
-    if flipper is not None:
-        from_first_edit = range(min(flipper.plan.layers), checkpoint.model.layers.stop)
-        after = last_move.logits(from_first_edit, edit_and_keep)
+def _read(checkpoint: Checkpoint, position: Position) -> Reading:
+    reading = checkpoint.editor.read(position.moves, position.flips, "flip")
     require(
-        torch.isfinite(torch.cat([before, after]).softmax(dim=-1)).all(),
+        torch.isfinite(torch.cat([reading.logits_before, reading.logits]).softmax(dim=-1)).all(),
         f"step {checkpoint.step}'s output is not finite here",
     )
-    return _Reading(before, after, activations)
+    return reading
 
 
 def _moves_on(position: Position, board: Board, logits: Tensor | None) -> Answer:
@@ -131,7 +109,7 @@ def _error(logits: Tensor, legal: list[int]) -> int | None:
     return int(top_n_error(logits, is_legal[None])[0])
 
 
-def _probed_boards(checkpoint: Checkpoint, position: Position, reading: _Reading | None) -> Answer:
+def _probed_boards(checkpoint: Checkpoint, position: Position, reading: Reading | None) -> Answer:
     """By layer: each square's `mine_yours` class, its probability, and the classes as a diagram."""
     boards: Answer = {"probed": {}, "confidence": {}, "probed_boards": {}}
     if reading is None:

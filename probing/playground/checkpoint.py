@@ -5,10 +5,12 @@ from typing import Any
 from othello.engine.rules import Rules
 from othello.support.errors import OthelloError, require
 from probing.analyses import interventions
+from probing.analyses.interventions.board_editor import BoardEditor
+from probing.analyses.interventions.chosen import ChosenEdit, best_edit
+from probing.analyses.interventions.config import Edit
 from probing.analyses.probes.probed import ProbeCurves
 from probing.analyses.probes.verdict import judge
 from probing.display.results import RunResults
-from probing.playground.flipping import Flipper, best_flipper
 from probing.probe_results import PROBES
 from probing.probes import Probe
 from probing.result_file import ResultFile, Row
@@ -27,14 +29,14 @@ class Checkpoint:
     _EDIT_ANALYSIS = "intervene"
     """The command of `analyze.py` that calibrates and scores the flip."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: Subject, rules: Rules | None = None) -> None:
         config = subject.config
         self.subject = subject
-        self.model = subject.model
+        self.model = subject.model.under(rules) if rules else subject.model
         self.step = subject.step
         self._results = RunResults(subject.run, self.step, config.tag, config.data_dir)
         self._file_times = self._read_file_times()
-        self._flipper: Flipper | None = None
+        self.editor = BoardEditor(self.model, self._choose_edit)
 
         self.probes: dict[int, Probe] = {}
         """The linear `mine_yours` probes, by layer."""
@@ -63,23 +65,14 @@ class Checkpoint:
         """Whether a layer after the embeddings has a probe."""
         return any(layer > 0 for layer in self.probes)
 
-    def flipper(self) -> Flipper:
-        """Made on first use, which takes seconds if it has to calibrate or to fit a regression."""
-        require(
-            self.can_flip,
-            f"flipping a disc needs a probe of a layer, which this makes: {self._probe_command}",
-        )
-        if self._flipper is None:
-            self._flipper = self._best_flipper()
-        return self._flipper
-
     def describe(self) -> dict[str, Any]:
+        flip = self.editor.edits.get("flip")
         return {
             "step": self.step,
             "probed_layers": list(self.probes),
             "attention_layers": list(self.attention_points),
             "can_flip": self.can_flip,
-            "edit": self._flipper.describe() if self._flipper else None,
+            "edit": flip.describe() if flip else None,
             "edit_command": self._results.command("analyze", self._EDIT_ANALYSIS),
             "probe_command": self._probe_command,
             "probe_problem": None if self.probes else self._probe_problem,
@@ -97,8 +90,16 @@ class Checkpoint:
                 RunResults(subject.run, self.step, subject.probe_store.tag)
             )
 
-    def _best_flipper(self) -> Flipper:
-        return best_flipper(self.subject)
+    def _choose_edit(self, edit: Edit) -> ChosenEdit:
+        """The page only flips."""
+        require(
+            self.can_flip,
+            f"flipping a disc needs a probe of a layer, which this makes: {self._probe_command}",
+        )
+        return self._best_flip()
+
+    def _best_flip(self) -> ChosenEdit:
+        return best_edit(self.subject, "flip")
 
     def _read_file_times(self) -> list[int | None]:
         results = [self.subject.store.folder / file.path for file in self._RESULT_FILES]

@@ -6,6 +6,12 @@ from othello import Rules, generate_games
 from othello.data.folder import DataFolder
 from othello.support.errors import OthelloError, notice, require
 from othello.support.storage import checksum
+from probing.analyses.interventions.chosen import (
+    QUICK_GAMES,
+    ChosenEdit,
+    calibrated_edit,
+    saved_scores,
+)
 from probing.analyses.interventions.config import Plan
 from probing.analyses.interventions.editor import Editor
 from probing.analyses.mixture import verdict
@@ -16,7 +22,6 @@ from probing.analyses.mixture.split import split_games
 from probing.display.results import RunResults
 from probing.games import draw_again, with_rules
 from probing.playground.checkpoint import Checkpoint
-from probing.playground.flipping import QUICK_GAMES, Flipper, quick_flipper, saved_scores
 from probing.probes import Probe
 from probing.result_file import Row
 from probing.subject import Subject
@@ -37,8 +42,7 @@ class MixtureCheckpoint(Checkpoint):
         self._rules = rules
         self._result: Row = {}
         """The probes' row of `mixture.json`."""
-        super().__init__(subject)
-        self.model = subject.model.under(rules)
+        super().__init__(subject, rules)
 
     def _load_probes(self) -> None:
         run = self.subject.run
@@ -55,7 +59,7 @@ class MixtureCheckpoint(Checkpoint):
         for layer, probe in sorted(by_rule_set[self._rules].items()):
             self.probes[layer] = probe.to(self.model.device)
 
-    def _best_flipper(self) -> Flipper:
+    def _best_flip(self) -> ChosenEdit:
         """Of this rule set's edits in its own games, the one with the lowest calibration error."""
         probes = {layer: probe for layer, probe in self.probes.items() if layer != 0}
         name = self._rules.name
@@ -66,7 +70,7 @@ class MixtureCheckpoint(Checkpoint):
         plan = Plan.of(best)
         scores = saved_scores(best)
         if plan.method != "regression":
-            return Flipper(plan, probes, is_saved=True, scores=scores)
+            return ChosenEdit(plan, probes, is_saved=True, scores=scores)
 
         try:
             games = self._fitting_games()[:REGRESSION_GAMES]
@@ -75,7 +79,7 @@ class MixtureCheckpoint(Checkpoint):
             games = self._fresh_games(REGRESSION_GAMES)
             scores = {}  # the saved ones are of another fit
         editor = Editor(self.model, {layer: probes[layer] for layer in plan.layers}, games)
-        return Flipper(plan, editor.through(plan.method), is_saved=True, scores=scores)
+        return ChosenEdit(plan, editor.through(plan.method), is_saved=True, scores=scores)
 
     def _fitting_games(self) -> np.ndarray:
         """The games that this rule set's probes were fitted on."""
@@ -88,7 +92,7 @@ class MixtureCheckpoint(Checkpoint):
         fitting = split_games(mixed, self.mixture).fitting
         return fitting.of(self.mixture.components.index(self._rules))
 
-    def _calibrate_quickly(self, probes: dict[int, Probe]) -> Flipper:
+    def _calibrate_quickly(self, probes: dict[int, Probe]) -> ChosenEdit:
         """For a result of too few games to have edits."""
         (other_rules,) = (each for each in self.mixture.components if each != self._rules)
         games = self._fresh_games(QUICK_GAMES)
@@ -97,7 +101,7 @@ class MixtureCheckpoint(Checkpoint):
             f"Step {self.step} has no saved edit under {self._rules}: calibrating the flip on "
             f"{len(cases)} cases"
         )
-        return quick_flipper({"add": Editor(self.model, probes, None)}, cases)
+        return calibrated_edit({"add": Editor(self.model, probes, None)}, cases)
 
     def _fresh_games(self, count: int) -> np.ndarray:
         seed = self.subject.config.seed

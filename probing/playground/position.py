@@ -8,7 +8,6 @@ import numpy as np
 from othello import BLACK, EMPTY, WHITE, Board, parse_square, square_name, to_array, to_transcript
 from othello.engine.board import COLOUR_NAMES, other
 from othello.engine.notation import CONTEXT, MAX_MOVES
-from othello.engine.replay import MINE, YOURS
 from othello.engine.rules import Rules
 from othello.records.notations.movetext import parse_moves
 from othello.records.record import GarbledError
@@ -59,11 +58,6 @@ class Position:
         if len(self.moves) == MAX_MOVES:
             return []
         return board.legal_moves()
-
-    def flipped_labels(self) -> np.ndarray:
-        """The `mine_yours` label of each flipped disc on the real board."""
-        is_movers = [self.board.cells[square] == self.mover for square in self.flips]
-        return np.where(is_movers, YOURS, MINE)
 
     def telling_discs(self) -> list[int]:
         """The discs whose flip changes the legal moves, as `analyze.py intervene` draws them."""

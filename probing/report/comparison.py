@@ -21,8 +21,10 @@ _MODEL_COLUMNS = (
     Column("model", "Model"),
     Column("runs", "Run folders"),
     Column("form", "Architecture and size"),
-    Column("step", "Step", ",d"),
-    Column("games_seen", "Games seen", ",d"),
+    Column("step", "Step", ",.0f"),
+    Column("games_seen", "Games seen", ",.0f"),
+    Column("training_flops", "Training FLOPs", ".2e"),
+    Column("training_seconds", "Seconds", ",.0f"),
     Column("training_games", "From a set of"),
     Column("settings", "Other settings that differ"),
 )
@@ -45,7 +47,7 @@ def comparison_findings(groups: list[Group]) -> list[str]:
             " Runs that differ only in seed are shown as their mean ± their standard deviation."
         )
     sentences = [what_is_compared]
-    for comparison, sheet in _filled_comparisons(groups):
+    for comparison, sheet in filled_comparisons(groups):
         if comparison.finding:
             sentences.append(f"{sheet.title}: {comparison.finding(sheet)}.")
     return sentences
@@ -54,7 +56,7 @@ def comparison_findings(groups: list[Group]) -> list[str]:
 def comparison_sheets(groups: list[Group]) -> list[Sheet]:
     """A table of the models, followed by the tables of the analyses' comparisons."""
     sheets = [_models_sheet(groups)]
-    for comparison, sheet in _filled_comparisons(groups):
+    for comparison, sheet in filled_comparisons(groups):
         sheet = _with_protocols_below(sheet)
         if sheet.title.endswith(f", on {_PUBLISHED_GAMES}"):
             sheet = sheet._replace(rows=sheet.rows + comparison.published())
@@ -83,7 +85,7 @@ def _with_protocols_below(sheet: Sheet) -> Sheet:
 
 def comparison_pictures(groups: list[Group]) -> Iterator[Picture]:
     """The pictures of the comparisons that have one. Each is drawn only when it is asked for."""
-    for comparison, sheet in _filled_comparisons(groups):
+    for comparison, sheet in filled_comparisons(groups):
         if comparison.picture:
             picture = comparison.picture(sheet)
             yield picture._replace(title=picture.title or sheet.title)
@@ -116,11 +118,25 @@ def _model_row(group: Group, differing_settings: Row) -> Row:
         "model": model_name(group),
         "runs": ", ".join(run.name for run in group.members),
         "form": model_in_words(first_run),
-        "step": first_run.step,
-        "games_seen": first_run.games_seen,
+        **length_of(group),
         "training_games": training_games,
         "settings": ", ".join(other_settings),
     }
+
+
+def length_of(group: Group) -> Row:
+    """The step and the costs of training. One that varies has its mean and its deviation."""
+    by_run = [{"step": run.step} | run.cost(run.step) for run in group.members]
+    row: Row = {}
+    for name in by_run[0]:
+        values = [each[name] for each in by_run]
+        if None in values:
+            row[name] = None
+        elif len(set(values)) == 1:
+            row[name] = values[0]
+        else:
+            row |= {name: statistics.fmean(values), f"{name}_sd": statistics.stdev(values)}
+    return row
 
 
 def model_name(group: Group) -> str:
@@ -134,7 +150,7 @@ def model_name(group: Group) -> str:
     return name
 
 
-def _filled_comparisons(groups: list[Group]) -> Iterator[tuple[Comparison, Sheet]]:
+def filled_comparisons(groups: list[Group]) -> Iterator[tuple[Comparison, Sheet]]:
     """Each comparison with its table, once for each population of games.
 
     Results on different populations are never mixed in one table.

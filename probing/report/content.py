@@ -4,9 +4,13 @@ The templates read the fields of these classes by name.
 """
 
 import base64
+import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from probing.display.file_names import FileNames, title_of
 from probing.display.headline import Answer, KeyFigure
@@ -14,11 +18,12 @@ from probing.display.parts import Part, Picture
 from probing.display.picture_files import PictureSaver
 from probing.display.plotted import describe_plot
 from probing.display.sheets import Column, Sheet
-from probing.report import comparison, findings, opening, overview
+from probing.report import comparison, findings, opening, overview, scaling
 from probing.report.groups import Group
 from probing.report.run_report import RunReport
 from probing.report.settings import settings_sheet
 from probing.result_file import Row
+from probing.store import REPORT
 
 _MAX_NARROW_INCHES = 6.5
 """A figure that is wider than this takes the page's whole width."""
@@ -107,6 +112,10 @@ class RunContent(NamedTuple):
     play_command: str
     missing: dict[str, str]
     sections: list[Section]
+    report_command: str = ""
+    """In a comparison, which has only its findings: the command that writes its own report."""
+    report_address: str = ""
+    """The relative address of that report, if it is there."""
 
     @property
     def key_figure_texts(self) -> list[str]:
@@ -164,30 +173,62 @@ class PageFiles:
         return Table(sheet.title or title_of(name.removeprefix(prefix)), sheet, link)
 
 
-def run_content(run: RunReport, files: PageFiles, folder: Path, prefix: str = "") -> RunContent:
-    """One run's report. Its figures are saved in `folder`, and its tables' names have `prefix`."""
+def run_content(run: RunReport, files: PageFiles, folder: Path) -> RunContent:
+    """One run's report. Its figures are saved in `folder`."""
     saver = PictureSaver(folder, run.model)
     sections = []
     for analysis, parts in run.sections:
-        sheets = _sheets(parts, analysis.name)
         section = Section(
             title=analysis.title,
             findings=[sentence for part in parts for sentence in part.findings],
             images=files.images((each for part in parts for each in part.pictures), saver),
-            tables=[files.table(sheet, prefix) for sheet in sheets],
+            tables=[files.table(sheet) for sheet in _sheets(parts, analysis.name)],
             viewers=[part.viewer for part in parts if part.viewer],
         )
         if section.findings or section.images or section.tables or section.viewers:
             sections.append(section)
-    sections.append(_settings_section(run, files, prefix))
+    tables = [files.table(sheet) for sheet in _settings_sheets(run)]
+    about = [findings.describe_run(run), findings.note_on_published_values(run)]
+    sections.append(Section("Settings", about, tables=tables))
 
     lead = opening.lead_picture(run)
+    return _content(run, sections, files.image(lead, saver) if lead else None)
+
+
+def run_in_brief(run: RunReport, files: PageFiles, prefix: str, page: Path) -> RunContent:
+    """A run's answer and findings, for the comparison `page`, which must stay small with many runs.
+
+    Its tables are only written beside the page, with `prefix` before their names.
+    """
+    sections = []
+    sheets = _settings_sheets(run)
+    for analysis, parts in run.sections:
+        sheets += _sheets(parts, analysis.name)
+        if sentences := [sentence for part in parts for sentence in part.findings]:
+            sections.append(Section(analysis.title, sentences))
+    sections.append(Section("Settings", [findings.describe_run(run)]))
+    for sheet in sheets:
+        files.table(sheet, prefix)
+
+    own_report = run.store.folder / REPORT
+    address = ""
+    if own_report.is_file():
+        with suppress(ValueError):  # on Windows, no relative path leads to another drive
+            address = quote(
+                Path(os.path.relpath(own_report.resolve(), page.resolve().parent)).as_posix(),
+                errors="replace",
+            )
+    command = run.command("analyze", "report")
+    return _content(run, sections, None)._replace(report_command=command, report_address=address)
+
+
+def _content(run: RunReport, sections: list[Section], picture: Image | None) -> RunContent:
     return RunContent(
         name=run.name,
         model=f"An Othello {findings.model_in_words(run)}, at step {run.step:,}",
         answer=opening.answer(run),
         key_figures=opening.key_figures(run),
-        picture=files.image(lead, saver) if lead else None,
+        picture=picture,
         caveat=findings.caveat(run),
         play_command=run.command("analyze", "play"),
         missing=run.missing(),
@@ -200,10 +241,15 @@ def summary(groups: list[Group], files: PageFiles, folder: Path) -> Summary:
     saver = PictureSaver(folder)
     models, *sheets = comparison.comparison_sheets(groups)
     lead = overview.overview_picture(groups)
+    pictures = chain(
+        scaling.scaling_pictures(groups),
+        scaling.loss_pictures(groups),
+        comparison.comparison_pictures(groups),
+    )
     section = Section(
         title="Side by side",
         findings=comparison.comparison_findings(groups),
-        images=files.images(comparison.comparison_pictures(groups), saver),
+        images=files.images(pictures, saver),
         tables=[files.table(sheet) for sheet in sheets],
     )
     return Summary(
@@ -222,12 +268,7 @@ def _sheets(parts: list[Part], default_name: str) -> list[Sheet]:
     return [sheet._replace(name=sheet.name or default_name) for sheet in sheets]
 
 
-def _settings_section(run: RunReport, files: PageFiles, prefix: str) -> Section:
-    sheets = [settings_sheet(run)]
+def _settings_sheets(run: RunReport) -> list[Sheet]:
     if run.is_standard:
-        sheets.insert(0, findings.setup_sheet(run))
-    return Section(
-        title="Settings",
-        findings=[findings.describe_run(run), findings.note_on_published_values(run)],
-        tables=[files.table(sheet, prefix) for sheet in sheets],
-    )
+        return [findings.setup_sheet(run), settings_sheet(run)]
+    return [settings_sheet(run)]

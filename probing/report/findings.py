@@ -75,6 +75,11 @@ def _describe_training(run: RunReport) -> str:
     )
     if training_set["n_games"]:
         text += f" ({games_seen / training_set['n_games']:.2f} epochs)"
+    cost = run.cost(run.step)
+    if cost["training_flops"]:
+        text += f". That took {cost['training_flops']:.1e} FLOPs"
+    if cost["training_flops"] and cost["training_seconds"]:
+        text += f", in {cost['training_seconds']:,.0f} seconds"
     return text
 
 

@@ -82,7 +82,7 @@ def _find_group(run: RunReport, groups: list[list[RunReport]]) -> list[RunReport
 
 def _labels(runs: list[RunReport]) -> list[str]:
     """A label for each run that tells it apart from the others."""
-    facts_by_run = _distinguishing_facts(runs)
+    facts_by_run = distinguishing_facts(runs)
     shown = _facts_to_show(facts_by_run)
     labels = []
     for facts, run in zip(facts_by_run, runs, strict=True):
@@ -91,7 +91,7 @@ def _labels(runs: list[RunReport]) -> list[str]:
     return _add_place_to_repeats(labels, [run.run.path.resolve().as_posix() for run in runs])
 
 
-def _distinguishing_facts(runs: list[RunReport]) -> list[_Facts]:
+def distinguishing_facts(runs: list[RunReport]) -> list[_Facts]:
     """For each run, the settings that vary, and its kind of training games if that varies.
 
     The step is added only if it varies and the other facts leave two runs alike.
@@ -175,4 +175,13 @@ def _recipe(run: RunReport) -> str:
     # The settings do not say how an imported or an extended model was trained, so it matches none.
     is_unique = "imported" in run.record or was_replanned(run.run)
     origin = id(run) if is_unique else run.training_games["source"]
-    return json.dumps([_settings(run), run.step, origin], sort_keys=True)
+    return json.dumps([_settings(run), _length(run), origin], sort_keys=True)
+
+
+def _length(run: RunReport) -> int | str:
+    """The step. Where the clock or early stopping chose it, each seed has another."""
+    if (run.record.get("clock") or {}).get("steps") == run.step:
+        return "until the time was up"
+    if run.record["settings"].get("patience") and run.step == run.run.resolve_step("best"):
+        return "until the best step"
+    return run.step

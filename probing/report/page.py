@@ -13,7 +13,14 @@ from probing.display.parts import remove_pictures_of_other_weights
 from probing.display.picture_files import pictured_models, remove_picture, set_pictures_aside
 from probing.display.sheets import Sheet
 from probing.report.comparison import model_name
-from probing.report.content import PageFiles, RunContent, Summary, run_content, summary
+from probing.report.content import (
+    PageFiles,
+    RunContent,
+    Summary,
+    run_content,
+    run_in_brief,
+    summary,
+)
 from probing.report.groups import group_by_seed
 from probing.report.run_report import RunReport
 from probing.report.terms import TERMS, Glossary
@@ -39,7 +46,7 @@ def write_report(runs: Sequence[RunReport], output: Path) -> None:
     files = PageFiles()
     compared = None
     if len(runs) > 1:
-        compared, contents = _comparison(runs, files, own_figures)
+        compared, contents = _comparison(runs, files, own_figures, output)
     elif _is_default_page(runs[0], output):
         contents = [_in_run_folder(runs[0], files, output.parent / FIGURES)]
     else:
@@ -66,14 +73,14 @@ def _in_run_folder(run: RunReport, files: PageFiles, figures: Path) -> RunConten
 
 
 def _comparison(
-    runs: Sequence[RunReport], files: PageFiles, figures: Path
+    runs: Sequence[RunReport], files: PageFiles, figures: Path, page: Path
 ) -> tuple[Summary, list[RunContent]]:
     """The comparison, and each run's content under the name that the comparison gives its model."""
     groups = group_by_seed(runs)
     names = {run: model_name(group) for group in groups for run in group.members}
     contents = []
     for number, run in enumerate(runs, start=1):
-        content = run_content(run, files, figures / f"run_{number}", f"run_{number}_")
+        content = run_in_brief(run, files, f"run_{number}_", page)
         contents.append(content._replace(name=f"{names[run]} (folder {run.name})"))
     return summary(groups, files, figures), contents
 

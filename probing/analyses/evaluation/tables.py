@@ -9,7 +9,7 @@ from probing.display.captions import describe_games
 from probing.display.entries import games_of, listed, warning_of
 from probing.display.losses import masked_squares_warning
 from probing.display.measurements import Measurement, protocol_if_needed
-from probing.display.parts import Comparison, Entry
+from probing.display.parts import Comparison, Entry, Trend
 from probing.display.results import RunResults
 from probing.display.sheets import (
     SOURCE,
@@ -52,6 +52,10 @@ _COMPARISON = Comparison(
     (Column("protocol", "Scored on"), *_SCORE_COLUMNS),
     _comparison_finding,
     published=lambda: [row | {"model": f"{row['source']}, {row['model']}"} for row in _published()],
+    trends=(
+        Trend("loss", "Loss (nats)", 1, "loss_floor", "uniform over the legal moves"),
+        Trend("legal_top1", "Top move is legal (%)", 100),
+    ),
 )
 
 

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from othello.engine.notation import CONTEXT
+from othello.support.config import Groups
 from othello.support.errors import require
 from probing.analysis import NothingToMeasure
 from probing.config import AnalysisConfig, ProbeConfig, ProbeKind
@@ -67,6 +68,8 @@ class Plan(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class CalibrationConfig(AnalysisConfig):
     """How an edit's layers and scale are chosen."""
+
+    GROUPS: ClassVar[Groups] = {"calibration": ("layer", "scale", "probe", "n_calibration")}
 
     layer: tuple[int, ...] = ()
     """The layers that calibration may edit. By default, every layer from 1 that has a probe."""

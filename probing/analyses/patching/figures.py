@@ -1,15 +1,21 @@
-"""Heat maps of patching, from rows of `patching.json`, and the display names of a model's parts."""
+"""Heat maps of patching and of attribution, and the display names of a model's parts."""
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from othello import square_name
 from othello.engine.notation import to_squares
-from probing.display.style import NotebookFigure, heat_map, set_title, small_text
+from othello.support.errors import require
+from probing.display.style import NotebookFigure, as_text, heat_map, set_title, small_text
 from probing.result_file import Row
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 PART_NAMES = {
     "layer": "whole output",
@@ -20,6 +26,7 @@ PART_NAMES = {
     "head": "attention head",
 }
 
+_COORDINATES = "position", "head", "neuron", "unit"
 _MOST_HEADS_LABELLED = 16
 _TICKS_FOR_MANY_HEADS = 8
 _MOST_HORIZONTAL_LABELS = 5
@@ -71,6 +78,45 @@ def show_patching(row: Row) -> Figure:
     label = f"Share restored, for {row['move']}"
     figure.colorbar(axes[0].images[0], ax=axes, label=label, shrink=0.9)
     return figure
+
+
+def show_attribution(
+    frames: "pd.DataFrame | dict[str, pd.DataFrame]", column: str = "effect"
+) -> Figure:
+    """A heat map of a result of `attribute`, or of several by title, on one colour scale."""
+    by_title = frames if isinstance(frames, dict) else {"": frames}
+    require(
+        by_title
+        and all(column in frame and frame[column].notna().any() for frame in by_title.values()),
+        f"there are no values of {column!r} to show",
+    )
+    limit = max(frame[column].abs().max() for frame in by_title.values()) or 1
+    size = len(by_title) * _NARROWEST_PANEL + _COLOUR_BAR_WIDTH, _PANEL_HEIGHT
+    figure = NotebookFigure(figsize=size, layout="constrained")
+    axes = figure.subplots(1, len(by_title), squeeze=False)[0]
+    for ax, (title, frame) in zip(axes, by_title.items(), strict=True):
+        _plot_attribution(ax, frame, column, limit)
+        set_title(ax, as_text(title))
+    figure.colorbar(axes[0].images[0], ax=axes, label=column.capitalize(), shrink=0.9)
+    return figure
+
+
+def _plot_attribution(ax: Axes, frame: "pd.DataFrame", column: str, limit: float) -> None:
+    """A coordinate that has one value in the frame, as after choosing a position, is no axis."""
+    varying = [name for name in _COORDINATES if name in frame and frame[name].nunique() > 1]
+    require(
+        len(varying) <= 1, f"choose one position first: these vary by {' and by '.join(varying)}"
+    )
+    places = frame[varying[0]].to_numpy() if varying else np.zeros(len(frame), int)
+    layers, rows = np.unique(frame["layer"], return_inverse=True)
+    grid = np.full((len(layers), places.max() + 1), np.nan)
+    grid[rows, places] = frame[column]
+    heat_map(ax, grid, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", origin="lower")
+    ax.set_yticks(range(len(layers)), [str(layer) for layer in layers])
+    ax.set(xlabel="".join(varying).capitalize(), ylabel="Layer")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if not varying:
+        ax.set_xticks([])
 
 
 def _label_heads(ax: Axes, n_heads: int) -> None:

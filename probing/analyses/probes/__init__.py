@@ -7,20 +7,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from models.runs import Run
 from othello.engine.rules import Rules
-from probing.analyses.probes.config import TrainProbeConfig
+from probing.analyses.probes.config import TrainProbeConfig, TransferConfig
 from probing.analyses.probes.scores import to_scores
 from probing.analyses.probes.sets import other_sets, store_for
+from probing.analysis import Analysis
 from probing.built_in import BuiltIn
 from probing.config import ProbeConfig
 from probing.dump import FOLDER, RECORD, Dump
 from probing.probe_results import PROBES, beside_controls
-from probing.result_file import Row
-from probing.scores import Score
+from probing.result_file import ResultFile, Row
+from probing.scores import Score, labels_of
 from probing.store import Store
 
 if TYPE_CHECKING:
     from models.base import SequenceModel
     from probing.analyses.probes.result import ProbeResult
+    from probing.display.parts import Part, Picture
     from probing.display.results import RunResults
     from probing.subject import Subject
 
@@ -49,6 +51,8 @@ class Probes(BuiltIn):
         from probing.analyses.probes.measure import open_inputs, with_earlier_checkpoints
         from probing.analyses.probes.method import fit_study
 
+        if not config.refit:
+            return TRANSFER.run(config.to_transfer(), model)
         subject = self.open(config, model)
         result = fit_study(open_inputs(subject, config), config, choose_device(config.device))
         return self.save_and_print(subject, with_earlier_checkpoints(result, subject, config)).new
@@ -92,4 +96,46 @@ class Probes(BuiltIn):
         return to_scores(rows)
 
 
+class Transfer(Analysis):
+    """`train_probe.py --no_refit` runs this too."""
+
+    name = "transfer"
+    settings = TransferConfig
+    title = "Moving the probes"
+    layout = ResultFile("transfer", key=("target", "probe", "hook", "from_step"))
+
+    def measure(self, subject: Subject, config: Any) -> list[Row]:
+        from probing.analyses.probes.transfer import measure
+
+        return measure(subject, config)
+
+    def present(self, rows: list[Row], run: RunResults) -> Iterable[Part]:
+        from probing.analyses.probes.transfer_present import present
+
+        return present(self.file, rows, run)
+
+    def announce(self, rows: list[Row], subject: Subject) -> tuple[str, Iterable[Picture]]:
+        from probing.analyses.probes.transfer_present import as_text
+
+        return as_text(rows), ()
+
+    def missing(self, run: RunResults) -> dict[str, str]:
+        """Only the user knows where to move the probes."""
+        return {}
+
+    def tabulate(self, rows: list[Row]) -> list[Row]:
+        return [
+            probe | labels_of(row, "from_step", "stale")
+            for row in rows
+            for probe in beside_controls(PROBES.to_rows(row["study"]))
+        ]
+
+    def scores(self, rows: list[Row]) -> Iterable[Score]:
+        for row in rows:
+            for score in to_scores(PROBES.to_rows(row["study"])):
+                labels = score.labels | {"from_step": row["from_step"]}
+                yield score._replace(result=row, labels=labels)
+
+
 ANALYSIS = Probes()
+TRANSFER = Transfer()

@@ -3,7 +3,7 @@
 from typing import Any
 
 from probing.analyses.probes.curves import curves
-from probing.display.captions import PROBE_NAMES, describe_games, describe_model
+from probing.display.captions import KINDS, PROBE_NAMES, describe_games, describe_model, under
 
 TARGET_NAMES = {
     "mine_yours": "mine / yours",
@@ -47,6 +47,8 @@ def describe_place(row: dict[str, Any]) -> str:
     """
     if row.get("hook") and not row["layer"]:
         return row["hook"]
+    if row.get("fitted_layer", row["layer"]) != row["layer"]:
+        return f"layer {row['layer']}, from {row['fitted_layer']}"
     return f"layer {row['layer']}"
 
 
@@ -76,10 +78,12 @@ def probes_caption(results: dict[str, Any], step: int | None = None) -> str:
 
     first = rows[0]
     data = results["data"]
-    caption = (
-        f"{describe_model(first)}; {describe_games(data)}: probes fitted on {data['n_fitting']:,}, "
-        f"scored on the other {data['n_scored']:,}"
-    )
+    split = f"probes fitted on {data['n_fitting']:,}, scored on the other {data['n_scored']:,}"
+    if "fitted_on" in data:
+        fitted = data["fitted_on"]
+        games = f"{data['n_fitting']:,} other {KINDS.get(fitted['kind'], '')}games{under(fitted)}"
+        split = f"probes and controls moved from {games}"
+    caption = f"{describe_model(first)}; {describe_games(data)}: {split}"
     if any(fitting_settings(row) != fitting_settings(first) for row in rows):
         caption += "; the probes were not all fitted with the same settings"
     return caption

@@ -17,7 +17,7 @@ from probing.analyses.probes.sheets import published_best_probes
 from probing.analyses.probes.verdict import judge, lead_of
 from probing.display.captions import describe_layers
 from probing.display.entries import games_of, listed, warning_of
-from probing.display.parts import Comparison, Entry, Picture
+from probing.display.parts import Comparison, Entry, Picture, Trend
 from probing.display.sheets import Column, Sheet, columns_of
 from probing.display.style import new_figure
 from probing.lead import strongest
@@ -39,7 +39,9 @@ def comparison_entries(probes: ProbeCurves) -> Iterator[Entry]:
         scores[f"layer_{layer}"] = row["cell_accuracy"]
     for layer, row in curve.untrained.items():
         scores[f"untrained_layer_{layer}"] = row["cell_accuracy"]
-    scores |= labels_of(lead_of(verdict), "lead", "lead_low", "lead_high")
+    scores |= labels_of(
+        lead_of(verdict), "lead", "lead_low", "lead_high", "strongest_control_score"
+    )
 
     data = probes.results["data"]
     protocol = (
@@ -111,4 +113,13 @@ _COMPARISON = Comparison(
     finding=_in_words,
     picture=_by_layer,
     published=_published,
+    trends=(
+        Trend(
+            "cell_accuracy",
+            "Squares that the best layer's probe reads (%)",
+            100,
+            "strongest_control_score",
+            "the probe's strongest control",
+        ),
+    ),
 )

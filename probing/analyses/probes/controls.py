@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -21,25 +22,45 @@ from probing.result_file import Row
 from probing.targets import target_named
 from probing.transcript import TranscriptPositions
 
-_Fit = Callable[[PositionSource, ProbeConfig, torch.device], dict[tuple[str, str], Scores]]
-"""Fits a control on a source's train split, and gives its scores by target and kind of probe."""
+
+class _Sources(NamedTuple):
+    """A control's features. They are one source, unless the control is moved to other games."""
+
+    train: PositionSource
+    test: PositionSource
+
+
+_Fit = Callable[[_Sources, ProbeConfig, torch.device], dict[tuple[str, str], Scores]]
+"""Fits a control on the train split, and gives its scores by target and kind of probe."""
 
 
 def control_rows(
-    split: PositionSource, config: ProbeConfig, device: torch.device, known: Iterable[Row] = ()
+    split: PositionSource,
+    config: ProbeConfig,
+    device: torch.device,
+    known: Iterable[Row] = (),
+    moved_to: PositionSource | None = None,
 ) -> list[Row]:
     """The most common state, the transcript, the neighbourhood, and each of the user's controls.
 
     Each gets a linear probe, whatever other kinds `config` asks for. A built-in control is not
     fitted again if `known` has a row of it with the same inputs.
+
+    With `moved_to`, the controls are scored on that source's test split.
     """
     by_inputs = {row["inputs"]: row for row in known if "inputs" in row}
     targets = list(dict.fromkeys(config.target))
     config = replace(config, probe=tuple(dict.fromkeys(("linear", *config.probe))))
     linear = replace(config, probe=("linear",))
 
-    def source_of(kind: Callable[..., PositionSource], targets: list[str]) -> PositionSource:
-        return kind(split.games, targets, split.n_fitting, split.seed, split.rules, split.selected)
+    splits = [split] if moved_to is None else [split, moved_to]
+
+    def source_of(kind: Callable[..., PositionSource], targets: list[str]) -> _Sources:
+        sources = [
+            kind(each.games, targets, each.n_fitting, each.seed, each.rules, each.selected)
+            for each in splits
+        ]
+        return _Sources(sources[0], sources[-1])
 
     def built_in(
         name: str, kind: type[PositionSource], fit: _Fit, targets: list[str], config: ProbeConfig
@@ -47,7 +68,9 @@ def control_rows(
         keys: list[tuple[str, str]] = [
             (target, probe) for target in targets for probe in config.probe
         ]
-        inputs = {key: _inputs(split, config, name, *key) for key in keys}
+        inputs = {
+            key: "".join(_inputs(each, config, name, *key) for each in splits) for key in keys
+        }
         rows = {key: by_inputs[inputs[key]] for key in keys if inputs[key] in by_inputs}
         missing = list(dict.fromkeys(key[0] for key in keys if key not in rows))
         if missing:
@@ -56,8 +79,8 @@ def control_rows(
 
     rows = []
     for target in targets:
-        scores = score_baseline(source_of(PositionSource, [target]), target)
-        rows.append(control_row("most_common", target) | scores)
+        train, test = source_of(PositionSource, [target])
+        rows.append(control_row("most_common", target) | score_baseline(train, target, test))
     for control in CONTROLS.values():
         source = source_of(partial(ComputedPositions, partial(_as_layer, control)), targets)
         features = {"features": control.fingerprint_on(split.games)}
@@ -91,10 +114,10 @@ def _inputs(split: PositionSource, config: ProbeConfig, name: str, target: str, 
 
 
 def _rows(
-    fit: _Fit, source: PositionSource, config: ProbeConfig, device: torch.device
+    fit: _Fit, sources: _Sources, config: ProbeConfig, device: torch.device
 ) -> dict[tuple[str, str], Row]:
-    fitting = {"seed": source.seed, "settings": fitting_settings_of(config)}
-    return {key: scores | fitting for key, scores in fit(source, config, device).items()}
+    fitting = {"seed": sources.train.seed, "settings": fitting_settings_of(config)}
+    return {key: scores | fitting for key, scores in fit(sources, config, device).items()}
 
 
 def _as_layer(control: Control, games: np.ndarray) -> dict[int, torch.Tensor]:
@@ -102,25 +125,27 @@ def _as_layer(control: Control, games: np.ndarray) -> dict[int, torch.Tensor]:
 
 
 def _probe_features(
-    source: PositionSource, config: ProbeConfig, device: torch.device
+    sources: _Sources, config: ProbeConfig, device: torch.device
 ) -> dict[tuple[str, str], Scores]:
-    probes = fit_probes(source, config, device)
-    by_key = score_probes(probes, source.scoring(), source.seed, source.rules)
+    probes = fit_probes(sources.train, config, device)
+    test = sources.test
+    by_key = score_probes(probes, test.scoring(), test.seed, test.rules)
     return {key[1:]: scores | probes[key].convergence._asdict() for key, scores in by_key.items()}
 
 
 def _probe_neighbourhood(
-    source: PositionSource, config: ProbeConfig, device: torch.device
+    sources: _Sources, config: ProbeConfig, device: torch.device
 ) -> dict[tuple[str, str], Scores]:
-    probes = fit_neighbourhood(source, config, device)
-    tallies = {target: new_tally(target, source.rules) for target in probes}
-    for batch in source.scoring():
+    probes = fit_neighbourhood(sources.train, config, device)
+    test = sources.test
+    tallies = {target: new_tally(target, test.rules) for target in probes}
+    for batch in test.scoring():
         for target, tally in tallies.items():
             predicted = probes[target].predict(batch)
             tally.add(predicted, batch.labels[target], batch.rows, batch.occupied)
     return {
-        (target, "linear"): tally.scores(source.seed)
-        | tally.details(source.seed)
+        (target, "linear"): tally.scores(test.seed)
+        | tally.details(test.seed)
         | probes[target].convergence._asdict()
         for target, tally in tallies.items()
     }

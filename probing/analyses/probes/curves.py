@@ -3,6 +3,7 @@
 `results` is always the content of `probes.json`.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -135,7 +136,7 @@ def through_training(results: dict[str, Any]) -> list[Row]:
     """The rows of the probe that was fitted at the most checkpoints, in order of step.
 
     Step 0 is the untrained model. A tie goes to `mine_yours`, then to a linear probe, and then to
-    the highest score at the last step.
+    the best layer at the last step.
     """
     by_probe: dict[tuple[int, _CurveKey], dict[int, Row]] = {}
     for row in results["probes"]:
@@ -146,10 +147,23 @@ def through_training(results: dict[str, Any]) -> list[Row]:
         last = by_step[max(by_step)]
         is_mine_yours = last["target"] == "mine_yours"
         is_linear = last["probe"] == "linear"
-        return len(by_step), is_mine_yours, is_linear, headline(last)
+        return len(by_step), is_mine_yours, is_linear, last.get("check_score", headline(last))
 
     chosen = max(by_probe.values(), key=preference)
     return [chosen[step] for step in sorted(chosen)]
+
+
+def by_layer_and_step(results: dict[str, Any]) -> list[Row]:
+    """The rows of `through_training`'s probe, in each checkpoint that has it at several layers."""
+    key = _key(through_training(results)[-1])
+    rows = [row for row in results["probes"] if _key(row) == key]
+    n_layers = Counter(row["step"] for row in rows)
+    return [row for row in rows if n_layers[row["step"]] > 1]
+
+
+def has_layer_by_step(results: dict[str, Any]) -> bool:
+    """The untrained model and one checkpoint are too few for a map."""
+    return len({row["step"] for row in by_layer_and_step(results)}) > 2
 
 
 def curves(results: dict[str, Any], step: int | None = None) -> list[Curve]:

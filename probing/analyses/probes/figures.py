@@ -4,6 +4,7 @@
 it is given, and returns them. Bands are 95% intervals, except in `plot_comparison`.
 """
 
+import math
 import re
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from othello.support.errors import require
 from probing.analyses.probes.captions import describe_probe, probes_caption
 from probing.analyses.probes.curves import (
     Curve,
+    by_layer_and_step,
     curves,
     through_training,
     transfer_rows,
@@ -52,6 +54,7 @@ from probing.result_file import Row
 __all__ = [
     "accuracy_figure",
     "plot_accuracy_by_layer",
+    "plot_accuracy_by_layer_and_step",
     "plot_accuracy_by_move",
     "plot_accuracy_through_training",
     "plot_headline_by_layer",
@@ -82,6 +85,10 @@ _SPREAD = 0.3
 """Compared models are spread over this much of a layer, so that their dots do not overlap."""
 _LIGHT_ABOVE = 0.55
 """The colour map is light above this point of its range, and needs dark text."""
+_LEAST_REACH = 5
+"""The map of layer by step has colours for at least this many points beyond its control."""
+_MOST_STEPS_WRITTEN = 12
+_MOST_STEPS_NAMED = 20
 
 
 def plot_accuracy_by_layer(
@@ -248,6 +255,43 @@ def plot_accuracy_through_training(ax: Axes, results: dict[str, Any]) -> Axes:
         level(ax, 100 * row[metric], color=GREY, **_control_style(control))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     return tidy(ax, "Training step", AXIS_LABELS[metric], legend=True)
+
+
+def plot_accuracy_by_layer_and_step(ax: Axes, results: dict[str, Any]) -> Axes:
+    """Plot a grid of scores, with a new probe for each layer and checkpoint.
+
+    White is the strongest control of the last checkpoint, and red is above it.
+    """
+    rows = by_layer_and_step(results)
+    require(rows, "no checkpoint has several layers' probes: run train_probe.py --layer_by_step")
+    steps = sorted({row["step"] for row in rows})
+    layers = sorted({row["layer"] for row in rows})
+    grid = np.full((len(layers), len(steps)), np.nan)
+    for row in rows:
+        grid[layers.index(row["layer"]), steps.index(row["step"])] = 100 * headline(row)
+
+    (curve,) = (each for each in curves(results, steps[-1]) if rows[-1] in each.trained.values())
+    verdict = judge(curve)
+    control = 100 * headline(verdict.row)
+    # The embeddings are far below any control, and would leave no colours for the rest.
+    reach = max(np.nanmax(grid) - control, _LEAST_REACH)
+    scale = {"cmap": "RdBu_r", "vmin": control - reach, "vmax": control + reach}
+    image = heat_map(ax, grid, aspect="auto", origin="lower", **scale)
+    if len(steps) <= _MOST_STEPS_WRITTEN:
+        for i, j in np.argwhere(np.isfinite(grid)):
+            colour = "white" if abs(grid[i, j] - control) > _LIGHT_ABOVE * reach else "black"
+            style = {"ha": "center", "va": "center", "color": colour, "fontsize": small_text(0.8)}
+            ax.text(j, i, f"{grid[i, j]:.1f}", style)
+    ax.set_xticks(range(len(steps)), [f"{step:,}" for step in steps], rotation=90)
+    for place, tick in enumerate(ax.get_xticklabels()):
+        tick.set_visible(place % math.ceil(len(steps) / _MOST_STEPS_NAMED) == 0)
+    ax.set_yticks(range(len(layers)), [str(layer) for layer in layers])
+    ax.set(xlabel="Training step", ylabel=LAYER_AXIS)
+    against = f"{control:.1f}% for {verdict.control_name}"
+    set_title(ax, as_text(f"{describe_probe(rows[-1])}\n(white is {against})"))
+    label = _axis_label(headline_metric(rows[-1]), [curve])
+    ax.figure.colorbar(image, ax=ax, label=label, shrink=0.85, extend="min")
+    return ax
 
 
 def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) -> Axes:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from models.base import SequenceModel
 from models.checkpoint import load_model, step_of
@@ -41,7 +42,7 @@ def _open_datasets(subject: Subject, config: TrainProbeConfig) -> StudyInputs:
     """The activations and boards of the run's dump, each layer as a `ProbingDataset`."""
     dump = _current_dump(subject, config.data_dir)
     layers = choose_layers(config.layer or dump.layers, subject.model.layers)
-    selected, data = split_games(*_dumped_games(dump, subject), config, subject.model)
+    selected, data = split_games(*_dumped_games(dump, subject), config, subject.model.n_positions)
     shared = layers, config.target, data["n_fitting"], config.seed, selected
     untrained_facts = subject.facts | {
         "step": 0,
@@ -78,7 +79,7 @@ def _open_streams(subject: Subject, config: TrainProbeConfig) -> StudyInputs:
     """Activations that the model computes as they are needed, on held-out games."""
     held_out = subject.games(config.total_games or DEFAULT_GAMES)
     games = held_out.games
-    selected, data = split_games(*held_out, config, subject.model)
+    selected, data = split_games(*held_out, config, subject.model.n_positions)
     config = replace(config, layer=tuple(choose_layers(config.layer, subject.model.layers)))
     untrained = _stream_of_step(subject, 0, games, selected, config)
     if untrained is not None:
@@ -94,15 +95,25 @@ def _open_streams(subject: Subject, config: TrainProbeConfig) -> StudyInputs:
 def with_earlier_checkpoints(
     result: ProbeResult, subject: Subject, config: TrainProbeConfig
 ) -> ProbeResult:
-    """Add the best probe again, fitted in up to `config.checkpoints` evenly spaced checkpoints."""
+    """Add the best probe again, fitted in up to `config.checkpoints` evenly spaced checkpoints.
+
+    With `config.layer_by_step`, that is every layer's probe, and by default in every checkpoint.
+    """
     best = _best(result.probes, config)
     kept = _kept_with_controls(subject, result)
-    config = replace(config, layer=(best.layer,), target=config.target[:1], probe=config.probe[:1])
-    earlier_steps = [step for step in subject.run.steps() if 0 < step < subject.step]
+    layers = [best.layer]
+    steps = [step for step in subject.run.steps() if 0 < step < subject.step]
+    count = config.checkpoints
+    if config.layer_by_step:
+        layers = sorted({probe.layer for probe in result.probes})
+        count = count or len(steps)
+    config = replace(config, target=config.target[:1], probe=config.probe[:1])
     probes = list(result.probes)
-    for step in evenly_spaced(earlier_steps, config.checkpoints):
-        if best._replace(step=step) in kept:
+    for step in tqdm(evenly_spaced(steps, count), "checkpoints", leave=False, disable=None):
+        missing = [layer for layer in layers if best._replace(step=step, layer=layer) not in kept]
+        if not missing:
             continue
+        config = replace(config, layer=tuple(missing))
         activations = _stream_of_step(subject, step, result.games, result.selected, config)
         if activations is not None:
             probes += fit_and_score(activations, config, choose_device(config.device))

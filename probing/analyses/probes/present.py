@@ -7,7 +7,11 @@ from probing.analyses.probes.compared import comparison_entries
 from probing.analyses.probes.figures import accuracy_figure
 from probing.analyses.probes.findings import on_one_probe, probe_findings
 from probing.analyses.probes.headline import first_screen
-from probing.analyses.probes.pictures import example_pictures, probe_pictures
+from probing.analyses.probes.pictures import (
+    example_pictures,
+    layer_by_step_pictures,
+    probe_pictures,
+)
 from probing.analyses.probes.probed import ProbeCurves
 from probing.analyses.probes.sheets import best_probes, probe_sheets
 from probing.analyses.probes.text import probe_table
@@ -81,11 +85,12 @@ def _examples_part(probes: ProbeCurves) -> Part:
 
 
 def summarise(rows: list[Row], step: int) -> tuple[str, Iterable[Picture]]:
-    """The table and the figure of one step, from all the rows of `probes.json`. Both are marked if
+    """The table and the figures of one step, from all the rows of `probes.json`. All are marked if
     any row is out of date."""
     results = PROBES.content(rows)
-    picture = Picture("accuracy_by_layer", accuracy_figure(results, step), "")
-    part = Part(rows, findings=[probe_table(results, step)], pictures=[picture]).marked()
+    pictures = [Picture("accuracy_by_layer", accuracy_figure(results, step), "")]
+    pictures += layer_by_step_pictures(results, probes_caption(results, step))
+    part = Part(rows, findings=[probe_table(results, step)], pictures=pictures).marked()
     return part.findings[0], part.pictures
 
 

@@ -28,8 +28,8 @@ def fit_and_score(
 ) -> list[ScoredProbe]:
     """A probe for each layer, target and kind.
 
-    `in_full` adds the shuffled-label control, tries each probe on the other layers, and scores it
-    on the check games, which choose the best layer.
+    `in_full` adds the shuffled-label control, and tries each probe on the other layers. A trained
+    model's probes are also scored on the check games, which choose the best layer.
     """
     source, model = activations
     seed = source.seed
@@ -49,7 +49,7 @@ def fit_and_score(
     shuffled_scores = shuffled_scorer.scores(seed, breakdown=False)
 
     scores_by_key = scorer.scores(seed)
-    if in_full and source.n_fitted_positions >= FEWEST_POSITIONS:
+    if model.get("weights") != "untrained" and source.n_fitted_positions >= FEWEST_POSITIONS:
         for key, scores in score_probes(probes, source.checking(), seed, source.rules).items():
             scores_by_key[key]["check_score"] = headline(scores)
     source.free_cache()

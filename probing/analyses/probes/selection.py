@@ -20,10 +20,10 @@ Where = Callable[[Replay], ArrayLike]
 _CHECKSUM_DIGITS = 8
 
 
-def select_positions(
-    where: Where, games: np.ndarray, allowed: np.ndarray, n_fitting: int, rules: Rules
+def chosen_positions(
+    where: Where, games: np.ndarray, allowed: np.ndarray, rules: Rules
 ) -> np.ndarray:
-    """Those of the `allowed` positions (N, 59) that `where` chooses. Both splits must have some."""
+    """Those of the `allowed` positions (N, 59) that `where` chooses. There must be some."""
     require(callable(where), "where= takes a function of replayed games, such as a lambda")
     role = f"the where function {name_of(where)}"
     states = replay(games, rules=rules)
@@ -35,6 +35,15 @@ def select_positions(
     )
     selected = selected & allowed
     require(selected.any(), f"{role} selects no position of these {len(games):,} games")
+    return selected
+
+
+def select_positions(
+    where: Where, games: np.ndarray, allowed: np.ndarray, n_fitting: int, rules: Rules
+) -> np.ndarray:
+    """The `chosen_positions` of a study's games. Both splits must have some."""
+    selected = chosen_positions(where, games, allowed, rules)
+    role = f"the where function {name_of(where)}"
     splits = {"train": selected[:n_fitting], "test": selected[n_fitting:]}
     for name, split in splits.items():
         require(

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.base import SequenceModel
 from othello.engine.rules import Rules
 from probing.config import ProbeConfig
 from probing.result_file import Row
@@ -19,9 +18,10 @@ class Split(NamedTuple):
 
 
 def split_games(
-    games: np.ndarray, data: Row, seen: np.ndarray, config: ProbeConfig, model: SequenceModel
+    games: np.ndarray, data: Row, seen: np.ndarray, config: ProbeConfig, n_positions: int
 ) -> Split:
-    """`seen` (N,) counts the first moves of each game that the model was trained on."""
+    """`seen` (N,) counts the first moves of each game that the model was trained on, and
+    `n_positions` how many moves of a game it reads."""
     n_fitting = config.n_fitting(len(games))
     fitting, scored = np.split(games, [n_fitting])
     in_train_split = seen_moves(scored, Rules.of(data), None, fitting, data["kind"])
@@ -29,7 +29,7 @@ def split_games(
     selected = np.concatenate(
         [unseen_positions(fitting, np.zeros(n_fitting)), unseen_positions(scored, seen)]
     )
-    selected[:, model.n_positions :] = False
+    selected[:, n_positions:] = False
     sizes = {
         "n_fitting": n_fitting,
         "n_scored": len(scored),

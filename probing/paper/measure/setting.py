@@ -28,7 +28,7 @@ class Setting:
 
         held_out = subject.games(config.total_games)
         self.games = held_out.games
-        self.selected, self.data = split_games(*held_out, ProbeConfig(), subject.model)
+        self.selected, self.data = split_games(*held_out, ProbeConfig(), self.model.n_positions)
         self.n_fitting: int = self.data["n_fitting"]
         self.fitting_games, self.test_games = np.split(self.games, [self.n_fitting])
         self.is_scored = self.selected[self.n_fitting :]

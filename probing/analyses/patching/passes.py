@@ -1,0 +1,155 @@
+"""Runs a model many times on one batch of games, each time with other activations at one point."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from models.base import SequenceModel
+from models.hooks import HookPoint, Hooks
+from models.lm import LanguageModel
+from othello.support.config import suggestion
+from othello.support.errors import require
+
+Cache = Mapping[str, Tensor]
+Edit = Callable[[Tensor, Tensor], Tensor]
+"""`edit(activations, rows)` gives new activations. Row r is game r % B, in copy r // B."""
+
+_MOVES_IN_A_CPU_PASS = 2048
+"""A CPU is fastest on few enough moves to keep their activations in its cache."""
+_MOVES_IN_A_GPU_PASS = 65_536
+
+
+class Outputs(NamedTuple):
+    """What a metric is given."""
+
+    logits: Tensor
+    cache: dict[str, Tensor]
+
+
+class Passes:
+    """Forward passes on `tokens` (B, T). Each keeps the hook points in `names`."""
+
+    def __init__(self, model: SequenceModel, tokens: Tensor, names: Sequence[str]) -> None:
+        self._model = model
+        self._tokens = tokens
+        self._names = list(names)
+        moves = _MOVES_IN_A_CPU_PASS if tokens.is_cpu else _MOVES_IN_A_GPU_PASS
+        # A user's hook may count on the batch as it was given.
+        self._rows_in_a_pass = len(tokens) if model.has_hooks else max(1, moves // tokens.shape[1])
+        self.copies_in_a_pass = max(1, self._rows_in_a_pass // len(tokens))
+
+    def run(self, edits: Mapping[str, Edit] = {}, also: Sequence[str] = ()) -> Outputs:
+        """The whole model, with `edits` by hook point. `also` are more names to keep."""
+        return self._run(
+            1, edits, [*self._names, *also], lambda rows: self._model(self._tokens[rows])
+        )
+
+    def rerun(self, plain: Outputs, point: str, edit: Edit, n_copies: int) -> Iterator[Outputs]:
+        """The outputs of each of several copies of the batch, with an edit at one point.
+
+        Blocks before that point are not run again, if `plain` has kept their output: see `inputs`.
+        """
+        model = self._model
+        n_games = len(self._tokens)
+        start = _layer_before(model, point)
+
+        def forward(rows: Tensor) -> Tensor:
+            games = rows % n_games
+            if start is None or not isinstance(model, LanguageModel):
+                return model(self._tokens[games])
+            residual = plain.cache[model.point(start)][games]
+            return model.unembed(model.blocks.run_from(start, residual, self._tokens[games]))
+
+        logits, cache = self._run(n_copies, {point: edit}, self._names, forward)
+        for copy in range(n_copies):
+            rows = slice(copy * n_games, (copy + 1) * n_games)
+            before_the_edit = {name: plain.cache[name] for name in self._names}
+            yield Outputs(
+                logits[rows], before_the_edit | {name: cache[name][rows] for name in cache}
+            )
+
+    def inputs(self, points: Sequence[str]) -> list[str]:
+        """The hook points from which `rerun` starts, for edits at these points."""
+        starts = {_layer_before(self._model, point) for point in points}
+        return [self._model.point(start) for start in starts if start is not None]
+
+    def _run(
+        self,
+        n_copies: int,
+        edits: Mapping[str, Edit],
+        names: Sequence[str],
+        forward: Callable[[Tensor], Tensor],
+    ) -> Outputs:
+        def edited(activations: Tensor, hook: HookPoint, rows: Tensor) -> Tensor:
+            return edits[hook.name](activations, rows)
+
+        def keep(activations: Tensor, hook: HookPoint, kept: dict[str, Tensor]) -> None:
+            kept[hook.name] = activations
+
+        passes = []
+        all_rows = torch.arange(n_copies * len(self._tokens), device=self._tokens.device)
+        for rows in all_rows.split(self._rows_in_a_pass):
+            kept: dict[str, Tensor] = {}
+            hooks: Hooks = [
+                (list(edits), partial(edited, rows=rows)),
+                (names, partial(keep, kept=kept)),
+            ]
+            with self._model.hooks(hooks):
+                passes.append(Outputs(forward(rows), kept))
+        cache = {name: torch.cat([each.cache[name] for each in passes]) for name in passes[0].cache}
+        return Outputs(torch.cat([each.logits for each in passes]), cache)
+
+
+def _layer_before(model: SequenceModel, point: str) -> int | None:
+    """The layer that the point's block reads, or None if the whole model must run to reach it."""
+    layer, _ = model.locate(point)
+    if isinstance(model, LanguageModel) and layer > 1:
+        return layer - 1
+    return None
+
+
+class _Recording(Cache):
+    """A cache that notes which of its activations are read."""
+
+    def __init__(self, activations: Cache) -> None:
+        self._activations = activations
+        self.read: dict[str, None] = {}
+
+    def __getitem__(self, name: str) -> Tensor:
+        require(
+            name in self._activations,
+            f"there is no hook point {name!r}.{suggestion(str(name), self._activations)}",
+        )
+        self.read[name] = None
+        return self._activations[name]
+
+    def __contains__(self, name: object) -> bool:
+        self.read |= dict.fromkeys(self._activations.keys() & {name})
+        return name in self._activations
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._activations)
+
+    def __len__(self) -> int:
+        return len(self._activations)
+
+
+@torch.no_grad()
+def names_read_by(
+    metric: Callable[[Tensor, Cache], object], model: SequenceModel, tokens: Tensor
+) -> list[str]:
+    """The hook points that a metric takes from its cache, so that no pass keeps any others.
+
+    It is tried once, on copies of the first game.
+    """
+
+    def as_the_batch(values: Tensor) -> Tensor:
+        return values.expand(len(tokens), *values.shape[1:])
+
+    logits, cache = model.run_with_cache(tokens if model.has_hooks else tokens[:1])
+    recording = _Recording({name: as_the_batch(values) for name, values in cache.items()})
+    metric(as_the_batch(logits), recording)
+    return list(recording.read)
