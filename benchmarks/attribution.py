@@ -19,7 +19,7 @@ _MOVE = parse_square("e7")
 
 
 def main(n_pairs: int = 100, li_shape: bool = True) -> None:
-    """Each time is the best of three, or at Li's shape of one. It takes about five minutes."""
+    """Each time is the best of three, or at Li's shape of one. It takes about four minutes."""
     print_header(
         "Model, and moves",
         "TransformerLens, seconds",

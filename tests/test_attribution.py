@@ -66,6 +66,17 @@ def test_exact_effects_are_those_of_whole_passes(parts, moves_in_a_pass, monkeyp
     assert "share" not in ablated
 
 
+@pytest.mark.parametrize("architecture", ["stick_gpt", "reformer", "jamba"])
+def test_heads_of_other_kinds(architecture):
+    model = scrambled(architecture=architecture)
+    _, cache = model.run_with_cache(TOKENS)
+    other = metric(*model.run_with_cache(OTHER)).detach()
+    for row in attribute(model, TOKENS, OTHER, metric).query("head < 2").itertuples():
+        point, index = PARTS["heads"](row)
+        effect = by_hand(model, OTHER, point, index, cache[point]) - other
+        assert row.effect == pytest.approx(effect.mean().item(), abs=1e-4)
+
+
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_positions_in_every_architecture(architecture):
     model = scrambled(architecture=architecture)
@@ -102,8 +113,8 @@ def test_the_gradient_gives_the_slope_of_a_partial_patch(architecture, parts):
     with torch.no_grad():
         effects = attribute(model, TOKENS, OTHER, metric, parts, "gradient").effect
     estimated = effects[0 if index == ALL else 1]
-    assert estimated == pytest.approx((moved_by(0.02) - moved_by(-0.02)) / 0.04, rel=0.03, abs=1e-4)
-    assert abs(estimated) > 1e-3
+    assert estimated == pytest.approx((moved_by(0.02) - moved_by(-0.02)) / 0.04, rel=0.03, abs=2e-5)
+    assert abs(estimated) > 2e-4
 
 
 def test_both_methods_agree_where_the_metric_is_linear_and_the_shares_add_up():

@@ -18,12 +18,12 @@ def help_of(script, *words, capsys):
     with pytest.raises(SystemExit) as stop:
         script.main([*words, "--help"])
     assert stop.value.code == 0
-    in_ascii = capsys.readouterr().out.translate(str.maketrans("╭╮╰╯─│", "++++-|"))
-    boxes, _, note = in_ascii.rpartition("-+")
+    entries, _, note = capsys.readouterr().out.partition("For other architectures")
+    _, *titles_and_boxes = re.split(r"\n\W+([\w ]*?) ?options[ ─╮]*\n", entries)
     groups = {}
-    for title, box in re.findall(r"\+- (.*?) ?options -+\+(.*?)\n\+--", boxes, re.DOTALL):
-        entries = re.split(r"\n\| --(\w+)", box)[1:]
-        texts = (" ".join(text.replace("|", "").split()) for text in entries[1::2])
+    for title, box in zip(titles_and_boxes[::2], titles_and_boxes[1::2], strict=True):
+        entries = re.split(r"^[│ ] --(\w+)", box, flags=re.MULTILINE)[1:]
+        texts = (" ".join(re.sub("[│╰─╯]", "", text).split()) for text in entries[1::2])
         groups[title] = dict(zip(entries[::2], texts, strict=True))
     return groups, note
 
@@ -38,7 +38,9 @@ def test_every_flag_is_described_once_or_named_in_the_note(command, capsys):
     names = {field.name for field in fields(settings)}
     assert names <= {*shown, *re.findall(r"--(\w+)", note)}
     assert all(
-        re.search(r"[a-z]\w*\)?[.\"]", text) for group in groups.values() for text in group.values()
+        len(text.partition("(default")[0].split()) > 3
+        for group in groups.values()
+        for text in group.values()
     )
     grouped = [
         name

@@ -55,8 +55,11 @@ class Attention(Layer):
         q = self.hook_q(q)
         k = self.hook_k(k)
         v = self.hook_v(self.by_head(self.value(x)))
-        z = self.hook_z(self.attend(q, k, v))
-        return self.out(z.flatten(2))
+        return self.after_heads(self.attend(q, k, v))
+
+    def after_heads(self, z: Tensor) -> Tensor:
+        """The output, from each head's weighted sum of values (B, T, H, P)."""
+        return self.out(self.hook_z(z).flatten(2))
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         """Each head's weighted sum of values. The inputs and the result are (B, T, H, P)."""

@@ -38,9 +38,13 @@ class Block(Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         mixer = getattr(self, self.mixer_name)
-        hook_mixer_out = getattr(self, self.mixer_hook)
         x = self.hook_resid_pre(x)
-        x = x + self.dropout(hook_mixer_out(mixer(self.ln1(x))))
+        return self.after_mixer(x, mixer(self.ln1(x)))
+
+    def after_mixer(self, x: Tensor, mixer_output: Tensor) -> Tensor:
+        """The rest of the block, whose input is `x`."""
+        hook_mixer_out = getattr(self, self.mixer_hook)
+        x = x + self.dropout(hook_mixer_out(mixer_output))
         if self.mlp is not None:
             x = self.hook_resid_mid(x)
             x = x + self.dropout(self.hook_mlp_out(self.mlp(self.ln2(x))))

@@ -72,6 +72,10 @@ class StickAttention(Layer):
         z = self.attend(q, k, v * signs) * signs
         return self.out(self.through(self.hook_z, z))
 
+    def after_heads(self, z: Tensor) -> Tensor:
+        """The output, from each head's weighted sum of values (B, T, H, P)."""
+        return self.out(stick.join_heads(self.hook_z(z)))
+
     def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         """Each head's weighted sum of values. The inputs and the result are (B, T, P * H)."""
         if stick.can_fuse(q, k, v, self.n_heads) and not self.hook_pattern.is_hooked:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from models.base import SequenceModel
 from models.hooks import HookPoint, Hooks
+from models.layers.block import Block
 from models.lm import LanguageModel
 from othello.support.config import suggestion
 from othello.support.errors import require
@@ -27,6 +28,15 @@ class Outputs(NamedTuple):
 
     logits: Tensor
     cache: dict[str, Tensor]
+
+
+class _Start(NamedTuple):
+    """A way to run the model from part-way."""
+
+    inputs: list[str]
+    """The hook points whose activations it needs."""
+    forward: Callable[..., Tensor]
+    """From the tokens and those activations to the logits."""
 
 
 class Passes:
@@ -50,31 +60,49 @@ class Passes:
     def rerun(self, plain: Outputs, point: str, edit: Edit, n_copies: int) -> Iterator[Outputs]:
         """The outputs of each of several copies of the batch, with an edit at one point.
 
-        Blocks before that point are not run again, if `plain` has kept their output: see `inputs`.
+        What comes before that point is not run again. It is read from `plain`: see `inputs`.
         """
-        model = self._model
         n_games = len(self._tokens)
-        start = _layer_before(model, point)
+        start = self._start(point)
 
         def forward(rows: Tensor) -> Tensor:
             games = rows % n_games
-            if start is None or not isinstance(model, LanguageModel):
-                return model(self._tokens[games])
-            residual = plain.cache[model.point(start)][games]
-            return model.unembed(model.blocks.run_from(start, residual, self._tokens[games]))
+            kept = [plain.cache[name][games] for name in start.inputs]
+            return start.forward(self._tokens[games], *kept)
 
         logits, cache = self._run(n_copies, {point: edit}, self._names, forward)
+        before_the_edit = {name: plain.cache[name] for name in self._names}
         for copy in range(n_copies):
             rows = slice(copy * n_games, (copy + 1) * n_games)
-            before_the_edit = {name: plain.cache[name] for name in self._names}
-            yield Outputs(
-                logits[rows], before_the_edit | {name: cache[name][rows] for name in cache}
-            )
+            after_it = {name: values[rows] for name, values in cache.items()}
+            yield Outputs(logits[rows], before_the_edit | after_it)
 
     def inputs(self, points: Sequence[str]) -> list[str]:
         """The hook points from which `rerun` starts, for edits at these points."""
-        starts = {_layer_before(self._model, point) for point in points}
-        return [self._model.point(start) for start in starts if start is not None]
+        return [name for point in points for name in self._start(point).inputs]
+
+    def _start(self, point: str) -> _Start:
+        """At the point's block, or for a head after its attention. Hooks get whole passes."""
+        model = self._model
+        layer, hook = model.locate(point)
+        if not isinstance(model, LanguageModel) or layer == 0 or model.has_hooks:
+            return _Start([], model)
+        block = model.blocks[layer - 1]
+
+        def from_layer(first: int, tokens: Tensor, x: Tensor) -> Tensor:
+            return model.unembed(model.blocks.run_from(first, x, tokens))
+
+        def from_heads(tokens: Tensor, x: Tensor, z: Tensor) -> Tensor:
+            return from_layer(layer, tokens, block.after_mixer(x, block.attn.after_heads(z)))
+
+        block_input = model.point(layer - 1)
+        if (
+            hook == "attn.hook_z"
+            and isinstance(block, Block)
+            and hasattr(block.attn, "after_heads")
+        ):
+            return _Start([block_input, point], from_heads)
+        return _Start([block_input], partial(from_layer, layer - 1))
 
     def _run(
         self,
@@ -101,14 +129,6 @@ class Passes:
                 passes.append(Outputs(forward(rows), kept))
         cache = {name: torch.cat([each.cache[name] for each in passes]) for name in passes[0].cache}
         return Outputs(torch.cat([each.logits for each in passes]), cache)
-
-
-def _layer_before(model: SequenceModel, point: str) -> int | None:
-    """The layer that the point's block reads, or None if the whole model must run to reach it."""
-    layer, _ = model.locate(point)
-    if isinstance(model, LanguageModel) and layer > 1:
-        return layer - 1
-    return None
 
 
 class _Recording(Cache):
