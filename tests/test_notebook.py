@@ -148,10 +148,11 @@ assert score_positions(gpt, games[:100]).is_legal.mean() > 0.99
 assert lead(in_stick_gpt) > lead(in_gpt)
 
 # 3. Edits
-no_edit = mean_errors["no edit"]
-assert mean_errors["the edit"] < 0.4 * no_edit and gain.low > 0.1
-assert 0.4 * no_edit < mean_errors["the logits alone"] < 0.6 * no_edit
-assert min(mean_errors["a random direction"], mean_errors["the wrong disc"]) > no_edit
+errors = editor.scores().value
+no_edit = errors["null_error"]
+assert errors["error"] < 0.4 * no_edit and editor.scores().low["gain"] > 0.1
+assert 0.4 * no_edit < errors["logit_edit_error"] < 0.6 * no_edit
+assert min(errors["random_error"], errors["wrong_disc_error"]) > no_edit
 assert board.flips(parse_square("f3")) == [parse_square("e4")]
 salient = {square_name(square) for square in np.flatnonzero(saliency_of("f3") > 0.05)}
 assert salient == undoing_flips("f3") == {"e4", "d5"}
@@ -171,6 +172,14 @@ lost, lost_to_others = losses.values()
 assert lost[f5] > 15 and np.delete(lost, f5).max() < 2 and without_head[f5] > 55
 assert lost_to_others[f5] < 2 and (lost_to_others > 10).sum() > 10
 assert e6_head == (5, 15)
+arrived = by_position.query("position == 11").share.tolist()
+assert max(arrived[:3]) < 0.05 and 0.2 < arrived[3] < 0.32 and abs(arrived[4] - 1) < 1e-4
+for frame in gpt_heads.values():
+    best = frame.nlargest(4, "share")
+    assert set(zip(best.layer, best["head"])) == {(2, 2), (3, 3), (4, 1), (4, 4)}
+    assert best.share.max() < 0.5
+assert gpt_mlps.share[:2].min() > gpt_heads["f5"].share.max() and gpt_mlps.high[3] < 0
+assert gpt_mlps.share.sum() + gpt_heads["f5"].share.sum() > 1
 
 # 5. The failure
 before, after = errors_by_pass(positions).to_dict("records")
@@ -225,5 +234,5 @@ def test_the_tutorial_runs_marks_its_exercises_and_says_what_is_true(tmp_path):
     for cells, mark in ((checks, "Not yet"), (wrong, "Wrong"), (solved, "Correct")):
         assert [mark_of(cell) for cell in cells] == [mark] * len(checks)
     shown = [output.get("data", {}) for cell in lesson for output in cell.outputs]
-    assert sum(len(base64.b64decode(data.get("image/png", ""))) > 5000 for data in shown) == 4
+    assert sum(len(base64.b64decode(data.get("image/png", ""))) > 5000 for data in shown) == 6
     assert sum("image/svg+xml" in data for data in shown) == 3
