@@ -2,7 +2,6 @@
 
 import json
 import math
-import traceback
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
@@ -21,10 +20,10 @@ from othello.data.generated import require_room
 from othello.data.split import Split
 from othello.engine.rules import Rules, RulesName
 from othello.support.cli import clean_exit, parse_flags
-from othello.support.config import Groups, read_settings
+from othello.support.config import Groups, Values, read_settings
 from othello.support.errors import OthelloError, notice, require
 from othello.support.storage import checksum, exclusive, require_writable
-from othello.support.sweep import Combination, combinations
+from othello.support.sweep import Sweep, combinations
 from probing.analyses.interventions.config import DEFAULT_CASES
 from probing.analyses.mixture.config import games_for
 from probing.analysis import ANALYSES, Analysis, NothingToMeasure
@@ -472,45 +471,34 @@ def sweep(**flags: Any) -> list[Run]:
     """
     given = _as_given(flags)
     chosen = combinations(given["sweep"], ReproduceConfig)
-    _check_sweep(chosen, flags, given)
+    _require_sweepable(chosen[0].values, given)
     folder = given.get("run_dir") or _default_sweep_dir(given)
     require(not Run(folder).exists(), f"{folder} is a run: a sweep needs a folder of its own")
     require_writable(folder)
+    runs = Sweep(chosen, flags, lambda own, name: _configure(own, run_dir=folder / name))
+    only = None if given.get("sweep_index") is None else runs.at(given["sweep_index"])
+    games = _shared_games(list(runs.configs.values()), folder) if given.get("data_dir") else None
 
-    failures: dict[str, str] = {}
-    configs: dict[str, ReproduceConfig] = {}
-    for combination in chosen:
-        try:
-            configs[combination.name] = _combined(flags, combination, folder)
-        except OthelloError as error:
-            failures[combination.name] = str(error)
-    require(configs, next(iter(failures.values()), ""))
-    games = _shared_games(list(configs.values()), folder) if given.get("data_dir") else None
+    def run_one(config: ReproduceConfig) -> Run:
+        import torch
 
-    index = given.get("sweep_index")
-    if index is not None:
-        name = chosen[index].name
-        require(name in configs, failures.get(name, ""))
-        only = _run(configs[name], games or configs[name])
+        torch.compiler.reset()  # or torch stops compiling after a few shapes
+        return _run(config, games or config)
+
+    if only is not None:
+        finished = [(only, run_one(only))]
         print("Once every index has run, the same command without --sweep_index compares them.")
-        return [only]
-
-    finished: list[tuple[ReproduceConfig, Run]] = []
-    for name, reason in failures.items():
-        notice(f"== Leaving out {name}: {reason}")
-    for number, (name, config) in enumerate(configs.items(), start=1):
-        notice(f"==== {name}, run {number} of {len(configs)}")
-        try:
-            finished.append((config, _run_in_sweep(config, games or config)))
-        except Exception as error:
-            if not isinstance(error, OthelloError):
-                traceback.print_exc()
-            failures[name] = str(error) or type(error).__name__
-            notice(f"==== {name} failed: {failures[name]}")
-    _compare(finished, folder)
-    listed = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
-    require(not failures, f"{len(failures)} of the {len(chosen)} runs failed:{listed}")
+    else:
+        finished = runs.run_each(run_one)
+        _compare(finished, folder)
+        runs.require_no_failure()
     return [each for _, each in finished]
+
+
+def _configure(flags: Values, **changes: Any) -> ReproduceConfig:
+    config = ReproduceConfig.taken_from(SweepConfig.load(**flags), **changes)
+    config.note_unused(flags)
+    return config
 
 
 def _as_given(flags: dict[str, Any]) -> dict[str, Any]:
@@ -521,33 +509,20 @@ def _as_given(flags: dict[str, Any]) -> dict[str, Any]:
     return SweepConfig.checked(given) | {"preset": layers["preset"]}
 
 
-def _check_sweep(chosen: list[Combination], flags: dict[str, Any], given: dict[str, Any]) -> None:
+def _require_sweepable(swept: Values, given: Values) -> None:
     of_games = {field.name for field in fields(prepare_data.GamesConfig)}
-    for name in chosen[0].values:
+    for name in swept:
         require(name not in _NEVER_SWEPT, f"{name} cannot be swept")
-        require(name not in flags, f"{name} is in --sweep, so leave out --{name}")
         require(
             name not in of_games or not given.get("data_dir"),
             f"each value of {name} needs its own games, so leave out --data_dir",
         )
-    index = given.get("sweep_index")
-    require(
-        index is None or 0 <= index < len(chosen),
-        f"--sweep_index must be 0 to {len(chosen) - 1}, for this sweep's {len(chosen)} runs",
-    )
 
 
 def _default_sweep_dir(given: dict[str, Any]) -> Path:
     free = INCIDENTAL - {"data_dir"} | {"sweep_index", "until"}
     settings = sorted((name, str(value)) for name, value in given.items() if name not in free)
     return RUNS / f"sweep_{checksum(json.dumps(settings).encode())[:6]}"
-
-
-def _combined(flags: dict[str, Any], combination: Combination, folder: Path) -> ReproduceConfig:
-    own = flags | combination.values
-    config = ReproduceConfig.taken_from(SweepConfig.load(**own), run_dir=folder / combination.name)
-    config.note_unused(own)
-    return config
 
 
 def _shared_games(configs: list[ReproduceConfig], folder: Path) -> ReproduceConfig | None:
@@ -566,13 +541,6 @@ def _shared_games(configs: list[ReproduceConfig], folder: Path) -> ReproduceConf
             largest = max(configs, key=lambda config: _n_games(config) or 0)
             _data_stage(replace(largest, seed=first.seed), Run(folder))
     return None if first.pretrained else first
-
-
-def _run_in_sweep(config: ReproduceConfig, games: ReproduceConfig) -> Run:
-    import torch
-
-    torch.compiler.reset()  # or torch stops compiling after a few shapes, and later runs are slow
-    return _run(config, games)
 
 
 def _compare(finished: list[tuple[ReproduceConfig, Run]], folder: Path) -> None:
@@ -596,9 +564,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             sweep(**flags)
             return
         require(given.get("sweep_index") is None, "--sweep_index goes with --sweep")
-        config = ReproduceConfig.taken_from(SweepConfig.load(**flags))
-        config.note_unused(flags)
-        run(config)
+        run(_configure(flags))
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ _MODEL_COLUMNS = (
     Column("step", "Step", ",.0f"),
     Column("games_seen", "Games seen", ",.0f"),
     Column("training_flops", "Training FLOPs", ".2e"),
-    Column("training_seconds", "Seconds", ",.0f"),
+    Column("training_seconds", "Seconds", ",.1f"),
     Column("training_games", "From a set of"),
     Column("settings", "Other settings that differ"),
 )

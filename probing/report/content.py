@@ -135,6 +135,8 @@ class Summary(NamedTuple):
     picture: Image | None
     section: Section
     models: Table
+    missing: dict[str, list[int]]
+    """What some runs lack, with those runs' numbers on the page."""
 
 
 class PageFiles:
@@ -236,7 +238,9 @@ def _content(run: RunReport, sections: list[Section], picture: Image | None) -> 
     )
 
 
-def summary(groups: list[Group], files: PageFiles, folder: Path) -> Summary:
+def summary(
+    groups: list[Group], contents: list[RunContent], files: PageFiles, folder: Path
+) -> Summary:
     """The comparison of the runs. Its figures are saved in `folder`."""
     saver = PictureSaver(folder)
     models, *sheets = comparison.comparison_sheets(groups)
@@ -252,6 +256,10 @@ def summary(groups: list[Group], files: PageFiles, folder: Path) -> Summary:
         images=files.images(pictures, saver),
         tables=[files.table(sheet) for sheet in sheets],
     )
+    missing: dict[str, list[int]] = {}
+    for number, content in enumerate(contents, start=1):
+        if content.missing:
+            missing.setdefault("; ".join(content.missing), []).append(number)
     return Summary(
         verdicts=overview.verdicts(groups),
         caveats=overview.caveats(groups),
@@ -259,6 +267,7 @@ def summary(groups: list[Group], files: PageFiles, folder: Path) -> Summary:
         picture=files.image(lead, saver) if lead else None,
         section=section,
         models=files.table(models),
+        missing=missing,
     )
 
 

@@ -79,7 +79,7 @@ def _describe_training(run: RunReport) -> str:
     if cost["training_flops"]:
         text += f". That took {cost['training_flops']:.1e} FLOPs"
     if cost["training_flops"] and cost["training_seconds"]:
-        text += f", in {cost['training_seconds']:,.0f} seconds"
+        text += f", in {cost['training_seconds']:,.1f} seconds"
     return text
 
 

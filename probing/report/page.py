@@ -82,7 +82,7 @@ def _comparison(
     for number, run in enumerate(runs, start=1):
         content = run_in_brief(run, files, f"run_{number}_", page)
         contents.append(content._replace(name=f"{names[run]} (folder {run.name})"))
-    return summary(groups, files, figures), contents
+    return summary(groups, contents, files, figures), contents
 
 
 def page_environment(*folders: Path) -> jinja2.Environment:

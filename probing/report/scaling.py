@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FixedLocator, FuncFormatter, LogFormatterSciNotation, NullLocator
+from matplotlib.ticker import FixedLocator, FuncFormatter, LogFormatter, NullLocator
 
 from models.recipe import was_replanned
 from probing.display.parts import Picture, Trend
@@ -73,7 +73,7 @@ def loss_pictures(groups: list[Group]) -> Iterator[Picture]:
     if not ax.lines:
         return
     tidy(ax, "Games seen", "Validation loss (nats)", legend=True)
-    ax.set_xscale("log")
+    _make_logarithmic(ax, [1], has_own_ticks=False)
     caption = (
         "A line for each run, on its own validation games, from its first evaluation after step 0."
     )
@@ -211,4 +211,5 @@ def _make_logarithmic(ax: Axes, values: list[float], has_own_ticks: bool) -> Non
         ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
         ax.xaxis.set_minor_locator(NullLocator())
     else:
-        ax.xaxis.set_minor_formatter(LogFormatterSciNotation(minor_thresholds=(0.7, 0.2)))
+        ax.xaxis.set_major_formatter(LogFormatter())
+        ax.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.3)))

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import TwoSlopeNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
@@ -273,13 +274,14 @@ def plot_accuracy_by_layer_and_step(ax: Axes, results: dict[str, Any]) -> Axes:
     (curve,) = (each for each in curves(results, steps[-1]) if rows[-1] in each.trained.values())
     verdict = judge(curve)
     control = 100 * headline(verdict.row)
-    # The embeddings are far below any control, and would leave no colours for the rest.
-    reach = max(np.nanmax(grid) - control, _LEAST_REACH)
-    scale = {"cmap": "RdBu_r", "vmin": control - reach, "vmax": control + reach}
-    image = heat_map(ax, grid, aspect="auto", origin="lower", **scale)
+    lowest = min(np.nanmin(grid), control - _LEAST_REACH)
+    highest = max(np.nanmax(grid), control + _LEAST_REACH)
+    scale = TwoSlopeNorm(control, lowest, highest)
+    image = heat_map(ax, grid, cmap="RdBu_r", norm=scale, aspect="auto", origin="lower")
+    is_dark = np.abs(2 * scale(grid) - 1) > _LIGHT_ABOVE
     if len(steps) <= _MOST_STEPS_WRITTEN:
         for i, j in np.argwhere(np.isfinite(grid)):
-            colour = "white" if abs(grid[i, j] - control) > _LIGHT_ABOVE * reach else "black"
+            colour = "white" if is_dark[i, j] else "black"
             style = {"ha": "center", "va": "center", "color": colour, "fontsize": small_text(0.8)}
             ax.text(j, i, f"{grid[i, j]:.1f}", style)
     ax.set_xticks(range(len(steps)), [f"{step:,}" for step in steps], rotation=90)
@@ -290,7 +292,7 @@ def plot_accuracy_by_layer_and_step(ax: Axes, results: dict[str, Any]) -> Axes:
     against = f"{control:.1f}% for {verdict.control_name}"
     set_title(ax, as_text(f"{describe_probe(rows[-1])}\n(white is {against})"))
     label = _axis_label(headline_metric(rows[-1]), [curve])
-    ax.figure.colorbar(image, ax=ax, label=label, shrink=0.85, extend="min")
+    ax.figure.colorbar(image, ax=ax, label=label, shrink=0.85)
     return ax
 
 

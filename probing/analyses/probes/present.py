@@ -88,8 +88,8 @@ def summarise(rows: list[Row], step: int) -> tuple[str, Iterable[Picture]]:
     """The table and the figures of one step, from all the rows of `probes.json`. All are marked if
     any row is out of date."""
     results = PROBES.content(rows)
-    pictures = [Picture("accuracy_by_layer", accuracy_figure(results, step), "")]
-    pictures += layer_by_step_pictures(results, probes_caption(results, step))
+    pictures = list(layer_by_step_pictures(results, probes_caption(results, step)))
+    pictures.append(Picture("accuracy_by_layer", accuracy_figure(results, step), ""))
     part = Part(rows, findings=[probe_table(results, step)], pictures=pictures).marked()
     return part.findings[0], part.pictures
 

@@ -22,7 +22,7 @@ def measure(subject: Subject, config: TransferConfig) -> list[Row]:
     require(len(held_out.games), "the probes were fitted on all of these games: name others")
 
     by_layer: dict[ProbeName, list[Row]] = {}
-    for row in saved:
+    for row in sorted(saved, key=lambda row: row["target"] != "mine_yours"):
         by_layer.setdefault(ProbeName.of(row)._replace(layer=0), []).append(row)
     return [_moved(subject, rows, held_out) for rows in by_layer.values()]
 
