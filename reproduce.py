@@ -472,18 +472,17 @@ def sweep(**flags: Any) -> list[Run]:
     given = _as_given(flags)
     chosen = combinations(given["sweep"], ReproduceConfig)
     _require_sweepable(chosen[0].values, given)
-    folder = given.get("run_dir") or _default_sweep_dir(given)
+    folder = given.get("run_dir") or _default_sweep_dir(given | {"sweep": sorted(chosen[0].values)})
     require(not Run(folder).exists(), f"{folder} is a run: a sweep needs a folder of its own")
     require_writable(folder)
     runs = Sweep(chosen, flags, lambda own, name: _configure(own, run_dir=folder / name))
     only = None if given.get("sweep_index") is None else runs.at(given["sweep_index"])
-    games = _shared_games(list(runs.configs.values()), folder) if given.get("data_dir") else None
 
     def run_one(config: ReproduceConfig) -> Run:
         import torch
 
         torch.compiler.reset()  # or torch stops compiling after a few shapes
-        return _run(config, games or config)
+        return _run(config, _with_shared_data(config, list(runs.configs.values()), folder))
 
     if only is not None:
         finished = [(only, run_one(only))]
@@ -514,33 +513,38 @@ def _require_sweepable(swept: Values, given: Values) -> None:
     for name in swept:
         require(name not in _NEVER_SWEPT, f"{name} cannot be swept")
         require(
-            name not in of_games or not given.get("data_dir"),
+            name not in of_games or not (given.get("data_dir") or "data_dir" in swept),
             f"each value of {name} needs its own games, so leave out --data_dir",
         )
 
 
 def _default_sweep_dir(given: dict[str, Any]) -> Path:
+    """The swept values are no part of its name, so that more can be added."""
     free = INCIDENTAL - {"data_dir"} | {"sweep_index", "until"}
     settings = sorted((name, str(value)) for name, value in given.items() if name not in free)
     return RUNS / f"sweep_{checksum(json.dumps(settings).encode())[:6]}"
 
 
-def _shared_games(configs: list[ReproduceConfig], folder: Path) -> ReproduceConfig | None:
-    """Make the one --data_dir, with the first run's seed and enough games for any run.
+def _with_shared_data(
+    config: ReproduceConfig, configs: list[ReproduceConfig], folder: Path
+) -> ReproduceConfig:
+    """The settings of the run's games. Runs of any seed may share a --data_dir.
 
-    Returns its settings. There are none if that folder is itself swept.
+    If that is missing, it is made with the first such run's seed, and enough games for any of them.
     """
-    first = configs[0]
-    if any(config.data_dir != first.data_dir for config in configs):
-        return None
-    assert first.data_dir is not None
+    if config.data_dir is None:
+        return config
+    sharing = [each for each in configs if each.data_dir == config.data_dir]
+    seed = sharing[0].seed
     folder.mkdir(parents=True, exist_ok=True)
-    busy = f"another job is making {first.data_dir}"
+    busy = f"another job is making {config.data_dir}"
     with exclusive(folder / ".data.lock", busy, wait=_DATA_WAIT_SECONDS):
-        if _is_missing(first.data_dir) and not first.pretrained:
-            largest = max(configs, key=lambda config: _n_games(config) or 0)
-            _data_stage(replace(largest, seed=first.seed), Run(folder))
-    return None if first.pretrained else first
+        if not _is_missing(config.data_dir):
+            seed = (DataFolder(config.data_dir).manifest or {}).get("seed", seed)
+        elif not config.pretrained:
+            largest = max(sharing, key=lambda each: _n_games(each) or 0)
+            _data_stage(replace(largest, seed=seed), Run(folder))
+    return replace(config, seed=seed)
 
 
 def _compare(finished: list[tuple[ReproduceConfig, Run]], folder: Path) -> None:

@@ -25,9 +25,11 @@ _ROUNDING = 1e-2
 """Activations count as equal if their variance is below this share of that over all games."""
 
 
-def checked_layers(given: Any, games: np.ndarray, role: str) -> dict[int, Array]:
-    """One array or a dict of them by layer, checked against the games (N, 60). One is layer 1."""
-    by_layer = given if isinstance(given, Mapping) else {1: given}
+def checked_layers(
+    given: Any, games: np.ndarray, role: str, lone_layer: int = 1
+) -> dict[int, Array]:
+    """One array or a dict of them by layer, checked against the games (N, 60)."""
+    by_layer = given if isinstance(given, Mapping) else {lone_layer: given}
     require(by_layer, f"{role} has no layers")
     arrays = {}
     for layer, values in by_layer.items():
@@ -75,6 +77,7 @@ class GivenPositions(PositionSource):
 
 def _as_array(values: Any, name: str) -> Array:
     if isinstance(values, str | os.PathLike):
+        require(Path(values).is_file(), f"{values}: no such file")
         return map_array(Path(values))
     if torch.is_tensor(values):
         return values.detach()
@@ -108,16 +111,28 @@ def _require_shape(array: Array, games: np.ndarray, name: str) -> None:
 
 
 def _require_right_padding(array: Array, games: np.ndarray, name: str) -> None:
-    """Refuse short games that are blank at their start, and not at their end."""
-    short = np.flatnonzero(_lengths(games) < array.shape[1])[:_GAMES_COMPARED]
+    """Refuse short games that all begin in one state, which cannot be that of their first moves."""
+    is_short = _lengths(games) < array.shape[1]
+    short, whole = (np.flatnonzero(each)[:_GAMES_COMPARED] for each in (is_short, ~is_short))
+    if not len(short):
+        return
+    starts, whole_starts = (
+        _as_floats(array[rows, 0]).nan_to_num().double() for rows in (short, whole)
+    )
+    padding = starts[0]
 
-    def is_blank(move: int) -> bool:
-        return not _as_floats(array[short, move]).nan_to_num().any()
+    def is_padding(states: Tensor) -> Tensor:
+        return (states - padding).norm(dim=1) <= _ROUNDING * padding.norm()
 
-    whole = np.flatnonzero(_lengths(games) >= array.shape[1])[:_GAMES_COMPARED]
-    starts_are_filled = not len(whole) or _as_floats(array[whole, 0]).any(dim=1).all()
+    if not is_padding(starts).all() or is_padding(whole_starts).any():
+        return
+    first_moves = set(games[short, 0])
+    # With one first move, it takes whole games to show what that move's state is.
+    is_contradicted = first_moves <= set(games[whole, 0]) and _is_function_of(
+        whole_starts, games[whole, 0]
+    )
     require(
-        not (len(short) and starts_are_filled and is_blank(0) and not is_blank(-1)),
+        len(first_moves) == 1 and padding.any() and not is_contradicted,
         f"{name} is padded before a short game's first move: put the padding after its last",
     )
 
@@ -153,14 +168,15 @@ def _check_first_moves(array: Array, games: np.ndarray, name: str) -> None:
     elif not _is_function_of(first, first_moves):
         notice(
             f"{name}[:, 0] differs between games that open with the same move. Check that the "
-            "games are in the same order, that dropout is off, and that no later move is seen."
+            "games are in the same order, that padding comes last, that dropout is off, and that "
+            "no later move is seen."
         )
 
 
 def _is_function_of(values: Tensor, moves: np.ndarray) -> bool:
     """Whether values (n, D) differ, but only between games of different moves (n,)."""
     within = max(_variance(values[moves == move]) for move in set(moves))
-    return within < _ROUNDING * _variance(values)
+    return len(set(moves)) < len(moves) and within < _ROUNDING * _variance(values)
 
 
 def _variance(values: Tensor) -> float:

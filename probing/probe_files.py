@@ -1,6 +1,7 @@
 """Saves and loads a fitted probe, and finds what it was fitted on."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,7 +31,8 @@ class Described(NamedTuple):
     row: Row
 
 
-class Origin(NamedTuple):
+@dataclass(frozen=True)
+class Origin:
     """All that is needed to fit a probe's controls again, and to move them with it."""
 
     row: Row
@@ -39,6 +41,13 @@ class Origin(NamedTuple):
     untrained: list[Described]
     """The same probe on each layer of the untrained model."""
     where: Callable[..., Any] | None = None
+
+    def __deepcopy__(self, memo: object) -> "Origin":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled probe leaves it behind: it is large, and `where` may be a lambda."""
+        return type(None), ()
 
 
 class SavedAt(NamedTuple):

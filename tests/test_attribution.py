@@ -125,13 +125,13 @@ def test_both_methods_agree_where_the_metric_is_linear_and_the_shares_add_up():
 
     direction = {"parts": "heads", "by_position": True}
     exact, estimated = (
-        attribute(model, TOKENS[:3], OTHER[:3], linear, method=method, **direction)
+        attribute(model, TOKENS[:1], OTHER[:1], linear, method=method, **direction)
         for method in ("exact", "gradient")
     )
     np.testing.assert_allclose(exact.effect, estimated.effect, atol=1e-6)
     assert exact.query("layer == 1 and position == 7").share.sum() == pytest.approx(1, abs=1e-3)
     assert not exact.query("layer == 2 or position < 7").effect.any()
-    assert exact.low.isna().all()  # three games are too few
+    assert exact.low.isna().all()  # one game is too few
     assert all(parameter.grad is None for parameter in model.parameters())
     grid = show_attribution({"a": exact.query("position == 7")}).axes[0].images[0].get_array()
     np.testing.assert_allclose(grid.ravel(), exact.query("position == 7").effect)
@@ -148,6 +148,12 @@ def test_the_bundled_gpts_heads_match_transformer_lens():
     theirs = patch_heads(as_transformer_lens(model), GAMES, OTHER_GAMES, move)
     np.testing.assert_allclose(ours.effect, theirs.flatten(), atol=2e-4)
     assert ours.effect.abs().max() > 0.05
+
+
+def test_a_hook_point_may_be_named_in_full():
+    model = scrambled()
+    one = attribute(model, TOKENS, OTHER, metric, "blocks.1.attn.hook_z")
+    assert one.effect.tolist() == attribute(model, TOKENS, OTHER, metric).effect[2:].tolist()
 
 
 def test_padding_is_no_part_of_a_mean():
@@ -180,9 +186,10 @@ def test_a_users_hooks_and_modules_are_kept():
         assert last.tolist() == pytest.approx([whole] * 2, abs=1e-6)
 
 
-def test_no_share_is_given_of_a_difference_that_may_be_zero():
-    signs = torch.tensor([1, -1] * 6)
-    twice = [torch.repeat_interleave(each[:6], 2, dim=0) for each in (TOKENS, OTHER)]
+@pytest.mark.parametrize("n_pairs", [2, 6])
+def test_no_share_is_given_of_a_difference_that_may_be_zero(n_pairs):
+    signs = torch.tensor([1, -0.9] * n_pairs)
+    twice = [torch.repeat_interleave(each[:n_pairs], 2, dim=0) for each in (TOKENS, OTHER)]
     frame = attribute(scrambled(), *twice, lambda logits, _: signs * logits[:, -1, 1])
     assert frame.share.isna().all()
 

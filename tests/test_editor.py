@@ -1,10 +1,13 @@
 """`load_editor`, and the editor of a study in memory."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
 
 import analyze
+import prepare_data
 from models import load_model, load_pretrained
 from othello import Board, OthelloError, generate_games, parse_square, to_array
 from probing import load_editor, load_probe, probe_activations, probe_model
@@ -31,13 +34,32 @@ def test_a_runs_editor_makes_its_best_saved_edit(probed):
         best = min(arbitrary, key=lambda row: row["calibration"]["error"])
         case = Cases(to_array([MOVES]), np.array([parse_square("d5")]), edit)
         expected = Trial(model, probes, case).edited(Plan.of(best)).logits[0]
-        for squares in (["d5"], "D5", 35, np.array([35])):
+        for squares in (["d5"], "D5", 35, np.array([35]), torch.tensor(35), {"d5"}):
             torch.testing.assert_close(getattr(editor, edit)(MOVES, squares), expected)
         scores = editor.scores(edit)
         assert scores.value[["error", "gain"]].tolist() == [best["error"], best["gain"]]
     torch.testing.assert_close(editor.flip(MOVES, []), model(model.to_tokens(MOVES))[0, -1])
     assert load_editor(probed, method="gradient").chosen().plan.method == "gradient"
     assert contents(probed) == before
+
+
+def test_a_small_calibration_or_one_on_other_games_does_not_displace_the_runs_own(probed, tmp_path):
+    greedy = tmp_path / "greedy"
+    prepare_data.main(flags(data_dir=greedy, policy="greedy", n_games=80, val_fraction=0.5))
+    few = {"load_dir": probed, "edit": "flip", "method": "add", "n_cases": 12}
+    analyze.main(["intervene", *flags(**few, n_calibration=8, scale=0.3)])
+    assert not load_editor(probed, data_dir=greedy, method="add").chosen().is_saved
+    analyze.main(["intervene", *flags(**few, n_calibration=2, scale=0.4)])
+    analyze.main(["intervene", *flags(**few, n_calibration=9, scale=0.5, data_dir=greedy)])
+    file = probed / "results/interventions.json"
+    saved = read_json(file)
+    for row in saved["results"]:
+        row["calibration"]["error"] = 1 - row["scale"]
+    file.write_text(json.dumps(saved))
+    for data_dir, scale, words in ((None, 0.3, "random"), (greedy, 0.5, "greedy")):
+        editor = load_editor(probed, data_dir=data_dir)
+        assert editor.chosen().plan.scale == scale
+        assert words in editor.scores().cases["error"]
 
 
 def test_the_latch_plays_on_the_edited_board():
@@ -83,6 +105,7 @@ def test_mistakes_are_named(probed):
     for moves, squares, words in (
         (MOVES, "a1", "a1 is empty"),
         (MOVES, "d5 d5", "twice"),
+        (MOVES, None, "names or numbers"),
         (MOVES, "z9", "not a square"),
         ("f5f5", "f5", "illegal"),
         ("", "d5", "1 to 59"),

@@ -77,9 +77,9 @@ def with_a_start_token(x):
     return np.concatenate([np.ones_like(x[:, :1]), x[:, :-1]], axis=1)
 
 
-def padded_on_the_left(x):
+def padded_on_the_left(x, state=0):
     moved = x.copy()
-    moved[::7] = np.concatenate([0 * x[::7, 30:], x[::7, :30]], axis=1)
+    moved[::7] = np.concatenate([np.full_like(x[::7, 30:], state), x[::7, :30]], axis=1)
     return moved
 
 
@@ -103,12 +103,23 @@ def with_infinity(x):
         ({2: with_infinity(X)}, r"activations\[2\] has NaN or infinity, first at \[3, 17\]"),
         (with_a_start_token(X), "start token"),
         (padded_on_the_left(X), "padded before"),
+        (padded_on_the_left(X, 0.7), "padded before"),
+        (padded_on_the_left(X, np.nan), "padded before"),
+        ("absent.npy", "no such file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_mistakes_are_named(given, words):
     with pytest.raises(OthelloError, match=words):
         probe_activations(given, GAMES, **QUICK)
+
+
+def test_one_short_game_is_judged_by_the_whole_games_of_its_first_move():
+    games, x = np.delete(GAMES, [7, 14, 21, 28, 35], 0), np.delete(X, [7, 14, 21, 28, 35], 0)
+    assert probe_activations(x, games, layer=4, **QUICK).layer == 4
+    x[0] = padded_on_the_left(X, 0.7)[0]
+    with pytest.raises(OthelloError, match="padded before"):
+        probe_activations(x, games, **QUICK)
 
 
 def test_games_in_another_order_are_noticed(capsys):

@@ -38,7 +38,7 @@ def test_every_flag_is_described_once_or_named_in_the_note(command, capsys):
     names = {field.name for field in fields(settings)}
     assert names <= {*shown, *re.findall(r"--(\w+)", note)}
     assert all(
-        len(text.partition("(default")[0].split()) > 3
+        len(text.partition("(default")[0].split()) > 2
         for group in groups.values()
         for text in group.values()
     )

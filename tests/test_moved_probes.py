@@ -1,6 +1,8 @@
 """`score_probe`, `train_probe.py --no_refit`, and the map of layer by step."""
 
 import copy
+import json
+import pickle
 
 import numpy as np
 import pytest
@@ -116,6 +118,7 @@ def test_a_probe_of_a_hook_or_of_some_positions_keeps_them():
     study = probe_model(model, GAMES, layer=2, probe_steps=5, **settings)
     moved = score_probe(copy.deepcopy(study.probe), model, GAMES[32:])
     assert moved.cell_accuracy == study.cell_accuracy
+    assert torch.equal(pickle.loads(pickle.dumps(study.probe)).weight, study.probe.weight)
     assert moved.controls["transcript"]["by_game"] == study.controls["transcript"]["by_game"]
 
 
@@ -157,8 +160,21 @@ def test_the_command_scores_the_saved_probes_and_leaves_them_alone(probed, tmp_p
 
     analyze.main(["transfer", *flags(load_dir=probed, step=0, from_step=12, layer=2, n_games=9)])
     assert len(read_json(probed / "results/transfer.json")["results"]) == 4
+    assert sum("probes of step 12" in each for each in findings(RunReport(Run(probed)))) == 2
     train_probe.main(flags(load_dir=probed, probe_steps=3))
     assert load_scores(probed).query("analysis == 'transfer'").stale.all()
+
+
+def test_the_new_games_do_not_choose_the_layer(probed):
+    file = probed / "results/probes.json"
+    saved = read_json(file)
+    for best in (0, 1, 2):
+        for row in saved["probes"]:
+            row["cell_accuracy"] = float(row["layer"] == best)
+        file.write_text(json.dumps(saved))
+        train_probe.main(flags(load_dir=probed, refit=False, target="mine_yours", total_games=10))
+        leads = load_scores(probed).query("analysis == 'transfer' and metric == 'lead'")
+        assert leads.layer.tolist() == [best]
 
 
 def test_the_command_refuses_what_it_cannot_do(probed, finished_run):

@@ -43,7 +43,7 @@ def only(scores, query):
 @pytest.mark.xdist_group("scores")
 def test_every_score_has_labels_that_no_other_has(studied):
     scores = load_scores(studied, slices=True)
-    assert set(scores.analysis) == set(ANALYSES) - {"mixture"}
+    assert set(scores.analysis) == set(ANALYSES) - {"mixture", "transfer"}
     assert not scores.drop(columns=["value", "low", "high"]).duplicated().any()
     assert set(load_scores(studied).slice) == {"all"} < set(scores.slice)
 

@@ -155,6 +155,32 @@ def test_seeds_can_share_one_data_folder_and_timed_ones_are_averaged(tmp_path, t
     assert len(group_by_seed([RunReport(run) for run in runs])) == 1
 
 
+def test_values_can_be_added_to_a_sweep_with_its_default_folder_and_shared_data(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    settings = SMALL | {"d_model": 16, "until": "training"}
+    first = reproduce.sweep(**settings, sweep=["data_dir=a,b", "seed=1,2"])
+    before = [contents(run.path) for run in first]
+    more = reproduce.sweep(**settings, sweep=["data_dir=a,b", "seed=0,1,2"])
+    assert set(first) < set(more)
+    assert [contents(run.path) for run in first] == before
+
+
+def test_a_sweep_of_the_games_is_named_by_what_differs(tmp_path):
+    settings = SMALL | {"d_model": 16, "until": "evaluation", "run_dir": tmp_path}
+    runs = reproduce.sweep(**settings, sweep=["exclude_opening=none,f5"])
+    groups = group_by_seed([RunReport(run) for run in runs])
+    assert [group.label for group in groups] == ["exclude_opening None", "exclude_opening f5"]
+    assert not list(scaling.scaling_pictures(groups))
+
+    del settings["n_games"]
+    runs = reproduce.sweep(**settings, sweep=["n_games=600,900"])
+    (picture,) = scaling.scaling_pictures(group_by_seed([RunReport(run) for run in runs]))
+    assert {row["x"] for row in picture.rows} == {run.training_games()["n_games"] for run in runs}
+    assert any("beside a disc" in row["series"] for row in picture.rows)
+
+
 def test_each_stage_can_be_the_last(tmp_path):
     made_by = {
         "data": "data/manifest.json",

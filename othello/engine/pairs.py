@@ -8,7 +8,7 @@ from othello.engine.generate import generate_games
 from othello.engine.hashing import derive_key
 from othello.engine.notation import CONTEXT, PAD, parse_square, square_name
 from othello.engine.replay import replay
-from othello.engine.rules import STANDARD, Rules
+from othello.engine.rules import STANDARD, Rules, checked
 from othello.engine.twins import cut, with_swaps
 from othello.support.errors import require
 
@@ -37,7 +37,7 @@ def game_pairs(
     if isinstance(square, str):
         square = parse_square(square)
     name = square_name(square)
-    rules.require_single()
+    checked(rules).require_single()
     longest = min(rules.max_moves, CONTEXT)
     require(square in rules.squares, f"{name} is off the board")
     require(n_pairs >= 1, f"n_pairs must be at least 1, not {n_pairs}")

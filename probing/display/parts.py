@@ -40,6 +40,8 @@ class Trend(NamedTuple):
     control: str = ""
     """The key of the value that it is to be judged against."""
     control_name: str = ""
+    control_style: str = "--"
+    """Its line's dashes, which tell it from the other panels' controls."""
 
 
 class Comparison(NamedTuple):

@@ -92,21 +92,30 @@ def _labels(runs: list[RunReport]) -> list[str]:
 
 
 def distinguishing_facts(runs: list[RunReport]) -> list[_Facts]:
-    """For each run, the settings that vary, and its kind of training games if that varies.
+    """For each run, the settings that vary, and whatever varies of its training games' kind.
 
-    The step is added only if it varies and the other facts leave two runs alike.
+    The size of its training set, and then its step, is added only if two runs are still alike.
     """
     facts_by_run = differences(runs)
-    training_games = [_kind_of_games(run) for run in runs]
-    if len(set(training_games)) > 1:
-        for facts, games in zip(facts_by_run, training_games, strict=True):
-            facts["on"] = games  # the label reads "on random games"
 
-    steps_vary = len({run.step for run in runs}) > 1
-    some_are_alike = len({str(facts) for facts in facts_by_run}) < len(runs)
-    if steps_vary and some_are_alike:
-        for facts, run in zip(facts_by_run, runs, strict=True):
-            facts["step"] = run.step
+    def add(name: str, values: list[Any]) -> None:
+        if len(set(values)) > 1:
+            for facts, value in zip(facts_by_run, values, strict=True):
+                facts[name] = value
+
+    add("on", [_kind_of_games(run) for run in runs])  # the label reads "on random games"
+    add("exclude_opening", [run.training_games.get("exclude_opening") for run in runs])
+
+    # One source's train split differs a little from seed to seed.
+    sizes = {run.training_games["source"]: run.training_games["n_games"] for run in runs[::-1]}
+    last_resorts = {
+        "training games": [sizes[run.training_games["source"]] for run in runs],
+        "step": [run.step for run in runs],
+    }
+    for name, values in last_resorts.items():
+        labels = [str(facts) for facts in facts_by_run]
+        if len(set(zip(labels, values, strict=True))) > len(set(labels)):
+            add(name, values)
     return facts_by_run
 
 

@@ -28,7 +28,7 @@ from probing.report.groups import Group, distinguishing_facts
 from probing.result_file import Row
 
 _FLOPS = "training_flops"
-_AXIS_TITLES = {_FLOPS: "Training FLOPs", "n_games": "Games in the training set"}
+_AXIS_TITLES = {_FLOPS: "Training FLOPs", "training games": "Games in the training set"}
 _MOST_SETTINGS_PLOTTED = 3
 _PANEL_WIDTH = 3.4
 
@@ -96,14 +96,10 @@ def _panels(groups: list[Group]) -> Iterator[_Panel]:
 
 
 def _facts(groups: list[Group]) -> list[Row]:
-    """For each group, what sets it apart. That includes the size of its training set."""
+    """For each group, what sets it apart."""
     runs = [group.members[0] for group in groups]
-    # One source's train split differs a little from seed to seed.
-    sizes = {run.training_games["source"]: run.training_games["n_games"] for run in runs[::-1]}
     facts = distinguishing_facts(runs)
     for each, run in zip(facts, runs, strict=True):
-        if len(set(sizes.values())) > 1:
-            each["n_games"] = sizes[run.training_games["source"]]
         if was_replanned(run.run):
             each["extended"] = "on a resume"
     return facts
@@ -174,7 +170,9 @@ def _picture(
         caption += " Some scores have warnings: see the tables."
     if any(ax.get_legend_handles_labels()[1] for ax in axes):
         legend_below(figure, 3)
-    return Picture(f"comparison_scaling_{name}", figure, caption, title=f"Scaling: {title}")
+    return Picture(
+        f"comparison_scaling_{name.replace(' ', '_')}", figure, caption, title=f"Scaling: {title}"
+    )
 
 
 def _plot_line(ax: Axes, trend: Trend, rows: list[Row], label: str, style: Row) -> None:
@@ -190,10 +188,9 @@ def _plot_line(ax: Axes, trend: Trend, rows: list[Row], label: str, style: Row) 
     ax.vlines(x, mean - deviation, mean + deviation, style["color"], linewidth=line_width(1))
     if any(trend.control in row for row in rows):
         name = ": ".join(filter(None, [label, trend.control_name]))
-        linestyle = ":" if trend.unit == 1 else "--"
         control = {
             "color": GREY,
-            "linestyle": linestyle,
+            "linestyle": trend.control_style,
             "marker": "_",
             "label": trend.control_name,
         }

@@ -11,21 +11,17 @@ from probing.display.headline import KeyFigure
 from probing.display.parts import Headline
 from probing.result_file import Row
 
+GUESS = "a random square beside a disc"
 _N_GUESSED_GAMES = 500
 
 
 def first_screen(row: Row) -> Headline:
-    """One key figure. The guess is scored on random games, so other games get no control."""
     data = row["data"]
-    rules = Rules.of(data)
-    control = None
-    if data["kind"] == "random" and not rules.is_mixture:
-        control = legal_share_beside_discs(rules)
     figure = KeyFigure(
         name="Top move is legal",
         value=row["legal_top1"],
-        control=control,
-        control_name="a random square beside a disc",
+        control=legal_guess(data),
+        control_name=GUESS,
         format=".2%",
         detail=f"in {data['n_games']:,} games",
         warning=warning_of(data)["warning"],
@@ -33,6 +29,14 @@ def first_screen(row: Row) -> Headline:
         control_format=".0%",
     )
     return Headline([figure])
+
+
+def legal_guess(data: Row) -> float | None:
+    """How often the guess is legal. It is scored on random games, so other games get no control."""
+    rules = Rules.of(data)
+    if data["kind"] != "random" or rules.is_mixture:
+        return None
+    return legal_share_beside_discs(rules)
 
 
 @cache

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from probing.analyses.evaluation import ANALYSIS, MAIN_METRICS, METRICS
+from probing.analyses.evaluation.headline import GUESS, legal_guess
 from probing.display import published
 from probing.display.captions import describe_games
 from probing.display.entries import games_of, listed, warning_of
@@ -53,8 +54,8 @@ _COMPARISON = Comparison(
     _comparison_finding,
     published=lambda: [row | {"model": f"{row['source']}, {row['model']}"} for row in _published()],
     trends=(
-        Trend("loss", "Loss (nats)", 1, "loss_floor", "uniform over the legal moves"),
-        Trend("legal_top1", "Top move is legal (%)", 100),
+        Trend("loss", "Loss (nats)", 1, "loss_floor", "uniform over the legal moves", ":"),
+        Trend("legal_top1", "Top move is legal (%)", 100, "legal_guess", GUESS, "-."),
     ),
 )
 
@@ -66,7 +67,9 @@ def comparison_entry(row: Row) -> Entry:
     if "n_sampled" in row:
         protocol += f", {row['n_sampled']:,} sampled"
     text = {"protocol": protocol, **warning_of(data)}
-    return Entry(_COMPARISON, games_of(data), text, _overall(row))
+    return Entry(
+        _COMPARISON, games_of(data), text, _overall(row) | {"legal_guess": legal_guess(data)}
+    )
 
 
 def _overall(row: Row) -> Row:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 import numpy as np
 from torch import Tensor
@@ -73,12 +73,14 @@ class BoardEditor:
         """
         import pandas as pd
 
+        saved = self.chosen(edit).scores
         rows = {
             score.metric.key: (score.metric.title, score.value, score.low, score.high)
-            for score in scores_in(self.chosen(edit).scores, (*ERRORS, GAIN))
+            for score in scores_in(saved, (*ERRORS, GAIN))
         }
         require(rows, "this edit was scored on no cases: use more games, or analyze.py intervene")
-        return pd.DataFrame.from_dict(rows, "index", columns=["title", "value", "low", "high"])
+        frame = pd.DataFrame.from_dict(rows, "index", columns=["title", "value", "low", "high"])
+        return frame.assign(cases=saved["cases"])
 
     def chosen(self, edit: Edit = "flip") -> ChosenEdit:
         """How the edit is made. The first call may take seconds, to calibrate it."""
@@ -183,9 +185,13 @@ def _require_method(method: Method | None) -> None:
 def _as_numbers(squares: Squares | Moves) -> list[int]:
     if isinstance(squares, str):
         return to_squares(squares)
-    if isinstance(squares, int | np.integer):
-        return [int(squares)]
-    return to_squares([parse_square(each) if isinstance(each, str) else each for each in squares])
+    given: Any = squares.tolist() if isinstance(squares, Tensor | np.ndarray) else squares
+    listed = list(given) if isinstance(given, Iterable) else [given]
+    require(
+        all(isinstance(each, str | int | np.integer) for each in listed),
+        f"squares are names or numbers, such as 'd5' or 35, not {squares!r}",
+    )
+    return to_squares([parse_square(each) if isinstance(each, str) else each for each in listed])
 
 
 def _note_if_no_better_than_a_control(chosen: ChosenEdit, edit: Edit) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ from probing.analyses.interventions.editor import Editor, own_methods
 from probing.analyses.interventions.edits import apply_plan
 from probing.analyses.interventions.saved_probes import open_editors
 from probing.analyses.interventions.trial import Probes
+from probing.display.captions import KINDS
+from probing.display.results import RunResults
 from probing.result_file import Row
 from probing.scores import labels_of
 from probing.seen import is_unseen, seen_moves, training_games_of
@@ -45,7 +48,7 @@ class ChosenEdit:
     """Whether the plan is from a saved result, rather than from a quick calibration."""
     scores: Row
     """The plan's mean error and its controls', on cases that did not choose it. The keys are a
-    saved row's. It is empty if there were no such cases."""
+    saved row's, and "cases" describes those cases. It is empty if there were no such cases."""
 
     def apply(self, discs: Cases, layer: int, x: Tensor) -> Tensor:
         """One position's activations (1, D) at a layer, with all its `discs` edited.
@@ -72,11 +75,13 @@ def best_edit(subject: Subject, edit: Edit, method: Method | None = None) -> Cho
     rows = [row for row in _saved_rows(subject, edit) if method in (None, row["method"])]
     if not rows:
         return _calibrate_quickly(subject, edit, method)
-    best = min(rows, key=_preference)
+    best = min(rows, key=partial(_preference, own=_own_fingerprint(subject)))
     plan = Plan.of(best)
     config = CalibrationConfig.taken_from(subject.config, layer=plan.layers, probe=best["probe"])
     editor = open_editors(subject, config, [plan.method])[plan.method]
-    scores = {} if best.get("play_on") else saved_scores(best)
+    scores = {}
+    if not best.get("play_on"):
+        scores = saved_scores(best) | {"cases": _describe_cases(best)}
     return ChosenEdit(plan, editor.through(plan.method), is_saved=True, scores=scores)
 
 
@@ -106,34 +111,55 @@ def calibrated_edit(editors: Mapping[Method, Editor], cases: Cases) -> ChosenEdi
         errors = editor.score([plan], scored, editor.logit_edit(choosing))
         by_key, control = errors.against_controls()
         scores = with_intervals({key: estimate(each) for key, each in by_key.items()})
-        scores |= {"n_cases": len(scored), "strongest_control": control}
+        scores |= {
+            "n_cases": len(scored),
+            "cases": f"{len(scored):,}",
+            "strongest_control": control,
+        }
     return ChosenEdit(plan, editor.through(plan.method), is_saved=False, scores=scores)
 
 
 def _saved_rows(subject: Subject, edit: Edit) -> list[Row]:
-    """This checkpoint's current results for the edit, on games under the present rules."""
+    """This checkpoint's current results for the edit, under the present rules. With `--data_dir`,
+    they are those on its games."""
+    config = subject.config
+    results = RunResults(subject.run, subject.step, config.tag, config.data_dir)
     return [
         row
-        for row in subject.store.rows(interventions.ANALYSIS.file)
-        if row["step"] == subject.step
-        and row["edit"] == edit
+        for row in results.rows(interventions.ANALYSIS.file)
+        if row["edit"] == edit
         and not row["stale"]
         and Rules.of(row.get("data")) == subject.model.rules
     ]
 
 
-def _preference(row: Row) -> tuple[bool, float, int, bool]:
+def _own_fingerprint(subject: Subject) -> str | None:
+    """Of the run's data. A run with none is studied on fresh games, which have none either."""
+    return (subject.run.record()["data"] or {}).get("fingerprint")
+
+
+def _preference(row: Row, own: str | None) -> tuple[Any, ...]:
     """The lowest is the best. No score on the scored cases counts.
 
-    A file of cases is calibrated at that file's move numbers alone, so it is a last resort. The
-    last two entries choose among the rows of one plan: a user edits any disc, and reads it at once.
+    Calibration errors on different cases cannot be compared. So the run's own games come first, and
+    then the largest calibration. A file of cases is calibrated at that file's move numbers alone,
+    so it is a last resort. The last two entries choose among the rows of one plan: a user edits any
+    disc, and reads it at once.
     """
     return (
         row["cases"] == "file",
+        row["data"]["fingerprint"] != own,
+        -(row["calibration"]["n_games"] or 0),
         row["calibration"]["error"],
         row.get("play_on", 0),
         row["cases"] != "arbitrary",
     )
+
+
+def _describe_cases(row: Row) -> str:
+    if row["file"]:
+        return f"{row['n_cases']:,} in {row['file']}"
+    return f"{row['n_cases']:,} in {KINDS.get(row['data']['kind'], '')}games"
 
 
 def _calibrate_quickly(subject: Subject, edit: Edit, method: Method | None) -> ChosenEdit:

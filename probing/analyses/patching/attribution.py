@@ -15,7 +15,7 @@ from models.base import SequenceModel, in_eval_mode
 from othello.data.vocabulary import PAD_TOKEN, VOCAB_SIZE
 from othello.intervals import unbounded_mean
 from othello.support.errors import notice, require
-from probing.analyses.patching.passes import Cache, Outputs, Passes, names_read_by
+from probing.analyses.patching.passes import Cache, KeptCache, Outputs, Passes, names_read_by
 from probing.analyses.patching.patches import patchable
 
 Metric = Callable[[Tensor, Cache], Tensor]
@@ -56,9 +56,9 @@ def attribute(
     (B, T). With no other games, it runs on `tokens`, and a part's effect is what is lost when it is
     replaced by its mean over the games at the same move.
 
-    `parts` is "heads", "mlps", "neurons", "mixers", "positions", or a hook's name inside a layer.
-    `by_position` patches each at one move at a time. The "gradient" method estimates all effects to
-    first order, in one backward pass.
+    `parts` is "heads", "mlps", "neurons", "mixers", "positions", or a hook point's name: in full,
+    or inside each layer. `by_position` patches each at one move at a time. The "gradient" method
+    estimates all effects to first order, in one backward pass.
 
     Returns a row for each part: `layer`, its other coordinates, `effect`, and the 95% interval over
     games as `low` and `high`. With other games, `share` is the effect as a share of the whole
@@ -159,7 +159,7 @@ def _estimated(
 
 
 def _score(metric: Metric, outputs: Outputs) -> Tensor:
-    scores = torch.as_tensor(metric(*outputs))
+    scores = torch.as_tensor(metric(outputs.logits, KeptCache(outputs.cache)))
     n_games = len(outputs.logits)
     require(
         scores.shape == (n_games,),
@@ -183,11 +183,14 @@ def _parts_of(model: SequenceModel, name: str, by_position: bool) -> _Parts:
         "mixers": _Parts(dict(sorted(item for each in mixers for item in each.items())), {}),
         "positions": _Parts(kinds["layer"], {"position": _POSITION_AXIS}),
     }
-    parts = named.get(name) or _Parts(_inside_layers(model, name), {"unit": _UNIT_AXIS})
+    points = (
+        {model.locate(name)[0]: name} if name in model.hook_points else _inside_layers(model, name)
+    )
+    parts = named.get(name) or _Parts(points, {"unit": _UNIT_AXIS})
     present = ", ".join(key for key, each in named.items() if each.points)
     require(
         parts.points,
-        f"this model has no {name!r} to patch: give {present}, or a hook's name inside a layer",
+        f"this model has no {name!r} to patch: give {present}, or a hook point's name",
     )
     if by_position:
         return parts._replace(axes={"position": _POSITION_AXIS} | parts.axes)
@@ -244,8 +247,10 @@ def _mean(activations: Tensor, tokens: Tensor) -> Tensor:
 
 def _whole_difference(by_game: Tensor) -> float:
     """The mean, or NaN if it may be 0. A share of that would be noise."""
-    difference = unbounded_mean(by_game.cpu().double().numpy())
-    if difference.mean == 0 or difference.low <= 0 <= difference.high:
+    values = by_game.cpu().double().numpy()
+    difference = unbounded_mean(values)
+    low, high = difference.interval or (values.min(), values.max())  # too few games must all agree
+    if low <= 0 <= high:
         notice("The metric is not clearly different between the two sets of games: no shares")
         return math.nan
     return float(difference.mean)

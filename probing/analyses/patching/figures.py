@@ -30,10 +30,13 @@ _COORDINATES = "position", "head", "neuron", "unit"
 _MOST_HEADS_LABELLED = 16
 _TICKS_FOR_MANY_HEADS = 8
 _MOST_HORIZONTAL_LABELS = 5
+_COLUMNS_AN_INCH = 50
+"""Few enough for each neuron to get a pixel."""
 
 # In inches.
 _PANEL_HEIGHT = 2.8
 _NARROWEST_PANEL = 3.6
+_WIDEST_PANEL = 40
 _WIDEST_SIDE_BY_SIDE = 5
 _AXIS_WIDTH = 0.8
 _WIDTH_PER_CHARACTER = 0.07
@@ -91,7 +94,9 @@ def show_attribution(
         f"there are no values of {column!r} to show",
     )
     limit = max(frame[column].abs().max() for frame in by_title.values()) or 1
-    size = len(by_title) * _NARROWEST_PANEL + _COLOUR_BAR_WIDTH, _PANEL_HEIGHT
+    n_columns = max(len(frame) / frame["layer"].nunique() for frame in by_title.values())
+    panel_width = np.clip(n_columns / _COLUMNS_AN_INCH, _NARROWEST_PANEL, _WIDEST_PANEL)
+    size = len(by_title) * panel_width + _COLOUR_BAR_WIDTH, _PANEL_HEIGHT
     figure = NotebookFigure(figsize=size, layout="constrained")
     axes = figure.subplots(1, len(by_title), squeeze=False)[0]
     for ax, (title, frame) in zip(axes, by_title.items(), strict=True):
@@ -111,7 +116,8 @@ def _plot_attribution(ax: Axes, frame: "pd.DataFrame", column: str, limit: float
     layers, rows = np.unique(frame["layer"], return_inverse=True)
     grid = np.full((len(layers), places.max() + 1), np.nan)
     grid[rows, places] = frame[column]
-    heat_map(ax, grid, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto", origin="lower")
+    scale = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit}
+    heat_map(ax, grid, aspect="auto", origin="lower", interpolation="nearest", **scale)
     ax.set_yticks(range(len(layers)), [str(layer) for layer in layers])
     ax.set(xlabel="".join(varying).capitalize(), ylabel="Layer")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -12,7 +12,7 @@ from models.hooks import HookPoint, Hooks
 from models.layers.block import Block
 from models.lm import LanguageModel
 from othello.support.config import suggestion
-from othello.support.errors import require
+from othello.support.errors import OthelloError, require
 
 Cache = Mapping[str, Tensor]
 Edit = Callable[[Tensor, Tensor], Tensor]
@@ -129,6 +129,13 @@ class Passes:
                 passes.append(Outputs(forward(rows), kept))
         cache = {name: torch.cat([each.cache[name] for each in passes]) for name in passes[0].cache}
         return Outputs(torch.cat([each.logits for each in passes]), cache)
+
+
+class KeptCache(dict[str, Tensor]):
+    """The activations that `names_read_by` found."""
+
+    def __missing__(self, name: str) -> Tensor:
+        raise OthelloError(f"the metric reads {name!r} for some games only: read it for all")
 
 
 class _Recording(Cache):

@@ -1,6 +1,7 @@
 """`probe_activations`: the probe study, for activations that were computed anywhere."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -46,19 +47,20 @@ def probe_activations(
 
     Row `[g, t]` is the model's state after move t of game g. Each may be any array, or the path of
     a .npy file, which is mapped and read in parts. `untrained` is the same for the untrained model,
-    as a control. `name` stands for the model in captions.
+    as a control. One array is called `layer`, by default 1. `name` is the model's, for captions.
     """
     config = study_config(target, probe, layer, settings)
     all_games = to_array(games)
     games = distinct_games(all_games, rules)
     config.n_fitting(len(games))  # refuses too few games
 
-    by_weights = {"trained": checked_layers(activations, all_games, "activations")}
+    checked = partial(checked_layers, games=all_games, lone_layer=min(config.layer, default=1))
+    by_weights = {"trained": checked(activations, role="activations")}
     layers = sorted(set(config.layer or by_weights["trained"]))
     if untrained is None:
         notice("No activations of an untrained model were given, so that control is absent")
     else:
-        by_weights["untrained"] = checked_layers(untrained, all_games, "untrained")
+        by_weights["untrained"] = checked(untrained, role="untrained")
     for weights, arrays in by_weights.items():
         require(
             set(layers) <= set(arrays),

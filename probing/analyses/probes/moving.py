@@ -22,6 +22,7 @@ from probing.games import HeldOut, apart_from_fitted, games_to_study
 from probing.metrics import score_probes
 from probing.positions import PositionSource, StreamedPositions
 from probing.probe_files import Described, Origin, SavedAt
+from probing.probe_results import headline
 from probing.probes import Probe
 from probing.result_file import OLD_METHOD, Row
 from probing.scores import labels_of
@@ -66,6 +67,7 @@ def score_probe(
     layer = own_layer if layer is None else layer
     require(isinstance(layer, int | np.integer), f"layer is one number, not {layer!r}")
     layer = int(layer)
+    model.point(layer, origin.row.get("hook"))  # refuses a layer that the model lacks
     games = apart_from_fitted(games_to_study(model, games), origin.games)
     given = given_to(model, games, origin.row["seed"], origin.games)
 
@@ -177,6 +179,7 @@ def _scored(destination: Destination, origin: Origin, test: PositionSource) -> l
     scored = []
     for layer, (probe, row) in probes.items():
         fitting = labels_of(row, *_OF_THE_FIT) | {"fitted_layer": row["layer"]}
+        fitting.setdefault("check_score", headline(row))  # the new games must not choose the layer
         if "where" in row:
             fitting["where"] = row["where"] | {"n_scored": int(test.selected.sum())}
         scored.append(

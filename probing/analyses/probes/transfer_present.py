@@ -20,6 +20,7 @@ _COLUMNS = (
     Column("probe", "Probe"),
     Column("games", "Scored on"),
     Column("from_step", "Fitted at step", ",d"),
+    Column("step", "Scored at step", ",d"),
     Column("layer", "Layer", "d"),
     Column("score", "Score %", ".1%"),
     Column("strongest_control_name", "Strongest control"),
@@ -57,7 +58,7 @@ def _finding(measurement: Measurement) -> str:
     row = measurement.rows[0]
     (curve,) = curves(row["study"])
     source = f"{_from_step(row)}{probes_caption(row['study'])}"
-    return measurement.labelled(f"{on_one_probe(curve)} ({source}.)")
+    return measurement.labelled(f"{source[0].upper()}{source[1:]}. {on_one_probe(curve)}")
 
 
 def _table_row(measurement: Measurement, run: RunResults) -> Row:
