@@ -470,7 +470,7 @@ def sweep(**flags: Any) -> list[Run]:
     If a run fails, the others go on, and the error is raised at the end.
     """
     given = _as_given(flags)
-    chosen = combinations(given["sweep"], ReproduceConfig)
+    chosen = combinations(given.get("sweep", ()), ReproduceConfig)
     _require_sweepable(chosen[0].values, given)
     folder = given.get("run_dir") or _default_sweep_dir(given | {"sweep": sorted(chosen[0].values)})
     require(not Run(folder).exists(), f"{folder} is a run: a sweep needs a folder of its own")
