@@ -75,11 +75,11 @@ class BoardEditor:
 
         saved = self.chosen(edit).scores
         rows = {
-            score.metric.key: (score.metric.title, score.value, score.low, score.high)
+            score.metric.key: (score.value, score.low, score.high)
             for score in scores_in(saved, (*ERRORS, GAIN))
         }
         require(rows, "this edit was scored on no cases: use more games, or analyze.py intervene")
-        frame = pd.DataFrame.from_dict(rows, "index", columns=["title", "value", "low", "high"])
+        frame = pd.DataFrame.from_dict(rows, "index", columns=["value", "low", "high"])
         return frame.assign(cases=saved["cases"])
 
     def chosen(self, edit: Edit = "flip") -> ChosenEdit:
