@@ -20,7 +20,7 @@ from othello.data.generated import require_room
 from othello.data.split import Split
 from othello.engine.rules import Rules, RulesName
 from othello.support.cli import clean_exit, parse_flags
-from othello.support.config import Groups, Values, read_settings
+from othello.support.config import Groups, Values, as_given
 from othello.support.errors import OthelloError, notice, require
 from othello.support.storage import checksum, exclusive, require_writable
 from othello.support.sweep import Sweep, combinations
@@ -164,7 +164,11 @@ class SweepConfig(ReproduceConfig):
 
 def run(config: ReproduceConfig) -> Run:
     """Run every stage that is not done yet, and return the run."""
-    return _run(config, config)
+    require(
+        not (isinstance(config, SweepConfig) and config.sweep),
+        "a sweep has many runs: call reproduce.sweep with its flags",
+    )
+    return _run(config, games=config)
 
 
 def _run(config: ReproduceConfig, games: ReproduceConfig) -> Run:
@@ -469,10 +473,11 @@ def sweep(**flags: Any) -> list[Run]:
     It takes flags and not a config, since a default such as `n_heads` follows the swept settings.
     If a run fails, the others go on, and the error is raised at the end.
     """
-    given = _as_given(flags)
+    given = _checked_flags(flags)
     chosen = combinations(given.get("sweep", ()), ReproduceConfig)
-    _require_sweepable(chosen[0].values, given)
-    folder = given.get("run_dir") or _default_sweep_dir(given | {"sweep": sorted(chosen[0].values)})
+    swept = sorted(chosen[0].values)
+    _require_sweepable(swept, given)
+    folder = given.get("run_dir") or _default_sweep_dir(swept, given)
     require(not Run(folder).exists(), f"{folder} is a run: a sweep needs a folder of its own")
     require_writable(folder)
     runs = Sweep(chosen, flags, lambda own, name: _configure(own, run_dir=folder / name))
@@ -500,15 +505,15 @@ def _configure(flags: Values, **changes: Any) -> ReproduceConfig:
     return config
 
 
-def _as_given(flags: dict[str, Any]) -> dict[str, Any]:
-    """The flags over any --config file, with no defaults."""
-    given = read_settings(Path(flags["config"])) if flags.get("config") else {}
-    given |= flags
-    layers = {name: given.pop(name, None) for name in ("preset", "config")}
-    return SweepConfig.checked(given) | {"preset": layers["preset"]}
+def _checked_flags(flags: Values) -> dict[str, Any]:
+    """The settings that the user gave, as flags or in a file, each with its right type."""
+    given = as_given(flags)
+    given.pop("config", None)
+    preset = given.pop("preset", None)
+    return SweepConfig.checked(given) | {"preset": preset}
 
 
-def _require_sweepable(swept: Values, given: Values) -> None:
+def _require_sweepable(swept: list[str], given: Values) -> None:
     of_games = {field.name for field in fields(prepare_data.GamesConfig)}
     for name in swept:
         require(name not in _NEVER_SWEPT, f"{name} cannot be swept")
@@ -518,10 +523,11 @@ def _require_sweepable(swept: Values, given: Values) -> None:
         )
 
 
-def _default_sweep_dir(given: dict[str, Any]) -> Path:
-    """The swept values are no part of its name, so that more can be added."""
-    free = INCIDENTAL - {"data_dir"} | {"sweep_index", "until"}
-    settings = sorted((name, str(value)) for name, value in given.items() if name not in free)
+def _default_sweep_dir(swept: list[str], given: Values) -> Path:
+    """Named by a hash of the settings. The swept values are left out, so that more can be added."""
+    left_out = (INCIDENTAL - {"data_dir"}) | {"sweep", "sweep_index", "until"}
+    fixed = {name: str(value) for name, value in given.items() if name not in left_out}
+    settings = [swept, sorted(fixed.items())]
     return RUNS / f"sweep_{checksum(json.dumps(settings).encode())[:6]}"
 
 
@@ -563,7 +569,7 @@ def _compare(finished: list[tuple[ReproduceConfig, Run]], folder: Path) -> None:
 def main(argv: Sequence[str] | None = None) -> None:
     with clean_exit():
         flags = parse_flags(SweepConfig, argv)
-        given = _as_given(flags)
+        given = _checked_flags(flags)
         if "sweep" in given:
             sweep(**flags)
             return

@@ -8,7 +8,7 @@ from typing import Any
 from models.recipe import CHANGEABLE, Recipe
 from models.runs import Run
 from othello.support.cli import clean_exit, parse_flags
-from othello.support.config import read_settings
+from othello.support.config import as_given
 from othello.support.errors import notice, require
 
 
@@ -22,8 +22,7 @@ class TrainConfig(Recipe):
 
 def configure(**flags: Any) -> TrainConfig:
     """The config that these flags give. A resumed run's settings start from its `config.json`."""
-    from_file = read_settings(Path(flags["config"])) if flags.get("config") else {}
-    given = from_file | flags
+    given = as_given(flags)
     base: dict[str, Any] = {}
     if given.get("resume") is True:
         require(given.get("run_dir"), "--resume needs --run_dir")

@@ -139,6 +139,13 @@ class SequenceModel(HookedModule):
         return sum(parameter.numel() for parameter in self.parameters())
 
 
+def require_model(model: object) -> None:
+    require(
+        isinstance(model, SequenceModel),
+        f"expected one of the toolkit's models, not {type(model).__name__}: use wrap_model",
+    )
+
+
 def _as_several_games(games: Any) -> Any:
     """Put a single game in a list. Several games are returned as they are."""
     # A game given as square names is joined into a transcript. A transcript passes this test too,

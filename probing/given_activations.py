@@ -126,13 +126,16 @@ def _require_right_padding(array: Array, games: np.ndarray, name: str) -> None:
 
     if not is_padding(starts).all() or is_padding(whole_starts).any():
         return
+    # All the short games begin in one state, which no whole game begins in.
     first_moves = set(games[short, 0])
-    # With one first move, it takes whole games to show what that move's state is.
-    is_contradicted = first_moves <= set(games[whole, 0]) and _is_function_of(
-        whole_starts, games[whole, 0]
+    whole_first_moves = games[whole, 0]
+    is_blank = not padding.any()
+    ignores_the_move = len(first_moves) > 1
+    is_unlike_whole_games = first_moves <= set(whole_first_moves) and _is_function_of(
+        whole_starts, whole_first_moves
     )
     require(
-        len(first_moves) == 1 and padding.any() and not is_contradicted,
+        not (is_blank or ignores_the_move or is_unlike_whole_games),
         f"{name} is padded before a short game's first move: put the padding after its last",
     )
 

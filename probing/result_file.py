@@ -42,6 +42,8 @@ class ResultFile(NamedTuple):
     version: int = 0
     """Of the method. Raise it when a correction moves the results, and older rows are then out of
     date. They still open."""
+    steps: tuple[str, ...] = ("step",)
+    """The fields that name the checkpoints whose reports show a row."""
 
     @property
     def path(self) -> Path:

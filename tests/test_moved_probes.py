@@ -24,7 +24,7 @@ from probing import (
     probe_model,
     score_probe,
 )
-from probing.analyses.probes.figures import plot_accuracy_by_layer_and_step
+from probing.analyses.probes.layer_by_step import plot_accuracy_by_layer_and_step
 from probing.probes import Probe
 from probing.report.run_report import RunReport
 from tests.helpers import contents, findings, flags, read_json, refusal, scrambled, shard_games

@@ -15,6 +15,7 @@ import train
 from models.cost import flops_per_game
 from models.runs import Run
 from models.training import checkpoints
+from othello import OthelloError
 from othello.support.sweep import combinations
 from probing import load_results, load_scores
 from probing.report import scaling
@@ -211,6 +212,11 @@ def test_a_sweep_as_people_type_it(words):
         {"d_model": n, "lr": 0.01, "augment": True} for n in (32, 64)
     ]
     assert found[0].name == "augment-True_d_model-32_lr-0.01"
+
+
+def test_one_run_does_not_stand_in_for_a_sweep():
+    with pytest.raises(OthelloError, match="many runs"):
+        reproduce.run(reproduce.SweepConfig(sweep=("seed=0,1",)))
 
 
 def test_a_value_cannot_lead_out_of_the_folder():

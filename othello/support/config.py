@@ -162,6 +162,12 @@ class Settings(metaclass=_FillsDefaults):
             require(0 <= value < 1, f"--{name} must be at least 0 and below 1, not {value}")
 
 
+def as_given(flags: Values) -> dict[str, Any]:
+    """The flags, over the settings of any --config file that they name. It adds no defaults."""
+    from_file = read_settings(Path(flags["config"])) if flags.get("config") else {}
+    return {**from_file, **flags}
+
+
 def read_settings(path: Path) -> dict[str, Any]:
     """The settings in a .json file, or else a TOML one, with each `-` in a key read as `_`."""
     require(path.is_file(), f"{path}: no such settings file")

@@ -73,9 +73,8 @@ class RunResults:
         return Rules.of(data) == self.rules
 
     def rows(self, file: ResultFile) -> list[Row]:
-        """The file's results for this checkpoint, and those of its probes in other checkpoints."""
-        keys = ["step", *({"from_step"} & set(file.key))]
-        return [row for row in self.all_rows(file) if any(row[key] == self.step for key in keys)]
+        """The file's results for this checkpoint."""
+        return [row for row in self.all_rows(file) if self.step in (row[key] for key in file.steps)]
 
     def has_current(self, file: ResultFile) -> bool:
         """Whether this checkpoint has a result in the file that is not out of date."""

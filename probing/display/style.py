@@ -50,6 +50,7 @@ _PLASMA_END = 0.85  # the rest of the colour map is a yellow too pale to read
 _TRUETYPE: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}  # many journals refuse the default, Type 3
 _GROUP_WIDTH = 0.8
 """Of the bars at one x, together."""
+_BRIGHTNESS_OF_RGB = np.array([0.3, 0.59, 0.11])
 _NOTEBOOK_DPI = 96
 _FILE_DPI = 160
 _SINGLE_WIDTH = 5.0
@@ -232,6 +233,16 @@ def heat_map(ax: Axes, values: ArrayLike, **options: Any) -> AxesImage:
     rows, columns = np.indices(np.shape(values))
     record(ax, x=columns, y=rows, value=values)
     return ax.imshow(values, **options)
+
+
+def write_in_cells(ax: Axes, image: AxesImage, specification: str, size: float = 0.9) -> None:
+    """Write each value of a `heat_map` in its cell, in black or white to suit its colour."""
+    values = np.ma.asarray(image.get_array()).filled(np.nan)
+    brightness = image.to_rgba(values)[..., :3] @ _BRIGHTNESS_OF_RGB
+    for row, column in np.argwhere(np.isfinite(values)):
+        colour = "black" if brightness[row, column] > 0.5 else "white"
+        text = format(values[row, column], specification)
+        ax.text(column, row, text, ha="center", va="center", color=colour, size=small_text(size))
 
 
 def _in_units(series: dict[str, list[Any]], unit: float) -> list[np.ndarray]:

@@ -12,7 +12,7 @@ from othello.engine.rules import Rules
 from othello.records.notations.movetext import parse_moves
 from othello.records.record import GarbledError
 from othello.support.errors import OthelloError, require
-from probing.analyses.interventions.cases import Cases
+from probing.analyses.interventions.cases import Cases, require_discs
 
 
 def read_moves(transcript: str) -> list[int]:
@@ -40,8 +40,11 @@ class Position:
             self._play(number, square)
 
         self.flips = [parse_square(name) for name in flips]
-        for square in self.flips:
-            self._require_flippable(square)
+        require_discs(self.board, self.flips, "flip")
+        require(
+            self.is_readable or not self.flips,
+            f"no disc can be flipped after {len(self.moves)} moves: a model reads 1 to {CONTEXT}",
+        )
         self.edited_board = self._flipped_board()
 
     @property
@@ -100,16 +103,6 @@ class Position:
             raise OthelloError(f"move {number}: {error}") from None
         if self.board.to_play == self.mover and number < MAX_MOVES:
             self.n_passes += 1
-
-    def _require_flippable(self, square: int) -> None:
-        name = square_name(square)
-        require(square in self.rules.squares, f"{name} is off the board")
-        require(self.board.cells[square] != EMPTY, f"{name} is empty, so it has no disc to flip")
-        require(self.flips.count(square) == 1, f"{name} is among the flips twice")
-        require(
-            self.is_readable,
-            f"no disc can be flipped after {len(self.moves)} moves: a model reads 1 to {CONTEXT}",
-        )
 
     def _flipped_board(self) -> Board:
         """As in `Cases.edited_legal`, the turn is decided afresh: a flip can force a pass, or undo

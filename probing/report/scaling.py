@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FixedLocator, FuncFormatter, LogFormatter, NullLocator
+from matplotlib.ticker import LogFormatter
 
 from models.recipe import was_replanned
 from probing.display.parts import Picture, Trend
@@ -44,18 +44,20 @@ def scaling_pictures(groups: list[Group]) -> Iterator[Picture]:
     """A picture for each numeric setting that varies, and one for the compute if that varies."""
     panels = list(_panels(groups))
     facts = _facts(groups)
-    free = _free_settings(facts)
-    numeric = [name for name in free if _is_axis([each.get(name) for each in facts])]
+    independent = _independent_settings(facts)
+    numeric = [name for name in independent if _is_axis([each.get(name) for each in facts])]
     if not panels:
         return
     for name in numeric[:_MOST_SETTINGS_PLOTTED]:
-        yield _picture(name, [each.get(name) for each in facts], name, facts, free, panels)
+        yield _picture(name, [each.get(name) for each in facts], name, facts, independent, panels)
 
     flops = [length_of(group)[_FLOPS] for group in groups]
     if _is_axis(flops):
         # A line follows the setting that changes the compute most.
-        along = max(numeric, key=lambda name: _spread_along(name, flops, facts, free), default="")
-        yield _picture(_FLOPS, flops, along, facts, free, panels)
+        along = max(
+            numeric, key=lambda name: _spread_along(name, flops, facts, independent), default=""
+        )
+        yield _picture(_FLOPS, flops, along, facts, independent, panels)
 
 
 def loss_pictures(groups: list[Group]) -> Iterator[Picture]:
@@ -73,7 +75,7 @@ def loss_pictures(groups: list[Group]) -> Iterator[Picture]:
     if not ax.lines:
         return
     tidy(ax, "Games seen", "Validation loss (nats)", legend=True)
-    _make_logarithmic(ax, [1], has_own_ticks=False)
+    _log_axis(ax)
     caption = (
         "A line for each run, on its own validation games, from its first evaluation after step 0."
     )
@@ -105,16 +107,16 @@ def _facts(groups: list[Group]) -> list[Row]:
     return facts
 
 
-def _free_settings(facts: list[Row]) -> list[str]:
+def _independent_settings(facts: list[Row]) -> list[str]:
     """The settings that do not merely follow those before them, as n_heads follows d_model."""
-    free: list[str] = []
+    independent: list[str] = []
     for name in dict.fromkeys(name for each in facts for name in each):
-        if _n_kinds(facts, [*free, name]) > _n_kinds(facts, free):
-            free.append(name)
-    return free
+        if _n_distinct(facts, [*independent, name]) > _n_distinct(facts, independent):
+            independent.append(name)
+    return independent
 
 
-def _n_kinds(facts: list[Row], names: list[str]) -> int:
+def _n_distinct(facts: list[Row], names: list[str]) -> int:
     return len({_label(each, names) for each in facts})
 
 
@@ -122,30 +124,39 @@ def _label(facts: Row, names: list[str]) -> str:
     return ", ".join(f"{name} {facts[name]}" for name in names if name in facts)
 
 
+def _line_labels(facts: list[Row], independent: list[str], along: str) -> list[str]:
+    """For each group, the label that it shares with those that differ from it only in `along`."""
+    others = [name for name in independent if name != along]
+    return [_label(each, others) for each in facts]
+
+
 def _is_axis(values: list[Any]) -> bool:
     numbers = {value for value in values if type(value) in (int, float)}
     return len(numbers) > 1 and min(numbers) >= 0
 
 
-def _spread_along(name: str, flops: list[Any], facts: list[Row], free: list[str]) -> float:
+def _spread_along(name: str, flops: list[Any], facts: list[Row], independent: list[str]) -> float:
     """The greatest ratio of compute between models that differ in this setting alone."""
     lines: dict[str, list[float]] = {}
-    for value, each in zip(flops, facts, strict=True):
+    for value, label in zip(flops, _line_labels(facts, independent, name), strict=True):
         if value:
-            lines.setdefault(_label(each, [other for other in free if other != name]), []).append(
-                value
-            )
+            lines.setdefault(label, []).append(value)
     return max(max(values) / min(values) for values in lines.values())
 
 
 def _picture(
-    name: str, x: list[Any], along: str, facts: list[Row], free: list[str], panels: list[_Panel]
+    name: str,
+    x: list[Any],
+    along: str,
+    facts: list[Row],
+    independent: list[str],
+    panels: list[_Panel],
 ) -> Picture:
     """`x` has each group's value. A line joins the groups that differ only in `along`."""
-    labels = [_label(each, [other for other in free if other != along]) for each in facts]
-    kinds = list(dict.fromkeys(labels))
+    labels = _line_labels(facts, independent, along)
+    distinct_labels = list(dict.fromkeys(labels))
     title = _AXIS_TITLES.get(name, name)
-    figure, axes = new_figure("", len(panels), _PANEL_WIDTH, 3.6 + 0.08 * len(kinds))
+    figure, axes = new_figure("", len(panels), _PANEL_WIDTH, 3.6 + 0.08 * len(distinct_labels))
     for ax, panel in zip(axes, panels, strict=True):
         lines: dict[tuple[str, str], list[Row]] = {}
         for row in panel.rows:
@@ -153,16 +164,25 @@ def _picture(
                 key = labels[row["number"]], row.get("protocol", "")
                 lines.setdefault(key, []).append(row | {"x": x[row["number"]]})
         for (label, _), rows in lines.items():
-            _plot_line(ax, panel.trend, rows, label, model_style(kinds.index(label), len(kinds)))
+            _plot_line(
+                ax,
+                panel.trend,
+                rows,
+                label,
+                model_style(distinct_labels.index(label), len(distinct_labels)),
+            )
         tidy(ax, as_text(title), panel.trend.title)
-        _make_logarithmic(ax, [value for value in x if value is not None], name != _FLOPS)
+        if name == _FLOPS:
+            _log_axis(ax)
+        else:
+            _log_axis_of_setting(ax, sorted({value for value in x if value is not None}))
         if len({each.games for each in panels}) > 1:
             set_title(ax, as_text(panel.games))
 
     caption = "The axis is logarithmic."
     if any(f"{panel.trend.key}_sd" in row for panel in panels for row in panel.rows):
         caption += " A point is a mean over seeds, and its bar one standard deviation."
-    following = dict.fromkeys(key for each in facts for key in each if key not in free)
+    following = dict.fromkeys(key for each in facts for key in each if key not in independent)
     if following:
         caption += f" These differ too: {', '.join(following)}."
     doubts = {row["warning"] for panel in panels for row in panel.rows if row["warning"]}
@@ -197,16 +217,18 @@ def _plot_line(ax: Axes, trend: Trend, rows: list[Row], label: str, style: Row) 
         points(ax, x, column(trend.control), name, linewidth=line_width(0.8), **control)
 
 
-def _make_logarithmic(ax: Axes, values: list[float], has_own_ticks: bool) -> None:
-    """An axis that must show 0 is linear up to its least other value."""
-    if min(values) > 0:
+def _log_axis(ax: Axes) -> None:
+    """With short labels, which fit even where the axis spans less than a factor of ten."""
+    ax.set_xscale("log")
+    ax.xaxis.set_major_formatter(LogFormatter())
+    ax.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.3)))
+
+
+def _log_axis_of_setting(ax: Axes, values: list[float]) -> None:
+    """With a tick at each sorted value. If the first is 0, it is linear up to the second."""
+    if values[0] > 0:
         ax.set_xscale("log")
     else:
-        ax.set_xscale("symlog", linthresh=min(value for value in values if value > 0))
-    if has_own_ticks:
-        ax.xaxis.set_major_locator(FixedLocator(sorted(set(values))))
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
-        ax.xaxis.set_minor_locator(NullLocator())
-    else:
-        ax.xaxis.set_major_formatter(LogFormatter())
-        ax.xaxis.set_minor_formatter(LogFormatter(minor_thresholds=(1, 0.3)))
+        ax.set_xscale("symlog", linthresh=values[1])
+    ax.set_xticks(values, [f"{value:,.10g}" for value in values])
+    ax.set_xticks([], minor=True)

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from tqdm import tqdm
 
-from models.base import SequenceModel, in_eval_mode
+from models.base import SequenceModel, in_eval_mode, require_model
 from models.evaluate import top_is_legal
 from othello import Replay, replay, to_array, to_xy, unpack
 from othello.engine.notation import CONTEXT, NAMES, PAD, Moves
@@ -69,10 +69,7 @@ def score_positions(model: SequenceModel, games: Iterable[Moves] | np.ndarray) -
     """
     import pandas as pd  # slow to load, and the command has no need of it
 
-    require(
-        isinstance(model, SequenceModel),
-        f"expected one of the toolkit's models, not {type(model).__name__}: use wrap_model",
-    )
+    require_model(model)
     squares = to_array(games)
     require(len(squares), "no games were given")
     states = replay(squares, rules=model.rules)

@@ -12,20 +12,20 @@ from torch import Tensor
 from models.base import SequenceModel
 from models.last_move import LastMove
 from models.runs import Step
-from othello import EMPTY, Board, parse_square, square_name, to_array
+from othello import Board, parse_square, to_array
 from othello.engine.notation import CONTEXT, Moves, to_squares
 from othello.support.errors import notice, require
 from othello.support.storage import PathLike
 from probing.analyses.interventions import ERRORS, GAIN
-from probing.analyses.interventions.cases import Cases
+from probing.analyses.interventions.cases import Cases, require_discs
 from probing.analyses.interventions.chosen import (
     ChosenEdit,
     best_edit,
     calibrated_edit,
     unseen_cases,
 )
-from probing.analyses.interventions.config import CONTROLS, PAPERS_METHODS, Edit, Method
-from probing.analyses.interventions.editor import Editor, own_methods
+from probing.analyses.interventions.config import CONTROLS, Edit, Method
+from probing.analyses.interventions.editor import Editor, default_methods
 from probing.analyses.interventions.verdict import has_all_controls, lead_of
 from probing.config import AnalysisConfig
 from probing.probes import Probe
@@ -116,12 +116,7 @@ class BoardEditor:
         """One case for each square. Refuses an illegal game, and a square that has no disc."""
         rules = self.model.rules
         require(1 <= len(game) <= CONTEXT, f"a model reads 1 to {CONTEXT} moves, not {len(game)}")
-        board = Board.from_moves(game, rules)
-        for square in squares:
-            name = square_name(square)
-            require(square in rules.squares, f"{name} is off the board")
-            require(board.cells[square] != EMPTY, f"{name} is empty, so it has no disc to {edit}")
-            require(squares.count(square) == 1, f"{name} is named twice")
+        require_discs(Board.from_moves(game, rules), squares, edit)
         games = np.repeat(to_array([game]), len(squares), axis=0)
         return Cases(games, np.array(squares, int), edit, rules)
 
@@ -162,7 +157,7 @@ def editor_in_memory(
     _require_method(method)
     probes = {layer: deepcopy(probe).to(model.device) for layer, probe in probes.items() if layer}
     require(probes, "an edit needs a probe of a layer after the embeddings")
-    methods = [method] if method else [*own_methods(model), *PAPERS_METHODS]
+    methods = [method] if method else list(default_methods(model))
     if any(probe.hidden is not None for probe in probes.values()):
         require(method != "add", "an MLP probe has no direction to add: use method='gradient'")
         methods = [each for each in methods if each != "add"]

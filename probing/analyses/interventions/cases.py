@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from othello import Replay, replay, unpack
+from othello import EMPTY, Board, Replay, replay, square_name, unpack
 from othello.engine.hashing import derive_key
 from othello.engine.notation import CONTEXT, MAX_MOVES, PAD
 from othello.engine.replay import MINE, YOURS, moves_of
 from othello.engine.rules import STANDARD, Rules
 from othello.engine.symmetry import game_hashes
 from othello.engine.twins import cut, swapped_twins
+from othello.support.errors import require
 from probing.analyses.interventions.config import Edit
 
 
@@ -105,6 +106,15 @@ class Reachable(NamedTuple):
     cases: Cases
     witnesses: np.ndarray
     """(n, 60): for each case, a legal game that ends on the edited board."""
+
+
+def require_discs(board: Board, squares: list[int], edit: Edit) -> None:
+    """Refuse a user's squares unless each holds a disc, and is named once."""
+    for square in squares:
+        name = square_name(square)
+        require(square in board.rules.squares, f"{name} is off the board")
+        require(board.cells[square] != EMPTY, f"{name} is empty, so it has no disc to {edit}")
+        require(squares.count(square) == 1, f"{name} is named twice")
 
 
 def arbitrary_cases(

@@ -16,13 +16,12 @@ from probing.analyses import interventions
 from probing.analyses.interventions.cases import Cases, arbitrary_cases
 from probing.analyses.interventions.config import (
     CONTROLS,
-    PAPERS_METHODS,
     CalibrationConfig,
     Edit,
     Method,
     Plan,
 )
-from probing.analyses.interventions.editor import Editor, own_methods
+from probing.analyses.interventions.editor import Editor, default_methods
 from probing.analyses.interventions.edits import apply_plan
 from probing.analyses.interventions.saved_probes import open_editors
 from probing.analyses.interventions.trial import Probes
@@ -165,7 +164,7 @@ def _describe_cases(row: Row) -> str:
 def _calibrate_quickly(subject: Subject, edit: Edit, method: Method | None) -> ChosenEdit:
     """Calibrate the method, or each that `analyze.py intervene` would try. Nothing is saved."""
     config = CalibrationConfig.taken_from(subject.config)
-    methods = [method] if method else [*own_methods(subject.model), *PAPERS_METHODS]
+    methods = [method] if method else list(default_methods(subject.model))
     editors = open_editors(subject, config, methods)
     if config.data_dir:
         games = subject.games(QUICK_GAMES, unprobed=True).games

@@ -17,7 +17,14 @@ from probing.analyses.interventions.calibration import (
     calibrate_logit_edit,
 )
 from probing.analyses.interventions.cases import Cases
-from probing.analyses.interventions.config import BETA, CalibrationConfig, Method, Plan, TooFewCases
+from probing.analyses.interventions.config import (
+    BETA,
+    PAPERS_METHODS,
+    CalibrationConfig,
+    Method,
+    Plan,
+    TooFewCases,
+)
 from probing.analyses.interventions.controls import LogitEdit
 from probing.analyses.interventions.regression import (
     Regression,
@@ -116,6 +123,10 @@ def own_methods(model: SequenceModel) -> tuple[Method, ...]:
     """The methods that the model's layers add to the defaults, through `edit_methods`."""
     methods = [method for layer in layers_of(model) for method in layer.edit_methods]
     return cast(tuple[Method, ...], tuple(dict.fromkeys(methods)))
+
+
+def default_methods(model: SequenceModel) -> tuple[Method, ...]:
+    return (*own_methods(model), *PAPERS_METHODS)
 
 
 def _require_some(cases: AnyCases) -> None:

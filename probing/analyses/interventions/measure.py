@@ -17,14 +17,13 @@ from probing.analyses.interventions.case_file import read_cases
 from probing.analyses.interventions.cases import Cases, arbitrary_cases, reachable_cases
 from probing.analyses.interventions.config import (
     DEFAULT_CASES,
-    PAPERS_METHODS,
     Edit,
     InterveneConfig,
     Method,
     TooFewCases,
 )
 from probing.analyses.interventions.controls import LogitEdit
-from probing.analyses.interventions.editor import Editor, own_methods
+from probing.analyses.interventions.editor import Editor, default_methods
 from probing.analyses.interventions.example import example_edit
 from probing.analyses.interventions.play_on import PlayedOn, play_on
 from probing.analyses.interventions.saved_probes import describe_edit, open_editors
@@ -45,7 +44,7 @@ class _Prepared(NamedTuple):
 def measure(subject: Subject, config: InterveneConfig) -> list[Row]:
     """Return one row for each edit, method, set of cases and value of `--play_on`."""
     file_cases = read_cases(config.cases, subject.model.rules) if config.cases else None
-    methods = config.method or (*own_methods(subject.model), *PAPERS_METHODS)
+    methods = config.method or default_methods(subject.model)
     editors = open_editors(subject, config, methods)
 
     n_scored = 0 if config.cases else config.n_cases or DEFAULT_CASES

@@ -1,7 +1,7 @@
 """`attribute`: the effect of each head, MLP, neuron or position on any metric, over many games."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Literal, NamedTuple, get_args
 
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from models.base import SequenceModel, in_eval_mode
+from models.base import SequenceModel, in_eval_mode, require_model
 from othello.data.vocabulary import PAD_TOKEN, VOCAB_SIZE
 from othello.intervals import unbounded_mean
 from othello.support.errors import notice, require
@@ -21,6 +21,7 @@ from probing.analyses.patching.patches import patchable
 Metric = Callable[[Tensor, Cache], Tensor]
 """From the logits (B, T, 65) and the activations by hook point, to a number for each game."""
 Method = Literal["exact", "gradient"]
+_Scorer = Callable[[Outputs], Tensor]
 
 _POSITION_AXIS = 1
 _UNIT_AXIS = 2
@@ -64,10 +65,7 @@ def attribute(
     games as `low` and `high`. With other games, `share` is the effect as a share of the whole
     difference between the two.
     """
-    require(
-        isinstance(model, SequenceModel),
-        f"expected one of the toolkit's models, not {type(model).__name__}: use wrap_model",
-    )
+    require_model(model)
     require(method in get_args(Method), f"method is exact or gradient, not {method!r}")
     require(callable(metric), "the metric is a function of the logits and the cache")
     chosen = _parts_of(model, parts, by_position)
@@ -97,64 +95,44 @@ def attribute(
 
 @torch.no_grad()
 def _patched(
-    passes: Passes,
-    replacements: dict[str, Tensor],
-    parts: _Parts,
-    score: Callable[[Outputs], Tensor],
+    passes: Passes, replacements: dict[str, Tensor], parts: _Parts, score: _Scorer
 ) -> tuple[Tensor, list[Tensor]]:
     """The plain scores (B,), and for each point their change (B, ...) under each slice's patch."""
     plain = passes.run(also=passes.inputs(list(replacements)))
     plain_scores = score(plain)
-
-    def scores_at(point: str) -> Iterator[Tensor]:
-        new = replacements[point]
-        sizes = parts.sizes(new)
-        slices = torch.arange(math.prod(sizes), device=new.device)
-
-        def patch(activations: Tensor, rows: Tensor, chosen: Tensor) -> Tensor:
-            """In the batch's i-th copy, replace slice number `chosen[i]`."""
-            of_row = chosen[rows // len(new)].view(-1, *[1] * len(sizes))
-            return torch.where(slices.view(sizes) == of_row, new[rows % len(new)], activations)
-
-        for chosen in slices.split(passes.copies_in_a_pass):
-            yield from map(
-                score, passes.rerun(plain, point, partial(patch, chosen=chosen), len(chosen))
-            )
-
     changes = []
     for point in tqdm(replacements, "patching", unit="layer", leave=False, disable=None):
-        change = torch.stack(list(scores_at(point)), dim=1) - plain_scores[:, None]
-        changes.append(change.view(-1, *parts.sizes(replacements[point])))
+        sizes = parts.sizes(replacements[point])
+        patched = passes.patch_each(plain, point, replacements[point], sizes)
+        change = torch.stack([score(outputs) - plain_scores for outputs in patched], dim=1)
+        changes.append(change.view(-1, *sizes))
     return plain_scores, changes
 
 
 @torch.enable_grad()
 def _estimated(
-    passes: Passes,
-    replacements: dict[str, Tensor],
-    parts: _Parts,
-    score: Callable[[Outputs], Tensor],
+    passes: Passes, replacements: dict[str, Tensor], parts: _Parts, score: _Scorer
 ) -> tuple[Tensor, list[Tensor]]:
     """As `_patched`, to first order: each patch's step, times the metric's gradient there.
 
-    Each slice moves by a share of its step. The shares are all 0, so the run is the plain one, and
-    their gradients are the estimates.
+    Each slice moves by a fraction of its step. The fractions are all 0, so the run is the plain
+    one, and their gradients are the estimates.
     """
-    shares = {
+    fractions = {
         point: new.new_zeros(len(new), *parts.sizes(new), requires_grad=True)
         for point, new in replacements.items()
     }
 
     def patch(activations: Tensor, rows: Tensor, point: str) -> Tensor:
         step = replacements[point][rows] - activations.detach()
-        return torch.addcmul(activations, shares[point][rows], step)
+        return torch.addcmul(activations, fractions[point][rows], step)
 
-    scores = score(passes.run({point: partial(patch, point=point) for point in shares}))
+    scores = score(passes.run({point: partial(patch, point=point) for point in fractions}))
     require(
         scores.requires_grad,
         "the metric has no gradient: keep it in torch, with no argmax, or use method='exact'",
     )
-    changes = torch.autograd.grad(scores.sum(), list(shares.values()), materialize_grads=True)
+    changes = torch.autograd.grad(scores.sum(), list(fractions.values()), materialize_grads=True)
     return scores.detach(), list(changes)
 
 

@@ -1,5 +1,6 @@
 """Runs a model many times on one batch of games, each time with other activations at one point."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -49,7 +50,6 @@ class Passes:
         moves = _MOVES_IN_A_CPU_PASS if tokens.is_cpu else _MOVES_IN_A_GPU_PASS
         # A user's hook may count on the batch as it was given.
         self._rows_in_a_pass = len(tokens) if model.has_hooks else max(1, moves // tokens.shape[1])
-        self.copies_in_a_pass = max(1, self._rows_in_a_pass // len(tokens))
 
     def run(self, edits: Mapping[str, Edit] = {}, also: Sequence[str] = ()) -> Outputs:
         """The whole model, with `edits` by hook point. `also` are more names to keep."""
@@ -57,7 +57,27 @@ class Passes:
             1, edits, [*self._names, *also], lambda rows: self._model(self._tokens[rows])
         )
 
-    def rerun(self, plain: Outputs, point: str, edit: Edit, n_copies: int) -> Iterator[Outputs]:
+    def patch_each(
+        self, plain: Outputs, point: str, new: Tensor, sizes: Sequence[int]
+    ) -> Iterator[Outputs]:
+        """The outputs with each slice of the point's activations in turn taken from `new`.
+
+        `sizes` counts the slices along each axis but the games'. It has 1 for a whole axis.
+        """
+        n_games = len(new)
+        slice_numbers = torch.arange(math.prod(sizes), device=new.device)
+
+        def replace(activations: Tensor, rows: Tensor, chosen: Tensor) -> Tensor:
+            """In the batch's i-th copy, replace slice number `chosen[i]`."""
+            chosen_by_row = chosen[rows // n_games].view(-1, *[1] * len(sizes))
+            is_patched = slice_numbers.view(*sizes) == chosen_by_row
+            return torch.where(is_patched, new[rows % n_games], activations)
+
+        copies_in_a_pass = max(1, self._rows_in_a_pass // n_games)
+        for chosen in slice_numbers.split(copies_in_a_pass):
+            yield from self._rerun(plain, point, partial(replace, chosen=chosen), len(chosen))
+
+    def _rerun(self, plain: Outputs, point: str, edit: Edit, n_copies: int) -> Iterator[Outputs]:
         """The outputs of each of several copies of the batch, with an edit at one point.
 
         What comes before that point is not run again. It is read from `plain`: see `inputs`.
@@ -78,7 +98,7 @@ class Passes:
             yield Outputs(logits[rows], before_the_edit | after_it)
 
     def inputs(self, points: Sequence[str]) -> list[str]:
-        """The hook points from which `rerun` starts, for edits at these points."""
+        """The hook points that `plain` must keep, for `patch_each` at these points."""
         return [name for point in points for name in self._start(point).inputs]
 
     def _start(self, point: str) -> _Start:

@@ -1,9 +1,7 @@
 """Activation patching: run one game with a part of another game's activations."""
 
-import math
 import re
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +12,7 @@ from othello import EMPTY, Board, parse_square, square_name, to_transcript
 from othello.engine.notation import Moves
 from othello.engine.rules import Rules
 from othello.support.errors import OthelloError, notice, require
+from probing.analyses.patching.passes import Passes
 from probing.games import position
 
 Metric = Callable[[Tensor], Tensor]
@@ -24,7 +23,6 @@ SMALL_GAP = 0.5
 _LEAST_GAP = 1e-3
 """Refuse a move whose log-probability differs by no more nats than this."""
 
-_PATCHES_AT_ONCE = 64
 _POSITION_AXIS = 1
 _HEAD_AXIS = 2
 
@@ -64,25 +62,17 @@ def patch(
             f"{point} is {shape}: axes must be from 1 to {len(shape) - 1}, in order",
         )
 
-        # Number the slices, in a shape that broadcasts against the activation.
         sizes = [size if axis in axes else 1 for axis, size in enumerate(shape)]
-        slice_numbers = torch.arange(math.prod(sizes), device=source_activation.device)
+        passes = Passes(model, target, names=[])
+        plain = passes.run(also=passes.inputs([point]))
+        patched = passes.patch_each(plain, point, source_activation, sizes[1:])
+        scores = [metric(outputs.logits) for outputs in patched]
 
-        def replace(activation: Tensor, hook: object, chosen: Tensor) -> Tensor:
-            """In the batch's i-th copy of the target game, patch slice number `chosen[i]`."""
-            trailing_ones = [1] * (activation.ndim - 1)
-            is_patched = slice_numbers.view(sizes) == chosen.view(-1, *trailing_ones)
-            return torch.where(is_patched, source_activation, activation)
-
-        scores = []
-        for chosen in slice_numbers.split(_PATCHES_AT_ONCE):
-            copies = target.expand(len(chosen), -1)
-            hooks = [(point, partial(replace, chosen=chosen))]
-            scores.append(metric(model.run_with_hooks(copies, hooks)))
-
-    n_scores = sum(batch_scores.numel() for batch_scores in scores)
-    require(n_scores == len(slice_numbers), "the metric must give one number a game")
-    return torch.cat(scores).view([sizes[axis] for axis in axes])
+    require(
+        all(score.ndim and score.numel() == 1 for score in scores),
+        "the metric must give one number a game",
+    )
+    return torch.stack(scores).view([sizes[axis] for axis in axes])
 
 
 def patchable(model: SequenceModel) -> dict[str, dict[int, str]]:

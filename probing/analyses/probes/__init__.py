@@ -102,7 +102,9 @@ class Transfer(Analysis):
     name = "transfer"
     settings = TransferConfig
     title = "Moving the probes"
-    layout = ResultFile("transfer", key=("target", "probe", "hook", "from_step"))
+    layout = ResultFile(
+        "transfer", key=("target", "probe", "hook", "from_step"), steps=("step", "from_step")
+    )
 
     def measure(self, subject: Subject, config: Any) -> list[Row]:
         from probing.analyses.probes.transfer import measure

@@ -3,7 +3,6 @@
 `results` is always the content of `probes.json`.
 """
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -151,19 +150,6 @@ def through_training(results: dict[str, Any]) -> list[Row]:
 
     chosen = max(by_probe.values(), key=preference)
     return [chosen[step] for step in sorted(chosen)]
-
-
-def by_layer_and_step(results: dict[str, Any]) -> list[Row]:
-    """The rows of `through_training`'s probe, in each checkpoint that has it at several layers."""
-    key = _key(through_training(results)[-1])
-    rows = [row for row in results["probes"] if _key(row) == key]
-    n_layers = Counter(row["step"] for row in rows)
-    return [row for row in rows if n_layers[row["step"]] > 1]
-
-
-def has_layer_by_step(results: dict[str, Any]) -> bool:
-    """The untrained model and one checkpoint are too few for a map."""
-    return len({row["step"] for row in by_layer_and_step(results)}) > 2
 
 
 def curves(results: dict[str, Any], step: int | None = None) -> list[Curve]:

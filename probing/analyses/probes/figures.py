@@ -4,14 +4,12 @@
 it is given, and returns them. Bands are 95% intervals, except in `plot_comparison`.
 """
 
-import math
 import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import TwoSlopeNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
@@ -19,7 +17,6 @@ from othello.support.errors import require
 from probing.analyses.probes.captions import describe_probe, probes_caption
 from probing.analyses.probes.curves import (
     Curve,
-    by_layer_and_step,
     curves,
     through_training,
     transfer_rows,
@@ -45,8 +42,8 @@ from probing.display.style import (
     save_figure,
     series_of,
     set_title,
-    small_text,
     tidy,
+    write_in_cells,
 )
 from probing.lead import strongest
 from probing.probe_results import headline, headline_metric, model_free_controls
@@ -55,7 +52,6 @@ from probing.result_file import Row
 __all__ = [
     "accuracy_figure",
     "plot_accuracy_by_layer",
-    "plot_accuracy_by_layer_and_step",
     "plot_accuracy_by_move",
     "plot_accuracy_through_training",
     "plot_headline_by_layer",
@@ -84,12 +80,6 @@ _OUTSIDE_X = -1
 """Where a hook point outside the layers is drawn on the layer axis."""
 _SPREAD = 0.3
 """Compared models are spread over this much of a layer, so that their dots do not overlap."""
-_LIGHT_ABOVE = 0.55
-"""The colour map is light above this point of its range, and needs dark text."""
-_LEAST_REACH = 5
-"""The map of layer by step has colours for at least this many points beyond its control."""
-_MOST_STEPS_WRITTEN = 12
-_MOST_STEPS_NAMED = 20
 
 
 def plot_accuracy_by_layer(
@@ -107,7 +97,7 @@ def plot_accuracy_by_layer(
         if is_wanted and _has_metric(curve, metric):
             _plot_curve_and_controls(ax, curve, metric)
     ax.xaxis.set_major_formatter(_layer_tick)
-    return tidy(ax, LAYER_AXIS, _axis_label(metric, all_curves))
+    return tidy(ax, LAYER_AXIS, axis_label(metric, all_curves))
 
 
 def _plot_curve_and_controls(ax: Axes, curve: Curve, metric: str) -> None:
@@ -234,7 +224,7 @@ def plot_accuracy_by_move(ax: Axes, results: dict[str, Any], step: int | None = 
     for control, row in curve.controls.items():
         if "by_move" in row:
             line(ax, moves, row["by_move"], color=GREY, **_control_style(control))
-    return tidy(ax, "Moves played", _axis_label("cell_accuracy", [curve]), legend=True)
+    return tidy(ax, "Moves played", axis_label("cell_accuracy", [curve]), legend=True)
 
 
 def plot_accuracy_through_training(ax: Axes, results: dict[str, Any]) -> Axes:
@@ -258,44 +248,6 @@ def plot_accuracy_through_training(ax: Axes, results: dict[str, Any]) -> Axes:
     return tidy(ax, "Training step", AXIS_LABELS[metric], legend=True)
 
 
-def plot_accuracy_by_layer_and_step(ax: Axes, results: dict[str, Any]) -> Axes:
-    """Plot a grid of scores, with a new probe for each layer and checkpoint.
-
-    White is the strongest control of the last checkpoint, and red is above it.
-    """
-    rows = by_layer_and_step(results)
-    require(rows, "no checkpoint has several layers' probes: run train_probe.py --layer_by_step")
-    steps = sorted({row["step"] for row in rows})
-    layers = sorted({row["layer"] for row in rows})
-    grid = np.full((len(layers), len(steps)), np.nan)
-    for row in rows:
-        grid[layers.index(row["layer"]), steps.index(row["step"])] = 100 * headline(row)
-
-    (curve,) = (each for each in curves(results, steps[-1]) if rows[-1] in each.trained.values())
-    verdict = judge(curve)
-    control = 100 * headline(verdict.row)
-    lowest = min(np.nanmin(grid), control - _LEAST_REACH)
-    highest = max(np.nanmax(grid), control + _LEAST_REACH)
-    scale = TwoSlopeNorm(control, lowest, highest)
-    image = heat_map(ax, grid, cmap="RdBu_r", norm=scale, aspect="auto", origin="lower")
-    is_dark = np.abs(2 * scale(grid) - 1) > _LIGHT_ABOVE
-    if len(steps) <= _MOST_STEPS_WRITTEN:
-        for i, j in np.argwhere(np.isfinite(grid)):
-            colour = "white" if is_dark[i, j] else "black"
-            style = {"ha": "center", "va": "center", "color": colour, "fontsize": small_text(0.8)}
-            ax.text(j, i, f"{grid[i, j]:.1f}", style)
-    ax.set_xticks(range(len(steps)), [f"{step:,}" for step in steps], rotation=90)
-    for place, tick in enumerate(ax.get_xticklabels()):
-        tick.set_visible(place % math.ceil(len(steps) / _MOST_STEPS_NAMED) == 0)
-    ax.set_yticks(range(len(layers)), [str(layer) for layer in layers])
-    ax.set(xlabel="Training step", ylabel=LAYER_AXIS)
-    against = f"{control:.1f}% for {verdict.control_name}"
-    set_title(ax, as_text(f"{describe_probe(rows[-1])}\n(white is {against})"))
-    label = _axis_label(headline_metric(rows[-1]), [curve])
-    ax.figure.colorbar(image, ax=ax, label=label, shrink=0.85)
-    return ax
-
-
 def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) -> Axes:
     """Plot a grid of scores: each layer's first probe, applied unchanged to every other layer."""
     rows = transfer_rows(results, step)
@@ -306,12 +258,7 @@ def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) ->
         grid[layers.index(row["layer"]), layers.index(row["on_layer"])] = 100 * headline(row)
 
     image = heat_map(ax, grid, cmap="cividis")
-    shades = np.asarray(image.norm(grid))
-    for i, j in np.argwhere(np.isfinite(grid)):
-        colour = "black" if shades[i, j] > _LIGHT_ABOVE else "white"
-        ax.text(
-            j, i, f"{grid[i, j]:.0f}", ha="center", va="center", color=colour, fontsize=small_text()
-        )
+    write_in_cells(ax, image, ".0f")
     tick_labels = [str(layer) for layer in layers]
     ax.set_xticks(range(len(layers)), tick_labels)
     ax.set_yticks(range(len(layers)), tick_labels)
@@ -321,7 +268,7 @@ def plot_transfer(ax: Axes, results: dict[str, Any], step: int | None = None) ->
     verdict = judge(curves(results, step)[0])
     control = f"{headline(verdict.row):.0%} for {verdict.control_name}"
     set_title(ax, as_text(f"{describe_probe(first)}\n(against {control})"))
-    label = _axis_label(headline_metric(first), curves(results, step)[:1])
+    label = axis_label(headline_metric(first), curves(results, step)[:1])
     ax.figure.colorbar(image, ax=ax, label=label, shrink=0.85)
     return ax
 
@@ -412,7 +359,7 @@ def _layer_tick(x: float, position: float) -> str:
     return "other" if x == _OUTSIDE_X else f"{x:g}"
 
 
-def _axis_label(metric: str, shown: list[Curve]) -> str:
+def axis_label(metric: str, shown: list[Curve]) -> str:
     """The metric's label, which says "Labels" for "Squares" unless every target is by square."""
     is_by_square = all(curve.best.get("outputs", 64) == 64 for curve in shown)
     label = AXIS_LABELS[metric]

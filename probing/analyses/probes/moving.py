@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from models.base import SequenceModel
+from models.base import SequenceModel, require_model
 from othello.engine.notation import Moves
 from othello.engine.rules import Rules
 from othello.support.errors import notice, require
@@ -59,10 +59,7 @@ def score_probe(
     or the model trained on, is left out.
     """
     origin = _origin_of(probe)
-    require(
-        isinstance(model, SequenceModel),
-        f"expected one of the toolkit's models, not {type(model).__name__}: use wrap_model",
-    )
+    require_model(model)
     own_layer = origin.row["layer"]
     layer = own_layer if layer is None else layer
     require(isinstance(layer, int | np.integer), f"layer is one number, not {layer!r}")

@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 from othello.engine.board import OFF_BOARD
 from probing.analyses.probes import board_figures, figures
 from probing.analyses.probes.captions import probes_caption
-from probing.analyses.probes.curves import has_layer_by_step, transfer_rows
+from probing.analyses.probes.curves import transfer_rows
+from probing.analyses.probes.layer_by_step import layer_by_step_pictures
 from probing.analyses.probes.probed import ProbeCurves
 from probing.analyses.probes.verdict import judge
 from probing.display import published
@@ -46,15 +47,6 @@ def probe_pictures(found: ProbeCurves) -> Iterator[Picture]:
         caption = "Probe accuracy through training, with a new probe at each checkpoint."
         yield Picture("accuracy_through_training", figure, caption)
     yield from layer_by_step_pictures(found.results, title)
-
-
-def layer_by_step_pictures(results: Row, title: str) -> Iterator[Picture]:
-    """The map of layer by step, if those probes were fitted."""
-    if has_layer_by_step(results):
-        figure, (ax,) = new_figure(title, width=6.4, height=4.4)
-        figures.plot_accuracy_by_layer_and_step(ax, results)
-        caption = "A new probe for each layer of each checkpoint. Step 0 is the untrained model."
-        yield Picture("accuracy_by_layer_and_step", figure, caption)
 
 
 def example_pictures(found: ProbeCurves) -> Iterator[Picture]:

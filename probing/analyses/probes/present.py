@@ -7,9 +7,9 @@ from probing.analyses.probes.compared import comparison_entries
 from probing.analyses.probes.figures import accuracy_figure
 from probing.analyses.probes.findings import on_one_probe, probe_findings
 from probing.analyses.probes.headline import first_screen
+from probing.analyses.probes.layer_by_step import layer_by_step_pictures
 from probing.analyses.probes.pictures import (
     example_pictures,
-    layer_by_step_pictures,
     probe_pictures,
 )
 from probing.analyses.probes.probed import ProbeCurves

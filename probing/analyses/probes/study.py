@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from models.base import SequenceModel, in_eval_mode
+from models.base import SequenceModel, in_eval_mode, require_model
 from models.checkpoint import store_model
 from models.runs import Run
 from models.tensor_files import digest
@@ -61,10 +61,7 @@ def probe_model(
     `where` takes the `Replay` of the games and gives booleans (games, 59). The probe and its
     controls are then fitted and scored on those positions only.
     """
-    require(
-        isinstance(model, SequenceModel),
-        f"expected one of the toolkit's models, not {type(model).__name__}: use wrap_model",
-    )
+    require_model(model)
     config = study_config(target, probe, layer, settings)
     layers, hook = _layers_and_hook(model, config.layer, hook)
     given = given_to(model, games_to_study(model, games), seed)
