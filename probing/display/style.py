@@ -237,7 +237,7 @@ def heat_map(ax: Axes, values: ArrayLike, **options: Any) -> AxesImage:
 
 def write_in_cells(ax: Axes, image: AxesImage, specification: str, size: float = 0.9) -> None:
     """Write each value of a `heat_map` in its cell, in black or white to suit its colour."""
-    values = np.ma.asarray(image.get_array()).filled(np.nan)
+    values: np.ndarray = np.ma.asarray(image.get_array()).filled(np.nan)
     brightness = image.to_rgba(values)[..., :3] @ _BRIGHTNESS_OF_RGB
     for row, column in np.argwhere(np.isfinite(values)):
         colour = "black" if brightness[row, column] > 0.5 else "white"
