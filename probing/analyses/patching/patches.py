@@ -1,7 +1,9 @@
 """Activation patching: run one game with a part of another game's activations."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any
 
 import torch
@@ -23,6 +25,7 @@ SMALL_GAP = 0.5
 _LEAST_GAP = 1e-3
 """Refuse a move whose log-probability differs by no more nats than this."""
 
+_PATCHES_SCORED_AT_ONCE = 64
 _POSITION_AXIS = 1
 _HEAD_AXIS = 2
 
@@ -66,13 +69,13 @@ def patch(
         passes = Passes(model, target, names=[])
         plain = passes.run(also=passes.inputs([point]))
         patched = passes.patch_each(plain, point, source_activation, sizes[1:])
-        scores = [metric(outputs.logits) for outputs in patched]
+        scores = []
+        while batch := list(islice(patched, _PATCHES_SCORED_AT_ONCE)):
+            scores.append(metric(torch.cat([outputs.logits for outputs in batch])))
 
-    require(
-        all(score.ndim and score.numel() == 1 for score in scores),
-        "the metric must give one number a game",
-    )
-    return torch.stack(scores).view([sizes[axis] for axis in axes])
+    n_scores = sum(batch_scores.numel() for batch_scores in scores)
+    require(n_scores == math.prod(sizes), "the metric must give one number a game")
+    return torch.cat(scores).view([sizes[axis] for axis in axes])
 
 
 def patchable(model: SequenceModel) -> dict[str, dict[int, str]]:
